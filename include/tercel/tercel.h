@@ -221,6 +221,9 @@ typedef struct tercel_options {
     size_t float32_node_count;
     /* Operators of your own; see plugin.h. It must outlive the model. */
     const struct tercel_registry *registry;
+    /* Map external data and stored zip entries instead of reading them. That saves memory for huge
+     * tables, and you promise that nothing writes into those files while the model lives. */
+    bool map_external_data;
 } tercel_options;
 
 /* ---- Models ---------------------------------------------------------------------------------- */

@@ -100,6 +100,7 @@ class Options(Sized):
         ("float32_nodes", POINTER(c_char_p)),
         ("float32_node_count", c_size_t),
         ("registry", c_void_p),
+        ("map_external_data", c_bool),
     )
 
 
