@@ -11,6 +11,9 @@
 typedef struct tc_graph tc_graph;
 typedef struct tc_node tc_node;
 typedef struct tc_op tc_op;
+typedef struct tc_weight tc_weight;
+/* Doc strings and other annotations that only saving needs (parser/notes.h), or NULL. */
+typedef struct tc_notes tc_notes;
 
 /* Numbered as in ONNX. */
 typedef enum tc_attribute_kind {
@@ -46,15 +49,17 @@ typedef struct tc_use {
 } tc_use;
 
 typedef struct tc_value {
-    const char *name; /* as in the file; "" for a value that a pass made */
-    size_t id;        /* below its graph's value_count, for tables on the side */
-    tc_tensor tensor; /* `data` is set for constants only */
+    const char *name;  /* as in the file; "" for a value that a pass made */
+    size_t id;         /* below its graph's value_count, for tables on the side */
+    tc_tensor tensor;  /* `data` is set for constants only, and may be NULL if there is `weight` */
+    tc_weight *weight; /* for a constant matrix that is read on demand; see weight.h */
     bool constant;
     bool lasting;      /* a constant whose data the model owns, so its address identifies it */
     tc_node *producer; /* NULL for constants and graph inputs */
     tc_use *uses;
     size_t use_count;
     const tercel_port *declared; /* what the file says of it, if anything */
+    const tc_notes *notes;
 } tc_value;
 
 struct tc_node {
@@ -75,6 +80,7 @@ struct tc_node {
     tc_node *previous, *next;
     bool removed;
     bool float32; /* pinned to strict float32, whatever the model's precision */
+    const tc_notes *notes;
 };
 
 struct tc_graph {
@@ -86,6 +92,9 @@ struct tc_graph {
     size_t capture_count; /* its last inputs stand for values of the enclosing graph */
     tc_node *sink;        /* outside the list of nodes; its inputs are the graph's outputs */
     size_t value_count, node_count;
+    const tc_notes *notes;
+    double folding_work;               /* spent so far, of a budget; see evaluate.c */
+    TC_LIST(tc_value *) folded_inputs; /* constants that folding has read, and may have orphaned */
 };
 
 /* The current node, or any other, may be removed meanwhile. */
