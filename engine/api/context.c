@@ -95,21 +95,42 @@ tercel_status tercel_context_set_input(tercel_context *context, const char *name
     return TERCEL_OK;
 }
 
-tercel_status tercel_context_bind_output(tercel_context *context, const char *name,
-                                         tercel_memory memory, void *data, size_t capacity) {
-    TC_REQUIRE_POINTER(context);
-    TC_REQUIRE_POINTER(name);
+static tc_status place_output(tercel_context *context, const char *name, tercel_memory memory,
+                              tc_buffer place, bool is_offer) {
     const tc_ports *ports = &context->model->ports;
     size_t index;
     tc_side side;
     TC_TRY(tc_find_port(ports->outputs, ports->output_count, "output", name, &index));
     TC_TRY_IN(side_of(context->model, memory, &side), "output '%s'", name);
     const size_t alignment = TC_MIN(TC_MAX(tc_type_size(ports->outputs[index]->type), 1), 8);
-    TC_REQUIRE_ARGUMENT((uintptr_t)data % alignment == 0,
+    TC_REQUIRE_ARGUMENT((uintptr_t)place.data % alignment == 0,
                         "output '%s': its memory must be aligned to %zu bytes", name, alignment);
     context->outputs[index].side = side;
-    context->outputs[index].memory = (tc_buffer){data, capacity};
+    context->outputs[index].memory = place;
+    context->outputs[index].is_offer = is_offer;
     return TERCEL_OK;
+}
+
+tercel_status tercel_context_bind_output(tercel_context *context, const char *name,
+                                         tercel_memory memory, void *data, size_t capacity) {
+    TC_REQUIRE_POINTER(context);
+    TC_REQUIRE_POINTER(name);
+    return place_output(context, name, memory, (tc_buffer){data, capacity}, false);
+}
+
+tercel_status tercel_context_offer_output(tercel_context *context, const char *name,
+                                          tercel_memory memory, void *data, size_t capacity) {
+    TC_REQUIRE_POINTER(context);
+    TC_REQUIRE_POINTER(name);
+    return place_output(context, name, memory, (tc_buffer){data, capacity}, true);
+}
+
+void tercel_cancel_flag_set(tercel_cancel_flag *flag, bool raised) {
+    if (flag) __atomic_store_n(&flag->raised, raised, __ATOMIC_RELAXED);
+}
+
+void tercel_context_set_cancel_flag(tercel_context *context, const tercel_cancel_flag *flag) {
+    if (context) context->runner.cancel_flag = flag;
 }
 
 void tercel_context_cancel(tercel_context *context) {

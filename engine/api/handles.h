@@ -36,6 +36,7 @@ typedef struct tc_bound_input {
 typedef struct tc_bound_output {
     tc_side side;
     tc_buffer memory; /* the caller's, if it gave any */
+    bool is_offer;    /* that memory need not be used */
     tercel_tensor result;
 } tc_bound_output;
 

@@ -48,6 +48,7 @@ static tc_status begin(tercel_context *context, bool executes) {
     runner->host_syncs = runner->graph_launches = runner->direct_steps = 0;
     runner->start_ms = tc_now_ms();
     atomic_store(&runner->cancelled, false);
+    if (tc_is_cancelled(runner)) return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");
     tc_pool_rewind(&runner->payload);
     for (size_t i = 0; i < context->model->ports.input_count; i++)
         TC_TRY_IN(show_input(context, i, executes), "input '%s'",
@@ -69,22 +70,25 @@ static tc_status deliver_output(tercel_context *context, size_t index) {
     tc_bound_output *output = &context->outputs[index];
     tc_slot *slot = output_slot(context, index);
     const size_t bytes = tc_bytes(&slot->tensor);
-    TC_REQUIRE_ARGUMENT((!output->memory.data && output->side == TC_HOST) ||
-                            !tc_type_is(slot->tensor.type, TC_STRINGS | TC_CONTAINERS),
+    const bool numeric = !tc_type_is(slot->tensor.type, TC_STRINGS | TC_CONTAINERS);
+    TC_REQUIRE_ARGUMENT(numeric || output->is_offer ||
+                            (!output->memory.data && output->side == TC_HOST),
                         "a %s cannot be bound to other memory", tc_type_name(slot->tensor.type));
-    void *data = output->memory.data;
+    const bool declined = output->is_offer && (!numeric || bytes > output->memory.capacity);
+    const tc_side side = numeric ? output->side : TC_HOST;
+    void *data = declined ? NULL : output->memory.data;
     if (data) {
         TC_REQUIRE_ARGUMENT(bytes <= output->memory.capacity,
                             "%s needs %zu bytes, but %zu are bound", TC_TENSOR_TEXT(&slot->tensor),
                             bytes, output->memory.capacity);
-        TC_TRY(tc_slot_copy_to(runner, slot, data, output->side));
+        TC_TRY(tc_slot_copy_to(runner, slot, data, side));
     } else {
-        TC_TRY(tc_slot_fetch(runner, slot, output->side));
-        data = slot->data[output->side];
+        TC_TRY(tc_slot_fetch(runner, slot, side));
+        data = slot->data[side];
     }
     slot->tensor.data = data;
     TC_TRY(tc_export_tensor(&runner->payload, &slot->tensor, &output->result));
-    output->result.memory = output->side == TC_HOST ? TERCEL_HOST : TERCEL_DEVICE;
+    output->result.memory = side == TC_HOST ? TERCEL_HOST : TERCEL_DEVICE;
     return TERCEL_OK;
 }
 
@@ -99,6 +103,7 @@ static tc_status run(tercel_context *context) {
     if (queue && (context->runner.downloading || !context->on_callers_stream))
         TC_TRY(queue->device->backend->wait(queue));
     context->runner.downloading = false;
+    TC_TRY(tc_check_progress(&context->runner));
     context->has_results = true;
     return TERCEL_OK;
 }
@@ -164,6 +169,17 @@ tercel_status tercel_context_run(tercel_context *context) {
     TC_REQUIRE_POINTER(context);
     context->has_results = false;
     return with_queues(&(errand){context, run});
+}
+
+static tc_status trim(tercel_context *context) {
+    tc_runner *runner = &context->runner;
+    for (tc_side side = 0; side < TC_SIDES; side++)
+        tc_release_buffer(runner, side, &runner->arenas[side]);
+    return TERCEL_OK;
+}
+
+void tercel_context_trim(tercel_context *context) {
+    if (context) (void)trim(context);
 }
 
 tercel_status tercel_context_prepare(tercel_context *context) {

@@ -1,7 +1,8 @@
 /* A hash table of counted entries, with the idle ones queued oldest first. */
 #include "engine/base/cache.h"
 
-#include <pthread.h>
+#include "engine/base/lock.h"
+
 #include <sys/queue.h>
 
 enum { FIRST_BUCKETS = 256 };
@@ -19,12 +20,20 @@ typedef LIST_HEAD(, entry) bucket;
 
 struct tc_cache {
     const tercel_allocator *allocator;
-    pthread_mutex_t lock;
+    tc_lock lock;
     bucket *buckets;
     size_t bucket_count, entry_count;
     TAILQ_HEAD(, entry) idle;
     size_t bytes, idle_bytes, most_held_bytes;
 };
+
+void tc_cache_lock(tc_cache *cache) {
+    tc_lock_acquire(&cache->lock);
+}
+
+void tc_cache_unlock(tc_cache *cache) {
+    tc_lock_release(&cache->lock);
+}
 
 static void free_entry(entry *e) {
     tc_pool_free(&e->cached.pool);
@@ -42,23 +51,22 @@ static void evict_oldest(tc_cache *cache) {
 }
 
 void tc_cache_trim(tc_cache *cache) {
-    pthread_mutex_lock(&cache->lock);
+    tc_cache_lock(cache);
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removal updates the head through a back link
     while (!TAILQ_EMPTY(&cache->idle)) evict_oldest(cache);
-    pthread_mutex_unlock(&cache->lock);
+    tc_cache_unlock(cache);
 }
 
 static void destroy(void *argument) {
     tc_cache *cache = argument;
     tc_cache_trim(cache);
     tc_release(cache->allocator, cache->buckets);
-    pthread_mutex_destroy(&cache->lock);
 }
 
 tc_status tc_cache_create(tc_pool *owner, tc_cache **cache) {
     TC_NEW(*cache, owner, 1);
     (*cache)->allocator = owner->allocator;
-    (*cache)->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    TC_TRY(tc_lock_init(&(*cache)->lock));
     TAILQ_INIT(&(*cache)->idle);
     return tc_pool_defer(owner, destroy, *cache);
 }
@@ -66,13 +74,13 @@ tc_status tc_cache_create(tc_pool *owner, tc_cache **cache) {
 static void let_go(void *argument) {
     entry *e = argument;
     tc_cache *cache = e->cache;
-    pthread_mutex_lock(&cache->lock);
+    tc_cache_lock(cache);
     if (--e->holders == 0) {
         TAILQ_INSERT_TAIL(&cache->idle, e, in_idle);
         cache->idle_bytes += e->bytes;
         while (cache->idle_bytes > cache->most_held_bytes) evict_oldest(cache);
     }
-    pthread_mutex_unlock(&cache->lock);
+    tc_cache_unlock(cache);
 }
 
 static tc_status make_room(tc_cache *cache) {
@@ -126,19 +134,19 @@ static tc_status hold_new(tc_cache *cache, tc_digest key, tc_status (*build)(voi
 tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
                        tc_status (*build)(void *argument, tc_cached *cached), void *argument,
                        void **item) {
-    pthread_mutex_lock(&cache->lock);
+    tc_cache_lock(cache);
     entry *e = hold_existing(cache, key);
     const tc_status status = e ? TERCEL_OK : hold_new(cache, key, build, argument, &e);
     cache->most_held_bytes = TC_MAX(cache->most_held_bytes, cache->bytes - cache->idle_bytes);
-    pthread_mutex_unlock(&cache->lock);
+    tc_cache_unlock(cache);
     TC_TRY(status);
     *item = e->cached.item;
     return tc_pool_defer(holder, let_go, e);
 }
 
 size_t tc_cache_bytes(tc_cache *cache) {
-    pthread_mutex_lock(&cache->lock);
+    tc_cache_lock(cache);
     const size_t bytes = cache->bytes;
-    pthread_mutex_unlock(&cache->lock);
+    tc_cache_unlock(cache);
     return bytes;
 }

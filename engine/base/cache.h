@@ -23,6 +23,11 @@ tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
                        tc_status (*build)(void *argument, tc_cached *cached), void *argument,
                        void **item);
 
+/* The lock under which entries are built and freed, for whatever else a model makes lazily. It is
+ * recursive, and safe across fork(). */
+void tc_cache_lock(tc_cache *cache);
+void tc_cache_unlock(tc_cache *cache);
+
 /* Frees the entries that nothing holds. */
 void tc_cache_trim(tc_cache *cache);
 

@@ -1,6 +1,7 @@
 /* Reading options from callers of any release. */
 #include "engine/base/settings.h"
 
+#include "engine/base/lock.h"
 #include "engine/base/meter.h"
 #include "engine/base/tensor.h"
 
@@ -17,7 +18,24 @@ typedef struct root {
     tercel_limits limits;
     tc_settings settings;
     float score_threshold, iou_threshold;
+    tercel_log_fn log; /* the caller's */
+    void *log_user;
 } root;
+
+typedef struct log_record {
+    const root *root;
+    tercel_log_level level;
+    const char *message;
+} log_record;
+
+static void deliver(void *argument) {
+    const log_record *record = argument;
+    record->root->log(record->root->log_user, record->level, record->message);
+}
+
+static void log_without_blocking_forks(void *user, tercel_log_level level, const char *message) {
+    tc_allow_fork(deliver, &(log_record){.root = user, .level = level, .message = message});
+}
 
 tc_status tc_read_sized(const char *what, const void *theirs, void *ours, size_t our_size) {
     enum { LARGEST_PLAUSIBLE = 4096 };
@@ -89,6 +107,10 @@ static tc_status own_what_options_point_to(root *r) {
     tc_settings *s = &r->settings;
     s->limits = &r->limits;
     s->allocator = &r->allocator;
+    r->log = s->log;
+    r->log_user = s->log_user;
+    s->log = s->log ? log_without_blocking_forks : NULL;
+    s->log_user = r;
     if (s->score_threshold) s->score_threshold = &r->score_threshold;
     if (s->iou_threshold) s->iou_threshold = &r->iou_threshold;
     const char **texts[] = {&s->device, &s->instruction_set, &s->disable, &s->tuning_cache};

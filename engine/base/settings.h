@@ -20,6 +20,11 @@ tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
 /* Whether `disable` lists the optimization, or "all". */
 bool tc_is_disabled(const tc_settings *settings, const char *optimization);
 
+/* False for NULL. */
+static inline bool tc_is_raised(const tercel_cancel_flag *flag) {
+    return flag && __atomic_load_n(&flag->raised, __ATOMIC_RELAXED);
+}
+
 void tc_log(const tc_settings *settings, tercel_log_level level, const char *format, ...)
     TC_PRINTF(3);
 

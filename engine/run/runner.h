@@ -29,6 +29,7 @@ typedef struct tc_runner {
     bool downloading; /* a download has not been waited for */
 
     atomic_bool cancelled;
+    const tercel_cancel_flag *cancel_flag;
     double time_limit_ms;
     bool profile;
     /* Of the current or last run: */
@@ -36,6 +37,11 @@ typedef struct tc_runner {
     double start_ms, profiled_ms;
     size_t host_syncs, graph_launches, direct_steps;
 } tc_runner;
+
+static inline bool tc_is_cancelled(const tc_runner *runner) {
+    return atomic_load_explicit(&runner->cancelled, memory_order_relaxed) ||
+           tc_is_raised(runner->cancel_flag) || tc_is_raised(runner->settings->cancel);
+}
 
 typedef struct tc_frame tc_frame;
 

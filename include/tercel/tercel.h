@@ -2,18 +2,21 @@
  *
  * Load a model once, give each thread a context, then set inputs, run and read outputs:
  *
- *     tercel_model_load("detector.onnx", NULL, &model);
- *     tercel_context_create(model, NULL, &context);
- *     tercel_context_set_input(context, "images", &image);
- *     tercel_context_run(context);
- *     tercel_context_output(context, 0, &boxes);
+ *     tercel_status status = tercel_model_load("detector.onnx", NULL, &model);
+ *     if (!status) status = tercel_context_create(model, NULL, &context);
+ *     if (!status) status = tercel_context_set_input(context, "images", &image);
+ *     if (!status) status = tercel_context_run(context);
+ *     if (!status) boxes = tercel_context_output(context, 0);
  *
  * Errors. The library never prints, exits or aborts. A function that can fail returns a status,
  * and tercel_last_error() says why. A failed call leaves its model and context usable.
  *
  * Threads. A model is immutable and may be shared. A context belongs to one thread at a time.
- * After a fork() during which no thread was inside the library, a model on the CPU works in the
- * child; a GPU that the parent has used is refused there.
+ * After a fork() at any moment, a model on the CPU works in the child; a GPU that the parent has
+ * used is refused there.
+ *
+ * Freeing. Contexts, models, graphs and registries may be freed in any order: each keeps what it
+ * needs of the others.
  *
  * Compatibility. Functions, enumerators and struct fields are only ever added. A struct that you
  * fill starts with its own size, which TERCEL_INIT sets; zero means "the default" in every other
@@ -57,7 +60,7 @@ typedef enum tercel_status {
     TERCEL_ERROR_LIMIT = 5,       /* past one of tercel_limits, or a size that overflows */
     TERCEL_ERROR_MEMORY = 6,      /* out of host or device memory */
     TERCEL_ERROR_DEVICE = 7,      /* the device is missing or has failed */
-    TERCEL_ERROR_CANCELLED = 8,   /* by tercel_context_cancel() or by the time limit */
+    TERCEL_ERROR_CANCELLED = 8,   /* by a cancel flag, tercel_context_cancel() or a time limit */
     TERCEL_ERROR_INTERNAL = 9     /* a fault in Tercel; please report it */
 } tercel_status;
 
@@ -96,6 +99,8 @@ typedef enum tercel_type {
     TERCEL_FLOAT8E8M0 = 24,
     TERCEL_UINT2 = 25,
     TERCEL_INT2 = 26,
+    TERCEL_FLOAT6E2M3 = 27,
+    TERCEL_FLOAT6E3M2 = 28,
     /* Containers have rank 1, and their elements are `const tercel_tensor *`. */
     TERCEL_SEQUENCE = 256,
     TERCEL_MAP = 257 /* two elements: the keys, then the values */
@@ -172,6 +177,16 @@ typedef struct tercel_allocator {
 typedef enum tercel_log_level { TERCEL_LOG_INFO = 0, TERCEL_LOG_WARNING = 1 } tercel_log_level;
 typedef void (*tercel_log_fn)(void *user, tercel_log_level level, const char *message);
 
+/* Cancels the work that watches it for as long as it is raised, so a cancel that comes just before
+ * a run is not lost, and one that comes late harms no run that watches another flag. It is yours,
+ * starts as all zeros, and changes only through tercel_cancel_flag_set(). */
+typedef struct tercel_cancel_flag {
+    int raised;
+} tercel_cancel_flag;
+
+/* Safe from any thread, and from a signal handler. */
+TERCEL_API void tercel_cancel_flag_set(tercel_cancel_flag *flag, bool raised);
+
 /* Bounds on what a model may ask for. Past one, the answer is TERCEL_ERROR_LIMIT. */
 typedef struct tercel_limits {
     size_t struct_size;
@@ -182,7 +197,8 @@ typedef struct tercel_limits {
     size_t loop_trips;   /* one execution of a Loop; default 10,000,000 */
     size_t rank;         /* dimensions of one tensor; default 10, which is also the most */
     size_t image_pixels; /* one picture that ImageDecoder decodes; default 268,435,456 */
-    /* All that a model and its contexts hold at once; default: no limit. */
+    /* All that a model and its contexts hold at once. By default only what the machine, or the
+     * container, has left bounds them, and past that the answer is TERCEL_ERROR_MEMORY. */
     size_t host_bytes;
     size_t device_bytes;
 } tercel_limits;
@@ -195,18 +211,20 @@ typedef struct tercel_options {
     tercel_precision precision;
     /* Refuse a model, rather than warn, when a node would have to leave the GPU. */
     bool strict_device;
-    /* CPU threads for each context. Default: the cores that affinity and quotas allow. */
+    /* CPU threads for a run, the caller's included. The others belong to the model, and runs at the
+     * same time share them. Default: the cores that affinity and quotas allow. */
     size_t threads;
     /* The widest instruction set to use: "portable", "avx2" or "avx512". Default: the best. */
     const char *instruction_set;
-    /* Input shapes for which each context keeps a plan; default 16. */
+    /* The most input shapes for which each context keeps a plan; default 16. */
     size_t plan_cache_size;
     /* Optimizations to leave out, separated by commas: names of passes, "winograd", or "all". */
     const char *disable;
     /* A file that keeps timed choices of GPU kernels. With `tune`, missing ones are measured. */
     const char *tuning_cache;
     bool tune;
-    /* Replace the thresholds of every NMS node. */
+    /* Replace the thresholds of the NMS nodes that give the detections. Those that choose a
+     * two-stage detector's proposals keep theirs. */
     const float *score_threshold;
     const float *iou_threshold;
     /* Candidates that each NMS plugin node considers; 5000 reproduces TensorRT. Default: all. */
@@ -219,11 +237,14 @@ typedef struct tercel_options {
      * wildcards. */
     const char *const *float32_nodes;
     size_t float32_node_count;
-    /* Operators of your own; see plugin.h. It must outlive the model. */
+    /* Operators of your own; see plugin.h. */
     const struct tercel_registry *registry;
     /* Map external data and stored zip entries instead of reading them. That saves memory for huge
      * tables, and you promise that nothing writes into those files while the model lives. */
     bool map_external_data;
+    /* Watched by every run of the model, and by work on a graph that computes. It must last as long
+     * as they do. */
+    const tercel_cancel_flag *cancel;
 } tercel_options;
 
 /* ---- Models ---------------------------------------------------------------------------------- */
@@ -241,7 +262,6 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_model_load_memory(const void *byt
                                                                  const tercel_options *options,
                                                                  tercel_model **model);
 
-/* Free its contexts first. */
 TERCEL_API void tercel_model_free(tercel_model *model);
 
 /* Inputs that a run needs; initializers that the file also lists as inputs are constants. A port
@@ -255,6 +275,10 @@ TERCEL_API const tercel_port *tercel_model_output(const tercel_model *model, siz
 TERCEL_API const char *tercel_model_metadata(const tercel_model *model, const char *key);
 /* Its keys in turn; NULL past the end. */
 TERCEL_API const char *tercel_model_metadata_key(const tercel_model *model, size_t index);
+
+/* The files that the load read, in turn: the model's, then each file of external data. The paths
+ * are absolute and free of links. NULL past the end, and for a model that came from memory. */
+TERCEL_API const char *tercel_model_file(const tercel_model *model, size_t index);
 
 /* Where a model runs, with every default resolved. */
 typedef struct tercel_device_info {
@@ -296,19 +320,27 @@ TERCEL_API void tercel_context_free(tercel_context *context);
  * NULL unless the model is on a GPU. */
 TERCEL_API void *tercel_context_stream(const tercel_context *context);
 
-/* Binds an input for all later runs. The data is not copied: each run reads it where it lies.
+/* Binds an input for all later runs. The data is not copied: each run reads it where it lies. Only
+ * an output of this context, which may be fed back in any way, is kept as it is at this call.
  * The type and the fixed dimensions must be those that the model declares. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_set_input(tercel_context *context,
                                                                  const char *name,
                                                                  const tercel_tensor *tensor);
 
-/* Has later runs leave a numeric output in the caller's memory, which must not overlap an input.
- * A run fails if `capacity` bytes are too few. With `data` NULL the output goes to the context's
- * own memory of that kind; the default is its host memory. */
+/* Has later runs leave a numeric output in the caller's memory, which may be an input's too. A run
+ * fails if `capacity` bytes are too few, or if two outputs would overlap. With `data` NULL the
+ * output goes to the context's own memory of that kind; the default is its host memory. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_bind_output(tercel_context *context,
                                                                    const char *name,
                                                                    tercel_memory memory, void *data,
                                                                    size_t capacity);
+
+/* The same, but an output that does not fit, or is not numeric, goes to the context's own memory
+ * and the run succeeds: the output's `data` tells where it is. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_offer_output(tercel_context *context,
+                                                                    const char *name,
+                                                                    tercel_memory memory,
+                                                                    void *data, size_t capacity);
 
 /* Plans for the shapes of the bound inputs and packs the weights, without executing, so the
  * inputs' data may be NULL. Optional: it moves that cost out of the first run. Steps after a
@@ -320,9 +352,19 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_prepare(tercel_context *c
  * the same shapes allocates nothing. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_run(tercel_context *context);
 
-/* Makes the run in progress stop after its current step. The one call that is safe from another
- * thread or a signal handler. With no run in progress it does nothing. */
+/* Has later runs watch `flag`, or none if it is NULL. While it is raised, a run does not start or
+ * stops after its current step. Only runs and prepares read it. */
+TERCEL_API void tercel_context_set_cancel_flag(tercel_context *context,
+                                               const tercel_cancel_flag *flag);
+
+/* Makes the run in progress stop after its current step. The one call on a context that is safe
+ * from another thread or a signal handler. With no run in progress it does nothing: a cancel flag
+ * also reaches a run that is about to start. */
 TERCEL_API void tercel_context_cancel(tercel_context *context);
+
+/* Gives back the working memory at once, which a context otherwise does when its runs have become
+ * smaller. Its plans, its bindings and the outputs of the last run stay. */
+TERCEL_API void tercel_context_trim(tercel_context *context);
 
 /* An output of the last run, valid until the next run or prepare. NULL past the end, and when
  * that run failed. */
@@ -362,7 +404,8 @@ TERCEL_API const tercel_step_info *tercel_context_step(const tercel_context *con
 /* ---- Files as written ------------------------------------------------------------------------ */
 
 /* An ONNX file that is read but not made ready to run, so that one which Tercel cannot run can
- * still be looked at. Only the limits, the allocator and the registry of `options` matter. */
+ * still be looked at. Of `options`, only the limits, the allocator, the registry and
+ * `map_external_data` matter. */
 typedef struct tercel_graph tercel_graph;
 
 typedef struct tercel_operator_use {
@@ -392,8 +435,10 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_load(const char *path,
                                                           tercel_graph **graph);
 TERCEL_API void tercel_graph_free(tercel_graph *graph);
 
-/* Makes a model of the graph as it is now. The graph must outlive the model, whose weights it
- * holds. */
+/* As tercel_model_file(). */
+TERCEL_API const char *tercel_graph_file(const tercel_graph *graph, size_t index);
+
+/* Makes a model of the graph as it is now. The two share their weights. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_model_from_graph(const tercel_graph *graph,
                                                                 const tercel_options *options,
                                                                 tercel_model **model);
@@ -403,7 +448,8 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_describe(tercel_graph *grap
                                                               const tercel_graph_info **info);
 
 /* Writes the graph as ONNX, with functions inlined. `path` is replaced only by a complete file.
- * Past ONNX's 2 GiB, the weights go into a second file, named like `path` with ".data" added. */
+ * Past ONNX's 2 GiB, the weights go into a second file, named like `path` with ".data" added.
+ * The external data of the file that was loaded is replaced only along with that file. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_save(tercel_graph *graph, const char *path);
 
 /* The functions below edit the graph; one that fails leaves it as it was. Where a name of an input
@@ -423,7 +469,8 @@ typedef struct tercel_tensor_spec {
 } tercel_tensor_spec;
 
 /* Each changes the inputs' sizes, and with them those that Reshape and Resize nodes hard-code. The
- * batch is axis 0 of the first input, and of each other input that agrees with it. */
+ * batch is axis 0 of the first input, and of each other input that agrees with it. A model with
+ * a constant that was made for the old size, such as an anchor grid, is refused. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_set_batch(tercel_graph *graph, int64_t batch);
 TERCEL_API TERCEL_CHECKED tercel_status
 tercel_graph_set_shapes(tercel_graph *graph, const tercel_tensor_spec *const *inputs, size_t count);
@@ -476,7 +523,8 @@ typedef struct tercel_nms_spec {
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_append_nms(tercel_graph *graph,
                                                                 const tercel_nms_spec *spec);
 
-/* Of the NMS node so named, or of all if `node` is NULL. A NULL threshold stays as it is. */
+/* Of the NMS node so named or, if `node` is NULL, of those that tercel_options would change. A NULL
+ * threshold stays as it is. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_set_thresholds(tercel_graph *graph,
                                                                     const char *node,
                                                                     const float *score,
