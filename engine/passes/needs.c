@@ -1,0 +1,316 @@
+/* Finds what later nodes need of each node's results. */
+#include "engine/passes/needs.h"
+
+#include "engine/backend/products.h"
+#include "engine/ops/math/params.h"
+#include "engine/ops/op.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    STEP = TC_NEED_ROUNDING | TC_NEED_EXACT,
+    TINY = TC_NEED_VISIBLE | TC_NEED_SUBNORMALS,
+};
+
+/* How an operator treats small errors in its inputs. */
+typedef enum role {
+    SMOOTH,     /* it rounds in its own way, and tiny inputs may give tiny results */
+    SELECTS,    /* it moves elements or picks among them, and at most changes their sign */
+    CONVERTS,   /* Cast, which selects or steps according to its type */
+    AVERAGES,   /* arithmetic that can be exact, and whose result is tiny if its inputs are */
+    ADDS,       /* the same, unless a constant swamps tiny inputs */
+    MULTIPLIES, /* the same, and it may scale tiny inputs up */
+    DIVIDES,
+    QUANTIZES,
+    BATCH_NORM,
+    LAYER,
+    SATURATES, /* a tiny input counts as zero, yet an ordinary one may give a tiny result */
+    MAGNIFIES, /* it is steep at zero */
+    COMPARES,
+    STEPS,
+    IGNORES /* it reads no real numbers, or any finite one is as good as another */
+} role;
+
+/* Each name has a space on either side. Any other operator is smooth. */
+static const char *const operators[] = {
+    [SELECTS] =
+        " Abs CenterCropPad Clip Compress Concat ConcatFromSequence DepthToSpace Dropout"
+        " Expand Flatten Gather GatherElements GatherND GlobalMaxPool Identity Max MaxPool"
+        " MaxUnpool Min Neg Optional OptionalGetElement Pad ReduceMax ReduceMin Relu Reshape"
+        " ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert Slice"
+        " SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu"
+        " Unsqueeze Where tercel.Copy tercel.Pad tercel.Reshape ",
+    [CONVERTS] = " Cast CastLike ",
+    [AVERAGES] =
+        " AveragePool CumSum GlobalAveragePool LeakyRelu PRelu ReduceL1 ReduceMean ReduceSum"
+        " ReduceSumSquare Resize Scatter ScatterElements ScatterND Upsample ",
+    [ADDS] = " Add Mean Sub Sum ",
+    [MULTIPLIES] = " CumProd Mul ReduceProd ",
+    [DIVIDES] = " Div ",
+    [QUANTIZES] = " DynamicQuantizeLinear QuantizeLinear com.microsoft.QuantizeLinear ",
+    [BATCH_NORM] = " BatchNormalization ",
+    [LAYER] = " Conv ConvTranspose Einsum Gemm MatMul com.microsoft.FusedConv"
+              " com.microsoft.FusedGemm com.microsoft.FusedMatMul ",
+    [SATURATES] = " Attention Cos Exp GRU GroupNormalization HardSigmoid InstanceNormalization LSTM"
+                  " LayerNormalization LogSoftmax RNN ReduceLogSumExp Sigmoid Softmax Softplus"
+                  " tercel.QuantizedLayer ",
+    [MAGNIFIES] = " Log LpNormalization Pow Reciprocal ReduceL2 ReduceLogSum Sqrt ",
+    [COMPARES] = " Equal Greater GreaterOrEqual Less LessOrEqual ",
+    [STEPS] =
+        " ArgMax ArgMin BitCast Ceil Floor Hardmax IsInf Mod NonZero OneHot Range Round Shrink"
+        " Sign ThresholdedRelu TopK Unique ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"
+        " ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier"
+        " ai.onnx.ml.TreeEnsembleRegressor tercel.PaddedNonZero ",
+    [IGNORES] = " EyeLike IsNaN Shape Size ",
+};
+
+static bool is_listed(const char *list, const char *name) {
+    const size_t length = strlen(name);
+    for (const char *at = list; at && (at = strstr(at, name)); at += length)
+        if (at[-1] == ' ' && at[length] == ' ') return true;
+    return false;
+}
+
+static role role_of(const tc_node *node) {
+    for (size_t i = 0; node && node->op && i < TC_COUNT(operators); i++)
+        if (is_listed(operators[i], node->op->name)) return (role)i;
+    return SMOOTH;
+}
+
+bool tc_only_selects(const tc_node *node) {
+    return role_of(node) == SELECTS;
+}
+
+/* ---- Constants ------------------------------------------------------------------------------- */
+
+/* Ordinary numbers swamp subnormal ones in a sum, and no product with one brings them into view. */
+static const double LEAST_ORDINARY = 0x1p-40, MOST_ORDINARY = 0x1p40;
+
+typedef struct sample {
+    bool known; /* the value is a constant */
+    bool any_tiny, any_huge, any_negative, any_positive;
+    bool any_long; /* with more significant bits than small whole numbers and their halves have */
+} sample;
+
+/* Only the start of a large constant is read, so that weights need not pass through memory. */
+static sample sample_of(const tc_value *value) {
+    enum { MOST_ELEMENTS = 256, SHORT_BITS = 7 };
+    sample s = {.known = value && value->constant};
+    if (!s.known || !tc_type_is(value->tensor.type, TC_SCALARS)) return s;
+    if (!value->tensor.data)
+        return (sample){
+            .known = true, .any_negative = true, .any_positive = true, .any_long = true};
+    for (int64_t i = 0, count = TC_MIN(tc_count(&value->tensor), MOST_ELEMENTS); i < count; i++) {
+        const double x = tc_real_at(&value->tensor, i);
+        uint64_t bits;
+        memcpy(&bits, &x, sizeof bits);
+        s.any_tiny |= fabs(x) < LEAST_ORDINARY;
+        s.any_huge |= fabs(x) > MOST_ORDINARY;
+        s.any_negative |= x < 0;
+        s.any_positive |= x > 0;
+        s.any_long |= bits << (12 + SHORT_BITS) != 0;
+    }
+    return s;
+}
+
+static bool swamps_subnormals(const tc_value *value) {
+    const sample s = sample_of(value);
+    return s.known && !s.any_tiny;
+}
+
+static bool has_swamping_input(const tc_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (swamps_subnormals(node->inputs[i])) return true;
+    return false;
+}
+
+static bool has_huge_input(const tc_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (sample_of(node->inputs[i]).any_huge) return true;
+    return false;
+}
+
+/* A constant, or the usual guard: an epsilon added or set as a floor, perhaps under a root. */
+static bool is_safe_divisor(const tc_value *value) {
+    enum { MOST_STEPS = 4 };
+    for (int i = 0; i < MOST_STEPS && value->producer; i++) {
+        const tc_node *node = value->producer;
+        if (role_of(node) == ADDS || tc_node_is(node, "Max")) return has_swamping_input(node);
+        if (tc_node_is(node, "Clip")) return swamps_subnormals(tc_node_input(node, 1));
+        if (!tc_node_is(node, "Sqrt") && !tc_node_is(node, "Expand")) return false;
+        value = node->inputs[0];
+    }
+    return swamps_subnormals(value);
+}
+
+/* Trained weights cancel and round, so no way of summing them is exact and their layer blurs what
+ * comes before it. Those that a person chose, to count, pick or smooth, do neither. */
+static bool has_trained_weights(const tc_node *layer) {
+    for (size_t i = 0; i < 2; i++) {
+        const sample s = sample_of(tc_node_input(layer, i));
+        if (s.any_long && s.any_negative && s.any_positive) return true;
+    }
+    return false;
+}
+
+/* ---- One node -------------------------------------------------------------------------------- */
+
+typedef struct verdict {
+    unsigned own;    /* for the node itself */
+    unsigned inputs; /* for those that make its inputs */
+} verdict;
+
+static verdict judge_layer(const tc_node *node, unsigned asked) {
+    const bool magnifies =
+        sample_of(node->inputs[0]).any_huge || sample_of(tc_node_input(node, 1)).any_huge;
+    if (swamps_subnormals(tc_node_input(node, 2))) asked &= ~TINY;
+    if (magnifies) asked |= TINY;
+    if (has_trained_weights(node)) return (verdict){asked, magnifies ? TINY : 0};
+    const unsigned tiny = asked & TC_NEED_SUBNORMALS ? TINY : 0;
+    if (asked & TC_NEED_ROUNDING) return (verdict){tiny | STEP, tiny | TC_NEED_ROUNDING};
+    return (verdict){tiny, tiny};
+}
+
+static verdict judge_arithmetic(unsigned asked) {
+    return (verdict){asked, asked & ~TC_NEED_EXACT};
+}
+
+static verdict judge_batch_norm(const tc_node *node, unsigned asked) {
+    enum { SCALE = 1, BIAS, MEAN };
+    if (swamps_subnormals(node->inputs[BIAS]) || swamps_subnormals(node->inputs[MEAN]))
+        asked &= ~TC_NEED_SUBNORMALS;
+    return judge_arithmetic(sample_of(node->inputs[SCALE]).any_huge ? asked | TINY : asked);
+}
+
+static verdict judge_cast(const tc_node *node, unsigned asked) {
+    const tercel_type to = ((const tc_cast_params *)node->params)->to;
+    if (to == TERCEL_UNDEFINED) /* CastLike, whose type is not known yet */
+        asked |= TC_NEED_ROUNDING;
+    else if (!tc_type_is(to, TC_FLOATS))
+        asked = tc_type_is(to, TC_INTEGERS) ? STEP : STEP | TINY;
+    return (verdict){asked, asked};
+}
+
+/* The square is no steeper than a product, and it is in every spelled-out variance. */
+static bool is_whole_power(const tc_node *node) {
+    const tc_value *exponent = tc_node_is(node, "Pow") ? node->inputs[1] : NULL;
+    return exponent && exponent->constant && tc_count(&exponent->tensor) == 1 &&
+           tc_real_at(&exponent->tensor, 0) >= 1;
+}
+
+static verdict judge(const tc_node *node, unsigned asked) {
+    const unsigned inexact = asked & ~TC_NEED_EXACT;
+    switch (role_of(node)) {
+    case SELECTS: return (verdict){asked, asked};
+    case CONVERTS: return judge_cast(node, asked);
+    case AVERAGES: return judge_arithmetic(asked);
+    case ADDS:
+        return judge_arithmetic(has_swamping_input(node) ? asked & ~TC_NEED_SUBNORMALS : asked);
+    case MULTIPLIES:
+        if (has_huge_input(node)) return judge_arithmetic(asked | TINY);
+        return judge_arithmetic(has_swamping_input(node) ? asked : asked | TC_NEED_VISIBLE);
+    case DIVIDES: return judge_arithmetic(is_safe_divisor(node->inputs[1]) ? asked : asked | TINY);
+    case QUANTIZES: {
+        const sample scale = sample_of(tc_node_input(node, 1));
+        const unsigned tiny = scale.any_tiny ? TINY : scale.known ? 0 : TC_NEED_VISIBLE;
+        return (verdict){tiny, tiny | TC_NEED_ROUNDING};
+    }
+    case BATCH_NORM: return judge_batch_norm(node, asked);
+    case LAYER: return judge_layer(node, asked);
+    case SATURATES: return (verdict){inexact, 0};
+    case MAGNIFIES: return judge_arithmetic(is_whole_power(node) ? asked : asked | TINY);
+    case COMPARES: return (verdict){TC_NEED_VISIBLE, has_swamping_input(node) ? STEP : STEP | TINY};
+    case STEPS: return (verdict){TINY, STEP | TINY};
+    case IGNORES: return (verdict){0};
+    default: return (verdict){inexact | TC_NEED_VISIBLE, (asked & TINY) | TC_NEED_VISIBLE};
+    }
+}
+
+/* ---- Graphs ---------------------------------------------------------------------------------- */
+
+/* `asked` has an entry for each of the graph's values, and comes with those of its outputs. */
+static tc_status mark_graph(tc_pool *pool, tc_graph *graph, unsigned *asked, int depth);
+
+static void ask(unsigned *asked, const tc_value *value, unsigned needs) {
+    if (value) asked[value->id] |= needs;
+}
+
+/* What a trip asks of its inputs, it asks of the outputs of the trip before. */
+static void carry_needs(const tc_node *node, const tc_graph *body, unsigned *inner) {
+    const size_t first = tc_node_is(node, "Loop"); /* after the trip's number */
+    const size_t carried = body->inputs.count - body->capture_count;
+    for (size_t i = first; i < carried && i - first < body->sink->input_count; i++)
+        ask(inner, body->sink->inputs[i - first], inner[body->inputs.items[i]->id]);
+}
+
+/* The body's outputs line up with the node's at their ends, and so do their own inputs.
+ * `first_capture` is the place among the node's inputs of the first that this body captures. */
+static tc_status mark_body(tc_pool *pool, const tc_node *node, tc_graph *body, size_t first_capture,
+                           unsigned *outer, int depth) {
+    enum { DEEPEST_SECOND_WALK = 4 }; /* each level of loops doubles the work */
+    const size_t own = body->inputs.count - body->capture_count,
+                 given = node->input_count - node->capture_count,
+                 first_output = tc_node_is(node, "Loop"); /* after the condition */
+    unsigned *inner;
+    TC_NEW(inner, pool, body->value_count);
+    for (size_t i = 0; i < node->output_count && first_output + i < body->sink->input_count; i++)
+        ask(inner, body->sink->inputs[first_output + i], outer[node->outputs[i]->id]);
+    TC_TRY(mark_graph(pool, body, inner, depth + 1));
+    if (own > 0 && depth < DEEPEST_SECOND_WALK) {
+        carry_needs(node, body, inner);
+        TC_TRY(mark_graph(pool, body, inner, depth + 1));
+    }
+    for (size_t i = 1; i <= TC_MIN(own, given); i++)
+        ask(outer, node->inputs[given - i], inner[body->inputs.items[own - i]->id]);
+    for (size_t i = 0; i < body->capture_count; i++)
+        ask(outer, node->inputs[first_capture + i], inner[body->inputs.items[own + i]->id]);
+    return TERCEL_OK;
+}
+
+static tc_status mark_node(tc_pool *pool, tc_node *node, unsigned *asked, int depth) {
+    size_t capture = node->input_count - node->capture_count;
+    bool has_body = false;
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        tc_graph *body = node->attributes[i].graph;
+        if (!body) continue;
+        TC_TRY(mark_body(pool, node, body, capture, asked, depth));
+        capture += body->capture_count;
+        has_body = true;
+    }
+    if (has_body) return TERCEL_OK;
+    unsigned of_outputs = 0;
+    for (size_t i = 0; i < node->output_count; i++) of_outputs |= asked[node->outputs[i]->id];
+    const verdict v = judge(node, of_outputs);
+    node->needs |= v.own;
+    const size_t read = tc_node_is(node, "CastLike") ? 1 : node->input_count;
+    for (size_t i = 0; i < read; i++) ask(asked, node->inputs[i], v.inputs);
+    return TERCEL_OK;
+}
+
+static tc_status mark_graph(tc_pool *pool, tc_graph *graph, unsigned *asked, int depth) {
+    for (tc_node *node = graph->last; node; node = node->previous)
+        TC_TRY(mark_node(pool, node, asked, depth));
+    return TERCEL_OK;
+}
+
+static tc_status mark_model(tc_pool *pool, tc_graph *graph) {
+    unsigned *asked;
+    TC_NEW(asked, pool, graph->value_count);
+    for (size_t i = 0; i < graph->sink->input_count; i++)
+        ask(asked, graph->sink->inputs[i], TC_NEED_VISIBLE);
+    return mark_graph(pool, graph, asked, 0);
+}
+
+tc_status tc_find_needs(tc_graph *graph) {
+    tc_pool scratch = {.allocator = graph->settings->allocator};
+    const tc_status status = mark_model(&scratch, graph);
+    tc_pool_free(&scratch);
+    return status;
+}
+
+/* Layers are where the time goes, and trained ones often have subnormal weights. */
+bool tc_may_flush(const tc_node *node) {
+    const bool is_layer = tc_is_product(node) || tc_node_is(node, "tercel.ConvChain");
+    return !(node->needs & (is_layer ? TC_NEED_SUBNORMALS : TINY));
+}
