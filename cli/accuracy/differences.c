@@ -17,6 +17,9 @@ static void error_cell(tc_table *table, double error) {
 static void remarks_cell(tc_table *table, const tercel_difference *d) {
     char *remarks = NULL;
     if (d->wrong) tc_text_join(&remarks, ", ", "WRONG");
+    if (d->channel.found)
+        tc_text_join(&remarks, " ", "in channel %zu on axis %zu", d->channel.index,
+                     d->channel.axis);
     if (d->nans) tc_text_join(&remarks, ", ", "%zu NaN", d->nans);
     if (d->infinities) tc_text_join(&remarks, ", ", "%zu infinite", d->infinities);
     if (strcmp(d->form, d->reference_form) != 0)

@@ -45,18 +45,21 @@ static tc_exit judge_run(tc_checker *check, const char *data_set,
     const size_t outputs = tercel_model_output_count(check->model);
     const tercel_tensor **got = tc_zeroed(2 * outputs, sizeof *got), **want = got + outputs;
     tc_verdict *verdicts = tc_zeroed(outputs, sizeof *verdicts);
+    tercel_role *roles = tc_zeroed(outputs, sizeof *roles);
     size_t count = 0;
     for (size_t i = 0; i < outputs; i++) {
         if (!by_output[i]) continue;
+        roles[count] = tercel_context_output_role(check->context, i);
         got[count] = tercel_context_output(check->context, i);
         want[count++] = by_output[i];
     }
-    const tc_exit status = tc_judge_outputs(&check->tolerance, got, want, count, verdicts);
+    const tc_exit status = tc_judge_outputs(&check->tolerance, got, want, roles, count, verdicts);
     for (size_t i = 0, at = 0; i < outputs; i++) {
         if (!by_output[i]) continue;
         record_verdict(check, data_set, tercel_model_output(check->model, i)->name, &verdicts[at]);
         free(verdicts[at++].remark);
     }
+    free(roles);
     free(verdicts);
     free(got);
     return status;

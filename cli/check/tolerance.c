@@ -1,16 +1,19 @@
-/* The element rule, and the cosine rule that low-precision networks fall back on. */
+/* The element rule, and the cosine rule that low-precision networks fall back on. What passes
+ * either must also be right in each channel. */
 #include "cli/check/tolerance.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/base/text.h"
+#include "cli/check/detections.h"
 #include "cli/check/rows.h"
 
 static const double default_rtol = 1e-3, default_atol = 1e-4;
 static const double min_cosine = 0.99;
 static const double max_length_change = 0.1; /* the cosine alone would pass any scaling */
 static const double tie_fraction = 0.02;     /* of the largest value: as good as the best */
+static const double least_error = 0x1p-22;   /* what a sigmoid or tanh loses near its ends */
 enum { MIN_DRIFTING_LAYERS = 3 };
 
 static bool name_has_any(const char *name, const char *const *parts) {
@@ -19,26 +22,36 @@ static bool name_has_any(const char *name, const char *const *parts) {
     return false;
 }
 
-static bool is_half(tercel_type type) {
-    return type == TERCEL_FLOAT16 || type == TERCEL_BFLOAT16;
+static bool has_port_of(const tercel_graph_info *graph, tercel_type type) {
+    bool found = false;
+    for (size_t i = 0; i < graph->input_count; i++) found |= graph->inputs[i]->type == type;
+    for (size_t i = 0; i < graph->output_count; i++) found |= graph->outputs[i]->type == type;
+    return found;
+}
+
+static tercel_arithmetic arithmetic_of(const tercel_graph_info *graph, tercel_precision precision) {
+    static const char *const quantized[] = {"QuantizeLinear", "QLinear", "Integer", "QGemm", NULL};
+    for (size_t i = 0; i < graph->operator_count; i++)
+        if (name_has_any(graph->operators[i]->name, quantized)) return TERCEL_ARITHMETIC_8_BIT;
+    if (has_port_of(graph, TERCEL_BFLOAT16)) return TERCEL_ARITHMETIC_8_BIT;
+    const bool rounds = precision == TERCEL_PRECISION_TF32 || precision == TERCEL_PRECISION_FP16;
+    return rounds || has_port_of(graph, TERCEL_FLOAT16) ? TERCEL_ARITHMETIC_16_BIT
+                                                        : TERCEL_ARITHMETIC_FLOAT32;
 }
 
 void tc_tolerance_for_model(const tercel_graph_info *graph, tercel_precision precision,
                             tc_tolerance *tolerance) {
     static const char *const layer[] = {"Conv", "MatMul", "Gemm", "Attention", "LSTM", "GRU", NULL};
-    static const char *const quantized[] = {"QuantizeLinear", "QLinear", "Integer", "QGemm", NULL};
     static const char *const ranking[] = {"TopK", "NMS", "NonMaxSuppression", NULL};
-    bool coarse = precision == TERCEL_PRECISION_TF32 || precision == TERCEL_PRECISION_FP16;
     bool ranks = false;
     size_t layers = 0;
     for (size_t i = 0; i < graph->operator_count; i++) {
         const tercel_operator_use *use = graph->operators[i];
         if (name_has_any(use->name, layer)) layers += use->count;
-        coarse |= name_has_any(use->name, quantized);
         ranks |= name_has_any(use->name, ranking);
     }
-    for (size_t i = 0; i < graph->input_count; i++) coarse |= is_half(graph->inputs[i]->type);
-    for (size_t i = 0; i < graph->output_count; i++) coarse |= is_half(graph->outputs[i]->type);
+    tolerance->arithmetic = arithmetic_of(graph, precision);
+    const bool coarse = tolerance->arithmetic != TERCEL_ARITHMETIC_FLOAT32;
     /* A tolerance from the user is meant as given. A lone node gets its scores, ties and all. */
     tolerance->low_precision = coarse && layers >= MIN_DRIFTING_LAYERS && !tolerance->rtol.given &&
                                !tolerance->atol.given && !tolerance->ptol.given;
@@ -136,6 +149,36 @@ static double error_between(double got, double want) {
     return isnan(got - want) ? INFINITY : fabs(got - want);
 }
 
+/* Neither the elements that --ptol lets miss nor replaced rows count against their channels. */
+static void forgive_misses(const tc_tolerance *tolerance, const tc_pair *pair) {
+    double *got = pair->got->data;
+    const double *want = pair->want->data;
+    for (size_t i = 0; i < pair->count; i++) {
+        const bool replaced = pair->replaced && pair->replaced[i / (pair->count / pair->rows)];
+        if (tolerance->low_precision ? replaced : !tc_within(pair->margin, got[i], want[i]))
+            got[i] = want[i];
+    }
+}
+
+static tc_exit judge_channels(const tc_tolerance *tolerance, const tc_pair *pair,
+                              tc_verdict *verdict) {
+    /* An absolute tolerance from the user is the scale of every channel. */
+    if (!pair->drifts || tolerance->atol.given || verdict->max_error == 0) return TC_EXIT_OK;
+    forgive_misses(tolerance, pair);
+    const tercel_channel_tolerance allowed = {TERCEL_INIT(tercel_channel_tolerance),
+                                              .arithmetic = tolerance->arithmetic,
+                                              .rtol = pair->margin.relative, .atol = least_error};
+    tercel_wrong_channel wrong;
+    TC_NEED(tc_from_library(
+        tercel_find_wrong_channel(&pair->got->view, &pair->want->view, &allowed, &wrong)));
+    if (!wrong.found) return TC_EXIT_OK;
+    verdict->passed = false;
+    tc_text_join(&verdict->remark, ", but ",
+                 "channel %zu on axis %zu is off by %.3g, and its values reach only %.3g",
+                 wrong.index, wrong.axis, wrong.error, wrong.scale);
+    return TC_EXIT_OK;
+}
+
 static void judge_numbers(const tc_tolerance *tolerance, const tc_pair *pair, tc_verdict *verdict) {
     const double *got = pair->got->data, *want = pair->want->data;
     size_t misses = 0, worst = 0;
@@ -162,10 +205,21 @@ static void judge_numbers(const tc_tolerance *tolerance, const tc_pair *pair, tc
                     misses, pair->count, percentage, position_text(&pair->want->view, worst).text,
                     got[worst], want[worst]);
     }
+}
+
+static tc_exit judge_pair(const tc_tolerance *tolerance, const tc_pair *pair, const char *fault,
+                          tc_verdict *verdict) {
+    judge_numbers(tolerance, pair, verdict);
+    if (verdict->passed) TC_NEED(judge_channels(tolerance, pair, verdict));
+    if (verdict->passed && fault) {
+        verdict->passed = false;
+        tc_text_join(&verdict->remark, ", but ", "%s", fault);
+    }
     if (pair->moved_rows)
         tc_text_join(&verdict->remark, "; ",
                      "%zu rows with near-tied scores matched regardless of order",
                      pair->moved_rows);
+    return TC_EXIT_OK;
 }
 
 static void judge_strings(const tercel_tensor *got, const tercel_tensor *want,
@@ -185,7 +239,8 @@ static tc_exit judge_elements(const tc_tolerance *tolerance, const tercel_tensor
                               const tercel_tensor *want, tc_verdict *verdict) {
     const size_t count = tercel_tensor_count(want);
     tc_verdict *verdicts = tc_zeroed(count, sizeof *verdicts);
-    const tc_exit status = tc_judge_outputs(tolerance, got->data, want->data, count, verdicts);
+    const tc_exit status =
+        tc_judge_outputs(tolerance, got->data, want->data, NULL, count, verdicts);
     verdict->passed = true;
     for (size_t i = 0; i < count; i++) {
         verdict->passed &= verdicts[i].passed;
@@ -245,6 +300,7 @@ static tc_exit start_judging(const tc_tolerance *tolerance, const tercel_tensor 
         TC_NEED(widen(want, &pair->want));
         pair->count = tercel_tensor_count(&pair->want->view);
         pair->margin = tc_margin_for(tolerance, want->type, pair->want->data, pair->count);
+        pair->type = want->type;
         pair->drifts =
             tc_holds_floats(want->type) || want->type == TERCEL_UINT8 || want->type == TERCEL_INT8;
         if (wide_integers_differ(got, want, pair))
@@ -254,18 +310,28 @@ static tc_exit start_judging(const tc_tolerance *tolerance, const tercel_tensor 
 }
 
 tc_exit tc_judge_outputs(const tc_tolerance *tolerance, const tercel_tensor *const *got,
-                         const tercel_tensor *const *want, size_t count, tc_verdict *verdicts) {
+                         const tercel_tensor *const *want, const tercel_role *roles, size_t count,
+                         tc_verdict *verdicts) {
     tc_pair *pairs = tc_zeroed(count, sizeof *pairs);
     tc_exit status = TC_EXIT_OK;
-    for (size_t i = 0; i < count && status == TC_EXIT_OK; i++)
+    for (size_t i = 0; i < count && status == TC_EXIT_OK; i++) {
+        pairs[i].role = roles ? roles[i] : TERCEL_ROLE_NONE;
         status = start_judging(tolerance, got[i], want[i], &pairs[i], &verdicts[i]);
+    }
     if (status == TC_EXIT_OK && tolerance->ranks_rows)
-        tc_align_rows(pairs, count, tolerance->low_precision ? tie_fraction : 0);
+        tc_align_rows(tolerance, pairs, count, tolerance->low_precision ? tie_fraction : 0);
+    for (size_t i = 0; i < count && status == TC_EXIT_OK; i++) {
+        if (!pairs[i].want || verdicts[i].remark) continue;
+        char *fault = tolerance->low_precision
+                          ? tc_detection_fault(tolerance, pairs, count, &pairs[i])
+                          : NULL;
+        status = judge_pair(tolerance, &pairs[i], fault, &verdicts[i]);
+        free(fault);
+    }
     for (size_t i = 0; i < count; i++) {
-        if (status == TC_EXIT_OK && pairs[i].want && !verdicts[i].remark)
-            judge_numbers(tolerance, &pairs[i], &verdicts[i]);
         tc_array_free(pairs[i].got);
         tc_array_free(pairs[i].want);
+        free(pairs[i].replaced);
     }
     free(pairs);
     return status;

@@ -6,6 +6,7 @@
 
 #include "cli/base/flags.h"
 #include "cli/data/array.h"
+#include "tercel/accuracy.h"
 
 typedef struct tc_tolerance {
     tc_amount rtol;
@@ -13,6 +14,7 @@ typedef struct tc_tolerance {
     tc_amount ptol; /* the percentage of elements that may miss */
     bool shape_only;
     /* From the model, through tc_tolerance_for_model(): */
+    tercel_arithmetic arithmetic;
     bool low_precision; /* many layers of float16 or int8, so elements drift */
     bool ranks_rows;    /* TopK or NMS on computed scores, so near ties may swap rows */
 } tc_tolerance;
@@ -42,8 +44,9 @@ typedef struct tc_verdict {
     char *remark; /* why it failed, or which allowance it needed, or NULL; the caller frees it */
 } tc_verdict;
 
-/* Judges all outputs of one run together, since they may share rows. */
+/* Judges all outputs of one run together, since they may share rows. `roles` may be NULL. */
 tc_exit tc_judge_outputs(const tc_tolerance *tolerance, const tercel_tensor *const *got,
-                         const tercel_tensor *const *want, size_t count, tc_verdict *verdicts);
+                         const tercel_tensor *const *want, const tercel_role *roles, size_t count,
+                         tc_verdict *verdicts);
 
 #endif

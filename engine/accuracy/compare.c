@@ -171,7 +171,7 @@ static tercel_status measure_tensor(void *user, const tercel_origin *origin,
         tc_tally_tensors(&tally, &got, &want);
         record->difference->total = tc_tally_distance(&tally);
     }
-    c->narrow_types |= tc_is_narrow_float(got.type) || tc_quantizes(origin->op);
+    c->coarsest = TC_MAX(c->coarsest, tc_arithmetic_of(got.type, origin->op));
     if (!c->result->first_nan && record->difference->nans)
         c->result->first_nan = record->difference;
     if (!c->result->first_overflow && overflows_half(c, value, &tally))
@@ -212,6 +212,7 @@ static tc_status judge_outputs(tc_comparing *c, const tc_results *got, bool *wro
         TC_TRY(describe(c, &got->tensors[i], &c->expected[i], list[i]));
         list[i]->total = judgement.verdicts[i].distance;
         list[i]->wrong = judgement.verdicts[i].wrong;
+        list[i]->channel = judgement.verdicts[i].channel;
     }
     c->result->outputs = (const tercel_difference *const *)list;
     c->result->output_count = got->count;

@@ -37,9 +37,9 @@ typedef struct tc_comparing {
     tc_record *records;     /* by value */
     tc_tensor *expected;    /* the reference's outputs; one that it lacks has no type */
 
-    bool rounds;       /* either side's device computes in less than float32 */
-    bool half;         /* the subject's device computes in float16 */
-    bool narrow_types; /* the file has float16 or quantized tensors */
+    bool rounds;                /* either side's device computes in less than float32 */
+    bool half;                  /* the subject's device computes in float16 */
+    tercel_arithmetic coarsest; /* among the file's tensors */
     tercel_detection_match culprit_detections; /* if it is an NMS plugin */
     size_t done, total;
     /* Nodes that could not be run alone, and why the first could not. */
@@ -82,6 +82,7 @@ tc_status tc_fetch_reference(tc_comparing *c, const tc_value *value, tc_pool *ke
 typedef struct tc_verdict {
     tercel_distance distance;
     bool wrong;
+    tercel_wrong_channel channel;
 } tc_verdict;
 
 typedef enum tc_scope { TC_ONE_NODE, TC_SEVERAL_NODES, TC_WHOLE_MODEL } tc_scope;
@@ -92,8 +93,7 @@ typedef struct tc_judgement {
     bool wrong;
 } tc_judgement;
 
-bool tc_is_narrow_float(tercel_type type);
-bool tc_quantizes(const char *op);
+tercel_arithmetic tc_arithmetic_of(tercel_type type, const char *op);
 
 /* Holds a run's outputs to `want`, which has a tensor for each. */
 tc_status tc_judge(const tc_comparing *c, tc_pool *pool, tc_scope scope, const tc_results *got,

@@ -38,11 +38,18 @@ static bool same_shape(const tercel_difference *d) {
     return got && want && strcmp(got, want) == 0;
 }
 
+static tc_status say_of_channel(notes *n, const tercel_difference *d) {
+    const tercel_wrong_channel *c = &d->channel;
+    return SAY(n, "Channel %zu on axis %zu of '%s' is off by %.3g, and its values reach only %.3g.",
+               c->index, c->axis, d->tensor, c->error, c->scale);
+}
+
 static tc_status say_how_it_is_wrong(notes *n, const tercel_difference *d) {
     const tercel_detection_match *found = &n->c->culprit_detections;
     if (found->missing || found->extra)
         return SAY(n, "Fed the reference's inputs, its detections have %zu missing and %zu extra.",
                    found->missing, found->extra);
+    if (d->channel.found) return say_of_channel(n, d);
     if (isfinite(d->own.absolute))
         return SAY(n,
                    "Fed the reference's inputs, it misses '%s' by %.3g, a relative error of %.2g.",
@@ -119,6 +126,8 @@ static tc_status say_of_outputs(notes *n) {
         TC_TRY(SAY(n, "The reference has %zu of the %zu outputs.", compared, r->output_count));
     if (!wrong) return compared ? SAY(n, "The outputs agree.") : TERCEL_OK;
     TC_TRY(SAY(n, "The outputs differ."));
+    for (size_t i = 0; i < r->output_count; i++)
+        if (r->outputs[i]->channel.found) TC_TRY(say_of_channel(n, r->outputs[i]));
     return say_why_outputs_differ(n);
 }
 

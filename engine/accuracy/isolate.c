@@ -126,6 +126,7 @@ static tc_status record(tc_comparing *c, const part *p, const tc_trial *trial) {
         tercel_difference *difference = c->records[p->outputs.items[i]->id].difference;
         difference->own = judgement.verdicts[i].distance;
         difference->wrong = judgement.verdicts[i].wrong && !is_spare(p->outputs.items[i]);
+        if (difference->wrong) difference->channel = judgement.verdicts[i].channel;
         difference->span = p->span;
         if (difference->wrong && !c->result->culprit) c->result->culprit = difference;
     }

@@ -4,7 +4,7 @@
 typedef struct detection {
     int64_t row;
     double low[2], high[2], score, class_index;
-    bool flipped, paired;
+    bool flipped, finite, paired;
 } detection;
 
 typedef TC_LIST(detection) detections;
@@ -17,10 +17,11 @@ static detection read_row(const tc_roles *roles, int64_t row) {
     const tc_tensor *boxes = tc_boxes_of(roles), *scores = roles->of[TERCEL_ROLE_SCORES],
                     *classes = roles->of[TERCEL_ROLE_CLASSES];
     const int64_t at = row * tc_shape_last(&boxes->shape);
-    detection d = {row};
+    detection d = {.row = row, .finite = true};
     for (int axis = 0; axis < 2; axis++) {
         const double a = tc_real_at(boxes, at + axis), b = tc_real_at(boxes, at + axis + 2);
         d.flipped |= a > b;
+        d.finite &= isfinite(a) && isfinite(b);
         d.low[axis] = TC_MIN(a, b);
         d.high[axis] = TC_MAX(a, b);
     }
@@ -64,6 +65,7 @@ static tc_status list_image(tc_pool *pool, const tc_roles *roles, int64_t image,
 /* Sides count as a hair longer than they are, so that a box with no area still matches itself. */
 static double overlap(const detection *a, const detection *b) {
     static const double HAIR = 1e-3;
+    if (!a->finite || !b->finite) return a->finite == b->finite;
     double common = 1, a_area = 1, b_area = 1;
     for (int axis = 0; axis < 2; axis++) {
         const double side =
@@ -86,7 +88,7 @@ static detection *find_match(const detection *want, size_t place, const detectio
     for (size_t i = 0; i < got->count && *best_iou < UNMISTAKABLE; i++) {
         detection *candidate = &got->items[(place + i) % got->count];
         if (candidate->paired || candidate->class_index != want->class_index) continue;
-        const double iou = overlap(want, candidate);
+        const double iou = candidate->flipped == want->flipped ? overlap(want, candidate) : 0;
         if (iou > *best_iou) best = candidate, *best_iou = iou;
     }
     return best;
@@ -94,27 +96,36 @@ static detection *find_match(const detection *want, size_t place, const detectio
 
 /* A NaN is never excused. */
 static bool counts(const tc_matching *m, const detection *d) {
-    return !(d->score < m->min_score);
+    return !(d->score < m->min_score) || !d->finite;
+}
+
+/* Doubtful detections come and go at a threshold, but not all at once. */
+static size_t count_unmatched(const tc_matching *m, const detections *list) {
+    enum { TOO_MANY_FOR_CHANCE = 3 };
+    size_t unpaired = 0, counted = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const detection *d = &list->items[i];
+        unpaired += !d->paired;
+        counted += !d->paired && counts(m, d);
+    }
+    return unpaired == list->count && unpaired >= TOO_MANY_FOR_CHANCE ? unpaired : counted;
 }
 
 static tc_status match_image(tc_pool *pool, const detections *got, const detections *want,
                              tc_matching *m) {
     for (size_t i = 0; i < want->count; i++) {
-        const detection *wanted = &want->items[i];
+        detection *wanted = &want->items[i];
         double iou;
         detection *found = find_match(wanted, i, got, &iou);
-        if (!found || iou < m->iou) {
-            m->summary.missing += counts(m, wanted);
-            continue;
-        }
-        found->paired = true;
+        if (!found || iou < m->iou) continue;
+        found->paired = wanted->paired = true;
         TC_PUSH(pool, &m->pairs, ((tc_row_pair){found->row, wanted->row}));
         if (!counts(m, wanted)) continue;
         m->summary.matched++;
         m->summary.least_iou = fmin(m->summary.least_iou, iou);
     }
-    for (size_t i = 0; i < got->count; i++)
-        m->summary.extra += !got->items[i].paired && counts(m, &got->items[i]);
+    m->summary.missing += count_unmatched(m, want);
+    m->summary.extra += count_unmatched(m, got);
     return TERCEL_OK;
 }
 

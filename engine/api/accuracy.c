@@ -1,5 +1,6 @@
-/* Roles of outputs, cases and comparisons. Watched models are made in model.c. */
+/* Roles of outputs, cases, channels and comparisons. Watched models are made in model.c. */
 #include "engine/accuracy/cases.h"
+#include "engine/accuracy/channels.h"
 #include "engine/accuracy/compare.h"
 #include "engine/base/meter.h"
 #include "engine/edit/edit.h"
@@ -97,6 +98,45 @@ tercel_status tercel_case_add(const char *folder, const tercel_context *context)
     TC_REQUIRE_POINTER(folder);
     TC_REQUIRE_POINTER(context);
     return save_last_run(folder, NULL, context);
+}
+
+/* ---- Channels -------------------------------------------------------------------------------- */
+
+static tc_status import_numbers(const tercel_tensor *theirs, tc_tensor *tensor) {
+    tercel_memory memory;
+    TC_TRY(tc_import_header(theirs, SIZE_MAX, tensor, &memory));
+    TC_REQUIRE_ARGUMENT(memory == TERCEL_HOST && tc_type_is(tensor->type, TC_SCALARS) &&
+                            (tensor->data || !tc_count(tensor)),
+                        "it must hold real numbers or integers in host memory");
+    return TERCEL_OK;
+}
+
+static tc_status read_tolerance(const tercel_channel_tolerance *theirs,
+                                tercel_channel_tolerance *ours) {
+    TC_TRY(tc_read_sized("tercel_channel_tolerance", theirs, ours, sizeof *ours));
+    TC_REQUIRE_ARGUMENT((unsigned)ours->arithmetic <= TERCEL_ARITHMETIC_8_BIT,
+                        "%d is no tercel_arithmetic", (int)ours->arithmetic);
+    TC_REQUIRE_ARGUMENT(ours->rtol >= 0 && ours->atol >= 0, "rtol and atol must be at least 0");
+    return TERCEL_OK;
+}
+
+tercel_status tercel_find_wrong_channel(const tercel_tensor *got, const tercel_tensor *want,
+                                        const tercel_channel_tolerance *tolerance,
+                                        tercel_wrong_channel *wrong) {
+    TC_REQUIRE_POINTER(got);
+    TC_REQUIRE_POINTER(want);
+    TC_REQUIRE_POINTER(wrong);
+    tercel_channel_tolerance allowed;
+    tc_tensor a, b;
+    TC_TRY(read_tolerance(tolerance, &allowed));
+    TC_TRY_IN(import_numbers(got, &a), "got");
+    TC_TRY_IN(import_numbers(want, &b), "want");
+    TC_REQUIRE_ARGUMENT(tc_shape_equal(&a.shape, &b.shape), "the shapes %s and %s differ",
+                        TC_SHAPE_TEXT(&a.shape), TC_SHAPE_TEXT(&b.shape));
+    tc_pool pool = {.allocator = &tc_system_allocator};
+    const tc_status status = tc_find_wrong_channel(&pool, &a, &b, &allowed, wrong);
+    tc_pool_free(&pool);
+    return tc_public_status(status);
 }
 
 /* ---- Comparing ------------------------------------------------------------------------------- */

@@ -100,6 +100,36 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_case_save(const char *folder,
 TERCEL_API TERCEL_CHECKED tercel_status tercel_case_add(const char *folder,
                                                         const tercel_context *context);
 
+/* ---- Channels -------------------------------------------------------------------------------- */
+
+/* The coarsest arithmetic that went into a tensor. It sets the share of a channel's root mean
+ * square, and of its peak, that the channel's error may reach. */
+typedef enum tercel_arithmetic {
+    TERCEL_ARITHMETIC_FLOAT32 = 0, /* 0.2% of either */
+    TERCEL_ARITHMETIC_16_BIT = 1,  /* float16 and tf32: 8% and 20% */
+    TERCEL_ARITHMETIC_8_BIT = 2    /* int8, float8 and bfloat16: 20% and 50% */
+} tercel_arithmetic;
+
+typedef struct tercel_channel_tolerance {
+    size_t struct_size;
+    tercel_arithmetic arithmetic;
+    double rtol; /* the share, where it is larger than the arithmetic's */
+    double atol; /* added to it */
+} tercel_channel_tolerance;
+
+typedef struct tercel_wrong_channel {
+    bool found;
+    size_t axis, index;
+    double error, scale; /* its largest error, and the largest magnitude expected in it */
+} tercel_wrong_channel;
+
+/* Looks for a slice, along any axis, that is wrong at its own scale. An error is excused as noise
+ * if the right slices that are next in size have errors like it. The tensors hold real numbers or
+ * integers in host memory, in one shape. Places that are not finite in both are passed over. */
+TERCEL_API TERCEL_CHECKED tercel_status
+tercel_find_wrong_channel(const tercel_tensor *got, const tercel_tensor *want,
+                          const tercel_channel_tolerance *tolerance, tercel_wrong_channel *wrong);
+
 /* ---- Comparing ------------------------------------------------------------------------------- */
 
 /* Gives another runtime's tensor of that name, in host memory and valid until the next call, or
@@ -121,7 +151,8 @@ typedef struct tercel_compare_spec {
     size_t input_count;
 
     /* A node is wrong if an element misses by more than atol + rtol * m, where m is the largest
-     * magnitude in the reference's tensor. Defaults: 1e-6, and 1e-4 in float32 or 5e-3 in less. */
+     * magnitude in the reference's tensor. Defaults: 1e-6, and 1e-4 in float32 or 5e-3 in less.
+     * It is wrong too if tercel_find_wrong_channel() says so, given the same two. */
     const double *atol, *rtol;
     /* In place of rtol for the model's outputs, where errors have added up. Default: 10 * rtol. */
     const double *output_rtol;
@@ -155,6 +186,7 @@ typedef struct tercel_difference {
     size_t span; /* the nodes that `own` covers: more than 1 where saved tensors are missing */
     size_t nans, infinities;
     bool wrong; /* `own` is past the tolerance; for the model's outputs, `total` is */
+    tercel_wrong_channel channel; /* found only if nothing else shows that it is wrong */
 } tercel_difference;
 
 typedef struct tercel_detection_match {
