@@ -8,7 +8,8 @@
 #include <string.h>
 
 tc_builder tc_builder_at(tc_graph *graph, tc_node *node) {
-    return (tc_builder){graph, node, tc_node_label(node), .float32 = node->float32};
+    return (tc_builder){graph, node, tc_node_label(node), .float32 = node->float32,
+                        .needs = node->needs};
 }
 
 /* These are exact in any type, and passes move them far from where they began. */
@@ -101,6 +102,7 @@ static tc_status emit(tc_builder *b, const tc_op *op, const void *params,
     node->op_type = op->name;
     node->op = op;
     node->float32 = b->float32 && !only_moves(node);
+    node->needs = only_moves(node) ? 0 : b->needs;
     if (attributes) {
         TC_TRY(bind_attributes(b->graph, node, attributes));
     } else {
@@ -172,30 +174,39 @@ static tc_node *condemn(tc_graph *graph, tc_node *node, tc_node *stack) {
     return node;
 }
 
-/* Whether a pinned node went with `node`. */
-static bool prune(tc_graph *graph, tc_node *node) {
-    bool took_pinned = false;
+typedef struct marks {
+    bool float32;
+    unsigned needs;
+} marks;
+
+/* Gives the marks of the nodes that went with `node`. */
+static marks prune(tc_graph *graph, tc_node *node) {
+    marks taken = {0};
     tc_node *stack = condemn(graph, node, NULL);
     while (stack) {
         tc_node *dead = stack;
         stack = dead->previous;
-        took_pinned |= dead != node && dead->float32;
+        taken.float32 |= dead != node && dead->float32;
+        taken.needs |= dead != node ? dead->needs : 0;
         for (size_t i = 0; i < dead->input_count; i++) {
             tc_node *producer = dead->inputs[i] ? dead->inputs[i]->producer : NULL;
             tc_node_set_input(dead, i, NULL);
             stack = condemn(graph, producer, stack);
         }
     }
-    return took_pinned;
+    return taken;
 }
 
 void tc_prune(tc_graph *graph, tc_node *node) {
     prune(graph, node);
 }
 
-static void pin_maker(const tc_value *value) {
+static void mark_maker(const tc_value *value, marks taken) {
+    if (!taken.float32 && !taken.needs) return;
     while (only_moves(value->producer)) value = value->producer->inputs[0];
-    if (value->producer) value->producer->float32 = true;
+    if (!value->producer) return;
+    value->producer->float32 |= taken.float32;
+    value->producer->needs |= taken.needs;
 }
 
 tc_status tc_replace_node(tc_builder *b, tc_node *node, tc_value *const *values) {
@@ -207,7 +218,7 @@ tc_status tc_replace_node(tc_builder *b, tc_node *node, tc_value *const *values)
                            TC_TENSOR_TEXT(old), TC_TENSOR_TEXT(fresh));
         tc_value_replace(node->outputs[i], values[i]);
     }
-    /* What has taken in a pinned node is pinned too. */
-    if (prune(b->graph, node)) pin_maker(values[0]);
+    /* What has taken in a pinned node is pinned too, and so with its needs. */
+    mark_maker(values[0], prune(b->graph, node));
     return TERCEL_OK;
 }

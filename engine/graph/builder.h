@@ -12,6 +12,7 @@ typedef struct tc_builder {
     const char *name; /* what they are called */
     bool must_fold;   /* a shape depends on them, so the limit on folding is lifted */
     bool float32;     /* they do the work of a pinned node */
+    unsigned needs;   /* of the node whose work they do */
     tc_status status;
     tc_value failed;
 } tc_builder;

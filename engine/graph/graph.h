@@ -79,7 +79,8 @@ struct tc_node {
     tc_use *input_uses;
     tc_node *previous, *next;
     bool removed;
-    bool float32; /* pinned to strict float32, whatever the model's precision */
+    bool float32;   /* pinned to strict float32, whatever the model's precision */
+    unsigned needs; /* what later nodes need of its results: see engine/passes/needs.h */
     const tc_notes *notes;
 };
 

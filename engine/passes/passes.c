@@ -2,6 +2,7 @@
 #include "engine/passes/passes.h"
 
 #include "engine/graph/order.h"
+#include "engine/passes/needs.h"
 
 #include <string.h>
 
@@ -46,7 +47,7 @@ static tc_status run_with_subgraphs(const pass *p, tc_graph *graph, const tc_tra
 tc_status tc_run_load_passes(tc_graph *graph, const tc_traits *traits) {
     for (const pass *p = load_passes; p < load_passes + TC_COUNT(load_passes); p++)
         if (is_wanted(p, graph, traits)) TC_TRY(run_with_subgraphs(p, graph, traits));
-    return TERCEL_OK;
+    return traits->tuned ? tc_find_needs(graph) : TERCEL_OK;
 }
 
 tc_status tc_run_plan_passes(tc_graph *graph, const tc_traits *traits) {

@@ -33,6 +33,7 @@ typedef struct tc_step {
     tc_launch launch;
     tc_call call;
     size_t workspace_bytes;
+    bool flushes_subnormals;
     /* On the first of a stretch of device kernels: its length, and its recording if one is made. */
     size_t stretch;
     void *recording;

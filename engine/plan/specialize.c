@@ -80,11 +80,12 @@ static tc_status copy_node(const copying *c, const tc_node *source) {
     node->op = source->op;
     node->params = source->params;
     node->float32 = source->float32;
+    node->needs = source->needs;
     for (size_t i = 0; i < node->output_count; i++)
         node->outputs[i]->name = source->outputs[i]->name;
     tc_builder b = {graph, .name = node->name,
                     .must_fold = c->planner->segment->schedule->must_fold[source->id],
-                    .float32 = node->float32};
+                    .float32 = node->float32, .needs = node->needs};
     TC_TRY(tc_add_node(&b, node, values));
     for (size_t i = 0; b.status == TERCEL_OK && i < node->output_count; i++) {
         TC_TRY(tc_rank_check((size_t)values[i]->tensor.shape.rank, graph->settings->limits));

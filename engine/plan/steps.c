@@ -1,5 +1,6 @@
 /* Turns placed nodes into steps: prepares their kernels and uploads their constants. */
 #include "engine/graph/evaluate.h"
+#include "engine/passes/needs.h"
 #include "engine/plan/planner.h"
 
 typedef struct upload {
@@ -82,6 +83,7 @@ static tc_status add_step(tc_planner *p, const tc_node *node) {
         step.side = TC_DEVICE;
     } else if (step.kernel) {
         step.kind = TC_STEP_KERNEL;
+        step.flushes_subnormals = step.side == TC_HOST && tc_may_flush(node);
         TC_TRY(prepare_kernel(p, &step));
     }
     TC_PUSH(&p->plan->pool, &p->plan->steps, step);
