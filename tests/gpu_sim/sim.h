@@ -16,8 +16,12 @@ extern "C" {
     X(allocations)             /* of device or pinned memory */                                    \
     X(device_bytes)            /* now allocated, over all devices */                               \
     X(pinned_bytes)            /* now allocated */                                                 \
-    X(live_objects)            /* streams, events, graphs, handles and descriptors */              \
-    X(kernel_launches)         /* made or captured; replays do not count, here or below */         \
+    X(live_objects)            /* streams, events, graphs and descriptors */                       \
+    X(contexts)                /* of the driver, ever created */                                   \
+    X(library_handles)         /* of cuDNN and cuBLASLt, ever created */                           \
+    X(captures)                /* begun */                                                         \
+    X(waits_in_captures)       /* device-wide waits and frees while a stream was being captured */ \
+    X(kernel_launches)         /* made or put in a graph; replays do not count, here or below */   \
     X(copies)                  /* in any direction */                                              \
     X(matmuls)                 /* cublasLtMatmul */                                                \
     X(graph_launches)          /* cudaGraphLaunch */                                               \
@@ -41,6 +45,10 @@ void sim_set_order(sim_order order);
 
 /* The memory of each device. */
 void sim_set_memory_limit(int64_t bytes);
+
+/* Has every cudaStreamBeginCapture end by calling `hook`, in which a test can let other threads
+ * meet the capture. Null removes it. */
+void sim_set_capture_hook(void (*hook)(void *), void *argument);
 
 /* Fails the nth call from now (1 is the next, 0 is none) of the named function, or of any if it is
  * null. The runtime returns `error`, a cudaError_t; cuDNN and cuBLASLt return a status of their

@@ -9,7 +9,9 @@
 
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
+#include <new>
 #include <string.h>
+#include <utility>
 
 #include "tests/gpu_sim/kernel/intrinsics.cuh"
 #include "tests/gpu_sim/kernel/kernel.h"
@@ -21,16 +23,31 @@ constexpr int warpSize = 32;
 
 extern "C" __attribute__((visibility("hidden"))) char sim_shared_start[], sim_shared_end[];
 
+template <typename... Parameters> auto sim_bind(Parameters... arguments) {
+    return [=](void (*kernel)(Parameters...)) { kernel(arguments...); };
+}
+
 template <typename... Parameters> struct sim_launcher {
     using kernel_type = void (*)(Parameters...);
+    using call_type = decltype(sim_bind(std::declval<Parameters>()...));
+
+    static void run_thread(const void *function, const void *call) {
+        (*static_cast<const call_type *>(call))((kernel_type)function);
+    }
+
+    template <size_t... index>
+    static call_type gather([[maybe_unused]] void *const *pointers, std::index_sequence<index...>) {
+        return sim_bind(*static_cast<Parameters *>(pointers[index])...);
+    }
+
+    static void pack(void *call, void *const *pointers) {
+        new (call) call_type(gather(pointers, std::index_sequence_for<Parameters...>()));
+    }
 
     static cudaError_t launch(const cudaLaunchConfig_t *config, kernel_type kernel,
                               Parameters... arguments) {
-        auto call = [=](kernel_type function) { function(arguments...); };
-        const auto run_thread = [](const void *function, const void *copy) {
-            (*static_cast<const decltype(call) *>(copy))((kernel_type)function);
-        };
-        const sim_kernel packed = {(const void *)kernel, run_thread,       &call,
+        const call_type call = sim_bind(arguments...);
+        const sim_kernel packed = {(const void *)kernel, run_thread,       pack,          &call,
                                    sizeof call,          sim_shared_start, sim_shared_end};
         return sim_launch(config, &packed);
     }

@@ -21,6 +21,8 @@ extern sim_place sim_here;
 typedef struct sim_kernel {
     const void *function;
     void (*run_thread)(const void *function, const void *arguments);
+    /* Makes `arguments` from a pointer to each, as a graph node gives them. */
+    void (*pack)(void *arguments, void *const *pointers);
     const void *arguments;
     size_t argument_bytes;
     char *shared_start, *shared_end; /* all __shared__ variables of the kernel's module */

@@ -1,4 +1,4 @@
-/* Checks a kernel launch against the card's limits, and queues it. */
+/* Checks a kernel launch against the card's limits, and queues it or adds it to a graph. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -30,7 +30,20 @@ typedef struct opt_in {
     struct opt_in *next;
 } opt_in;
 
+/* Only a launch tells the types of a kernel's parameters, which a graph node needs. */
+typedef struct known_kernel {
+    sim_kernel kernel;
+    struct known_kernel *next;
+} known_kernel;
+
 static opt_in *opt_ins;
+static known_kernel *known_kernels;
+
+static const sim_kernel *find_kernel(const void *function) {
+    for (const known_kernel *known = known_kernels; known; known = known->next)
+        if (known->kernel.function == function) return &known->kernel;
+    return NULL;
+}
 
 static opt_in *find_opt_in(const void *function) {
     for (opt_in *o = opt_ins; o; o = o->next)
@@ -99,17 +112,44 @@ static void run_launch(void *payload) {
     sim_run_grid(&launch->config, &launch->kernel);
 }
 
+/* Its arguments are still to be filled in. */
+static queued_launch *new_launch(const cudaLaunchConfig_t *config, const sim_kernel *kernel) {
+    queued_launch *launch = sim_new(sizeof *launch + kernel->argument_bytes);
+    launch->config = *config;
+    launch->kernel = *kernel;
+    launch->kernel.arguments = launch->arguments;
+    sim_count.kernel_launches++;
+    return launch;
+}
+
+static sim_work work_of(queued_launch *launch) {
+    spoil_host_addresses(launch->arguments, launch->kernel.argument_bytes);
+    return (sim_work){.run = run_launch, .payload = launch};
+}
+
 cudaError_t sim_launch(const cudaLaunchConfig_t *config, const sim_kernel *kernel) {
     const cudaError_t entry __attribute__((cleanup(sim_leave))) = sim_enter("cudaLaunchKernelEx");
     SIM_TRY(sim_error(entry));
     sim_stream *stream = sim_find_stream(config->stream);
     SIM_TRY(sim_check_stream_device(stream));
     SIM_TRY(check_limits(config, kernel));
-    queued_launch *launch = sim_new(sizeof *launch + kernel->argument_bytes);
-    launch->config = *config;
-    launch->kernel = *kernel;
-    launch->kernel.arguments = memcpy(launch->arguments, kernel->arguments, kernel->argument_bytes);
-    spoil_host_addresses(launch->arguments, kernel->argument_bytes);
-    sim_count.kernel_launches++;
-    return sim_submit(stream, (sim_work){.run = run_launch, .payload = launch});
+    if (!find_kernel(kernel->function))
+        known_kernels = sim_clone(&(known_kernel){*kernel, known_kernels}, sizeof *known_kernels);
+    queued_launch *launch = new_launch(config, kernel);
+    memcpy(launch->arguments, kernel->arguments, kernel->argument_bytes);
+    return sim_submit(stream, work_of(launch));
+}
+
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t *node, cudaGraph_t graph,
+                                   const cudaGraphNode_t *after, size_t after_count,
+                                   const struct cudaKernelNodeParams *p) {
+    SIM_CALL();
+    const sim_kernel *kernel = find_kernel(p->func);
+    if (!kernel) sim_fault("a node for a kernel that was never launched is not simulated");
+    const cudaLaunchConfig_t config = {
+        .gridDim = p->gridDim, .blockDim = p->blockDim, .dynamicSmemBytes = p->sharedMemBytes};
+    SIM_TRY(check_limits(&config, kernel));
+    queued_launch *launch = new_launch(&config, kernel);
+    kernel->pack(launch->arguments, p->kernelParams);
+    return sim_add_node(node, graph, after, after_count, work_of(launch));
 }

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/gpu_sim/runtime/context.h"
+
 /* Figures from NVIDIA's data sheets and tuning guides, not read from a card. */
 static const sim_card H100 = {"H100", 9, 132, 227 << 10, 50 << 20, 1980000, 2619000};
 static const sim_card A100 = {"A100", 8, 108, 163 << 10, 40 << 20, 1410000, 1593000};
@@ -136,10 +138,21 @@ static bool is_sticky(cudaError_t error) {
            (error >= cudaErrorHardwareStackError && error <= cudaErrorLaunchFailure);
 }
 
+/* Any other function of the runtime gives a context to a thread that has none. */
+static bool needs_context(const char *function) {
+    static const char *const prefixes[] = {"cudaGetDevice", "cudaSetDevice", "cudaDeviceGet",
+                                           "cudaDeviceReset", "cudaPeekAtLastError"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(function, prefixes[i], strlen(prefixes[i])) == 0) return false;
+    return strncmp(function, "cuda", 4) == 0 || strcmp(function, "cudnnCreate") == 0 ||
+           strcmp(function, "cublasLtCreate") == 0;
+}
+
 cudaError_t sim_enter_release(const char *function) {
     if (current_function) sim_fault("a host function in a stream called %s", function);
     pthread_mutex_lock(&lock);
     current_function = function;
+    if (!sim_current_context() && needs_context(function)) sim_bind_context();
     return sticky_error;
 }
 

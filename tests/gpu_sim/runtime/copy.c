@@ -138,3 +138,15 @@ cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t 
 cudaError_t cudaMemset(void *target, int value, size_t bytes) {
     return cudaMemsetAsync(target, value, bytes, NULL);
 }
+
+cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t *node, cudaGraph_t graph,
+                                   const cudaGraphNode_t *after, size_t after_count,
+                                   const struct cudaMemsetParams *p) {
+    SIM_CALL();
+    if (p->elementSize != 1 || p->height != 1) sim_fault("only a row of bytes is simulated");
+    if (p->width == 0) return SIM_REFUSE(cudaErrorInvalidValue, "a node cannot set no bytes");
+    const transfer t = {p->dst, p->width, NULL, 0, p->width, 1, (int)p->value};
+    SIM_TRY(check_side(&t, t.target, t.target_pitch, true, "target"));
+    return sim_add_node(node, graph, after, after_count,
+                        (sim_work){.run = run_transfer, .payload = sim_clone(&t, sizeof t)});
+}

@@ -1,14 +1,16 @@
-/* The little of the driver API that is asked of libcuda.so.1: by Tercel, to learn that there is a
- * device, and by the real cuDNN, before it offers the engines that it compiles at run time. */
+/* The part of the driver API that the real cuDNN asks for too, before it offers the engines that it
+ * compiles at run time. The rest is in context.c. */
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "tests/gpu_sim/runtime/call.h"
+#include "tests/gpu_sim/runtime/context.h"
 
 /* cuda.h would rename several of these functions, and cuDNN looks them up by their plain names. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
-enum { SUCCESS = 0, NO_DEVICE = 100 };
+enum { SUCCESS = 0, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101 };
 
 /* NVIDIA's libraries are told that there is no device. Then cuDNN compiles its kernels without
  * loading them, and NVRTC does not reach for the driver's private cache. */
@@ -19,9 +21,15 @@ static int devices_seen_by(const void *code) {
     return is_nvidias ? 0 : sim_setting.device_count;
 }
 
+/* The driver cannot be started again in a child of the process that started it. */
 int cuInit(unsigned flags) {
+    static _Atomic pid_t starter;
     (void)flags;
-    return devices_seen_by(__builtin_return_address(0)) > 0 ? SUCCESS : NO_DEVICE;
+    if (devices_seen_by(__builtin_return_address(0)) == 0) return NO_DEVICE;
+    pid_t first = 0;
+    const bool started_here =
+        atomic_compare_exchange_strong(&starter, &first, getpid()) || first == getpid();
+    return started_here ? SUCCESS : NOT_INITIALIZED;
 }
 
 int cuDriverGetVersion(int *version) {
@@ -31,6 +39,19 @@ int cuDriverGetVersion(int *version) {
 
 int cuDeviceGetCount(int *count) {
     *count = devices_seen_by(__builtin_return_address(0));
+    return SUCCESS;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+    const int count = devices_seen_by(__builtin_return_address(0));
+    if (count == 0) return NO_DEVICE;
+    *device = ordinal;
+    return ordinal >= 0 && ordinal < count ? SUCCESS : INVALID_DEVICE;
+}
+
+int cuCtxGetCurrent(sim_context **context) {
+    if (devices_seen_by(__builtin_return_address(0)) == 0) return NO_DEVICE;
+    *context = sim_current_context();
     return SUCCESS;
 }
 
@@ -49,11 +70,9 @@ int cuGetErrorString(int code, const char **text) {
     int name(void) {                                                                               \
         return NO_DEVICE;                                                                          \
     }
-ABSENT(cuCtxGetCurrent)
 ABSENT(cuCtxGetLimit)
 ABSENT(cuCtxPopCurrent)
 ABSENT(cuCtxPushCurrent)
-ABSENT(cuDeviceGet)
 ABSENT(cuKernelGetAttribute)
 ABSENT(cuKernelSetAttribute)
 ABSENT(cuLaunchCooperativeKernel)

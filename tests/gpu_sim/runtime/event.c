@@ -2,7 +2,7 @@
 #include "tests/gpu_sim/runtime/stream.h"
 
 struct CUevent_st {
-    int device;
+    const sim_context *context;
     bool timed, polled;
     sim_mark mark;
     int64_t capture; /* the number of the capture that it was last recorded in, or 0 */
@@ -13,7 +13,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     if (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming))
         return SIM_REFUSE(cudaErrorInvalidValue, "unknown flags %#x", flags);
     *event = sim_new_object(sizeof **event);
-    (*event)->device = sim_current_device;
+    (*event)->context = sim_current_context();
     (*event)->timed = !(flags & cudaEventDisableTiming);
     return cudaSuccess;
 }
@@ -32,8 +32,8 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
     SIM_CALL();
     sim_stream *stream = sim_find_stream(handle);
-    if (!event || event->device != stream->queue.device)
-        return SIM_REFUSE(cudaErrorInvalidResourceHandle, "not an event of the stream's device");
+    if (!event || event->context != stream->context)
+        return SIM_REFUSE(cudaErrorInvalidResourceHandle, "not an event of the stream's context");
     SIM_TRY(sim_submit(stream, (sim_work){0}));
     event->mark = sim_queue_end(stream->capture ? stream->branch : &stream->queue);
     event->capture = sim_capture_number(stream);
@@ -78,9 +78,9 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
     SIM_TRY(check_host_may_inspect(start));
     SIM_TRY(check_host_may_inspect(end));
     if (!start->timed || !end->timed || !start->mark.queue || !end->mark.queue ||
-        start->device != end->device)
+        start->context != end->context)
         return SIM_REFUSE(cudaErrorInvalidResourceHandle,
-                          "both events must be timed, recorded, and of one device");
+                          "both events must be timed, recorded, and of one context");
     if (!sim_has_passed(start->mark) || !sim_has_passed(end->mark)) return cudaErrorNotReady;
     *milliseconds = 1;
     return cudaSuccess;

@@ -1,4 +1,4 @@
-/* Stream capture, its rules, and the replay of what was captured. */
+/* Graphs: stream capture and its rules, building node by node, and replay. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -26,6 +26,9 @@ struct sim_capture {
 };
 
 static _Thread_local enum cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
+
+static void (*capture_hook)(void *);
+static void *capture_hook_argument;
 
 static void release_graph(void *payload) {
     cudaGraph_t graph = payload;
@@ -57,8 +60,12 @@ cudaError_t sim_check_capture(const sim_stream *stream) {
     return sim_error(stream->capture->voided ? cudaErrorStreamCaptureInvalidated : cudaSuccess);
 }
 
+bool sim_thread_is_relaxed(void) {
+    return thread_mode == cudaStreamCaptureModeRelaxed;
+}
+
 static bool restricts_this_thread(const sim_capture *capture) {
-    if (thread_mode == cudaStreamCaptureModeRelaxed) return false;
+    if (sim_thread_is_relaxed()) return false;
     if (pthread_equal(capture->thread, pthread_self()))
         return capture->mode != cudaStreamCaptureModeRelaxed;
     return thread_mode == cudaStreamCaptureModeGlobal &&
@@ -102,22 +109,39 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, enum cudaStreamCaptureMode mode) {
-    static int64_t captures;
-    SIM_CALL();
+static cudaError_t begin_capture(cudaStream_t handle, enum cudaStreamCaptureMode mode) {
+    const cudaError_t entry __attribute__((cleanup(sim_leave))) =
+        sim_enter("cudaStreamBeginCapture");
+    SIM_TRY(sim_error(entry));
     sim_stream *stream = sim_find_stream(handle);
     if (stream->legacy)
         return SIM_REFUSE(cudaErrorStreamCaptureUnsupported, "cannot capture the default stream");
     if (stream->capture) return SIM_REFUSE(cudaErrorIllegalState, "already being captured");
-    sim_capture capture = {++captures, mode, pthread_self(), false, sim_new(sizeof *capture.graph)};
+    sim_capture capture = {++sim_count.captures, mode, pthread_self(), false,
+                           sim_new(sizeof *capture.graph)};
     capture.graph->references = 1;
     join_capture(stream, sim_clone(&capture, sizeof capture));
     return cudaSuccess;
 }
 
+void sim_set_capture_hook(void (*hook)(void *), void *argument) {
+    capture_hook = hook;
+    capture_hook_argument = argument;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    SIM_TRY(begin_capture(stream, mode));
+    if (capture_hook) capture_hook(capture_hook_argument);
+    return cudaSuccess;
+}
+
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, enum cudaStreamCaptureStatus *status) {
     SIM_CALL();
-    const sim_capture *capture = sim_find_stream(handle)->capture;
+    const sim_stream *stream = sim_find_stream(handle);
+    for (const sim_stream *other = sim_streams; other && stream->legacy; other = other->next)
+        if (other->capture && other->blocking && other->context == stream->context)
+            return sim_error(cudaErrorStreamCaptureImplicit);
+    const sim_capture *capture = stream->capture;
     *status = !capture          ? cudaStreamCaptureStatusNone
               : capture->voided ? cudaStreamCaptureStatusInvalidated
                                 : cudaStreamCaptureStatusActive;
@@ -170,6 +194,38 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t *graph) {
     return sim_error(error);
 }
 
+cudaError_t cudaGraphCreate(cudaGraph_t *graph, unsigned flags) {
+    SIM_CALL();
+    if (flags) return SIM_REFUSE(cudaErrorInvalidValue, "unknown flags %#x", flags);
+    *graph = sim_new(sizeof **graph);
+    (*graph)->references = (*graph)->branch_count = 1;
+    (*graph)->branches[0] = (sim_queue){.device = sim_current_device, .replayed = true};
+    sim_count.live_objects++;
+    return cudaSuccess;
+}
+
+/* A node's handle is the address of its work's payload. */
+cudaError_t sim_add_node(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
+                         size_t after_count, sim_work work) {
+    sim_queue *chain = &graph->branches[0];
+    if (after_count != (chain->end > 0) ||
+        (after_count && (void *)*after != chain->items[chain->end - 1].payload))
+        sim_fault("a node does not depend on the one before it, so the two may run in any order");
+    sim_queue_push(chain, work);
+    *node = work.payload;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t *node, cudaGraph_t graph,
+                                       const cudaGraphNode_t *after, size_t after_count,
+                                       cudaGraph_t child) {
+    SIM_CALL();
+    if (!child) return SIM_REFUSE(cudaErrorInvalidValue, "the child graph is null");
+    child->references++;
+    return sim_add_node(node, graph, after, after_count,
+                        (sim_work){.run = replay, .release = release_graph, .payload = child});
+}
+
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
     SIM_RELEASE();
     if (!graph) return SIM_REFUSE(cudaErrorInvalidValue, "the graph is null");
@@ -197,6 +253,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *instance, cudaGraph_t
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) {
     SIM_RELEASE();
     if (!instance) return SIM_REFUSE(cudaErrorInvalidValue, "the graph is null");
+    SIM_TRY(sim_check_unsafe_call());
     release_graph(instance->graph);
     sim_delete_object(instance);
     return entry;

@@ -158,7 +158,7 @@ static cudaError_t release(void *data, bool pinned) {
     if (!a || a->freed || a->data != data || pinned != (a->device == SIM_PINNED))
         return SIM_REFUSE(cudaErrorInvalidValue, "%p is not a live allocation of this kind", data);
     for (int device = 0; device < sim_setting.device_count; device++)
-        if (pinned || device == a->device) sim_finish_device(device);
+        if (pinned || device == a->device) SIM_TRY(sim_wait_to_free(device));
     if (pinned) check_margins(a);
     if (freed_count++ == QUARANTINE) trim_quarantine();
     ASAN_UNPOISON_MEMORY_REGION(a->mapping + GUARD, a->mapping_bytes - 2 * (size_t)GUARD);

@@ -6,19 +6,21 @@
 sim_stream *sim_streams;
 
 static sim_stream *new_stream(bool blocking) {
-    const sim_stream stream = {
-        .queue.device = sim_current_device, .blocking = blocking, .next = sim_streams};
+    const sim_stream stream = {.queue.device = sim_current_device,
+                               .context = sim_bind_context(),
+                               .blocking = blocking,
+                               .next = sim_streams};
     return sim_streams = sim_clone(&stream, sizeof stream);
 }
 
 sim_stream *sim_find_stream(cudaStream_t handle) {
-    static sim_stream *legacy[SIM_MAX_DEVICES];
     static _Thread_local sim_stream *per_thread[SIM_MAX_DEVICES];
     const uintptr_t name = (uintptr_t)handle;
     if (name <= (uintptr_t)cudaStreamPerThread) {
         const bool is_legacy = name != (uintptr_t)cudaStreamPerThread;
-        sim_stream **slot = (is_legacy ? legacy : per_thread) + sim_current_device;
-        if (!*slot) *slot = new_stream(true);
+        sim_context *context = sim_bind_context();
+        sim_stream **slot = is_legacy ? &context->legacy_stream : &per_thread[context->device];
+        if (!*slot || (*slot)->context != context) *slot = new_stream(true);
         (*slot)->legacy = is_legacy;
         return *slot;
     }
@@ -28,7 +30,9 @@ sim_stream *sim_find_stream(cudaStream_t handle) {
 }
 
 cudaError_t sim_check_stream_device(const sim_stream *stream) {
-    if (stream->queue.device == sim_current_device) return cudaSuccess;
+    if (stream->context == sim_current_context()) return cudaSuccess;
+    if (stream->queue.device == sim_current_device)
+        return SIM_REFUSE(cudaErrorInvalidResourceHandle, "the stream is of another context");
     return SIM_REFUSE(cudaErrorInvalidResourceHandle,
                       "the stream is of device %d, but %d is current", stream->queue.device,
                       sim_current_device);
@@ -37,7 +41,7 @@ cudaError_t sim_check_stream_device(const sim_stream *stream) {
 static cudaError_t add_implicit_waits(sim_stream *stream) {
     for (sim_stream *other = sim_streams; other && stream->blocking; other = other->next) {
         if (!other->blocking || other->legacy == stream->legacy) continue;
-        if (other->queue.device != stream->queue.device) continue;
+        if (other->context != stream->context) continue;
         if (other->capture)
             return sim_void_capture(other, cudaErrorStreamCaptureImplicit,
                                     "the default stream was used while a blocking one is captured");
@@ -78,6 +82,27 @@ void sim_finish_device(int device) {
         if (stream->queue.device == device) sim_wait_for(sim_queue_end(&stream->queue));
 }
 
+static cudaError_t wait_for_device(int device, bool spares_captures) {
+    cudaError_t error = cudaSuccess;
+    for (sim_stream *stream = sim_streams; stream; stream = stream->next) {
+        if (!stream->capture || stream->queue.device != device) continue;
+        sim_count.waits_in_captures++;
+        if (!spares_captures)
+            error = sim_void_capture(stream, cudaErrorStreamCaptureUnsupported,
+                                     "a device-wide wait met a stream that is being captured");
+    }
+    if (!error) sim_finish_device(device);
+    return error;
+}
+
+cudaError_t sim_wait_for_device(int device) {
+    return wait_for_device(device, false);
+}
+
+cudaError_t sim_wait_to_free(int device) {
+    return wait_for_device(device, sim_thread_is_relaxed());
+}
+
 cudaError_t sim_poll(sim_mark mark, bool *polled) {
     *polled = !*polled && !sim_has_passed(mark);
     if (*polled) return cudaErrorNotReady;
@@ -108,9 +133,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
     return entry;
 }
 
-cudaError_t cudaStreamGetDevice(cudaStream_t stream, int *device) {
+cudaError_t cudaStreamGetDevice(cudaStream_t handle, int *device) {
     SIM_CALL();
-    *device = sim_find_stream(stream)->queue.device;
+    sim_stream *stream = sim_find_stream(handle);
+    if (stream->capture) /* undocumented; NVIDIA's CCCL avoids the call for this reason */
+        return sim_void_capture(stream, cudaErrorStreamCaptureUnsupported,
+                                "not allowed on a stream that is being captured");
+    *device = stream->queue.device;
     return cudaSuccess;
 }
 
@@ -126,15 +155,10 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
     return sim_poll(sim_queue_end(&stream->queue), &stream->polled);
 }
 
-/* This breaks a capture by any thread, whatever its mode. */
 cudaError_t cudaDeviceSynchronize(void) {
     SIM_CALL();
-    for (sim_stream *stream = sim_streams; stream; stream = stream->next)
-        if (stream->capture && stream->queue.device == sim_current_device)
-            return check_host_may_wait(stream);
     sim_count.synchronizations++;
-    sim_finish_device(sim_current_device);
-    return cudaSuccess;
+    return sim_wait_for_device(sim_current_device);
 }
 
 typedef struct host_call {
