@@ -1,7 +1,9 @@
 /* The library's entry point, and opening a device by its number. */
+#include "cuda/context.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
 #include "cuda/queue.h"
+#include "cuda/recording.h"
 #include "cuda/staging.h"
 #include "cuda/tuning/table.h"
 
@@ -67,7 +69,19 @@ static tc_status open_tuning(tc_pool *pool, tc_cuda_device *device) {
     return tc_tuning_open(pool, settings, identity, &device->tuning);
 }
 
+/* Weights are uploaded by the first run, which is too late for `auto` to take the CPU. */
+static tc_status check_room(const tc_cuda_device *device) {
+    enum { LEAST_USEFUL_BYTES = 16 << 20 };
+    if (strcmp(device->base.settings->device, "auto") != 0) return TERCEL_OK;
+    size_t available, total;
+    TC_TRY(tc_cuda_status(cudaMemGetInfo(&available, &total), "examining the GPU"));
+    if (available >= LEAST_USEFUL_BYTES) return TERCEL_OK;
+    return TC_FAIL(TERCEL_ERROR_MEMORY, "cuda:%d has only %zu of its %zu bytes free", device->index,
+                   available, total);
+}
+
 static tc_status equip(tc_pool *pool, tc_cuda_device *device) {
+    TC_TRY(check_room(device));
     TC_TRY(tc_cudnn_open(pool, device, &device->planner));
     TC_TRY(tc_cublas_open(pool, device));
     TC_TRY(tc_cuda_create_stream(pool, device, &device->upload_stream));
@@ -89,16 +103,24 @@ static tc_status open_device(tc_pool *pool, const tc_settings *settings, int ind
         return TC_FAIL(TERCEL_ERROR_DEVICE,
                        "cuda:%d (%s) has compute capability %d.%d, but 7.5 or later is needed",
                        index, card->name, card->major, card->minor);
-    int previous;
-    TC_TRY(tc_cuda_select(index, &previous));
+    TC_TRY(tc_cuda_open_context(device));
+    tc_cuda_scope scope;
+    TC_TRY(tc_cuda_enter(device, &scope));
     const tc_status status = equip(pool, device);
-    tc_cuda_restore(index, previous);
+    tc_cuda_leave(&scope);
     *opened = &device->base;
     return status;
 }
 
 static void *stream_of(const tc_queue *queue) {
     return ((const tc_cuda_queue *)queue)->stream;
+}
+
+static tc_status lend_stream(tc_queue *queue, void **stream) {
+    cudaStream_t lent = NULL;
+    const tc_status status = tc_cuda_lend_stream((tc_cuda_queue *)queue, &lent);
+    *stream = lent;
+    return status;
 }
 
 static const tc_backend backend = {
@@ -112,10 +134,12 @@ static const tc_backend backend = {
     .download = tc_cuda_download,
     .copy = tc_cuda_copy,
     .wait = tc_cuda_wait,
+    .follow_caller = tc_cuda_follow_caller,
     .record = tc_cuda_record,
     .replay = tc_cuda_replay,
     .forget = tc_cuda_forget,
     .stream = stream_of,
+    .lend_stream = lend_stream,
 };
 
 TERCEL_API tc_backend_entry tercel_cuda_backend;

@@ -19,6 +19,7 @@
 typedef struct tc_cuda_device {
     tc_device base;
     int index;
+    struct CUctx_st *context; /* the GPU's primary context, in which everything is done */
     struct cudaDeviceProp properties;
     cudaStream_t upload_stream;   /* for constants, so that preparing waits for no context's work */
     struct cudnnContext *planner; /* the handle that makes plans, under the cache's lock */
@@ -28,12 +29,16 @@ typedef struct tc_cuda_device {
 
 typedef struct tc_cuda_queue {
     tc_queue base;
-    cudaStream_t stream; /* where kernels go; read it anew in every `run` */
+    /* Where our kernels go; read it anew in every `run`. It may stand for a graph that is being
+     * built, so only tc_launch() and tc_clear() may be given it there: see tc_cuda_lend_stream().
+     */
+    cudaStream_t stream;
     tc_fault_word *fault;
     struct tc_staging *staging;
     struct cudnnContext *cudnn;
     cudaStream_t cudnn_stream; /* what that handle was last given */
     cudaStream_t own_stream;   /* records graphs, and is `stream` unless the caller gave one */
+    struct CUctx_st *callers_context; /* what the thread had current when the run began, or NULL */
 } tc_cuda_queue;
 
 static inline tc_cuda_device *tc_cuda_device_of(const tc_queue *queue) {
@@ -43,6 +48,13 @@ static inline tc_cuda_device *tc_cuda_device_of(const tc_queue *queue) {
 static inline cudaStream_t tc_cuda_stream(const tc_launch *launch) {
     return ((const tc_cuda_queue *)launch->queue)->stream;
 }
+
+/* The stream for one call of a library in a kernel's `run`. It serves until our next launch. */
+tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
+
+/* Whether `run` is only being recorded, by us or by the caller. Nothing executes then, and a
+ * failure may be the recording's, which says nothing about the kernel. */
+bool tc_cuda_is_recording(const tc_cuda_queue *queue);
 
 /* For tc_report_fault() in a kernel. The next `wait` fails with what it wrote. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {

@@ -1,82 +1,48 @@
 /* Device memory, and the constants that kernels derive and a model's plans share. */
 #include "cuda/memory.h"
 
+#include "cuda/context.h"
 #include "engine/base/meter.h"
 
 #include <string.h>
-#include <unistd.h>
-
-static pid_t loading_process;
-
-__attribute__((constructor)) static void note_process(void) {
-    loading_process = getpid();
-}
-
-bool tc_cuda_is_forked(void) {
-    return getpid() != loading_process;
-}
-
-tc_status tc_cuda_select(int index, int *previous) {
-    *previous = index;
-    if (tc_cuda_is_forked())
-        return TC_FAIL(TERCEL_ERROR_DEVICE, "a model on a GPU cannot be used after fork(): load it "
-                                            "in the process that runs it, and fork first");
-    TC_TRY(tc_cuda_status(cudaGetDevice(previous), "finding the current device"));
-    /* Also when it is current already: this binds its context to a thread that is new to CUDA. */
-    return tc_cuda_status(cudaSetDevice(index), "selecting the device");
-}
-
-void tc_cuda_restore(int index, int previous) {
-    if (previous != index) (void)cudaSetDevice(previous);
-}
-
-/* Releasing cannot fail, and must leave the message of the failure that led to it. */
-static void clean_up_on(int index, void (*cleanup)(void *), void *argument) {
-    if (tc_cuda_is_forked()) return; /* it is the parent's */
-    int previous = index;
-    (void)cudaGetDevice(&previous);
-    (void)cudaSetDevice(index);
-    cleanup(argument);
-    tc_cuda_restore(index, previous);
-}
 
 typedef struct deferred {
-    int index;
+    const tc_cuda_device *device;
     void (*cleanup)(void *);
     void *argument;
 } deferred;
 
 static void run_deferred(void *argument) {
     const deferred *d = argument;
-    clean_up_on(d->index, d->cleanup, d->argument);
+    tc_cuda_clean_up(d->device, d->cleanup, d->argument);
 }
 
 tc_status tc_cuda_defer(tc_pool *pool, const tc_cuda_device *device, void (*cleanup)(void *),
                         void *argument) {
-    deferred now = {device->index, cleanup, argument};
+    deferred now = {device, cleanup, argument};
     deferred *kept = tc_pool_copy(pool, &now, 1, sizeof now);
     if (kept) return tc_pool_defer(pool, run_deferred, kept);
     run_deferred(&now);
     return TERCEL_ERROR_MEMORY;
 }
 
-static tc_status allocate_on(int index, size_t bytes, void **memory) {
-    int previous;
-    TC_TRY(tc_cuda_select(index, &previous));
+static tc_status allocate_on(const tc_cuda_device *device, size_t bytes, void **memory) {
+    tc_cuda_scope scope;
+    TC_TRY(tc_cuda_enter(device, &scope));
     const tc_status status = tc_cuda_status(cudaMalloc(memory, TC_MAX(bytes, 1)), "allocating");
     if (status == TERCEL_ERROR_MEMORY) {
         size_t available = 0, total = 0;
         tc_message_append(" %zu bytes", bytes);
         if (cudaMemGetInfo(&available, &total) == cudaSuccess)
-            tc_message_append("; cuda:%d has %zu of its %zu free", index, available, total);
+            tc_message_append("; cuda:%d has %zu of its %zu free", device->index, available, total);
     }
-    tc_cuda_restore(index, previous);
+    tc_cuda_leave(&scope);
     return status;
 }
 
 tc_status tc_cuda_allocate(tc_device *device, size_t bytes, void **memory) {
     TC_TRY(tc_meter_add(device->settings, TERCEL_DEVICE, bytes));
-    const tc_status status = allocate_on(((tc_cuda_device *)device)->index, bytes, memory);
+    const tc_status status = allocate_on((tc_cuda_device *)device, bytes, memory);
     if (status == TERCEL_OK)
         tc_meter_confirm(device->settings, TERCEL_DEVICE);
     else
@@ -90,7 +56,7 @@ static void free_memory(void *memory) {
 }
 
 void tc_cuda_release(tc_device *device, void *memory, size_t bytes) {
-    clean_up_on(((tc_cuda_device *)device)->index, free_memory, memory);
+    tc_cuda_clean_up((tc_cuda_device *)device, free_memory, memory);
     tc_meter_subtract(device->settings, TERCEL_DEVICE, bytes);
 }
 

@@ -1,6 +1,7 @@
-/* Streams, waits and CUDA graphs. */
+/* Streams, and waiting for them. */
 #include "cuda/queue.h"
 
+#include "cuda/context.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
 #include "cuda/staging.h"
@@ -17,18 +18,9 @@ tc_status tc_cuda_create_stream(tc_pool *pool, const tc_cuda_device *device, cud
     return tc_cuda_defer(pool, device, destroy_stream, *stream);
 }
 
-static tc_status check_stream(const tc_cuda_device *device, cudaStream_t stream) {
-    int index;
-    TC_TRY(tc_cuda_status(cudaStreamGetDevice(stream, &index), "checking the caller's stream"));
-    if (index == device->index) return TERCEL_OK;
-    return TC_FAIL(TERCEL_ERROR_ARGUMENT,
-                   "the stream belongs to cuda:%d, but the model is on cuda:%d", index,
-                   device->index);
-}
-
 static tc_status equip(tc_pool *pool, tc_cuda_queue *queue) {
     const tc_cuda_device *device = tc_cuda_device_of(&queue->base);
-    if (queue->stream) TC_TRY(check_stream(device, queue->stream));
+    if (queue->stream) TC_TRY(tc_cuda_check_stream(device, queue->stream));
     TC_TRY(tc_cuda_create_stream(pool, device, &queue->own_stream));
     if (!queue->stream) queue->stream = queue->own_stream;
     TC_TRY(tc_cudnn_open(pool, device, &queue->cudnn));
@@ -36,26 +28,48 @@ static tc_status equip(tc_pool *pool, tc_cuda_queue *queue) {
 }
 
 tc_status tc_cuda_create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue) {
-    const int index = ((tc_cuda_device *)device)->index;
     tc_cuda_queue *made;
     TC_NEW(made, pool, 1);
     *made = (tc_cuda_queue){{device}, stream};
     *queue = &made->base;
-    int previous;
-    TC_TRY(tc_cuda_select(index, &previous));
+    tc_cuda_scope scope;
+    TC_TRY(tc_cuda_enter((tc_cuda_device *)device, &scope));
     const tc_status status = equip(pool, made);
-    tc_cuda_restore(index, previous);
+    tc_cuda_leave(&scope);
     return status;
 }
 
+static tc_status notice_capture(tc_cuda_queue *queue) {
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t error = cudaStreamIsCapturing(queue->stream, &capture);
+    queue->base.captured = capture == cudaStreamCaptureStatusActive;
+    if (!error && capture == cudaStreamCaptureStatusInvalidated)
+        return TC_FAIL(TERCEL_ERROR_ARGUMENT, "the stream is in a capture that has already failed: "
+                                              "end it with cudaStreamEndCapture()");
+    return tc_cuda_status(error, "examining the stream");
+}
+
 tc_status tc_cuda_enclose(tc_queue *queue, tc_status (*work)(void *), void *argument) {
-    const int index = tc_cuda_device_of(queue)->index;
-    int previous;
-    TC_TRY(tc_cuda_select(index, &previous));
-    const tc_status status = work(argument);
-    tc_staging_abandon(((tc_cuda_queue *)queue)->staging);
-    tc_cuda_restore(index, previous);
+    tc_cuda_queue *q = (tc_cuda_queue *)queue;
+    tc_cuda_scope scope;
+    TC_TRY(tc_cuda_enter(tc_cuda_device_of(queue), &scope));
+    q->callers_context = scope.callers_context;
+    tc_status status = notice_capture(q);
+    if (status == TERCEL_OK) status = work(argument);
+    queue->captured = false;
+    tc_staging_abandon(q->staging);
+    tc_cuda_leave(&scope);
     return status;
+}
+
+/* The caller's cudaMemcpy() went to the default stream of whichever context it had current. */
+tc_status tc_cuda_follow_caller(tc_queue *queue) {
+    const tc_cuda_queue *q = (tc_cuda_queue *)queue;
+    struct CUctx_st *ours = tc_cuda_device_of(queue)->context;
+    if (queue->captured) return TERCEL_OK; /* a graph cannot wait for work outside it */
+    TC_TRY(tc_cuda_follow_default_stream(q->stream, ours));
+    if (!q->callers_context || q->callers_context == ours) return TERCEL_OK;
+    return tc_cuda_follow_default_stream(q->stream, q->callers_context);
 }
 
 tc_status tc_cuda_copy(tc_queue *queue, void *target, const void *source, size_t bytes) {
@@ -83,6 +97,7 @@ static tc_status explain_fault(tc_fault_word word) {
 
 tc_status tc_cuda_wait(tc_queue *queue) {
     tc_cuda_queue *q = (tc_cuda_queue *)queue;
+    if (queue->captured) return tc_refuse_capture("it waits for the GPU");
     tc_status status = tc_staging_deliver(q->staging);
     tc_staging_abandon(q->staging);
     const cudaError_t error = cudaStreamSynchronize(q->stream);
@@ -91,39 +106,4 @@ tc_status tc_cuda_wait(tc_queue *queue) {
     if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
     *fault = TC_FAULT_NONE;
     return status;
-}
-
-/* Captures on our own stream, since the caller's may be a default stream, which cannot capture, or
- * be shared with other threads. Thread-local mode leaves those threads free to allocate. */
-tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
-                         void **recording) {
-    tc_cuda_queue *q = (tc_cuda_queue *)queue;
-    cudaStream_t usual = q->stream;
-    TC_TRY(tc_cuda_status(cudaStreamBeginCapture(q->own_stream, cudaStreamCaptureModeThreadLocal),
-                          "starting to record a graph"));
-    q->stream = q->own_stream;
-    tc_status status = enqueue(argument);
-    q->stream = usual;
-    cudaGraph_t graph = NULL;
-    cudaGraphExec_t ready = NULL;
-    cudaError_t error = cudaStreamEndCapture(q->own_stream, &graph);
-    if (status == TERCEL_OK && error == cudaSuccess) error = cudaGraphInstantiate(&ready, graph, 0);
-    if (status == TERCEL_OK)
-        status = tc_cuda_status(error, "recording a graph");
-    else
-        (void)cudaGetLastError();
-    if (graph) (void)cudaGraphDestroy(graph);
-    *recording = status == TERCEL_OK ? ready : NULL;
-    return status;
-}
-
-tc_status tc_cuda_replay(tc_queue *queue, void *recording) {
-    return tc_cuda_status(cudaGraphLaunch(recording, ((tc_cuda_queue *)queue)->stream),
-                          "launching a graph");
-}
-
-/* A graph that is still running is freed when it ends. */
-void tc_cuda_forget(tc_device *device, void *recording) {
-    (void)device;
-    if (!tc_cuda_is_forked()) (void)cudaGraphExecDestroy(recording);
 }

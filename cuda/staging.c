@@ -98,6 +98,11 @@ static tc_status stage(tc_cuda_queue *queue, void *target, const void *source, s
 
 static tc_status transfer(tc_queue *queue, char *target, const char *source, size_t bytes,
                           enum cudaMemcpyKind direction) {
+    if (queue->captured && bytes > 0)
+        return tc_refuse_capture(
+            direction == cudaMemcpyHostToDevice
+                ? "it copies an input, or a result of the CPU, to the GPU"
+                : "it copies an output, a size or an operand of the CPU to the host");
     for (size_t done = 0; done < bytes; done += SLOT_BYTES)
         TC_TRY(stage((tc_cuda_queue *)queue, target + done, source + done,
                      TC_MIN(bytes - done, SLOT_BYTES), direction));

@@ -3,6 +3,8 @@
 #ifndef TERCEL_CUDA_KERNELS_LAUNCH_CUH
 #define TERCEL_CUDA_KERNELS_LAUNCH_CUH
 
+#include "cuda/kernels/graph_builder.h"
+
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <stdint.h>
@@ -54,6 +56,18 @@ inline cudaError_t tc_allow_shared_bytes(const void *kernel, size_t bytes) {
                                 limit - (int)attributes.sharedSizeBytes);
 }
 
+/* The arguments arrive converted to the kernel's own types, in which a node takes them. */
+template <typename... Parameters> struct tc_kernel_node {
+    static cudaError_t add(tc_graph_builder *builder, void (*kernel)(Parameters...), tc_grid grid,
+                           Parameters... arguments) {
+        void *pointers[] = {&arguments..., nullptr};
+        const cudaKernelNodeParams node = {(void *)kernel, grid.blocks,
+                                           grid.threads,   (unsigned)grid.shared_bytes,
+                                           pointers,       nullptr};
+        return builder->add_kernel(builder, &node);
+    }
+};
+
 /* Queues kernel(arguments...) on the stream. An empty grid is nothing to do, not an error. */
 template <typename... Parameters, typename... Arguments>
 [[nodiscard]] cudaError_t tc_launch(void (*kernel)(Parameters...), tc_grid grid,
@@ -63,8 +77,18 @@ template <typename... Parameters, typename... Arguments>
         const cudaError_t error = tc_allow_shared_bytes((const void *)kernel, grid.shared_bytes);
         if (error) return error;
     }
+    if (tc_graph_builder *builder = tc_builder_of(stream))
+        return tc_kernel_node<Parameters...>::add(builder, kernel, grid, arguments...);
     const cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes, stream};
     return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+/* Queues the zeroing of device memory. */
+[[nodiscard]] inline cudaError_t tc_clear(void *memory, size_t bytes, cudaStream_t stream) {
+    if (bytes == 0) return cudaSuccess;
+    tc_graph_builder *builder = tc_builder_of(stream);
+    return builder ? builder->add_clear(builder, memory, bytes)
+                   : cudaMemsetAsync(memory, 0, bytes, stream);
 }
 
 #endif

@@ -46,7 +46,21 @@ typedef struct tc_device {
 /* A context's way to the device: its threads, or its stream. */
 typedef struct tc_queue {
     tc_device *device;
+    /* Set by `enclose` while the caller captures the stream in a graph of its own. Kernels and
+     * `copy` go into that graph. `upload`, `download` and `wait` fail, and leave it as it is. */
+    bool captured;
+    /* The engine's count of recordings that failed in a row, and of chances to let pass. */
+    unsigned failed_recordings, recordings_to_skip;
 } tc_queue;
+
+static inline tc_status tc_refuse_capture(const char *why) {
+    return TC_FAIL(
+        TERCEL_ERROR_ARGUMENT,
+        "the stream is being captured, but this run cannot be, because %s. A captured run "
+        "repeats the shapes of an earlier one, has its inputs and outputs in device "
+        "memory, and never waits for the GPU",
+        why);
+}
 
 /* A kernel's view of its node. While it is prepared, only constants have data, on the host. */
 typedef struct tc_operands {
@@ -84,7 +98,9 @@ typedef struct tc_launch {
 
 enum {
     TC_PITCHED_INPUTS = 1 << 0, /* any input but TC_IN_W of a product may have a pitch */
-    TC_PITCHED_OUTPUT = 1 << 1  /* output 0 may */
+    TC_PITCHED_OUTPUT = 1 << 1, /* output 0 may */
+    /* `prepare` gets weights without their data, and reads them as engine/graph/weight.h says. */
+    TC_PACKS_WEIGHTS = 1 << 8
 };
 
 /* An input of Concat may already lie in its place in the output: the kernel skips it then. */
@@ -119,13 +135,18 @@ struct tc_backend {
     tc_status (*copy)(tc_queue *queue, void *target, const void *source, size_t bytes);
     /* Also reports faults that kernels found in the data, such as an index out of range. */
     tc_status (*wait)(tc_queue *queue);
-    /* Captures, without executing, the kernels that `enqueue` runs. They have all run before. */
+    /* Makes later work wait for what the caller has put on its default streams so far. */
+    tc_status (*follow_caller)(tc_queue *queue);
+    /* Records, without executing, the kernels that `enqueue` runs. They have all run before.
+     * Gives NULL if that did not work this time, as when another thread's wait spoiled it. */
     tc_status (*record)(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
                         void **recording);
     tc_status (*replay)(tc_queue *queue, void *recording);
     void (*forget)(tc_device *device, void *recording);
     /* The stream that the queue's work goes to. */
     void *(*stream)(const tc_queue *queue);
+    /* The stream for a kernel's `run` to hand to code that is not ours. Ask anew for every call. */
+    tc_status (*lend_stream)(tc_queue *queue, void **stream);
 };
 
 /* The one symbol of libtercel_cuda.so. It returns NULL unless `version` is its own TERCEL_VERSION,

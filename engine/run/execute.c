@@ -11,8 +11,7 @@ double tc_now_ms(void) {
 }
 
 tc_status tc_check_progress(tc_runner *runner) {
-    if (atomic_load_explicit(&runner->cancelled, memory_order_relaxed))
-        return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");
+    if (tc_is_cancelled(runner)) return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");
     if (runner->time_limit_ms > 0 && tc_now_ms() - runner->start_ms > runner->time_limit_ms)
         return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run passed its time limit of %g ms",
                        runner->time_limit_ms);
@@ -74,21 +73,38 @@ static tc_status enqueue_stretch(void *argument) {
     return TERCEL_OK;
 }
 
+/* What spoils a recording, such as another thread that keeps waiting for the whole device, fails in
+ * its turn. So after each failure in a row, about twice as many chances are let pass. */
+static tc_status record_stretch(tc_queue *queue, tc_step *first) {
+    enum { MOST_DOUBLINGS = 16 };
+    if (queue->recordings_to_skip > 0) {
+        queue->recordings_to_skip--;
+        return TERCEL_OK;
+    }
+    TC_TRY(queue->device->backend->record(queue, enqueue_stretch, first, &first->recording));
+    if (first->recording) {
+        queue->failed_recordings = 0;
+    } else {
+        queue->recordings_to_skip = (1U << queue->failed_recordings) - 1;
+        queue->failed_recordings = TC_MIN(queue->failed_recordings + 1, MOST_DOUBLINGS);
+    }
+    return TERCEL_OK;
+}
+
+/* In the caller's capture, kernels go straight into its graph: ours cannot be launched there. */
 static tc_status run_stretch(tc_frame *frame, tc_step *first, bool record) {
     tc_runner *runner = frame->runner;
     tc_queue *queue = runner->queues[TC_DEVICE];
-    const tc_backend *backend = queue->device->backend;
-    if (first->recording) {
+    if (first->recording && !queue->captured) {
         TC_TRY(tc_check_progress(runner));
         runner->graph_launches++;
-        return backend->replay(queue, first->recording);
+        return queue->device->backend->replay(queue, first->recording);
     }
     TC_TRY(run_directly(frame, first, first->stretch));
-    if (!record || runner->profile) return TERCEL_OK;
-    void *recording;
-    TC_TRY(backend->record(queue, enqueue_stretch, first, &recording));
-    first->recording = recording;
-    return TERCEL_OK;
+    if (!record || runner->profile || queue->captured ||
+        tc_is_disabled(runner->settings, "cuda-graphs"))
+        return TERCEL_OK;
+    return record_stretch(queue, first);
 }
 
 tc_status tc_execute(tc_frame *frame, tc_plan *plan, bool record) {

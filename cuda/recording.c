@@ -1,0 +1,127 @@
+/* Builds a CUDA graph as a chain of nodes. Our own kernels are added directly. What libraries and
+ * users' operators launch can only be captured: each unbroken series of their calls is captured by
+ * itself, and becomes a child graph. */
+#include "cuda/recording.h"
+
+#include "cuda/context.h"
+#include "cuda/kernels/graph_builder.h"
+
+typedef struct recorder {
+    tc_graph_builder base;
+    /* The queue's own stream, since the caller's may be a default stream, which cannot capture, or
+     * be shared with other threads. */
+    cudaStream_t stream;
+    bool capturing;
+    cudaGraph_t graph;
+    cudaGraphNode_t last; /* NULL while the graph is empty */
+} recorder;
+
+/* Thread-local mode leaves other threads free to allocate. */
+static cudaError_t begin_capture(recorder *r) {
+    if (r->capturing) return cudaSuccess;
+    tc_cuda_hold_off_waits();
+    const cudaError_t error = cudaStreamBeginCapture(r->stream, cudaStreamCaptureModeThreadLocal);
+    r->capturing = error == cudaSuccess;
+    if (error) tc_cuda_allow_waits();
+    return error;
+}
+
+static cudaError_t end_capture(recorder *r) {
+    if (!r->capturing) return cudaSuccess;
+    cudaGraph_t captured = NULL;
+    cudaError_t error = cudaStreamEndCapture(r->stream, &captured);
+    r->capturing = false;
+    tc_cuda_allow_waits();
+    if (error) return error;
+    cudaGraphNode_t before = r->last;
+    error = cudaGraphAddChildGraphNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
+                                       captured);
+    (void)cudaGraphDestroy(captured);
+    return error;
+}
+
+static cudaError_t add_kernel(tc_graph_builder *builder,
+                              const struct cudaKernelNodeParams *kernel) {
+    recorder *r = (recorder *)builder;
+    const cudaError_t error = end_capture(r);
+    if (error) return error;
+    cudaGraphNode_t before = r->last;
+    return cudaGraphAddKernelNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
+                                  kernel);
+}
+
+static cudaError_t add_clear(tc_graph_builder *builder, void *memory, size_t bytes) {
+    recorder *r = (recorder *)builder;
+    const cudaError_t error = end_capture(r);
+    if (error) return error;
+    const struct cudaMemsetParams zeros = {
+        .dst = memory, .pitch = bytes, .elementSize = 1, .width = bytes, .height = 1};
+    cudaGraphNode_t before = r->last;
+    return cudaGraphAddMemsetNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
+                                  &zeros);
+}
+
+tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream) {
+    recorder *r = (recorder *)tc_builder_of(queue->stream);
+    *stream = r ? r->stream : queue->stream;
+    return r ? tc_cuda_status(begin_capture(r), "starting a capture") : TERCEL_OK;
+}
+
+bool tc_cuda_is_recording(const tc_cuda_queue *queue) {
+    return queue->base.captured || tc_builder_of(queue->stream);
+}
+
+/* The thread leaves relaxed mode for this, so that an operator which allocates, against the rules,
+ * spoils the recording instead of leaving an address in it that is about to be freed. */
+static tc_status add_nodes(recorder *r, tc_cuda_queue *queue, tc_status (*enqueue)(void *),
+                           void *argument) {
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal;
+    cudaStream_t usual = queue->stream;
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    queue->stream = r->stream;
+    tc_status status = tc_cuda_status(begin_capture(r), "starting a capture");
+    if (status == TERCEL_OK) status = enqueue(argument);
+    queue->stream = usual;
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    const cudaError_t error = end_capture(r);
+    return status == TERCEL_OK ? tc_cuda_status(error, "ending a capture") : status;
+}
+
+static tc_status build(tc_cuda_queue *queue, tc_status (*enqueue)(void *), void *argument,
+                       cudaGraphExec_t *ready) {
+    recorder r = {.base = {.add_kernel = add_kernel, .add_clear = add_clear},
+                  .stream = queue->own_stream};
+    TC_TRY(tc_cuda_status(cudaGraphCreate(&r.graph, 0), "creating a graph"));
+    tc_status status = add_nodes(&r, queue, enqueue, argument);
+    if (status == TERCEL_OK)
+        status = tc_cuda_status(cudaGraphInstantiate(ready, r.graph, 0), "instantiating a graph");
+    (void)cudaGraphDestroy(r.graph);
+    return status;
+}
+
+/* The kernels have run without a graph and can do so again, so only a sticky error is a failure. */
+tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
+                         void **recording) {
+    cudaGraphExec_t ready = NULL;
+    const tc_status status = build((tc_cuda_queue *)queue, enqueue, argument, &ready);
+    *recording = status == TERCEL_OK ? ready : NULL;
+    if (status == TERCEL_OK) return TERCEL_OK;
+    tc_log(queue->device->settings, TERCEL_LOG_INFO, "no CUDA graph was recorded this time: %s",
+           tc_message_buffer());
+    (void)cudaGetLastError();
+    return tc_cuda_status(cudaPeekAtLastError(), "recording a graph");
+}
+
+tc_status tc_cuda_replay(tc_queue *queue, void *recording) {
+    return tc_cuda_status(cudaGraphLaunch(recording, ((tc_cuda_queue *)queue)->stream),
+                          "launching a graph");
+}
+
+/* A graph that is still running is freed when it ends. */
+static void destroy_graph(void *graph) {
+    (void)cudaGraphExecDestroy(graph);
+}
+
+void tc_cuda_forget(tc_device *device, void *recording) {
+    tc_cuda_clean_up((tc_cuda_device *)device, destroy_graph, recording);
+}

@@ -1,0 +1,13 @@
+/* CUDA graphs: the entries of tc_backend that record work and replay it. */
+#ifndef TERCEL_CUDA_RECORDING_H
+#define TERCEL_CUDA_RECORDING_H
+
+#include "cuda/device.h"
+
+/* `recording` may be NULL after success: see tc_backend. */
+tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
+                         void **recording);
+tc_status tc_cuda_replay(tc_queue *queue, void *recording);
+void tc_cuda_forget(tc_device *device, void *recording);
+
+#endif
