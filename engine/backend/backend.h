@@ -8,6 +8,8 @@
 #include "engine/base/cache.h"
 #include "engine/graph/graph.h"
 
+#include <stdatomic.h>
+
 typedef struct tc_backend tc_backend;
 typedef struct tc_kernel tc_kernel;
 
@@ -41,6 +43,9 @@ typedef struct tc_device {
     /* Lists of kernels, each ended by a NULL `op`, and the whole by NULL. The first kernel that
      * supports a node gets it. */
     const tc_kernel *const *kernels;
+    /* Goes up when a prepared kernel has had to give up its algorithm for a slow one. Plans from
+     * before still give right results, but are made anew. */
+    atomic_uint revision;
 } tc_device;
 
 /* A context's way to the device: its threads, or its stream. */

@@ -32,13 +32,15 @@ static cudnnStatus_t describe_card(cudnnBackendDescriptor_t real) {
         "{\"deviceName\":\"%s\",\"deviceVer\":%d,\"multiProcessorCount\":%d,"
         "\"maxSharedMemoryPerBlockOptin\":%d,\"l2CacheSize\":%d,\"smClockRateKHz\":%d,"
         "\"memClockRateKHz\":%d,\"driverVer\":%d,\"totalGlobalMem\":85000000000,\"warpSize\":32,"
-        "\"maxSharedMemoryPerBlock\":49152,\"reservedSharedMemoryPerBlock\":1024,"
-        "\"maxRegistersPerSM\":65536,\"regsPerBlock\":65536,\"maxCtasPerSM\":32,"
-        "\"maxThreadsPerSM\":2048,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64],"
+        "\"maxSharedMemoryPerBlock\":49152,\"reservedSharedMemoryPerBlock\":%d,"
+        "\"maxRegistersPerSM\":65536,\"regsPerBlock\":65536,\"maxCtasPerSM\":%d,"
+        "\"maxThreadsPerSM\":%d,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64],"
         "\"maxGridSize\":[2147483647,65535,65535],\"supportCoopLaunch\":1,\"pciDeviceId\":0,"
         "\"isTccDriver\":0,\"cudaDeviceId\":0}",
-        card->name, card->major * 100, card->multiprocessors, card->shared_bytes_opt_in,
-        card->l2_bytes, card->clock_khz, card->memory_clock_khz, CUDART_VERSION);
+        card->name, card->major * 100 + card->minor * 10, card->multiprocessors,
+        card->shared_bytes_opt_in, card->l2_bytes, card->clock_khz, card->memory_clock_khz,
+        CUDART_VERSION, card->reserved_shared_bytes, card->blocks_per_multiprocessor,
+        card->threads_per_multiprocessor);
     return REAL(cudnnBackendSetAttribute)(real, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
                                           CUDNN_TYPE_CHAR, length + 1, json);
 }

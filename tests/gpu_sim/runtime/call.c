@@ -10,12 +10,9 @@
 
 #include "tests/gpu_sim/runtime/context.h"
 
-/* Figures from NVIDIA's data sheets and tuning guides, not read from a card. */
-static const sim_card H100 = {"H100", 9, 132, 227 << 10, 50 << 20, 1980000, 2619000};
-static const sim_card A100 = {"A100", 8, 108, 163 << 10, 40 << 20, 1410000, 1593000};
-
 sim_settings sim_setting;
 sim_counters sim_count;
+double sim_clock_ms;
 _Thread_local int sim_current_device;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -116,10 +113,8 @@ static sim_order order_setting(void) {
 }
 
 __attribute__((constructor)) static void read_settings(void) {
-    const int64_t architecture = number_setting("TERCEL_SIM_ARCH", "90", 999);
-    if (architecture != 80 && architecture != 90) sim_fault("TERCEL_SIM_ARCH is 80 or 90");
     sim_setting = (sim_settings){
-        .card = architecture == 80 ? &A100 : &H100,
+        .card = sim_find_card((int)number_setting("TERCEL_SIM_ARCH", "90", 999)),
         .device_count = (int)number_setting("TERCEL_SIM_DEVICES", "2", SIM_MAX_DEVICES),
         .memory_limit = number_setting("TERCEL_SIM_MEMORY", "17179869184", INT64_C(1) << 40),
         .order = order_setting(),
@@ -177,9 +172,11 @@ cudaError_t sim_error(cudaError_t error) {
     return error;
 }
 
+/* This knows only what the runtime's own calls have returned. NVIDIA's libraries each have their
+ * own copy of the runtime, so a sticky error that one of them met is not seen here. */
 cudaError_t cudaPeekAtLastError(void) {
     SIM_RELEASE();
-    return entry ? entry : last_error;
+    return entry && last_error ? entry : last_error;
 }
 
 cudaError_t cudaGetLastError(void) {

@@ -7,14 +7,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "tests/gpu_sim/runtime/card.h"
 #include "tests/gpu_sim/sim.h"
 
 enum { SIM_MAX_DEVICES = 16 };
-
-typedef struct sim_card {
-    const char *name;
-    int major, multiprocessors, shared_bytes_opt_in, l2_bytes, clock_khz, memory_clock_khz;
-} sim_card;
 
 typedef struct sim_settings {
     const sim_card *card;
@@ -26,6 +22,7 @@ typedef struct sim_settings {
 /* One lock guards these and all other state of the rig. */
 extern sim_settings sim_setting;
 extern sim_counters sim_count;
+extern double sim_clock_ms; /* made-up time, which the libraries' work adds to as it runs */
 extern _Thread_local int sim_current_device;
 
 /* Both take the lock. The result is the sticky error, if any; sim_enter's may be an injected one.

@@ -1,9 +1,13 @@
 /* Events: marks in a stream, or in a capture. */
+#include <stdlib.h>
+
 #include "tests/gpu_sim/runtime/stream.h"
 
 struct CUevent_st {
     const sim_context *context;
+    int references; /* the caller's, and one for each record that has yet to run */
     bool timed, polled;
+    double clock_ms;
     sim_mark mark;
     int64_t capture; /* the number of the capture that it was last recorded in, or 0 */
 };
@@ -13,6 +17,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     if (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming))
         return SIM_REFUSE(cudaErrorInvalidValue, "unknown flags %#x", flags);
     *event = sim_new_object(sizeof **event);
+    (*event)->references = 1;
     (*event)->context = sim_current_context();
     (*event)->timed = !(flags & cudaEventDisableTiming);
     return cudaSuccess;
@@ -22,10 +27,20 @@ cudaError_t cudaEventCreate(cudaEvent_t *event) {
     return cudaEventCreateWithFlags(event, cudaEventDefault);
 }
 
+static void let_go(void *payload) {
+    cudaEvent_t event = payload;
+    if (--event->references == 0) free(event);
+}
+
+static void read_clock(void *event) {
+    ((cudaEvent_t)event)->clock_ms = sim_clock_ms;
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
     SIM_RELEASE();
     if (!event) return SIM_REFUSE(cudaErrorInvalidResourceHandle, "the event is null");
-    sim_delete_object(event);
+    sim_count.live_objects--;
+    let_go(event);
     return entry;
 }
 
@@ -34,7 +49,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
     sim_stream *stream = sim_find_stream(handle);
     if (!event || event->context != stream->context)
         return SIM_REFUSE(cudaErrorInvalidResourceHandle, "not an event of the stream's context");
-    SIM_TRY(sim_submit(stream, (sim_work){0}));
+    event->references++;
+    const sim_work record = {
+        .run = stream->capture ? NULL : read_clock, .release = let_go, .payload = event};
+    SIM_TRY(sim_submit(stream, record));
     event->mark = sim_queue_end(stream->capture ? stream->branch : &stream->queue);
     event->capture = sim_capture_number(stream);
     return cudaSuccess;
@@ -72,7 +90,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     return sim_poll(event->mark, &event->polled);
 }
 
-/* Nothing here takes a GPU's time, so every interval is given as one millisecond. */
+/* Nothing here takes a GPU's time, so an interval is a millisecond and the made-up time between. */
 cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
     SIM_CALL();
     SIM_TRY(check_host_may_inspect(start));
@@ -82,6 +100,6 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
         return SIM_REFUSE(cudaErrorInvalidResourceHandle,
                           "both events must be timed, recorded, and of one context");
     if (!sim_has_passed(start->mark) || !sim_has_passed(end->mark)) return cudaErrorNotReady;
-    *milliseconds = 1;
+    *milliseconds = (float)(1 + end->clock_ms - start->clock_ms);
     return cudaSuccess;
 }

@@ -1,0 +1,16 @@
+/* The cards that can be simulated. */
+#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_CARD_H
+#define TERCEL_TESTS_GPU_SIM_RUNTIME_CARD_H
+
+typedef struct sim_card {
+    const char *name;
+    int major, minor;
+    int multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor;
+    int shared_bytes_opt_in, reserved_shared_bytes; /* of each block */
+    int l2_bytes, clock_khz, memory_clock_khz;
+} sim_card;
+
+/* `architecture` is as in 89 for sm_89. Faults if there is no such card. */
+const sim_card *sim_find_card(int architecture);
+
+#endif
