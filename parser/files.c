@@ -18,7 +18,7 @@ static tc_status system_failure(const char *what) {
 
 typedef struct mapped_file {
     tc_span bytes;
-    tc_file_id id;
+    tc_source_file id;
 } mapped_file;
 
 static void unmap(void *file) {
@@ -32,7 +32,7 @@ static tc_status map_open_file(tc_pool *pool, int descriptor, mapped_file *file)
     if (!S_ISREG(facts.st_mode))
         return TC_FAIL(TERCEL_ERROR_IO, "it is %s, not a file",
                        S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
-    file->id = (tc_file_id){facts.st_dev, facts.st_ino};
+    file->id = (tc_source_file){NULL, facts.st_dev, facts.st_ino};
     if (facts.st_size == 0) return TERCEL_OK;
     void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED) return system_failure("cannot map the file");
@@ -49,6 +49,13 @@ static tc_status map_file(tc_pool *pool, const char *path, mapped_file **file) {
     return status;
 }
 
+static tc_status list_file(tc_reader *reader, const char *path, tc_source_file file) {
+    char resolved[PATH_MAX];
+    TC_TRY(tc_keep_text(reader, realpath(path, resolved) ? resolved : path, &file.path));
+    TC_PUSH(reader->pool, &reader->document->files, file);
+    return TERCEL_OK;
+}
+
 static tc_status hand_over(mapped_file *file, tc_pool *pool) {
     mapped_file *kept = tc_pool_copy(pool, file, 1, sizeof *file);
     TC_TRY_MEMORY(kept);
@@ -60,7 +67,7 @@ tc_status tc_map_model(tc_reader *reader, const char *path) {
     mapped_file *file;
     TC_TRY(map_file(&reader->scratch, path, &file));
     reader->mapping = file->bytes;
-    reader->document->file = file->id;
+    TC_TRY(list_file(reader, path, file->id));
     if (tc_is_archive(file->bytes)) return hand_over(file, reader->pool);
     const char *slash = strrchr(path, '/');
     reader->folder =
@@ -106,7 +113,7 @@ static tc_status map_from_folder(tc_reader *reader, const char *location, tc_spa
     mapped_file *file;
     TC_TRY(resolve_inside_folder(reader, location, path));
     TC_TRY(map_file(reader->pool, path, &file));
-    TC_PUSH(reader->pool, &reader->document->data_files, file->id);
+    TC_TRY(list_file(reader, path, file->id));
     *bytes = file->bytes;
     return TERCEL_OK;
 }

@@ -14,9 +14,10 @@ typedef struct tc_metadata {
     const char *key, *value;
 } tc_metadata;
 
-typedef struct tc_file_id {
+typedef struct tc_source_file {
+    const char *path; /* absolute, and free of links */
     uint64_t device, inode;
-} tc_file_id;
+} tc_source_file;
 
 typedef struct tc_document {
     tc_graph *graph;
@@ -24,8 +25,7 @@ typedef struct tc_document {
     const char *producer_name, *producer_version, *domain, *doc_string;
     TC_LIST(tc_opset) opsets; /* the model's, then those that only its functions import */
     TC_LIST(tc_metadata) metadata;
-    tc_file_id file; /* that it was read from, if any */
-    TC_LIST(tc_file_id) data_files;
+    TC_LIST(tc_source_file) files; /* the model's, then its external data; none if from memory */
 } tc_document;
 
 tc_status tc_parse_file(tc_pool *pool, const tc_settings *settings, const char *path,

@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -80,19 +82,32 @@ tc_status tc_replace_file(tc_pool *pool, const char *path, const void *bytes, si
     return put_in_place(file);
 }
 
-static bool names_file(const char *path, tc_file_id id) {
+/* By its identity, or by its place in case the file has been replaced since the load. */
+static bool names_file(const char *path, const tc_source_file *file) {
     struct stat facts;
-    return stat(path, &facts) == 0 && facts.st_dev == id.device && facts.st_ino == id.inode;
+    char resolved[PATH_MAX];
+    if (stat(path, &facts) != 0) return false;
+    return (facts.st_dev == file->device && facts.st_ino == file->inode) ||
+           (realpath(path, resolved) && strcmp(resolved, file->path) == 0);
 }
 
-/* The weights of the file that was loaded may be replaced only along with that file. */
+/* A link to the model, of either kind, is replaced on its own: the model stays. */
+static bool replaces_file(const char *path, const tc_source_file *file) {
+    struct stat facts;
+    char resolved[PATH_MAX];
+    return lstat(path, &facts) == 0 && !S_ISLNK(facts.st_mode) && realpath(path, resolved) &&
+           strcmp(resolved, file->path) == 0;
+}
+
+/* What the load read may be replaced only if the model that needs it is replaced too. */
 static tc_status spare_source(const tc_document *document, const char *path, const char *target) {
-    if (names_file(path, document->file)) return TERCEL_OK;
-    for (size_t i = 0; i < document->data_files.count; i++)
-        if (names_file(target, document->data_files.items[i]))
+    const tc_source_file *files = document->files.items;
+    if (document->files.count == 0 || replaces_file(path, &files[0])) return TERCEL_OK;
+    for (size_t i = target == path ? 1 : 0; i < document->files.count; i++)
+        if (names_file(target, &files[i]))
             return TC_FAIL(TERCEL_ERROR_ARGUMENT,
-                           "will not write over %s, which holds the original model's weights",
-                           target);
+                           "will not write over %s, which holds the original model%s", target,
+                           i ? "'s weights" : "");
     return TERCEL_OK;
 }
 
