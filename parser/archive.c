@@ -16,34 +16,46 @@
     X(zip_error_strerror) X(zip_error_fini)
 /* clang-format on */
 
+/* An entry that libzip is reading. It compares the checksum at the end. */
+typedef struct entry {
+    tc_source source;
+    struct tc_archive *archive;
+    zip_stat_t facts;
+    zip_file_t *stream; /* NULL before the first read, and after the end */
+    size_t position;
+    uint8_t *unpacked; /* all of it, once a read has had to go back */
+} entry;
+
 typedef struct tc_archive {
     TC_LIBRARY_FUNCTIONS(LIBZIP) zip;
+    tc_pool *pool;
     zip_t *handle;
     zip_error_t error; /* from opening it */
-    tc_span bytes;
+    tc_extent bytes;
     size_t position;
-    uint8_t probe, *probed; /* where in `bytes` the last read into `probe` came from */
-    const char *folder;     /* of the model, inside the archive */
+    tc_status read_status; /* of `bytes` */
+    uint8_t probe;
+    size_t probed;      /* where in `bytes` the last read into `probe` ended */
+    const char *folder; /* of the model, inside the archive */
+    TC_LIST(entry *) entries;
 } tc_archive;
 
-bool tc_is_archive(tc_span bytes) {
-    return bytes.len >= 4 && memcmp(bytes.data, "PK\x03\x04", 4) == 0;
-}
-
 static zip_int64_t serve_read(tc_archive *a, void *target, size_t size) {
-    size = TC_MIN(size, a->bytes.len - a->position);
-    if (target == &a->probe) a->probed = a->bytes.data + a->position;
-    memcpy(target, a->bytes.data + a->position, size);
+    size = TC_MIN(size, a->bytes.size - a->position);
+    if (a->read_status == TERCEL_OK)
+        a->read_status = tc_read_extent(tc_extent_part(a->bytes, a->position, size), target);
+    if (a->read_status != TERCEL_OK) return -1;
     a->position += size;
+    if (target == &a->probe) a->probed = a->position;
     return (zip_int64_t)size;
 }
 
 static zip_int64_t serve_seek(tc_archive *a, const zip_source_args_seek_t *seek) {
     const size_t origin = seek->whence == SEEK_SET   ? 0
                           : seek->whence == SEEK_CUR ? a->position
-                                                     : a->bytes.len;
+                                                     : a->bytes.size;
     const size_t position = origin + (size_t)seek->offset;
-    if (position > a->bytes.len) return -1;
+    if (position > a->bytes.size) return -1;
     a->position = position;
     return 0;
 }
@@ -58,10 +70,10 @@ static zip_int64_t serve(void *archive, void *data, zip_uint64_t size, zip_sourc
     case ZIP_SOURCE_SEEK: return serve_seek(a, data);
     case ZIP_SOURCE_TELL: return (zip_int64_t)a->position;
     case ZIP_SOURCE_STAT:
-        ((zip_stat_t *)data)->size = a->bytes.len;
+        ((zip_stat_t *)data)->size = a->bytes.size;
         ((zip_stat_t *)data)->valid |= ZIP_STAT_SIZE;
         return sizeof(zip_stat_t);
-    case ZIP_SOURCE_ERROR: /* only a seek can fail */
+    case ZIP_SOURCE_ERROR:
         memcpy(data, (int[]){ZIP_ER_INVAL, 0}, 2 * sizeof(int));
         return 2 * sizeof(int);
     default: return 0;
@@ -69,6 +81,7 @@ static zip_int64_t serve(void *archive, void *data, zip_uint64_t size, zip_sourc
 }
 
 static tc_status failure(const tc_archive *a, zip_error_t *error) {
+    if (a->read_status != TERCEL_OK) return a->read_status;
     return TC_FAIL(error->zip_err == ZIP_ER_MEMORY ? TERCEL_ERROR_MEMORY : TERCEL_ERROR_INVALID,
                    "the zip archive is truncated, damaged or encrypted (%s)",
                    a->zip.zip_error_strerror(error));
@@ -76,15 +89,17 @@ static tc_status failure(const tc_archive *a, zip_error_t *error) {
 
 static void close_archive(void *archive) {
     tc_archive *a = archive;
+    for (size_t i = 0; i < a->entries.count; i++)
+        if (a->entries.items[i]->stream) a->zip.zip_fclose(a->entries.items[i]->stream);
     if (a->handle) a->zip.zip_discard(a->handle);
     a->zip.zip_error_fini(&a->error);
 }
 
-static tc_status open_archive(tc_pool *scratch, tc_archive *a) {
+static tc_status open_archive(tc_archive *a) {
     /* Distributions number the same interface differently. */
     if (TC_OPEN_LIBRARY("libzip.so.5", LIBZIP, &a->zip) != TERCEL_OK)
         TC_TRY_IN(TC_OPEN_LIBRARY("libzip.so.4", LIBZIP, &a->zip), "a zip archive");
-    TC_TRY(tc_pool_defer(scratch, close_archive, a));
+    TC_TRY(tc_pool_defer(a->pool, close_archive, a));
     zip_source_t *source = a->zip.zip_source_function_create(serve, a, &a->error);
     if (source) a->handle = a->zip.zip_open_from_source(source, ZIP_RDONLY, &a->error);
     if (a->handle) return TERCEL_OK;
@@ -92,56 +107,86 @@ static tc_status open_archive(tc_pool *scratch, tc_archive *a) {
     return failure(a, &a->error);
 }
 
-/* libzip does not say where a stored entry lies, but reading its first byte shows it. Should that
- * read not come straight to us, the entry is simply copied. */
-static uint8_t *find_stored(tc_archive *a, const zip_stat_t *entry) {
-    if (entry->comp_method != ZIP_CM_STORE || entry->encryption_method != ZIP_EM_NONE ||
-        entry->comp_size != entry->size)
-        return NULL;
-    zip_file_t *file = a->zip.zip_fopen_index(a->handle, entry->index, 0);
-    if (!file) return NULL;
-    a->probed = NULL;
-    const bool found = a->zip.zip_fread(file, &a->probe, 1) == 1 && a->probed;
-    a->zip.zip_fclose(file);
-    const bool whole = found && entry->size <= (size_t)(a->bytes.data + a->bytes.len - a->probed);
-    return whole ? a->probed : NULL;
-}
-
-static tc_status read_to_end(tc_archive *a, zip_file_t *file, tc_span target) {
+static tc_status read_on(entry *e, size_t size, uint8_t *target) {
     enum { PIECE = 1 << 24 };
-    size_t done = 0;
+    tc_archive *a = e->archive;
+    if (!e->stream) e->stream = a->zip.zip_fopen_index(a->handle, e->facts.index, 0);
+    if (!e->stream) return failure(a, a->zip.zip_get_error(a->handle));
     zip_int64_t count = 1;
-    while (count > 0 && done < target.len) {
-        count = a->zip.zip_fread(file, target.data + done, TC_MIN(target.len - done, PIECE));
-        if (count > 0) done += (size_t)count;
+    const size_t end = e->position + size;
+    while (count > 0 && e->position < end) {
+        count = a->zip.zip_fread(e->stream, target, TC_MIN(end - e->position, PIECE));
+        if (count > 0) e->position += (size_t)count, target += count;
     }
     /* The checksum is compared on reading past the end. */
-    if (count > 0) count = a->zip.zip_fread(file, &a->probe, 1);
-    if (count < 0) return failure(a, a->zip.zip_file_get_error(file));
-    TC_REQUIRE(count == 0 && done == target.len,
+    const bool at_end = e->position == e->facts.size;
+    if (count > 0 && at_end) count = a->zip.zip_fread(e->stream, &(uint8_t){0}, 1);
+    if (count < 0) return failure(a, a->zip.zip_file_get_error(e->stream));
+    TC_REQUIRE(e->position == end && (count == 0) == at_end,
                "the zip archive is damaged: an entry is not of its stated size");
+    if (at_end) a->zip.zip_fclose(e->stream), e->stream = NULL;
     return TERCEL_OK;
 }
 
-static tc_status copy_entry(tc_archive *a, const zip_stat_t *entry, size_t limit, tc_pool *pool,
-                            tc_span *data) {
-    if (entry->size > limit)
-        return TC_FAIL(TERCEL_ERROR_LIMIT, "it unpacks to %zu bytes, and the limit is %zu",
-                       (size_t)entry->size, limit);
-    *data = (tc_span){entry->size, tc_pool_uninitialized(pool, entry->size, 1)};
-    TC_TRY_MEMORY(data->data);
-    zip_file_t *file = a->zip.zip_fopen_index(a->handle, entry->index, 0);
-    if (!file) return failure(a, a->zip.zip_get_error(a->handle));
-    const tc_status status = read_to_end(a, file, *data);
-    a->zip.zip_fclose(file);
-    return status;
+static tc_status skip_to(entry *e, size_t position) {
+    uint8_t skipped[16 * 1024];
+    while (e->position < position)
+        TC_TRY(read_on(e, TC_MIN(position - e->position, sizeof skipped), skipped));
+    return TERCEL_OK;
 }
 
-static tc_status find_entry(const tc_archive *a, const char *name, zip_stat_t *entry) {
+static tc_status unpack(entry *e) {
+    if (e->stream) e->archive->zip.zip_fclose(e->stream);
+    e->stream = NULL;
+    e->position = 0;
+    TC_TRY_MEMORY(e->unpacked = tc_pool_uninitialized(e->archive->pool, e->facts.size, 1));
+    return read_on(e, e->facts.size, e->unpacked);
+}
+
+/* Tensors usually come in the order of their data, which then goes straight to its place. */
+static tc_status read_compressed(tc_source *source, size_t offset, size_t size, void *target) {
+    entry *e = (entry *)source;
+    if (!e->unpacked && offset >= e->position) {
+        TC_TRY(skip_to(e, offset));
+        return read_on(e, size, target);
+    }
+    if (!e->unpacked) TC_TRY(unpack(e));
+    memcpy(target, e->unpacked + offset, size);
+    return TERCEL_OK;
+}
+
+static bool is_stored(const zip_stat_t *facts) {
+    return facts->comp_method == ZIP_CM_STORE && facts->encryption_method == ZIP_EM_NONE &&
+           facts->comp_size == facts->size && facts->size > 0;
+}
+
+/* libzip does not say where a stored entry lies, but reading its first byte shows it. Should that
+ * read not come straight to us, the entry is read as if it were compressed. */
+static tc_status check_and_locate(entry *e, tc_extent *data) {
+    tc_archive *a = e->archive;
+    a->probed = 0;
+    TC_TRY(read_on(e, 1, &a->probe));
+    TC_TRY(skip_to(e, e->facts.size));
+    if (a->probed && tc_extent_holds(a->bytes, a->probed - 1, e->facts.size))
+        *data = tc_extent_part(a->bytes, a->probed - 1, e->facts.size);
+    return TERCEL_OK;
+}
+
+/* `limit` bounds what a compressed entry unpacks to. */
+static tc_status open_entry(tc_archive *a, const char *name, size_t limit, tc_extent *data) {
     const zip_int64_t index = a->zip.zip_name_locate(a->handle, name, 0);
     TC_REQUIRE(index >= 0, "the zip archive has no such entry");
-    if (a->zip.zip_stat_index(a->handle, (zip_uint64_t)index, 0, entry) == 0) return TERCEL_OK;
-    return failure(a, a->zip.zip_get_error(a->handle));
+    entry *e;
+    TC_NEW(e, a->pool, 1);
+    *e = (entry){.source.read = read_compressed, .archive = a};
+    TC_PUSH(a->pool, &a->entries, e);
+    if (a->zip.zip_stat_index(a->handle, (zip_uint64_t)index, 0, &e->facts) != 0)
+        return failure(a, a->zip.zip_get_error(a->handle));
+    *data = (tc_extent){.source = &e->source, .size = e->facts.size};
+    if (is_stored(&e->facts)) return check_and_locate(e, data);
+    if (data->size <= limit) return TERCEL_OK;
+    return TC_FAIL(TERCEL_ERROR_LIMIT, "it unpacks to %zu bytes, and the limit is %zu", data->size,
+                   limit);
 }
 
 /* tf2onnx's own name, or else the only .onnx file. macOS adds hidden ones. */
@@ -161,31 +206,35 @@ static tc_status find_model(const tc_archive *a, const char **name) {
     return TERCEL_OK;
 }
 
-tc_status tc_open_archive(tc_reader *reader, tc_span bytes, tc_span *model) {
+tc_status tc_open_archive(tc_reader *reader, tc_extent archive, tc_extent *model) {
     TC_NEW(reader->archive, &reader->scratch, 1);
     tc_archive *a = reader->archive;
-    a->bytes = bytes;
-    TC_TRY(open_archive(&reader->scratch, a));
+    *a = (tc_archive){.pool = &reader->scratch, .bytes = archive};
+    TC_TRY(open_archive(a));
     const char *name;
     TC_TRY(find_model(a, &name));
     const char *slash = strrchr(name, '/');
-    TC_TRY_MEMORY(a->folder =
-                      tc_pool_text(&reader->scratch, name, slash ? (size_t)(slash - name) + 1 : 0));
-    zip_stat_t entry;
-    TC_TRY(find_entry(a, name, &entry));
+    TC_TRY_MEMORY(a->folder = tc_pool_text(a->pool, name, slash ? (size_t)(slash - name) + 1 : 0));
     const size_t limit = TC_MIN(reader->settings->limits->tensor_bytes, TC_LARGEST_MESSAGE);
-    TC_TRY_IN(copy_entry(a, &entry, limit, &reader->scratch, model), "entry '%s'", name);
+    TC_TRY_IN(open_entry(a, name, limit, model), "entry '%s'", name);
+    /* The parser goes back and forth in the model. */
+    if (model->source != archive.source && model->size)
+        TC_TRY_IN(unpack((entry *)model->source), "entry '%s'", name);
     return TERCEL_OK;
 }
 
-tc_status tc_archive_entry(tc_reader *reader, const char *location, tc_span *data) {
+tc_status tc_archive_entry(tc_reader *reader, const char *location, tc_extent *data) {
     tc_archive *a = reader->archive;
     while (strncmp(location, "./", 2) == 0) location += 2;
-    const char *name = tc_pool_format(&reader->scratch, "%s%s", a->folder, location);
+    const char *name = tc_pool_format(a->pool, "%s%s", a->folder, location);
     TC_TRY_MEMORY(name);
-    zip_stat_t entry;
-    TC_TRY(find_entry(a, name, &entry));
-    *data = (tc_span){entry.size, reader->mapping.data ? find_stored(a, &entry) : NULL};
-    if (data->data) return TERCEL_OK;
-    return copy_entry(a, &entry, reader->settings->limits->tensor_bytes, reader->pool, data);
+    return open_entry(a, name, reader->settings->limits->tensor_bytes, data);
+}
+
+tc_status tc_finish_archive(const tc_reader *reader) {
+    for (size_t i = 0; reader->archive && i < reader->archive->entries.count; i++) {
+        entry *e = reader->archive->entries.items[i];
+        if (e->stream) TC_TRY_IN(skip_to(e, e->facts.size), "entry '%s'", e->facts.name);
+    }
+    return TERCEL_OK;
 }

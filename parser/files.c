@@ -1,86 +1,52 @@
-/* Mapping the model's file, and external data from inside its folder. */
+/* Finding the model, and external data from inside its folder. */
 #include "parser/reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static tc_status system_failure(const char *what) {
-    char reason[128];
-    return TC_FAIL(errno == ENOMEM ? TERCEL_ERROR_MEMORY : TERCEL_ERROR_IO, "%s: %s", what,
-                   strerror_r(errno, reason, sizeof reason));
-}
-
-typedef struct mapped_file {
-    tc_span bytes;
-    tc_source_file id;
-} mapped_file;
-
-static void unmap(void *file) {
-    const tc_span *bytes = &((mapped_file *)file)->bytes;
-    if (bytes->len) munmap(bytes->data, bytes->len);
-}
-
-static tc_status map_open_file(tc_pool *pool, int descriptor, mapped_file *file) {
-    struct stat facts;
-    if (fstat(descriptor, &facts) != 0) return system_failure("cannot read the file");
-    if (!S_ISREG(facts.st_mode))
-        return TC_FAIL(TERCEL_ERROR_IO, "it is %s, not a file",
-                       S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
-    file->id = (tc_source_file){NULL, facts.st_dev, facts.st_ino};
-    if (facts.st_size == 0) return TERCEL_OK;
-    void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED) return system_failure("cannot map the file");
-    file->bytes = (tc_span){(size_t)facts.st_size, data};
-    return tc_pool_defer(pool, unmap, file);
-}
-
-static tc_status map_file(tc_pool *pool, const char *path, mapped_file **file) {
-    TC_NEW(*file, pool, 1);
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would hang */
-    if (descriptor < 0) return system_failure("cannot open the file");
-    const tc_status status = map_open_file(pool, descriptor, *file);
-    close(descriptor);
-    return status;
-}
-
-static tc_status list_file(tc_reader *reader, const char *path, tc_source_file file) {
-    char resolved[PATH_MAX];
-    TC_TRY(tc_keep_text(reader, realpath(path, resolved) ? resolved : path, &file.path));
-    TC_PUSH(reader->pool, &reader->document->files, file);
+static tc_status open_and_list(tc_reader *reader, const char *path, const char *resolved,
+                               tc_file **file) {
+    TC_TRY(tc_open_file(&reader->scratch, path, file));
+    tc_source_file listed = {.device = (*file)->facts.st_dev, .inode = (*file)->facts.st_ino};
+    TC_TRY(tc_keep_text(reader, resolved, &listed.path));
+    TC_PUSH(reader->pool, &reader->document->files, listed);
     return TERCEL_OK;
 }
 
-static tc_status hand_over(mapped_file *file, tc_pool *pool) {
-    mapped_file *kept = tc_pool_copy(pool, file, 1, sizeof *file);
-    TC_TRY_MEMORY(kept);
-    *file = (mapped_file){0};
-    return tc_pool_defer(pool, unmap, kept);
+static tc_status map_if_asked(tc_reader *reader, tc_file *file) {
+    return reader->settings->map_external_data ? tc_map_file(reader->pool, file) : TERCEL_OK;
 }
 
-tc_status tc_map_model(tc_reader *reader, const char *path) {
-    mapped_file *file;
-    TC_TRY(map_file(&reader->scratch, path, &file));
-    reader->mapping = file->bytes;
-    TC_TRY(list_file(reader, path, file->id));
-    if (tc_is_archive(file->bytes)) return hand_over(file, reader->pool);
+static tc_status look_inside_archive(tc_reader *reader) {
+    static const char signature[4] = {'P', 'K', 3, 4};
+    char head[sizeof signature];
+    if (reader->model.size < sizeof head) return TERCEL_OK;
+    TC_TRY(tc_read_extent(tc_extent_part(reader->model, 0, sizeof head), head));
+    if (memcmp(head, signature, sizeof head) != 0) return TERCEL_OK;
+    return tc_open_archive(reader, reader->model, &reader->model);
+}
+
+tc_status tc_open_model_file(tc_reader *reader, const char *path) {
+    char resolved[PATH_MAX];
+    tc_file *file;
+    /* A file that has no name, such as one from memfd_create(), does not resolve. */
+    TC_TRY(open_and_list(reader, path, realpath(path, resolved) ? resolved : path, &file));
+    reader->model = tc_file_extent(file);
+    TC_TRY(look_inside_archive(reader));
+    if (reader->archive) return map_if_asked(reader, file);
     const char *slash = strrchr(path, '/');
     reader->folder =
         slash ? tc_pool_text(&reader->scratch, path, (size_t)(slash - path) + 1) : "./";
     return reader->folder ? TERCEL_OK : TERCEL_ERROR_MEMORY;
 }
 
-void tc_drop_pages(const tc_reader *reader, tc_span part) {
-    enum { WORTH_A_CALL = 64 * 1024 };
-    const size_t start = (uintptr_t)part.data - (uintptr_t)reader->mapping.data;
-    if (part.len < WORTH_A_CALL || start >= reader->mapping.len) return;
-    const size_t slack = start % (size_t)sysconf(_SC_PAGESIZE);
-    madvise(part.data - slack, part.len + slack, MADV_DONTNEED);
+tc_status tc_open_model_memory(tc_reader *reader, const void *bytes, size_t size) {
+    tc_memory_source *source;
+    TC_NEW(source, &reader->scratch, 1);
+    reader->model = tc_memory_extent(source, bytes, size);
+    return look_inside_archive(reader);
 }
 
 /* Before any file is looked for, so that a message cannot tell what exists elsewhere. */
@@ -101,32 +67,39 @@ static tc_status resolve_inside_folder(tc_reader *reader, const char *location, 
     const char *path = tc_pool_format(&reader->scratch, "%s%s", reader->folder, location);
     TC_TRY_MEMORY(path);
     if (!realpath(reader->folder, folder) || !realpath(path, resolved))
-        return system_failure("cannot open the file");
+        return tc_system_failure("cannot open the file");
     const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     TC_REQUIRE(strncmp(resolved, folder, length) == 0 && resolved[length] == '/',
                "it lies outside the model's folder");
     return TERCEL_OK;
 }
 
-static tc_status map_from_folder(tc_reader *reader, const char *location, tc_span *bytes) {
-    char path[PATH_MAX];
-    mapped_file *file;
-    TC_TRY(resolve_inside_folder(reader, location, path));
-    TC_TRY(map_file(reader->pool, path, &file));
-    TC_TRY(list_file(reader, path, file->id));
-    *bytes = file->bytes;
-    return TERCEL_OK;
+static tc_status open_from_folder(tc_reader *reader, const char *location, tc_extent *data) {
+    char resolved[PATH_MAX];
+    TC_TRY(resolve_inside_folder(reader, location, resolved));
+    const char *path = tc_pool_text(&reader->scratch, resolved, strlen(resolved));
+    TC_TRY_MEMORY(path);
+    tc_file *file;
+    TC_TRY(open_and_list(reader, path, path, &file));
+    *data = tc_file_extent(file);
+    return map_if_asked(reader, file);
 }
 
-static tc_status map_data_file(tc_reader *reader, const char *location, tc_span **file) {
+static tc_status find_data_file(tc_reader *reader, const char *location, tc_extent **file) {
     *file = tc_names_find(&reader->data_files, location);
     if (*file) return TERCEL_OK;
     TC_TRY(check_location(location));
     TC_NEW(*file, &reader->scratch, 1);
-    TC_TRY((reader->archive ? tc_archive_entry : map_from_folder)(reader, location, *file));
+    TC_TRY((reader->archive ? tc_archive_entry : open_from_folder)(reader, location, *file));
     const char *key = tc_pool_text(&reader->scratch, location, strlen(location));
     TC_TRY_MEMORY(key);
     return tc_names_set(&reader->data_files, &reader->scratch, key, *file);
+}
+
+static void turn_to(tc_reader *reader, tc_file *file) {
+    if (reader->open_data_file && reader->open_data_file != file)
+        tc_close_file(reader->open_data_file);
+    reader->open_data_file = file;
 }
 
 static const char *find_entry(const Onnx__Tensor *tensor, const char *key) {
@@ -148,20 +121,21 @@ static tc_status read_size(const Onnx__Tensor *tensor, const char *key, size_t *
     return TERCEL_OK;
 }
 
-tc_status tc_map_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t size,
-                          tc_span *data) {
-    const char *location = find_entry(tensor, "location");
+tc_status tc_find_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t size,
+                           tc_extent *data, const char **found) {
+    const char *location = *found = find_entry(tensor, "location");
     TC_REQUIRE(location && *location, "its external data has no location");
     TC_REQUIRE(reader->folder || reader->archive,
                "its data is in the file '%s', so the model must be loaded by path", location);
     size_t offset = 0, length = size;
     TC_TRY(read_size(tensor, "offset", &offset));
     TC_TRY(read_size(tensor, "length", &length));
-    tc_span *file;
-    TC_TRY_IN(map_data_file(reader, location, &file), "external data '%s'", location);
-    TC_REQUIRE(offset <= file->len && length <= file->len - offset,
+    tc_extent *file;
+    TC_TRY_IN(find_data_file(reader, location, &file), "external data '%s'", location);
+    if (!reader->archive) turn_to(reader, (tc_file *)file->source);
+    TC_REQUIRE(tc_extent_holds(*file, offset, length),
                "external data '%s' is truncated: it has %zu bytes, but %zu are needed from %zu on",
-               location, file->len, length, offset);
-    *data = (tc_span){length, length ? file->data + offset : NULL};
+               location, file->size, length, offset);
+    *data = tc_extent_part(*file, offset, length);
     return TERCEL_OK;
 }

@@ -29,8 +29,11 @@ static bool is_markup(tc_span bytes) {
 }
 
 /* Replaces the message of a failed unpacking if the bytes are recognisably something else. */
-static tc_status diagnose(tc_span bytes, tc_status status) {
+static tc_status diagnose(tc_extent model, tc_status status) {
     if (status != TERCEL_ERROR_INVALID) return status;
+    uint8_t head[1024];
+    const tc_span bytes = {TC_MIN(model.size, sizeof head), head};
+    TC_TRY(tc_read_extent(tc_extent_part(model, 0, bytes.len), head));
     if (bytes.len == 0) return TC_INVALID("not an ONNX model: it is empty");
     for (size_t i = 0; i < TC_COUNT(lookalikes); i++) {
         const struct lookalike *l = &lookalikes[i];
@@ -99,24 +102,29 @@ static tc_status read_description(tc_reader *reader, const Onnx__Model *model) {
     return TERCEL_OK;
 }
 
-static tc_status read_model(tc_reader *reader, tc_span bytes) {
-    Onnx__Model *model = NULL;
-    tc_spans graphs;
-    if (tc_is_archive(bytes)) TC_TRY(tc_open_archive(reader, bytes, &bytes));
+static tc_status unpack_model(tc_reader *reader, Onnx__Model **model, tc_spans *graphs) {
+    tc_span bytes;
+    TC_TRY(tc_outline_model(reader, &bytes));
     TC_TRY(tc_count_nodes_ahead(reader, bytes));
-    const tc_status status = tc_unpack_around(&reader->scratch, &onnx__model__descriptor, bytes,
-                                              "graph", &graphs, &model);
-    if (status != TERCEL_OK) return diagnose(bytes, status);
-    if (graphs.count != 1)
-        return diagnose(bytes, TC_INVALID("the data is truncated or not ONNX: it holds %zu graphs",
-                                          graphs.count));
+    TC_TRY(tc_unpack_around(&reader->scratch, &onnx__model__descriptor, bytes, "graph", graphs,
+                            model));
+    TC_REQUIRE(graphs->count == 1, "the data is truncated or not ONNX: it holds %zu graphs",
+               graphs->count);
+    return TERCEL_OK;
+}
+
+static tc_status read_model(tc_reader *reader) {
+    Onnx__Model *model = NULL;
+    tc_spans graphs = {0};
+    const tc_status status = unpack_model(reader, &model, &graphs);
+    if (status != TERCEL_OK) return diagnose(reader->model, status);
     TC_TRY(read_description(reader, model));
     TC_TRY(read_imports(reader, model));
     tc_scope scope = {.reader = reader, .prefix = ""};
     TC_TRY(tc_read_graph(&scope, graphs.items[0]));
     reader->document->graph = scope.graph;
     TC_REQUIRE(scope.graph->sink->input_count > 0, "the model has no outputs");
-    return TERCEL_OK;
+    return tc_finish_archive(reader);
 }
 
 static tc_reader start_reading(tc_pool *pool, const tc_settings *settings, tc_document *document) {
@@ -132,15 +140,15 @@ static tc_status finish_reading(tc_reader *reader, tc_status status) {
 tc_status tc_parse_file(tc_pool *pool, const tc_settings *settings, const char *path,
                         tc_document *document) {
     tc_reader reader = start_reading(pool, settings, document);
-    const tc_status status = tc_map_model(&reader, path);
-    return finish_reading(&reader,
-                          status == TERCEL_OK ? read_model(&reader, reader.mapping) : status);
+    const tc_status status = tc_open_model_file(&reader, path);
+    return finish_reading(&reader, status == TERCEL_OK ? read_model(&reader) : status);
 }
 
 tc_status tc_parse_memory(tc_pool *pool, const tc_settings *settings, const void *bytes,
                           size_t size, tc_document *document) {
     tc_reader reader = start_reading(pool, settings, document);
-    return finish_reading(&reader, read_model(&reader, (tc_span){size, (void *)bytes}));
+    const tc_status status = tc_open_model_memory(&reader, bytes, size);
+    return finish_reading(&reader, status == TERCEL_OK ? read_model(&reader) : status);
 }
 
 tc_status tc_parse_tensor(tc_pool *pool, const tc_settings *settings, const void *bytes,

@@ -3,6 +3,7 @@
 #define TERCEL_PARSER_READER_H
 
 #include "parser/parser.h"
+#include "parser/source.h"
 
 #include <onnx.pb-c.h>
 
@@ -28,14 +29,33 @@ typedef struct tc_reader {
     const tc_settings *settings;
     tc_document *document;
     const char *folder;         /* of the model; NULL if it came from memory */
-    tc_span mapping;            /* the model file's, whose pages are dropped once copied */
-    struct tc_archive *archive; /* if that file is one */
-    tc_names data_files;        /* external data, mapped, by location */
+    tc_extent model;            /* the serialized Model */
+    struct tc_archive *archive; /* that holds it, if any */
+    tc_names data_files;        /* the tc_extent of external data, by location */
+    tc_file *open_data_file;    /* only one is open, as a model can have thousands */
     tc_names functions;         /* by tc_function_key() */
     size_t depth, node_count, call_count;
 } tc_reader;
 
 /* ---- wire.c ---- */
+
+enum { TC_LONGEST_VARINT = 10 };
+
+/* Appends to `out`, which must have room. */
+void tc_put_varint(tc_span *out, uint64_t value);
+
+/* The tag of the `bytes` or message field with that name. */
+uint64_t tc_tag_of(const ProtobufCMessageDescriptor *type, const char *field);
+
+/* What comes before a field's payload. A varint counts as part of it. */
+typedef struct tc_field_header {
+    uint64_t tag;
+    size_t tag_size, size, payload_size;
+} tc_field_header;
+
+/* `head` is the start of the `left` bytes that remain of a message. */
+tc_status tc_read_field_header(const ProtobufCMessageDescriptor *type, tc_span head, size_t left,
+                               tc_field_header *header);
 
 tc_status tc_unpack(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
                     void *message);
@@ -60,26 +80,32 @@ const char *tc_plain_domain(const char *domain);
 
 /* ---- files.c ---- */
 
-/* Maps the model file until the parse ends, or an archive for as long as the document lasts, and
- * notes its folder. */
-tc_status tc_map_model(tc_reader *reader, const char *path);
+/* Each sets `model`, and looks inside an archive for it. */
+tc_status tc_open_model_file(tc_reader *reader, const char *path);
+tc_status tc_open_model_memory(tc_reader *reader, const void *bytes, size_t size);
 
-/* Gives back the memory behind a part of the model file that will not be read again. */
-void tc_drop_pages(const tc_reader *reader, tc_span part);
+/* Where a tensor lies in another file, and the location that it gives for that file. */
+tc_status tc_find_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t size,
+                           tc_extent *data, const char **location);
 
-/* The bytes of a tensor that lies in another file, mapped for as long as the document lasts. */
-tc_status tc_map_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t size,
-                          tc_span *data);
+/* ---- outline.c ---- */
+
+/* A serialized Model that lacks the content of large tensors. Only tc_unpack_tensor() can read
+ * those. */
+tc_status tc_outline_model(tc_reader *reader, tc_span *bytes);
+
+/* All but the raw data, which is left where it lies. */
+tc_status tc_unpack_tensor(const tc_reader *reader, tc_pool *pool, tc_span bytes,
+                           Onnx__Tensor **message, tc_extent *raw);
 
 /* ---- archive.c ---- */
 
-bool tc_is_archive(tc_span bytes);
-
 /* Finds the model inside. From then on, external data comes from the archive alone. */
-tc_status tc_open_archive(tc_reader *reader, tc_span bytes, tc_span *model);
+tc_status tc_open_archive(tc_reader *reader, tc_extent archive, tc_extent *model);
+tc_status tc_archive_entry(tc_reader *reader, const char *location, tc_extent *data);
 
-/* The bytes last as long as the document. */
-tc_status tc_archive_entry(tc_reader *reader, const char *location, tc_span *data);
+/* Checks the entries whose end no tensor has reached. */
+tc_status tc_finish_archive(const tc_reader *reader);
 
 /* ---- node_count.c ---- */
 

@@ -33,17 +33,18 @@ static void finish_elements(const tc_tensor *tensor) {
         bytes[i] = bytes[i] != 0;
 }
 
-static tc_status read_raw(tc_reader *reader, tc_span raw, bool lasts, tc_tensor *tensor) {
+static tc_status read_raw(tc_reader *reader, tc_extent raw, bool may_map, tc_tensor *tensor) {
     TC_REQUIRE(tensor->type != TERCEL_STRING, "strings cannot be stored as raw data");
-    TC_REQUIRE(raw.len == stored_bytes(tensor), "%s needs %zu bytes of data, but has %zu",
-               TC_TENSOR_TEXT(tensor), stored_bytes(tensor), raw.len);
-    if (lasts && raw.len && tc_type_bits(tensor->type) >= 8 && tensor->type != TERCEL_BOOL &&
-        (uintptr_t)raw.data % tc_type_size(tensor->type) == 0) {
-        tensor->data = raw.data;
+    TC_REQUIRE(raw.size == stored_bytes(tensor), "%s needs %zu bytes of data, but has %zu",
+               TC_TENSOR_TEXT(tensor), stored_bytes(tensor), raw.size);
+    const void *mapped = may_map ? tc_mapped_extent(raw) : NULL;
+    if (mapped && tc_type_bits(tensor->type) >= 8 && tensor->type != TERCEL_BOOL &&
+        (uintptr_t)mapped % tc_type_size(tensor->type) == 0) {
+        tensor->data = (void *)mapped;
         return TERCEL_OK;
     }
     TC_TRY(allocate(reader, tensor));
-    if (raw.len) memcpy(tensor->data, raw.data, raw.len);
+    TC_TRY(tc_read_extent(raw, tensor->data));
     finish_elements(tensor);
     return TERCEL_OK;
 }
@@ -72,8 +73,10 @@ static tc_status read_typed(tc_reader *reader, const Onnx__Tensor *message, tc_t
     const typed_list list = list_for_type(message, tensor->type);
     TC_REQUIRE(list.count * list.used == stored_bytes(tensor), "%s needs %zu values, but has %zu",
                TC_TENSOR_TEXT(tensor), stored_bytes(tensor) / list.used, list.count);
+    tc_memory_source source;
     if (list.used == list.size)
-        return read_raw(reader, (tc_span){stored_bytes(tensor), (void *)list.items}, false, tensor);
+        return read_raw(reader, tc_memory_extent(&source, list.items, stored_bytes(tensor)), false,
+                        tensor);
     TC_TRY(allocate(reader, tensor));
     for (size_t i = 0; i < list.count; i++)
         memcpy((char *)tensor->data + i * list.used, (const char *)list.items + i * list.size,
@@ -96,7 +99,7 @@ static tc_status read_strings(tc_reader *reader, const Onnx__Tensor *message, tc
     return TERCEL_OK;
 }
 
-static tc_status read_data(tc_reader *reader, const Onnx__Tensor *message, tc_spans raw,
+static tc_status read_data(tc_reader *reader, const Onnx__Tensor *message, tc_extent raw,
                            tc_tensor *tensor) {
     enum { EXTERNAL = 1 };
     *tensor = (tc_tensor){(tercel_type)message->data_type};
@@ -104,14 +107,12 @@ static tc_status read_data(tc_reader *reader, const Onnx__Tensor *message, tc_sp
                message->data_type);
     TC_TRY(read_shape(reader, message->dims, message->n_dims, tensor));
     if (message->data_location == EXTERNAL) {
-        tc_span external;
-        TC_TRY(tc_map_external(reader, message, stored_bytes(tensor), &external));
-        TC_TRY(read_raw(reader, external, true, tensor));
-        tc_drop_pages(reader, external);
+        const char *location;
+        TC_TRY(tc_find_external(reader, message, stored_bytes(tensor), &raw, &location));
+        TC_TRY_IN(read_raw(reader, raw, true, tensor), "external data '%s'", location);
         return TERCEL_OK;
     }
-    if (raw.count && raw.items[raw.count - 1].len)
-        return read_raw(reader, raw.items[raw.count - 1], false, tensor);
+    if (raw.size) return read_raw(reader, raw, false, tensor);
     if (tensor->type == TERCEL_STRING) return read_strings(reader, message, tensor);
     return read_typed(reader, message, tensor);
 }
@@ -119,8 +120,8 @@ static tc_status read_data(tc_reader *reader, const Onnx__Tensor *message, tc_sp
 static tc_status unpack_and_read(tc_reader *reader, tc_pool *scratch, tc_span bytes,
                                  tc_tensor *tensor, const char **name) {
     Onnx__Tensor *message;
-    tc_spans raw;
-    TC_TRY(tc_unpack_around(scratch, &onnx__tensor__descriptor, bytes, "raw_data", &raw, &message));
+    tc_extent raw;
+    TC_TRY(tc_unpack_tensor(reader, scratch, bytes, &message, &raw));
     TC_TRY_IN(read_data(reader, message, raw, tensor), "tensor '%s'",
               message->name ? message->name : "");
     return name ? tc_keep_text(reader, message->name, name) : TERCEL_OK;
@@ -130,7 +131,6 @@ tc_status tc_read_tensor(tc_reader *reader, tc_span bytes, tc_tensor *tensor, co
     tc_pool scratch = {.allocator = reader->settings->allocator};
     const tc_status status = unpack_and_read(reader, &scratch, bytes, tensor, name);
     tc_pool_free(&scratch);
-    tc_drop_pages(reader, bytes);
     return status;
 }
 

@@ -46,24 +46,46 @@ static bool read_varint(tc_span bytes, size_t *at, uint64_t *value) {
     return false;
 }
 
-/* Steps over the field at `at`, giving its tag and its payload. */
-static tc_status next_field(const ProtobufCMessageDescriptor *type, tc_span bytes, size_t *at,
-                            uint64_t *tag, tc_span *payload) {
-    uint64_t size = 0, ignored;
-    bool sound = read_varint(bytes, at, tag) && *tag >> 3 != 0;
-    switch (*tag & 7) {
-    case VARINT: sound = sound && read_varint(bytes, at, &ignored); break;
-    case DELIMITED: sound = sound && read_varint(bytes, at, &size); break;
+void tc_put_varint(tc_span *out, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) out->data[out->len++] = (uint8_t)(value | 0x80);
+    out->data[out->len++] = (uint8_t)value;
+}
+
+uint64_t tc_tag_of(const ProtobufCMessageDescriptor *type, const char *field) {
+    const uint64_t number = protobuf_c_message_descriptor_get_field_by_name(type, field)->id;
+    return number << 3 | DELIMITED;
+}
+
+tc_status tc_read_field_header(const ProtobufCMessageDescriptor *type, tc_span head, size_t left,
+                               tc_field_header *header) {
+    uint64_t tag, size = 0, ignored;
+    size_t at = 0;
+    bool sound = read_varint(head, &at, &tag) && tag >> 3 != 0;
+    const size_t tag_size = at;
+    switch (tag & 7) {
+    case VARINT: sound = sound && read_varint(head, &at, &ignored); break;
+    case DELIMITED: sound = sound && read_varint(head, &at, &size); break;
     case FIXED64: size = 8; break;
     case FIXED32: size = 4; break;
     default: sound = false;
     }
     if (!sound) return damaged(type);
-    TC_REQUIRE(size <= bytes.len - *at,
+    TC_REQUIRE(size <= left - at,
                "the data is truncated or not ONNX: a %s message needs %zu more bytes",
-               type->short_name, (size_t)size - (bytes.len - *at));
-    *payload = (tc_span){size, bytes.data + *at};
-    *at += size;
+               type->short_name, (size_t)size - (left - at));
+    *header = (tc_field_header){.tag = tag, .tag_size = tag_size, .size = at, .payload_size = size};
+    return TERCEL_OK;
+}
+
+/* Steps over the field at `at`, giving its tag and its payload. */
+static tc_status next_field(const ProtobufCMessageDescriptor *type, tc_span bytes, size_t *at,
+                            uint64_t *tag, tc_span *payload) {
+    const tc_span rest = {bytes.len - *at, bytes.data + *at};
+    tc_field_header header;
+    TC_TRY(tc_read_field_header(type, rest, rest.len, &header));
+    *tag = header.tag;
+    *payload = (tc_span){header.payload_size, rest.data + header.size};
+    *at += header.size + header.payload_size;
     return TERCEL_OK;
 }
 
@@ -95,10 +117,9 @@ static tc_status split_fields(tc_pool *pool, const ProtobufCMessageDescriptor *t
 
 tc_status tc_unpack_around(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
                            const char *field, tc_spans *found, void *message) {
-    const uint64_t number = protobuf_c_message_descriptor_get_field_by_name(type, field)->id;
     tc_spans others = {0};
     *found = (tc_spans){0};
-    TC_TRY(split_fields(pool, type, bytes, number << 3 | DELIMITED, found, &others));
+    TC_TRY(split_fields(pool, type, bytes, tc_tag_of(type, field), found, &others));
     if (others.count == 1) return tc_unpack(pool, type, others.items[0], message);
     size_t size = 0;
     for (size_t i = 0; i < others.count; i++) size += others.items[i].len;

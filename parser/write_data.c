@@ -6,16 +6,11 @@
 
 /* SequenceProto and OptionalProto number their fields and their kinds of element alike. */
 enum { FIELD_NAME = 1, FIELD_KIND = 2, FIELD_TENSOR = 3, FIELD_SEQUENCE = 5 };
-enum { KIND_NONE = 0, KIND_TENSOR = 1, KIND_SEQUENCE = 3, WIRE_BYTES = 2, LONGEST_VARINT = 10 };
-
-static void put_varint(tc_span *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) out->data[out->len++] = (uint8_t)(value | 0x80);
-    out->data[out->len++] = (uint8_t)value;
-}
+enum { KIND_NONE = 0, KIND_TENSOR = 1, KIND_SEQUENCE = 3, WIRE_BYTES = 2 };
 
 static void put_bytes(tc_span *out, unsigned field, const void *bytes, size_t size) {
-    put_varint(out, field << 3 | WIRE_BYTES);
-    put_varint(out, size);
+    tc_put_varint(out, field << 3 | WIRE_BYTES);
+    tc_put_varint(out, size);
     memcpy(out->data + out->len, bytes, size);
     out->len += size;
 }
@@ -26,7 +21,7 @@ static tc_status write_value(tc_writer *writer, const tc_tensor *value, const ch
 static tc_status write_container(tc_writer *writer, const tc_tensor *const *members, size_t count,
                                  unsigned kind_if_empty, const char *name, tc_span *bytes) {
     tc_span *parts;
-    size_t room = strlen(name) + (count + 2) * (1 + LONGEST_VARINT);
+    size_t room = strlen(name) + (count + 2) * (1 + TC_LONGEST_VARINT);
     TC_NEW(parts, writer->pool, count);
     for (size_t i = 0; i < count; i++) {
         TC_TRY(write_value(writer, members[i], "", &parts[i]));
@@ -36,8 +31,8 @@ static tc_status write_container(tc_writer *writer, const tc_tensor *const *memb
     TC_TRY_MEMORY(bytes->data);
     const bool nested = count && members[0]->type == TERCEL_SEQUENCE;
     put_bytes(bytes, FIELD_NAME, name, strlen(name));
-    put_varint(bytes, FIELD_KIND << 3);
-    put_varint(bytes, nested ? KIND_SEQUENCE : count ? KIND_TENSOR : kind_if_empty);
+    tc_put_varint(bytes, FIELD_KIND << 3);
+    tc_put_varint(bytes, nested ? KIND_SEQUENCE : count ? KIND_TENSOR : kind_if_empty);
     for (size_t i = 0; i < count; i++)
         put_bytes(bytes, nested ? FIELD_SEQUENCE : FIELD_TENSOR, parts[i].data, parts[i].len);
     return TERCEL_OK;
