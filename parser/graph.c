@@ -2,26 +2,28 @@
 #include "engine/graph/order.h"
 #include "parser/scope.h"
 
-static tc_status define_constant(tc_scope *scope, const char *name, const tc_tensor *tensor) {
+static tc_status define_constant(tc_scope *scope, const char *name, const tc_tensor *tensor,
+                                 tc_comment comment) {
     /* Some exporters repeat an initializer; the last one counts, as in other runtimes. */
     tc_value *value = tc_names_find(&scope->values, name);
     if (!value) TC_TRY(tc_scope_define(scope, name, &value));
     value->tensor = *tensor;
     value->constant = value->lasting = true;
-    return TERCEL_OK;
+    return tc_note_constant(scope->reader, value, comment);
 }
 
 static tc_status read_initializers(tc_scope *scope, const Onnx__Graph *message, tc_spans dense) {
     tc_tensor tensor;
     const char *name;
     for (size_t i = 0; i < dense.count; i++) {
-        TC_TRY(tc_read_tensor(scope->reader, dense.items[i], &tensor, &name));
-        TC_TRY(define_constant(scope, name, &tensor));
+        tc_comment comment = {0};
+        TC_TRY(tc_read_initializer(scope->reader, dense.items[i], &tensor, &name, &comment));
+        TC_TRY(define_constant(scope, name, &tensor, comment));
     }
     for (size_t i = 0; i < message->n_sparse_initializer; i++) {
         TC_TRY(
             tc_read_sparse_tensor(scope->reader, message->sparse_initializer[i], &tensor, &name));
-        TC_TRY(define_constant(scope, name, &tensor));
+        TC_TRY(define_constant(scope, name, &tensor, (tc_comment){0}));
     }
     return TERCEL_OK;
 }
@@ -62,6 +64,7 @@ tc_status tc_read_graph(tc_scope *scope, tc_span bytes) {
     for (size_t i = 0; i < message->n_input; i++) TC_TRY(read_input(scope, message->input[i]));
     TC_TRY(tc_read_nodes(scope, message->node, message->n_node));
     TC_TRY(read_outputs(scope, message));
+    TC_TRY(tc_read_graph_notes(scope, message));
     reader->depth--;
     return tc_graph_sort(scope->graph, &reader->scratch);
 }

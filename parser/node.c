@@ -68,7 +68,7 @@ static tc_status constant_from_attribute(const tc_attribute *a, tc_tensor *tenso
     return TERCEL_OK;
 }
 
-static tc_status become_constant(const tc_node *node) {
+static tc_status become_constant(tc_reader *reader, const tc_node *node) {
     const tc_attribute *value = NULL;
     for (size_t i = 0; i < node->attribute_count; i++)
         if (strstr(node->attributes[i].name, "value")) value = &node->attributes[i];
@@ -76,6 +76,7 @@ static tc_status become_constant(const tc_node *node) {
     tc_value *output = node->outputs[0];
     output->producer = NULL;
     output->constant = output->lasting = true;
+    if (node->notes) TC_TRY(tc_note_constant(reader, output, node->notes->comment));
     return constant_from_attribute(value, &output->tensor);
 }
 
@@ -90,7 +91,8 @@ static tc_status connect(tc_scope *scope, const Onnx__Node *message, tc_node *no
     while (inputs.count > 0 && !inputs.items[inputs.count - 1]) inputs.count--;
     const size_t own_count = inputs.count;
     TC_TRY(tc_read_attributes(scope, message, node, &inputs));
-    if (!*node->domain && strcmp(node->op_type, "Constant") == 0) return become_constant(node);
+    if (!*node->domain && strcmp(node->op_type, "Constant") == 0)
+        return become_constant(scope->reader, node);
     node->capture_count = inputs.count - own_count;
     tc_node_insert(scope->graph, node, NULL);
     return tc_node_set_inputs(scope->graph, node, inputs.items, inputs.count);
@@ -107,6 +109,7 @@ static tc_status read_node(tc_scope *scope, const Onnx__Node *message) {
     TC_TRY(tc_keep_text(reader, message->op_type, &node->op_type));
     TC_TRY(tc_keep_text(reader, tc_plain_domain(message->domain), &node->domain));
     node->opset = opset_in_scope(scope, node->domain);
+    TC_TRY(tc_read_node_notes(scope, message, node));
     return tc_node_blame(node, connect(scope, message, node));
 }
 

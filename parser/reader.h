@@ -2,7 +2,7 @@
 #ifndef TERCEL_PARSER_READER_H
 #define TERCEL_PARSER_READER_H
 
-#include "parser/parser.h"
+#include "parser/notes.h"
 #include "parser/source.h"
 
 #include <onnx.pb-c.h>
@@ -113,10 +113,30 @@ tc_status tc_finish_archive(const tc_reader *reader);
 tc_status tc_count_nodes_ahead(tc_reader *reader, tc_span model);
 tc_status tc_check_node_count(const tc_reader *reader, size_t count);
 
+/* ---- notes.c ---- */
+
+/* Leaves alone what the message does not give. */
+tc_status tc_read_comment(tc_reader *reader, const char *doc, Onnx__Entry *const *entries,
+                          size_t count, tc_comment *comment);
+#define TC_READ_COMMENT(reader, message, comment)                                                  \
+    tc_read_comment((reader), (message)->doc_string, (message)->metadata_props,                    \
+                    (message)->n_metadata_props, (comment))
+
+tc_status tc_note_constant(tc_reader *reader, tc_value *value, tc_comment comment);
+
+struct tc_scope;
+tc_status tc_read_node_notes(const struct tc_scope *scope, const Onnx__Node *message,
+                             tc_node *node);
+/* Those of the graph and of its values, once all of them are defined. */
+tc_status tc_read_graph_notes(const struct tc_scope *scope, const Onnx__Graph *message);
+
 /* ---- tensor.c, port.c ---- */
 
 /* `name` may be NULL. */
 tc_status tc_read_tensor(tc_reader *reader, tc_span bytes, tc_tensor *tensor, const char **name);
+/* Likewise, and so may `comment`. */
+tc_status tc_read_initializer(tc_reader *reader, tc_span bytes, tc_tensor *tensor,
+                              const char **name, tc_comment *comment);
 tc_status tc_read_sparse_tensor(tc_reader *reader, const Onnx__SparseTensor *sparse,
                                 tc_tensor *tensor, const char **name);
 

@@ -118,20 +118,26 @@ static tc_status read_data(tc_reader *reader, const Onnx__Tensor *message, tc_ex
 }
 
 static tc_status unpack_and_read(tc_reader *reader, tc_pool *scratch, tc_span bytes,
-                                 tc_tensor *tensor, const char **name) {
+                                 tc_tensor *tensor, const char **name, tc_comment *comment) {
     Onnx__Tensor *message;
     tc_extent raw;
     TC_TRY(tc_unpack_tensor(reader, scratch, bytes, &message, &raw));
     TC_TRY_IN(read_data(reader, message, raw, tensor), "tensor '%s'",
               message->name ? message->name : "");
+    if (comment) TC_TRY(TC_READ_COMMENT(reader, message, comment));
     return name ? tc_keep_text(reader, message->name, name) : TERCEL_OK;
 }
 
-tc_status tc_read_tensor(tc_reader *reader, tc_span bytes, tc_tensor *tensor, const char **name) {
+tc_status tc_read_initializer(tc_reader *reader, tc_span bytes, tc_tensor *tensor,
+                              const char **name, tc_comment *comment) {
     tc_pool scratch = {.allocator = reader->settings->allocator};
-    const tc_status status = unpack_and_read(reader, &scratch, bytes, tensor, name);
+    const tc_status status = unpack_and_read(reader, &scratch, bytes, tensor, name, comment);
     tc_pool_free(&scratch);
     return status;
+}
+
+tc_status tc_read_tensor(tc_reader *reader, tc_span bytes, tc_tensor *tensor, const char **name) {
+    return tc_read_initializer(reader, bytes, tensor, name, NULL);
 }
 
 /* Indices are flat, [count], or one for each axis, [count,rank]. */

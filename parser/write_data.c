@@ -41,7 +41,7 @@ static tc_status write_container(tc_writer *writer, const tc_tensor *const *memb
 static tc_status write_value(tc_writer *writer, const tc_tensor *value, const char *name,
                              tc_span *bytes) {
     if (value->type == TERCEL_MAP) return TC_UNSUPPORTED("a map cannot be written to a file");
-    if (value->type != TERCEL_SEQUENCE) return tc_write_tensor(writer, value, name, bytes);
+    if (value->type != TERCEL_SEQUENCE) return tc_write_tensor(writer, value, name, NULL, bytes);
     return write_container(writer, value->data, (size_t)tc_count(value), KIND_TENSOR, name, bytes);
 }
 

@@ -31,16 +31,9 @@ static tc_status write_description(tc_pool *pool, const tc_document *document, O
     model->producer_version = unless_empty(document->producer_version);
     model->domain = unless_empty(document->domain);
     model->doc_string = unless_empty(document->doc_string);
-    Onnx__Entry *entries;
     model->n_metadata_props = document->metadata.count;
-    TC_NEW(entries, pool, model->n_metadata_props);
-    TC_NEW(model->metadata_props, pool, model->n_metadata_props);
-    for (size_t i = 0; i < model->n_metadata_props; i++) {
-        onnx__entry__init(model->metadata_props[i] = &entries[i]);
-        entries[i].key = (char *)document->metadata.items[i].key;
-        entries[i].value = (char *)document->metadata.items[i].value;
-    }
-    return TERCEL_OK;
+    return tc_write_entries(pool, document->metadata.items, document->metadata.count,
+                            &model->metadata_props);
 }
 
 tc_status tc_write_model(tc_pool *pool, const tc_document *document, tc_data_file *data,

@@ -41,23 +41,17 @@ static tc_status raw_elements(tc_writer *writer, const tc_tensor *tensor, tc_spa
 /* Pieces are aligned so that they can be mapped: large ones to a page, as ONNX advises. */
 static tc_status move_outside(tc_writer *writer, Onnx__Tensor *message) {
     enum { EXTERNAL = 1, ENTRIES = 3, PAGE = 4096, LARGE = 1 << 20 };
-    static const char *const keys[ENTRIES] = {"location", "offset", "length"};
     tc_data_file *data = writer->data;
     const tc_span raw = message->raw_data;
     const size_t offset =
         (size_t)tc_round_up((int64_t)data->size, raw.len < LARGE ? TC_ALIGNMENT : PAGE);
     TC_PUSH(writer->pool, &data->pieces, ((tc_piece){raw, offset}));
     data->size = offset + raw.len;
-    const char *values[ENTRIES] = {data->location, tc_pool_format(writer->pool, "%zu", offset),
-                                   tc_pool_format(writer->pool, "%zu", raw.len)};
-    Onnx__Entry *entries;
-    TC_NEW(entries, writer->pool, ENTRIES);
-    TC_NEW(message->external_data, writer->pool, ENTRIES);
-    for (size_t i = 0; i < ENTRIES; i++) {
-        onnx__entry__init(message->external_data[i] = &entries[i]);
-        entries[i].key = (char *)keys[i];
-        TC_TRY_MEMORY(entries[i].value = (char *)values[i]);
-    }
+    const tc_metadata entries[ENTRIES] = {{"location", data->location},
+                                          {"offset", tc_pool_format(writer->pool, "%zu", offset)},
+                                          {"length", tc_pool_format(writer->pool, "%zu", raw.len)}};
+    TC_TRY_MEMORY(entries[1].value && entries[2].value);
+    TC_TRY(tc_write_entries(writer->pool, entries, ENTRIES, &message->external_data));
     message->n_external_data = ENTRIES;
     message->has_raw_data = false;
     message->has_data_location = true;
@@ -66,8 +60,9 @@ static tc_status move_outside(tc_writer *writer, Onnx__Tensor *message) {
 }
 
 tc_status tc_write_tensor(tc_writer *writer, const tc_tensor *tensor, const char *name,
-                          tc_span *bytes) {
+                          const tc_notes *notes, tc_span *bytes) {
     Onnx__Tensor message = ONNX__TENSOR__INIT;
+    if (notes) TC_TRY(TC_WRITE_COMMENT(writer->pool, &notes->constant_comment, &message));
     message.name = (char *)name;
     message.has_data_type = true;
     message.data_type = (int32_t)tensor->type;
@@ -86,7 +81,8 @@ tc_status tc_write_tensor(tc_writer *writer, const tc_tensor *tensor, const char
     return tc_pack(writer, &message, bytes);
 }
 
-static tc_status write_shape(tc_writer *writer, const tercel_port *port, Onnx__Shape *shape) {
+static tc_status write_shape(tc_writer *writer, const tercel_port *port, const tc_notes *notes,
+                             Onnx__Shape *shape) {
     Onnx__Dimension *dims;
     TC_NEW(dims, writer->pool, port->rank);
     TC_NEW(shape->dim, writer->pool, port->rank);
@@ -95,12 +91,16 @@ static tc_status write_shape(tc_writer *writer, const tercel_port *port, Onnx__S
         onnx__dimension__init(shape->dim[i] = &dims[i]);
         dims[i].has_value = port->shape[i] >= 0;
         dims[i].value = port->shape[i];
-        if (port->shape[i] < 0 && *port->dim_names[i]) dims[i].name = (char *)port->dim_names[i];
+        if (port->shape[i] < 0 && port->dim_names && *port->dim_names[i])
+            dims[i].name = (char *)port->dim_names[i];
+        if (notes && notes->rank == port->rank)
+            dims[i].denotation = (char *)notes->axis_denotations[i];
     }
     return TERCEL_OK;
 }
 
-tc_status tc_write_type(tc_writer *writer, const tercel_port *port, tc_span *bytes) {
+tc_status tc_write_type(tc_writer *writer, const tercel_port *port, const tc_notes *notes,
+                        tc_span *bytes) {
     *bytes = (tc_span){0};
     if (!port || !port->type) return TERCEL_OK;
     if (port->optional || tc_type_is(port->type, TC_CONTAINERS)) {
@@ -111,9 +111,10 @@ tc_status tc_write_type(tc_writer *writer, const tercel_port *port, tc_span *byt
     Onnx__TensorType tensor = ONNX__TENSOR_TYPE__INIT;
     Onnx__Shape shape = ONNX__SHAPE__INIT;
     type.tensor_type = &tensor;
+    if (notes) type.denotation = (char *)notes->denotation;
     tensor.has_elem_type = true;
     tensor.elem_type = (int32_t)port->type;
-    if (port->has_shape) TC_TRY(write_shape(writer, port, tensor.shape = &shape));
+    if (port->has_shape) TC_TRY(write_shape(writer, port, notes, tensor.shape = &shape));
     return tc_pack(writer, &type, bytes);
 }
 
@@ -137,8 +138,8 @@ tc_status tc_write_attribute(tc_writer *writer, const tc_attribute *a, Onnx__Att
     case TC_ATTRIBUTE_GRAPH: break;
     case TC_ATTRIBUTE_STRINGS:
         return list_strings(writer, a->strings, m->n_strings = a->count, &m->strings);
-    case TC_ATTRIBUTE_TENSOR: return tc_write_tensor(writer, a->tensor, NULL, &m->t);
-    case TC_ATTRIBUTE_TYPE: return tc_write_type(writer, a->type, &m->tp);
+    case TC_ATTRIBUTE_TENSOR: return tc_write_tensor(writer, a->tensor, NULL, NULL, &m->t);
+    case TC_ATTRIBUTE_TYPE: return tc_write_type(writer, a->type, NULL, &m->tp);
     default: return TC_UNSUPPORTED("attribute '%s' is of a kind that cannot be written", a->name);
     }
     return TERCEL_OK;

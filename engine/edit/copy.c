@@ -1,5 +1,6 @@
 /* Copies a graph as written. */
 #include "engine/edit/edit.h"
+#include "parser/notes.h"
 
 typedef struct copying {
     tc_graph *graph;
@@ -12,6 +13,7 @@ static void adopt(const copying *c, const tc_value *value, tc_value *copy) {
     copy->constant = value->constant;
     copy->lasting = value->lasting;
     copy->declared = value->declared;
+    copy->notes = value->notes;
     c->copies[value->id] = copy;
 }
 
@@ -40,6 +42,7 @@ static tc_status copy_node(const copying *c, const tc_node *source) {
     node->domain = source->domain;
     node->opset = source->opset;
     node->float32 = source->float32;
+    node->notes = source->notes;
     node->capture_count = source->capture_count;
     node->attribute_count = source->attribute_count;
     tc_attribute *attributes;
@@ -62,6 +65,7 @@ tc_status tc_graph_copy_to(tc_pool *pool, const tc_settings *settings, const tc_
     TC_TRY_MEMORY(c.graph);
     TC_NEW(c.copies, pool, graph->value_count);
     c.graph->name = graph->name;
+    c.graph->notes = graph->notes;
     c.graph->capture_count = graph->capture_count;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         tc_value *input;
@@ -102,4 +106,18 @@ tc_status tc_graph_copy_part(tc_pool *pool, const tc_graph *graph, const tc_node
     *copy = c.graph;
     const tc_node sink = {.inputs = (tc_value **)outputs, .input_count = output_count};
     return copy_inputs(&c, &sink, c.graph->sink);
+}
+
+void tc_take_identity(tc_value *value, const tc_value *old) {
+    if (*old->name) value->name = old->name;
+    value->declared = old->declared;
+    if (old->notes) value->notes = old->notes;
+}
+
+tc_status tc_take_comments(tc_pool *pool, tc_value *value, const tc_value *old) {
+    if (!old || !old->notes) return TERCEL_OK;
+    const tc_notes notes = {.comment = old->notes->comment,
+                            .constant_comment = old->notes->constant_comment};
+    TC_TRY_MEMORY(value->notes = tc_pool_copy(pool, &notes, 1, sizeof notes));
+    return TERCEL_OK;
 }

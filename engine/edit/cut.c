@@ -31,7 +31,7 @@ tc_status tc_edit_add_outputs(tc_edit *edit, tc_specs outputs) {
 static tc_status detach(tc_graph *graph, tc_value **value) {
     tc_value *input = tc_value_create(graph, (*value)->name);
     TC_TRY_MEMORY(input);
-    input->declared = (*value)->declared;
+    tc_take_identity(input, *value);
     tc_value_replace(*value, input);
     *value = input;
     return TERCEL_OK;

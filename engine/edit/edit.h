@@ -46,6 +46,13 @@ tc_status tc_graph_copy_part(tc_pool *pool, const tc_graph *graph, const tc_node
                              size_t node_count, tc_value *const *outputs, size_t output_count,
                              tc_graph **copy);
 
+/* For a value that is to stand for `old`: takes its name, if any, its declaration and its notes. */
+void tc_take_identity(tc_value *value, const tc_value *old);
+
+/* For a constant that is derived from `old`, as int8 weights are: takes its doc strings and
+ * metadata. */
+tc_status tc_take_comments(tc_pool *pool, tc_value *value, const tc_value *old);
+
 /* ---- find.c ---- */
 
 /* A failure suggests the nearest names, or lists the inputs. */

@@ -49,8 +49,7 @@ static void bypass(tc_graph *graph, tc_node *node) {
     tc_value *input = node->inputs[0], *output = node->outputs[0];
     if (tc_is_output(graph, output)) {
         if (!input->producer || tc_is_output(graph, input)) return;
-        input->name = output->name;
-        input->declared = output->declared;
+        tc_take_identity(input, output);
     }
     tc_value_replace(output, input);
     tc_node_remove(graph, node);

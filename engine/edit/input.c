@@ -1,6 +1,7 @@
 /* Puts a change of type, normalisation and a change of layout in front of an input. */
 #include "engine/edit/spell.h"
 #include "engine/edit/survey.h"
+#include "parser/notes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -90,6 +91,18 @@ static tc_status declare_input(tc_graph *graph, tc_value *input, const tercel_po
     return tc_declare(graph, input, type, &shape, names);
 }
 
+/* A quantization annotation describes the old values, so it goes if they change. */
+static tc_status move_notes(tc_pool *pool, tc_value *input, const tc_notes *old,
+                            const tc_shape *order, bool values_change) {
+    if (!old) return TERCEL_OK;
+    tc_notes *notes = tc_pool_copy(pool, old, 1, sizeof *old);
+    TC_TRY_MEMORY(input->notes = notes);
+    for (int k = 0; order && k < order->rank; k++)
+        notes->axis_denotations[k] = old->axis_denotations[order->dims[k]];
+    if (values_change) notes->quantization.count = 0;
+    return TERCEL_OK;
+}
+
 static tc_status convert(tc_speller *s, tc_value **slot, const tercel_input_form *form) {
     tc_value *old = *slot, *x = *slot = tc_value_create(s->graph, old->name);
     const tercel_port *port = old->declared;
@@ -101,6 +114,8 @@ static tc_status convert(tc_speller *s, tc_value **slot, const tercel_input_form
     const tc_shape *order = last ? &to_last : &to_first;
     const tercel_type type = form->type ? form->type : port->type;
     TC_TRY(declare_input(s->graph, x, port, type, last == was_last ? NULL : order));
+    TC_TRY(move_notes(s->graph->pool, x, old->notes, last == was_last ? NULL : order,
+                      form->mean_count || form->scale_count));
     x = tc_spell_convert(s, x, type, port->type);
     x = apply(s, "Sub", x, port->type, form->mean, form->mean_count, last);
     x = apply(s, "Mul", x, port->type, form->scale, form->scale_count, last);

@@ -85,8 +85,8 @@ static tc_status replace(tc_graph *graph, int64_t opset, const plugin *p) {
     TC_TRY(p->spelling->lower(&s, &l));
     TC_TRY(s.status);
     for (size_t i = 0; i < node->output_count; i++) {
-        if (*node->outputs[i]->name) l.outputs[i]->name = node->outputs[i]->name;
-        l.outputs[i]->declared = node->outputs[i]->declared;
+        tc_take_identity(l.outputs[i], node->outputs[i]);
+        if (l.outputs[i]->producer) l.outputs[i]->producer->notes = node->notes;
         tc_value_replace(node->outputs[i], l.outputs[i]);
     }
     tc_node_remove(graph, node);

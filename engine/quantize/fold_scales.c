@@ -75,10 +75,11 @@ static tc_status fold(tc_graph *graph, tc_node *conv, tc_node *node) {
     }
     tc_value *bias = tc_spell_constant(&s, TERCEL_FLOAT32, TC_SHAPE(channels), biases);
     TC_TRY(s.status);
+    TC_TRY(tc_take_comments(graph->pool, w, conv->inputs[W]));
+    TC_TRY(tc_take_comments(graph->pool, bias, old_bias));
     TC_TRY(tc_node_set_inputs(graph, conv, TC_VALUES(conv->inputs[X], w, bias)));
     conv->name = tc_node_label(conv);
-    conv->outputs[0]->name = node->outputs[0]->name;
-    conv->outputs[0]->declared = node->outputs[0]->declared;
+    tc_take_identity(conv->outputs[0], node->outputs[0]);
     tc_value_replace(node->outputs[0], conv->outputs[0]);
     tc_node_remove(graph, node);
     return TERCEL_OK;

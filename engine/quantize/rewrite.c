@@ -89,6 +89,7 @@ static tc_status quantize_weights(tc_speller *s, tc_pool *scratch, tc_quantized_
     tc_value *rounded = tc_spell(s, "DequantizeLinear", TC_ATTRIBUTES(TC_INT("axis", layer->axis)),
                                  TC_VALUES(levels, scales, zero));
     TC_TRY(s->status);
+    TC_TRY(tc_take_comments(s->graph->pool, levels, layer->node->inputs[1]));
     tc_node_set_input(layer->node, 1, rounded);
     return TERCEL_OK;
 }
