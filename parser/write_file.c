@@ -22,14 +22,20 @@ static tc_status cannot_write(void) {
                    strerror_r(errno, reason, sizeof reason));
 }
 
+static tc_status check_cancel(const tercel_cancel_flag *cancel) {
+    return tc_is_raised(cancel) ? TC_FAIL(TERCEL_ERROR_CANCELLED, "saving was cancelled")
+                                : TERCEL_OK;
+}
+
 static bool is_all_zero(const uint8_t *bytes, size_t size) {
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
 /* Long stretches of zeros are left as holes. */
-static tc_status write_piece(int file, tc_piece piece) {
+static tc_status write_piece(int file, tc_piece piece, const tercel_cancel_flag *cancel) {
     enum { STRETCH = 1 << 20 };
     for (size_t done = 0; done < piece.bytes.len;) {
+        TC_TRY(check_cancel(cancel));
         const uint8_t *bytes = piece.bytes.data + done;
         const size_t size = TC_MIN(piece.bytes.len - done, STRETCH);
         const ssize_t written = size == STRETCH && is_all_zero(bytes, size)
@@ -41,8 +47,9 @@ static tc_status write_piece(int file, tc_piece piece) {
     return TERCEL_OK;
 }
 
-static tc_status write_pieces(int file, const tc_piece *pieces, size_t count) {
-    for (size_t i = 0; i < count; i++) TC_TRY(write_piece(file, pieces[i]));
+static tc_status write_pieces(int file, const tc_piece *pieces, size_t count,
+                              const tercel_cancel_flag *cancel) {
+    for (size_t i = 0; i < count; i++) TC_TRY(write_piece(file, pieces[i], cancel));
     const size_t size = count ? pieces[count - 1].offset + pieces[count - 1].bytes.len : 0;
     return ftruncate(file, (off_t)size) == 0 && fsync(file) == 0 ? TERCEL_OK : cannot_write();
 }
@@ -53,7 +60,7 @@ static void discard(void *file) {
 
 /* The file goes with the pool, unless it has been put in place by then. */
 static tc_status write_temporary(tc_pool *pool, const char *path, const tc_piece *pieces,
-                                 size_t count, new_file **made) {
+                                 size_t count, const tercel_cancel_flag *cancel, new_file **made) {
     static atomic_uint serial;
     struct stat old;
     const bool exists = stat(path, &old) == 0;
@@ -66,7 +73,7 @@ static tc_status write_temporary(tc_pool *pool, const char *path, const tc_piece
                           exists ? old.st_mode & 0777 : 0666);
     if (file < 0) return cannot_write();
     **made = (new_file){path, temporary};
-    const tc_status status = write_pieces(file, pieces, count);
+    const tc_status status = write_pieces(file, pieces, count, cancel);
     return close(file) != 0 && status == TERCEL_OK ? cannot_write() : status;
 }
 
@@ -78,7 +85,7 @@ static tc_status put_in_place(new_file *file) {
 
 tc_status tc_replace_file(tc_pool *pool, const char *path, const void *bytes, size_t size) {
     new_file *file;
-    TC_TRY(write_temporary(pool, path, &(tc_piece){{size, (uint8_t *)bytes}}, 1, &file));
+    TC_TRY(write_temporary(pool, path, &(tc_piece){{size, (uint8_t *)bytes}}, 1, NULL, &file));
     return put_in_place(file);
 }
 
@@ -117,19 +124,21 @@ static tc_status write_files(tc_pool *pool, const tc_document *document, const c
     const char *slash = strrchr(data_path, '/');
     /* With the weights outside, nothing large is copied just to learn the size. */
     tc_data_file data = {.location = slash ? slash + 1 : data_path};
+    const tercel_cancel_flag *cancel = document->graph->settings->cancel;
     tc_piece model = {0};
     TC_TRY(spare_source(document, path, path));
     TC_TRY(tc_write_model(pool, document, &data, &model.bytes));
     new_file *model_file, *data_file = NULL;
     if (model.bytes.len + data.size > TC_LARGEST_MESSAGE) {
         TC_TRY(spare_source(document, path, data_path));
-        TC_TRY_IN(
-            write_temporary(pool, data_path, data.pieces.items, data.pieces.count, &data_file),
-            "%s", data.location);
+        TC_TRY_IN(write_temporary(pool, data_path, data.pieces.items, data.pieces.count, cancel,
+                                  &data_file),
+                  "%s", data.location);
     } else if (data.size) {
         TC_TRY(tc_write_model(pool, document, NULL, &model.bytes));
     }
-    TC_TRY(write_temporary(pool, path, &model, 1, &model_file));
+    TC_TRY(write_temporary(pool, path, &model, 1, cancel, &model_file));
+    TC_TRY(check_cancel(cancel));
     if (data_file) TC_TRY(put_in_place(data_file));
     return put_in_place(model_file);
 }

@@ -46,7 +46,8 @@ tc_status tc_observe(tc_edit *edit, tc_value *const *values, size_t count, tc_te
     allocator.struct_size = sizeof allocator;
     const tercel_options options = {
         TERCEL_INIT(tercel_options), .device = "cpu",         .threads = 1,
-        .limits = &limits,           .allocator = &allocator, .registry = settings->registry};
+        .limits = &limits,           .allocator = &allocator, .registry = settings->registry,
+        .cancel = settings->cancel};
     tercel_string bytes;
     tercel_model *model;
     tercel_context *context;
