@@ -68,6 +68,10 @@ void tc_forget_recordings(tc_plan *plan) {
 
 void tc_free_plan(tc_plan *plan) {
     if (!plan) return;
+    if (plan->held_by_capture) { /* the last of its two owners frees it */
+        plan->held_by_capture = false;
+        return;
+    }
     tc_forget_recordings(plan);
     tc_pool_free(&plan->pool);
 }

@@ -59,6 +59,8 @@ typedef struct tc_plan {
     void **bases;    /* as last bound */
     size_t base_count;
     bool settled; /* it has run since its bases last moved */
+    bool has_run;
+    bool held_by_capture; /* a caller's CUDA graph is its second owner, until the context goes */
     tc_device *recorder;
 } tc_plan;
 
