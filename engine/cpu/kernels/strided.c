@@ -20,12 +20,12 @@ TC_INLINE void transpose_square(const char *source, int64_t across, char *target
     four in[SQUARE];
     TC_UNROLL for (int i = 0; i < SQUARE; i++) in[i] = *(const four *)(source + i * across);
     TC_UNROLL for (int half = 0; half < 2; half++) {
-        const four a = half ? __builtin_shufflevector(in[0], in[1], 2, 6, 3, 7)
-                            : __builtin_shufflevector(in[0], in[1], 0, 4, 1, 5);
-        const four b = half ? __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)
-                            : __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5);
-        *(four *)(target + 2 * half * down) = __builtin_shufflevector(a, b, 0, 1, 4, 5);
-        *(four *)(target + (2 * half + 1) * down) = __builtin_shufflevector(a, b, 2, 3, 6, 7);
+        const four a =
+            half ? TC_SHUFFLE(in[0], in[1], 2, 6, 3, 7) : TC_SHUFFLE(in[0], in[1], 0, 4, 1, 5);
+        const four b =
+            half ? TC_SHUFFLE(in[2], in[3], 2, 6, 3, 7) : TC_SHUFFLE(in[2], in[3], 0, 4, 1, 5);
+        *(four *)(target + 2 * half * down) = TC_SHUFFLE(a, b, 0, 1, 4, 5);
+        *(four *)(target + (2 * half + 1) * down) = TC_SHUFFLE(a, b, 2, 3, 6, 7);
     }
 }
 
@@ -48,12 +48,9 @@ static void interleave_three(const plane *p) {
         const four a = *(const four *)source, b = *(const four *)(source + p->source_across);
         const four c = *(const four *)(source + 2 * p->source_across);
         four *target = (four *)(p->target + 12 * r);
-        target[0] =
-            __builtin_shufflevector(__builtin_shufflevector(a, b, 0, 4, 1, 1), c, 0, 1, 4, 3);
-        target[1] =
-            __builtin_shufflevector(__builtin_shufflevector(a, b, 5, 5, 2, 6), c, 0, 5, 2, 3);
-        target[2] =
-            __builtin_shufflevector(__builtin_shufflevector(a, b, 3, 3, 7, 7), c, 6, 1, 2, 7);
+        target[0] = TC_SHUFFLE(TC_SHUFFLE(a, b, 0, 4, 1, 1), c, 0, 1, 4, 3);
+        target[1] = TC_SHUFFLE(TC_SHUFFLE(a, b, 5, 5, 2, 6), c, 0, 5, 2, 3);
+        target[2] = TC_SHUFFLE(TC_SHUFFLE(a, b, 3, 3, 7, 7), c, 6, 1, 2, 7);
     }
 }
 
@@ -90,7 +87,7 @@ static void copy_alternate_words(const plane *p) {
             const int64_t c = TC_MIN(next, p->columns - SQUARE);
             const four low = *(const four *)(source + 8 * c),
                        high = *(const four *)(source + 8 * c + 12);
-            *(four *)(target + 4 * c) = __builtin_shufflevector(low, high, 0, 2, 5, 7);
+            *(four *)(target + 4 * c) = TC_SHUFFLE(low, high, 0, 2, 5, 7);
         }
     }
 }

@@ -25,8 +25,8 @@ TC_INLINE void tc_load_transposed(const float *source, int64_t stride, int64_t r
     TC_UNROLL for (int pass = 1; pass < TC_LANES; pass *= 2) {
         TC_UNROLL for (int i = 0; i < TC_LANES / 2; i++) {
             const tc_vec a = v[i], b = v[i + TC_LANES / 2];
-            next[2 * i] = __builtin_shufflevector(a, b, TC_ZIP(0));
-            next[2 * i + 1] = __builtin_shufflevector(a, b, TC_ZIP(TC_LANES / 2));
+            next[2 * i] = TC_SHUFFLE(a, b, TC_ZIP(0));
+            next[2 * i + 1] = TC_SHUFFLE(a, b, TC_ZIP(TC_LANES / 2));
         }
         TC_UNROLL for (int i = 0; i < TC_LANES; i++) v[i] = next[i];
     }

@@ -29,6 +29,15 @@
 #define TC_INLINE static inline __attribute__((always_inline))
 #define TC_UNROLL _Pragma("GCC unroll 32")
 
+/* The listed lanes of `a` and then `b`, as many as each has. Clang has only the first spelling, and
+ * GCC before version 12 only the second. */
+#if defined(__clang__)
+#define TC_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define TC_SHUFFLE(a, b, ...)                                                                      \
+    __builtin_shuffle(a, b, (int32_t __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
+#endif
+
 typedef float tc_vec __attribute__((vector_size(4 * TC_LANES)));
 /* Integers, and the result of a comparison: all ones where it holds. */
 typedef int32_t tc_ivec __attribute__((vector_size(4 * TC_LANES)));
