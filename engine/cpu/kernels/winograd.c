@@ -1,6 +1,8 @@
 /* When Winograd convolution pays, and how its tiles are blocked and shared among threads. */
 #include "engine/cpu/kernels/winograd.h"
 
+#include "engine/passes/needs.h"
+
 typedef struct state {
     tc_winograd w;
     tc_packed weights;
@@ -18,6 +20,7 @@ typedef struct job {
     float *inputs, *products;
     int64_t first_tile, starts[KINDS + 1];
     uint8_t slots[MOST_BLOCK_TILES]; /* each tile's place in that order */
+    bool *is_direct;                 /* for each tile, once it has been read */
 } job;
 
 /* Of whole vectors, on one core. Zen 4 does a 512-bit one as two halves. */
@@ -53,7 +56,8 @@ static bool is_eligible(const tc_node *node) {
     const tc_window2d *w = &params->window;
     for (int axis = 0; axis < 2; axis++)
         if (w->kernel[axis] != 3 || w->stride[axis] != 1 || w->dilation[axis] != 1) return false;
-    return params->groups == 1 && node->inputs[TC_IN_W]->constant;
+    /* The transforms round even where every product and sum is exact, as those of a mask are. */
+    return params->groups == 1 && node->inputs[TC_IN_W]->constant && !(node->needs & TC_NEED_EXACT);
 }
 
 /* The cheapest size of tile; 0 if direct convolution is cheaper still. */
@@ -159,8 +163,8 @@ static void read_tiles(const void *argument, size_t thread, int64_t begin, int64
     const job *j = argument;
     const tc_winograd *w = j->launch->state;
     for (int64_t t = begin; t < end; t++)
-        tc_winograd_read_tile(w, &j->launch->operands, j->first_tile + t,
-                              j->inputs + j->slots[t] * w->input_pitch);
+        j->is_direct[t] = !tc_winograd_read_tile(w, &j->launch->operands, j->first_tile + t,
+                                                 j->inputs + j->slots[t] * w->input_pitch);
 }
 
 static void multiply_position(const job *j, int64_t position) {
@@ -195,10 +199,15 @@ static void multiply_positions(const void *argument, size_t thread, int64_t begi
 static void write_tiles(const void *argument, size_t thread, int64_t begin, int64_t end) {
     (void)thread;
     const job *j = argument;
-    const tc_winograd *w = j->launch->state;
-    for (int64_t t = begin; t < end; t++)
-        tc_winograd_write_tile(w, &j->launch->operands, j->first_tile + t,
-                               j->products + j->slots[t] * w->output_pitch);
+    const state *s = j->launch->state;
+    const tc_operands *o = &j->launch->operands;
+    for (int64_t t = begin; t < end; t++) {
+        float *products = j->products + j->slots[t] * s->w.output_pitch;
+        if (j->is_direct[t])
+            tc_winograd_direct_tile(&s->w, o, j->first_tile + t, s->weights.shared, products);
+        else
+            tc_winograd_write_tile(&s->w, o, j->first_tile + t, products);
+    }
 }
 
 static int kind_of(const tc_winograd *w, int64_t tile) {
@@ -207,10 +216,11 @@ static int kind_of(const tc_winograd *w, int64_t tile) {
     return tc_winograd_lacks_column(w, tile) ? LACKS_COLUMN : WHOLE;
 }
 
-static job block_job(const tc_launch *launch, int64_t block, size_t buffer) {
+static job block_job(const tc_launch *launch, int64_t block, size_t buffer, bool *is_direct) {
     const state *s = launch->state;
     float *inputs = tc_workspace_at(launch, s->buffers) + buffer * buffer_floats(s);
-    job j = {launch, inputs, inputs + s->block_tiles * s->w.input_pitch, block * s->block_tiles};
+    job j = {launch, inputs, inputs + s->block_tiles * s->w.input_pitch, block * s->block_tiles,
+             .is_direct = is_direct};
     const int64_t count = TC_MIN(s->block_tiles, s->w.tile_count - j.first_tile);
     uint8_t kinds[MOST_BLOCK_TILES];
     for (int64_t t = 0; t < count; t++) kinds[t] = (uint8_t)kind_of(&s->w, j.first_tile + t);
@@ -222,8 +232,9 @@ static job block_job(const tc_launch *launch, int64_t block, size_t buffer) {
 
 static void run_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
     const tc_launch *launch = argument;
+    bool is_direct[MOST_BLOCK_TILES];
     for (int64_t block = begin; block < end; block++) {
-        const job j = block_job(launch, block, thread);
+        const job j = block_job(launch, block, thread, is_direct);
         read_tiles(&j, thread, 0, j.starts[KINDS]);
         multiply_positions(&j, thread, 0, ((const tc_winograd *)launch->state)->positions);
         write_tiles(&j, thread, 0, j.starts[KINDS]);
@@ -240,7 +251,8 @@ static tc_status run(const tc_launch *launch) {
                     launch);
         return TERCEL_OK;
     }
-    const job j = block_job(launch, 0, 0);
+    bool is_direct[MOST_BLOCK_TILES];
+    const job j = block_job(launch, 0, 0, is_direct);
     tc_parallel(launch->queue, j.starts[KINDS], (double)w->input_pitch, read_tiles, &j);
     tc_parallel(launch->queue, w->positions, position_cycles, multiply_positions, &j);
     tc_parallel(launch->queue, j.starts[KINDS], (double)w->output_pitch, write_tiles, &j);

@@ -10,6 +10,12 @@
 #define tc_winograd_pack TC_ISA(tc_winograd_pack)
 #define tc_winograd_read_tile TC_ISA(tc_winograd_read_tile)
 #define tc_winograd_write_tile TC_ISA(tc_winograd_write_tile)
+#define tc_winograd_direct_tile TC_ISA(tc_winograd_direct_tile)
+#define tc_winograd_has_outlier TC_ISA(tc_winograd_has_outlier)
+#define tc_winograd_sum_directly TC_ISA(tc_winograd_sum_directly)
+
+/* No input up to this counts as huge, whatever lies beside it. */
+#define TC_WINOGRAD_ORDINARY 0x1p11F
 
 typedef struct tc_winograd {
     int tile;
@@ -33,12 +39,30 @@ static inline bool tc_winograd_lacks_column(const tc_winograd *w, int64_t tile) 
     return w->overhangs_across && tile % w->tiles_across == w->tiles_across - 1;
 }
 
+/* Where row `k` of the panel at `column` lies in the weights of one position. */
+static inline int64_t tc_winograd_packed_row(const tc_packing *p, int64_t k, int64_t column) {
+    const int64_t inside = k % p->depth_block;
+    return tc_packed_offset(p, k - inside, column) + inside * tc_panel_width(p->columns - column);
+}
+
 /* A tc_task over panels, for tc_packed. */
 void tc_winograd_pack(const void *repack, size_t thread, int64_t begin, int64_t end);
 
-void tc_winograd_read_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
+/* False if the transform would spoil the tile, which is then for tc_winograd_direct_tile(). */
+bool tc_winograd_read_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
                            float *transformed);
 void tc_winograd_write_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
                             const float *products);
+
+/* Computes and writes a tile as plain sums. `scratch` has room for the tile's products. */
+void tc_winograd_direct_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
+                             const float *weights, float *scratch);
+
+/* For these two, `pixels` are those of a tile of input, row by row. Whether one of them, none
+ * being NaN, is so large that the transforms would lose another beside it, or overflow. */
+bool tc_winograd_has_outlier(const tc_winograd *w, const float *const *pixels);
+/* Gives a row of `output_width` sums for each pixel of the tile of output. */
+void tc_winograd_sum_directly(const tc_winograd *w, const float *weights,
+                              const float *const *pixels, float *sums);
 
 #endif

@@ -1,5 +1,6 @@
 /* Winograd's two-dimensional transforms: of filters, of input tiles and of output tiles. */
 #include "engine/cpu/kernels/transpose.h"
+#include "engine/cpu/kernels/vector_math.h"
 #include "engine/cpu/kernels/winograd.h"
 #include "engine/cpu/kernels/winograd_transforms.h"
 
@@ -35,8 +36,7 @@ void tc_winograd_pack(const void *repack, size_t thread, int64_t begin, int64_t 
     for (int64_t column = begin * TC_PANEL; column < end * TC_PANEL; column += TC_PANEL) {
         const int64_t width = tc_panel_width(p->columns - column);
         for (int64_t k = 0; k < p->depth; k++) {
-            const int64_t inside = k % p->depth_block;
-            float *target = r->packed + tc_packed_offset(p, k - inside, column) + inside * width;
+            float *target = r->packed + tc_winograd_packed_row(p, k, column);
             for (int64_t n = 0; n < width; n += TC_LANES) {
                 if (w->tile == 2)
                     pack_filters(2, r, column + n, k, target + n);
@@ -57,8 +57,15 @@ static corner corner_of(const tc_winograd *w, int64_t tile) {
                     tile % w->tiles_across * w->tile};
 }
 
+/* The first and the last element of a transformed line take in every pixel between them, and the
+ * second sees those that cancel there. So a few positions show whether any pixel may be huge. */
+TC_INLINE bool is_watched(int side, int position) {
+    return position < 2 || position == side - 1;
+}
+
+/* Adds the squares of the watched positions to `energy`. */
 TC_INLINE void read_channels(int tile, const float *const *pixels, int64_t c, int64_t lanes,
-                             float *target, int64_t width) {
+                             float *target, int64_t width, tc_vec *energy) {
     const int side = tile + 2;
     tc_vec halfway[SIDE][SIDE];
     TC_UNROLL for (int y = 0; y < side; y++) {
@@ -71,19 +78,19 @@ TC_INLINE void read_channels(int tile, const float *const *pixels, int64_t c, in
         tc_vec d[SIDE], v[SIDE];
         TC_UNROLL for (int y = 0; y < side; y++) d[y] = halfway[y][x];
         tc_winograd_input(tile, d, v);
-        TC_UNROLL for (int y = 0; y < side; y++)
+        TC_UNROLL for (int y = 0; y < side; y++) {
             tc_store(target + (y * side + x) * width + c, v[y]);
+            if (is_watched(side, x) && is_watched(side, y)) *energy = tc_fma(v[y], v[y], *energy);
+        }
     }
 }
 
-TC_INLINE void read_tile(int tile, const tc_winograd *w, const tc_operands *o, corner at,
-                         float *target) {
+TC_INLINE void find_pixels(int tile, const tc_winograd *w, const tc_operands *o, corner at,
+                           const float **pixels) {
     const tc_window2d *window = &((const tc_conv_params *)o->params)->window;
-    const int64_t *dims = o->inputs[TC_IN_X]->shape.dims, channels = dims[3],
-                  width = w->input_width;
+    const int64_t *dims = o->inputs[TC_IN_X]->shape.dims;
     const tc_rows image =
         tc_rows_from(tc_rows_of(o->inputs[TC_IN_X]), at.image * dims[1] * dims[2], 0);
-    const float *pixels[SIDE * SIDE];
     for (int i = 0; i < tile + 2; i++)
         for (int j = 0; j < tile + 2; j++) {
             const int64_t y = at.top + i - window->pad_begin[0],
@@ -92,20 +99,27 @@ TC_INLINE void read_tile(int tile, const tc_winograd *w, const tc_operands *o, c
             pixels[i * (tile + 2) + j] =
                 inside ? image.data + (y * dims[2] + x) * image.pitch : w->zeros;
         }
-    if (channels < TC_LANES) {
-        read_channels(tile, pixels, 0, channels, target, width);
-        return;
-    }
-    for (int64_t c = 0; c < channels; c += TC_LANES)
-        read_channels(tile, pixels, TC_MIN(c, channels - TC_LANES), TC_LANES, target, width);
 }
 
-void tc_winograd_read_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
+TC_INLINE bool read_tile(int tile, const tc_winograd *w, const tc_operands *o, corner at,
+                         float *target) {
+    const int64_t channels = w->packing.depth, width = w->input_width;
+    const float *pixels[SIDE * SIDE];
+    find_pixels(tile, w, o, at, pixels);
+    tc_vec energy = tc_splat(0);
+    if (channels < TC_LANES) read_channels(tile, pixels, 0, channels, target, width, &energy);
+    for (int64_t c = 0; channels >= TC_LANES && c < channels; c += TC_LANES)
+        read_channels(tile, pixels, TC_MIN(c, channels - TC_LANES), TC_LANES, target, width,
+                      &energy);
+    /* A lone pixel gives some watched position at least three quarters of its magnitude. */
+    if (!tc_lane_bits(~(energy < TC_WINOGRAD_ORDINARY * TC_WINOGRAD_ORDINARY / 2))) return true;
+    return !tc_lane_bits(tc_is_nan(energy)) && !tc_winograd_has_outlier(w, pixels);
+}
+
+bool tc_winograd_read_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
                            float *transformed) {
-    if (w->tile == 2)
-        read_tile(2, w, o, corner_of(w, tile), transformed);
-    else
-        read_tile(4, w, o, corner_of(w, tile), transformed);
+    return w->tile == 2 ? read_tile(2, w, o, corner_of(w, tile), transformed)
+                        : read_tile(4, w, o, corner_of(w, tile), transformed);
 }
 
 /* The part of a tile that lies inside the output. */
@@ -114,6 +128,22 @@ typedef struct destination {
     int64_t rows, columns, down, across;
     const float *scale, *bias;
 } destination;
+
+/* Turns a vector of sums into outputs, but for what tc_finish_rows() does. */
+typedef struct finisher {
+    tc_vec scale, shift, low, high;
+} finisher;
+
+TC_INLINE finisher finisher_at(const tc_winograd *w, destination to, int64_t c, int64_t lanes) {
+    return (finisher){.scale = to.scale ? tc_load_some(to.scale + c, lanes) : tc_splat(1),
+                      .shift = to.bias ? tc_load_some(to.bias + c, lanes) : tc_splat(0),
+                      .low = tc_splat(w->finish.clamps ? w->finish.low : -INFINITY),
+                      .high = tc_splat(w->finish.clamps ? w->finish.high : INFINITY)};
+}
+
+TC_INLINE tc_vec finish(finisher f, tc_vec sums) {
+    return tc_min(f.high, tc_max(f.low, tc_fma(sums, f.scale, f.shift)));
+}
 
 TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *products, int64_t c,
                               int64_t lanes, destination to) {
@@ -125,40 +155,50 @@ TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *produ
             tc_load(products + (y * side + x) * w->output_width + c);
         tc_winograd_output(tile, m, halfway[x]);
     }
-    const tc_vec scale = to.scale ? tc_load_some(to.scale + c, lanes) : tc_splat(1);
-    const tc_vec shift = to.bias ? tc_load_some(to.bias + c, lanes) : tc_splat(0);
-    const tc_vec low = tc_splat(w->finish.clamps ? w->finish.low : -INFINITY);
-    const tc_vec high = tc_splat(w->finish.clamps ? w->finish.high : INFINITY);
+    const finisher f = finisher_at(w, to, c, lanes);
     TC_UNROLL for (int y = 0; y < tile; y++) {
         if (y >= to.rows) break;
         tc_vec m[SIDE], result[SIDE];
         TC_UNROLL for (int x = 0; x < side; x++) m[x] = halfway[x][y];
         tc_winograd_output(tile, m, result);
         TC_UNROLL for (int x = 0; x < tile; x++) if (x < to.columns)
-            tc_store_some(to.data + y * to.down + x * to.across + c,
-                          tc_min(high, tc_max(low, tc_fma(result[x], scale, shift))), lanes);
+            tc_store_some(to.data + y * to.down + x * to.across + c, finish(f, result[x]), lanes);
     }
+}
+
+TC_INLINE int64_t first_pixel(const tc_operands *o, corner at) {
+    const int64_t *dims = o->outputs[0]->shape.dims;
+    return (at.image * dims[1] + at.top) * dims[2] + at.left;
+}
+
+TC_INLINE destination destination_of(int tile, const tc_operands *o, corner at) {
+    const int64_t *dims = o->outputs[0]->shape.dims;
+    const tc_rows y = tc_rows_from(tc_rows_of(o->outputs[0]), first_pixel(o, at), 0);
+    return (destination){.data = y.data,
+                         .rows = TC_MIN(dims[1] - at.top, tile),
+                         .columns = TC_MIN(dims[2] - at.left, tile),
+                         .down = dims[2] * y.pitch,
+                         .across = y.pitch,
+                         .scale = tc_floats_of(tc_operand(o, TC_IN_SCALE)),
+                         .bias = tc_floats_of(tc_operand(o, TC_IN_BIAS))};
+}
+
+TC_INLINE void finish_rows(const tc_winograd *w, const tc_operands *o, corner at, destination to) {
+    const int64_t *dims = o->outputs[0]->shape.dims;
+    const tc_rows residual = tc_any_rows_of(o, TC_IN_RESIDUAL, first_pixel(o, at), 0);
+    for (int64_t row = 0; row < to.rows; row++)
+        tc_finish_rows(&w->finish, (tc_rows){to.data + row * to.down, to.across},
+                       tc_any_rows_from(residual, row * dims[2], 0), to.columns, dims[3]);
 }
 
 TC_INLINE void write_tile(int tile, const tc_winograd *w, const tc_operands *o, corner at,
                           const float *products) {
-    const int64_t *dims = o->outputs[0]->shape.dims, channels = dims[3];
-    const int64_t pixel = (at.image * dims[1] + at.top) * dims[2] + at.left;
-    const tc_rows y = tc_rows_from(tc_rows_of(o->outputs[0]), pixel, 0);
-    const tc_rows residual = tc_any_rows_of(o, TC_IN_RESIDUAL, pixel, 0);
-    const destination to = {y.data,
-                            TC_MIN(dims[1] - at.top, tile),
-                            TC_MIN(dims[2] - at.left, tile),
-                            dims[2] * y.pitch,
-                            y.pitch,
-                            tc_floats_of(tc_operand(o, TC_IN_SCALE)),
-                            tc_floats_of(tc_operand(o, TC_IN_BIAS))};
+    const int64_t channels = w->packing.columns;
+    const destination to = destination_of(tile, o, at);
     if (channels < TC_LANES) write_channels(tile, w, products, 0, channels, to);
     for (int64_t c = 0; channels >= TC_LANES && c < channels; c += TC_LANES)
         write_channels(tile, w, products, TC_MIN(c, channels - TC_LANES), TC_LANES, to);
-    for (int64_t row = 0; row < to.rows; row++)
-        tc_finish_rows(&w->finish, tc_rows_from(y, row * dims[2], 0),
-                       tc_any_rows_from(residual, row * dims[2], 0), to.columns, channels);
+    finish_rows(w, o, at, to);
 }
 
 void tc_winograd_write_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
@@ -167,4 +207,23 @@ void tc_winograd_write_tile(const tc_winograd *w, const tc_operands *o, int64_t 
         write_tile(2, w, o, corner_of(w, tile), products);
     else
         write_tile(4, w, o, corner_of(w, tile), products);
+}
+
+void tc_winograd_direct_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
+                             const float *weights, float *scratch) {
+    const corner at = corner_of(w, tile);
+    const destination to = destination_of(w->tile, o, at);
+    const float *pixels[SIDE * SIDE];
+    find_pixels(w->tile, w, o, at, pixels);
+    tc_winograd_sum_directly(w, weights, pixels, scratch);
+    for (int64_t c = 0; c < w->packing.columns; c += TC_LANES) {
+        const int64_t lanes = w->packing.columns - c;
+        const finisher f = finisher_at(w, to, c, lanes);
+        for (int64_t y = 0; y < to.rows; y++)
+            for (int64_t x = 0; x < to.columns; x++)
+                tc_store_some(to.data + y * to.down + x * to.across + c,
+                              finish(f, tc_load(scratch + (y * w->tile + x) * w->output_width + c)),
+                              lanes);
+    }
+    finish_rows(w, o, at, to);
 }

@@ -58,6 +58,13 @@ TC_INLINE void tc_winograd_filter(int tile, const tc_vec *g, tc_vec *u) {
     tc_winograd_filter_pair(g, TC_FAR, 2 * TC_FAR2 * (TC_FAR2 - TC_NEAR2), u + 3);
 }
 
+/* The reverse, from the first three elements of the transformed filter and the last. */
+TC_INLINE void tc_winograd_unfilter(int tile, const tc_vec *u, tc_vec *g) {
+    g[0] = u[0] * (tile == 2 ? 1 : TC_NEAR2 * TC_FAR2);
+    g[1] = (u[1] - u[2]) * (tile == 2 ? 1 : TC_NEAR * (TC_NEAR2 - TC_FAR2));
+    g[2] = u[3];
+}
+
 TC_INLINE void tc_winograd_output(int tile, const tc_vec *m, tc_vec *y) {
     const tc_vec near_even = m[1] + m[2], near_odd = m[1] - m[2];
     if (tile == 2) {

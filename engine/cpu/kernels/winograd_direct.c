@@ -1,0 +1,91 @@
+/* The way out of Winograd for a tile that holds an infinity, a NaN or a huge number. The transforms
+ * mix every pixel of a tile, so such a one would spoil outputs whose windows it is not in. */
+#include "engine/cpu/kernels/vector_math.h"
+#include "engine/cpu/kernels/winograd.h"
+#include "engine/cpu/kernels/winograd_transforms.h"
+
+enum { SIDE = TC_WINOGRAD_MOST_SIDE, MOST_TILE = SIDE - 2 };
+
+/* Past this ratio, the rounding errors of one pixel are no longer small beside another. */
+static const float WIDEST_RANGE = 0x1p8F;
+/* Past this, the transforms could overflow where a plain sum does not. */
+static const float LARGEST_SAFE = 0x1p60F;
+
+/* The largest magnitude in each lane. */
+TC_INLINE tc_vec peak_of_pixel(const float *pixel, int64_t channels) {
+    tc_vec peak = tc_abs(tc_load_some(pixel, channels));
+    for (int64_t c = TC_LANES; c < channels; c += TC_LANES)
+        peak = tc_max(peak, tc_abs(tc_load(pixel + TC_MIN(c, channels - TC_LANES))));
+    return peak;
+}
+
+bool tc_winograd_has_outlier(const tc_winograd *w, const float *const *pixels) {
+    tc_vec peaks[SIDE * SIDE], overall = tc_splat(0);
+    for (int64_t i = 0; i < w->positions; i++) {
+        peaks[i] = peak_of_pixel(pixels[i], w->packing.depth);
+        overall = tc_max(overall, peaks[i]);
+    }
+    if (!tc_lane_bits(overall > TC_WINOGRAD_ORDINARY)) return false;
+    float peak = 0;
+    for (int lane = 0; lane < TC_LANES; lane++) peak = TC_MAX(peak, overall[lane]);
+    for (int64_t i = 0; i < w->positions; i++)
+        if (pixels[i] != w->zeros && !tc_lane_bits(peaks[i] > peak / WIDEST_RANGE)) return true;
+    return peak > LARGEST_SAFE;
+}
+
+/* The filters of one input channel for a vector of outputs, from their transforms: the model need
+ * not keep its original weights for this. A tap of zero comes back as zero, as it must to meet an
+ * infinity or a huge number as it would have. Only the centre's needs help with that. */
+static void recover_taps(const tc_winograd *w, const float *packed, tc_vec taps[3][3]) {
+    const int64_t side = w->tile + 2, used[4] = {0, 1, 2, side - 1};
+    tc_vec u[4][4], halfway[4][3];
+    TC_UNROLL for (int y = 0; y < 4; y++) {
+        TC_UNROLL for (int x = 0; x < 4; x++) u[y][x] =
+            tc_load(packed + (used[y] * side + used[x]) * w->position_floats);
+        tc_winograd_unfilter(w->tile, u[y], halfway[y]);
+    }
+    tc_vec largest = tc_splat(0);
+    TC_UNROLL for (int x = 0; x < 3; x++) {
+        tc_vec column[3];
+        tc_winograd_unfilter(w->tile,
+                             (tc_vec[]){halfway[0][x], halfway[1][x], halfway[2][x], halfway[3][x]},
+                             column);
+        TC_UNROLL for (int y = 0; y < 3; y++) {
+            taps[y][x] = column[y];
+            largest = tc_max(largest, tc_abs(column[y]));
+        }
+    }
+    taps[1][1] = tc_select(tc_abs(taps[1][1]) < largest * 0x1p-19F, tc_splat(0), taps[1][1]);
+}
+
+/* `packed` is the vector's place in row `k` of the first position. */
+static void add_channel(const tc_winograd *w, const float *const *pixels, int64_t k,
+                        const float *packed, tc_vec *sums) {
+    const int tile = w->tile;
+    tc_vec taps[3][3];
+    recover_taps(w, packed, taps);
+    for (int y = 0; y < tile; y++)
+        for (int x = 0; x < tile; x++) {
+            const float *const *window = pixels + y * (tile + 2) + x;
+            tc_vec sum = tc_splat(0);
+            TC_UNROLL for (int i = 0; i < 9; i++) sum =
+                tc_fma(tc_splat(window[i / 3 * (tile + 2) + i % 3][k]), taps[i / 3][i % 3], sum);
+            sums[y * tile + x] += sum;
+        }
+}
+
+void tc_winograd_sum_directly(const tc_winograd *w, const float *weights,
+                              const float *const *pixels, float *sums) {
+    const tc_packing *p = &w->packing;
+    for (int64_t column = 0, width; column < p->columns; column += width) {
+        width = tc_panel_width(p->columns - column);
+        for (int64_t n = 0; n < width; n += TC_LANES) {
+            tc_vec totals[MOST_TILE * MOST_TILE] = {0};
+            for (int64_t k = 0; k < p->depth; k++)
+                add_channel(w, pixels, k, weights + tc_winograd_packed_row(p, k, column) + n,
+                            totals);
+            for (int i = 0; i < w->tile * w->tile; i++)
+                tc_store(sums + i * w->output_width + column + n, totals[i]);
+        }
+    }
+}
