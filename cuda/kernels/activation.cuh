@@ -18,6 +18,12 @@ __device__ inline float tc_minimum(float a, float b) {
     return a < b || isnan(a) ? a : b;
 }
 
+/* Never of e^-x for a negative x, which overflows while the result is still a subnormal number. */
+__device__ inline float tc_sigmoid(float x) {
+    const float small = expf(-fabsf(x));
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
 /* Long enough that one copy of the code should serve every lane. */
 static __device__ __attribute__((noinline, unused)) float tc_smooth_activation(tc_opcode code,
                                                                                float x) {
@@ -40,7 +46,7 @@ template <int N> __device__ inline void tc_activate(tc_activation activation, fl
     case TC_COPY: break;
     case TC_CLAMP: tc_map(v, [=](float x) { return tc_clamp(x, alpha, beta); }); break;
     case TC_LEAKY_RELU: tc_map(v, [=](float x) { return x < 0 ? alpha * x : x; }); break;
-    case TC_SIGMOID: tc_map(v, [](float x) { return 1 / (1 + expf(-x)); }); break;
+    case TC_SIGMOID: tc_map(v, [](float x) { return tc_sigmoid(x); }); break;
     case TC_SILU: tc_map(v, [](float x) { return __fdividef(x, 1 + __expf(-x)); }); break;
     case TC_HARD_SIGMOID: tc_map(v, ramp); break;
     case TC_HARD_SWISH: tc_map(v, [=](float x) { return x * ramp(x); }); break;

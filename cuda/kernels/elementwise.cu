@@ -84,6 +84,9 @@ __device__ void apply(tc_activation operation, float (&a)[N], const float (&b)[N
     case TC_MINIMUM: combine(a, b, [](float x, float y) { return tc_minimum(x, y); }); break;
     case TC_MAXIMUM: combine(a, b, [](float x, float y) { return tc_maximum(x, y); }); break;
     case TC_REPLACE_NAN: tc_map(a, [=](float x) { return isnan(x) ? operation.alpha : x; }); break;
+    case TC_AS_INTEGER:
+        tc_map(a, [=](float x) { return isnan(x) ? operation.alpha : rintf(x) + 0.0f; });
+        break;
     case TC_PRELU: combine(a, b, [](float x, float y) { return x < 0 ? x * y : x; }); break;
     default: combine(a, b, [=](float x, float y) { return apply_rare(operation.code, x, y); });
     }

@@ -38,18 +38,19 @@ __global__ void pool_windows(const images<T> io, tc_pool_kind kind, const tc_win
     const tc_taps rows = tc_taps_inside(window, 0, at.row, io.x.height);
     const tc_taps columns = tc_taps_inside(window, 1, at.column, io.x.width);
     float result[N] = {}, x[N];
-    if (kind == TC_POOL_MAX) tc_map(result, [](float) { return -INFINITY; });
+    /* fmaxf() passes over NaN, unless there is nothing else. */
+    if (kind == TC_POOL_MAX) tc_map(result, [](float) { return NAN; });
     for (int64_t i = rows.first; i < rows.end; i++) {
         for (int64_t j = columns.first; j < columns.end; j++) {
             tc_load_floats(io.x.at(at.image, rows.at(i), columns.at(j), at.channel), x);
             for (int k = 0; k < N; k++)
-                result[k] = kind == TC_POOL_MAX ? tc_maximum(result[k], x[k]) : result[k] + x[k];
+                result[k] = kind == TC_POOL_MAX ? fmaxf(result[k], x[k]) : result[k] + x[k];
         }
     }
     if (kind != TC_POOL_MAX) {
-        const float share = 1 / (counted_taps(kind, window, 0, rows, io.x.height) *
-                                 counted_taps(kind, window, 1, columns, io.x.width));
-        tc_map(result, [=](float sum) { return sum * share; });
+        const float count = counted_taps(kind, window, 0, rows, io.x.height) *
+                            counted_taps(kind, window, 1, columns, io.x.width);
+        tc_map(result, [=](float sum) { return sum / count; });
     }
     tc_store_floats(io.y + at.pixel * io.pitch + at.channel, result);
 }
@@ -59,10 +60,11 @@ struct resize_tables {
     const float *row_weights, *column_weights; /* NULL for the nearest pixel */
 };
 
-/* A weight of zero leaves `first` as it is, even beside an infinity. */
+/* A pixel with no share is left out, since it may be infinite. */
 template <int N> __device__ void blend(float (&first)[N], const float (&second)[N], float weight) {
     if (weight == 0) return;
-    for (int k = 0; k < N; k++) first[k] = fmaf(second[k], weight, first[k] * (1 - weight));
+    for (int k = 0; k < N; k++)
+        first[k] = weight == 1 ? second[k] : fmaf(second[k], weight, first[k] * (1 - weight));
 }
 
 template <typename T, int N>

@@ -2,6 +2,8 @@
 #include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/lines.cuh"
 
+#include <float.h>
+
 namespace {
 
 struct reducer {
@@ -25,7 +27,7 @@ __device__ float reduce_line(const tc_lines &lines, const tc_line &line, const T
     const int64_t stride = (int64_t)gridDim.y * lines.team;
     float result = combine.identity();
     for (int64_t k = blockIdx.y * lines.team + line.member; k < line.length; k += stride)
-        result = combine(result, term(tc_to_float(x[line.at(k)])));
+        result = combine(result, (float)term(tc_to_float(x[line.at(k)])));
     return lines.reduce(result, combine);
 }
 
@@ -57,27 +59,56 @@ template <typename T>
 __global__ void softmax_lines(const tc_lines lines, bool logarithm, const T *x, T *y) {
     const tc_line line = lines.mine();
     const float top = reduce_line(lines, line, x, TC_REDUCE_MAX, unchanged());
-    const float sum =
-        reduce_line(lines, line, x, TC_REDUCE_SUM, [=](float v) { return expf(v - top); });
-    const float scale = logarithm ? logf(sum) : 1 / sum;
+    /* For the logarithm, peaks are counted apart: their terms of 1 would round small ones away. */
+    const auto is_apart = [=](float v) { return logarithm && v - top == 0; };
+    const float sum = reduce_line(lines, line, x, TC_REDUCE_SUM,
+                                  [=](float v) { return is_apart(v) ? 0 : expf(v - top); });
+    const float peaks = logarithm ? reduce_line(lines, line, x, TC_REDUCE_SUM, is_apart) : 0;
+    const float scale = logarithm ? log1pf(sum + (peaks - 1)) : 1 / sum;
     for (int64_t k = line.member; k < line.length; k += lines.team) {
         const float shifted = tc_to_float(x[line.at(k)]) - top;
         y[line.at(k)] = tc_from_float<T>(logarithm ? shifted - scale : expf(shifted) * scale);
     }
 }
 
+struct statistics {
+    double mean, deviation;
+};
+
+/* For a line whose sums leave the range of float32, though its results do not. Each thread reads
+ * all of it, since the other teams of the block do not come here to meet a barrier. */
 template <typename T>
-__global__ void normalize_lines(const tc_lines lines, float epsilon, bool centered, const T *x,
+__device__ statistics measure_in_double(const tc_normalize_params &params, const tc_line &line,
+                                        const T *x) {
+    double sum = 0, squares = 0;
+    TC_KEEP_LOOP
+    for (int64_t k = 0; !params.uncentered && k < line.length; k++)
+        sum += tc_to_float(x[line.at(k)]);
+    const double mean = sum / (double)line.length;
+    TC_KEEP_LOOP
+    for (int64_t k = 0; k < line.length; k++) {
+        const double centered = tc_to_float(x[line.at(k)]) - mean, square = centered * centered;
+        squares += params.squares_overflow ? (float)square : square;
+    }
+    return {mean, sqrt(squares / (double)line.length + params.epsilon)};
+}
+
+template <typename T>
+__global__ void normalize_lines(const tc_lines lines, const tc_normalize_params params, const T *x,
                                 const float *scale, const float *bias, T *y) {
     const tc_line line = lines.mine();
     const float length = (float)lines.length;
     const float mean =
-        centered ? reduce_line(lines, line, x, TC_REDUCE_SUM, unchanged()) / length : 0;
+        params.uncentered ? 0 : reduce_line(lines, line, x, TC_REDUCE_SUM, unchanged()) / length;
     const float squares = reduce_line(lines, line, x, TC_REDUCE_SUM,
                                       [=](float v) { return (v - mean) * (v - mean); });
-    const float factor = 1 / sqrtf(squares / length + epsilon);
+    const float variance = squares / length + params.epsilon, factor = 1 / sqrtf(variance);
+    const bool in_range = variance >= FLT_MIN && variance <= FLT_MAX;
+    const statistics wide = in_range ? statistics{} : measure_in_double(params, line, x);
     for (int64_t k = line.member; k < line.length; k += lines.team) {
-        const float normal = (tc_to_float(x[line.at(k)]) - mean) * factor;
+        const float value = tc_to_float(x[line.at(k)]);
+        float normal = (value - mean) * factor;
+        if (!in_range) normal = (float)((value - wide.mean) / wide.deviation);
         y[line.at(k)] = tc_from_float<T>(fmaf(normal, scale ? scale[k] : 1, bias ? bias[k] : 0));
     }
 }
@@ -131,8 +162,7 @@ cudaError_t tc_launch_normalize(const tc_normalize_params *normalize, const tc_t
     const tc_lines lines = tc_lines_for(&x->shape, TC_MAX(x->shape.rank - 1, 0), x->shape.rank);
     return tc_with_float(y->type, [&](auto element) {
         using T = decltype(element);
-        return tc_launch(normalize_lines<T>, lines.grid(), stream, lines, normalize->epsilon,
-                         !normalize->uncentered, static_cast<const T *>(x->data), scale, bias,
-                         static_cast<T *>(y->data));
+        return tc_launch(normalize_lines<T>, lines.grid(), stream, lines, *normalize,
+                         static_cast<const T *>(x->data), scale, bias, static_cast<T *>(y->data));
     });
 }

@@ -37,6 +37,7 @@ typedef enum tc_opcode {
     TC_SIN,
     TC_COS,
     TC_REPLACE_NAN, /* alpha where a is NaN */
+    TC_AS_INTEGER,  /* rounded as TC_ROUND, but never -0, and alpha where a is NaN */
     TC_ADD,         /* the first with two operands */
     TC_SUBTRACT,
     TC_MULTIPLY,
@@ -174,7 +175,8 @@ typedef struct tc_reduce_params {
  * then times input 1 and plus input 2, optional float32 vectors. */
 typedef struct tc_normalize_params {
     float epsilon;
-    bool uncentered; /* the mean is taken as zero: RMS normalization */
+    bool uncentered;       /* the mean is taken as zero: RMS normalization */
+    bool squares_overflow; /* it stands for separate nodes, whose squares were float32 */
 } tc_normalize_params;
 
 /* ---- Movement, for any element type ---------------------------------------------------------- */

@@ -1,5 +1,6 @@
 /* Recognises activations that exporters spell out in several nodes, so that they can be fused. */
 #include "engine/passes/match.h"
+#include "engine/passes/needs.h"
 #include "engine/passes/passes.h"
 
 #include <math.h>
@@ -46,10 +47,15 @@ static bool match_gated(const tc_value *x, const tc_value *gate, float factor, t
     return factor == 0.5F && is_gelu_gate(gate, x);
 }
 
+/* The joined forms multiply where the model divides, and their tails end early. */
+static bool may_approximate(const tc_builder *b) {
+    return !(b->needs & (TC_NEED_EXACT | TC_NEED_SUBNORMALS));
+}
+
 /* A constant factor may stand on x, on the gate, or on their product. */
 static tc_value *find_gated(tc_builder *b, const tc_value *product, float factor) {
     tc_operation o;
-    if (!tc_match_opcode(product, TC_MULTIPLY, &o)) return NULL;
+    if (!may_approximate(b) || !tc_match_opcode(product, TC_MULTIPLY, &o)) return NULL;
     for (int swapped = 0; swapped < 2; swapped++) {
         tc_value *x = swapped ? o.b : o.a, *gate = swapped ? o.a : o.b, *inner;
         tc_activation f;
@@ -65,6 +71,7 @@ static tc_value *find_gated(tc_builder *b, const tc_value *product, float factor
 
 static tc_value *find_scaled(tc_builder *b, tc_value *scaled, float factor) {
     if (factor == 1) return scaled;
+    if (!may_approximate(b)) return NULL;
     tc_activation f;
     tc_value *x = match_hard_sigmoid(scaled, factor, &f);
     return x ? activate(b, f, x) : find_gated(b, scaled, factor);
@@ -85,7 +92,9 @@ static tc_value *clamp(tc_builder *b, tc_value *x, float low, float high) {
 static tc_value *find_leaky(tc_builder *b, tc_value *x, const tc_value *other) {
     tc_value *source;
     float slope;
-    if (!tc_match_scaled(other, &source, &slope) || source != x || !(slope > 0 && slope < 1))
+    const bool divides = tc_match_opcode(other, TC_DIVIDE, &(tc_operation){0});
+    if ((divides && !may_approximate(b)) || !tc_match_scaled(other, &source, &slope) ||
+        source != x || !(slope > 0 && slope < 1))
         return NULL;
     return activate(b, (tc_activation){TC_LEAKY_RELU, slope}, x);
 }
@@ -99,6 +108,11 @@ static tc_value *find_nan_guard(tc_builder *b, const tc_node *where) {
         !tc_shape_equal(&x->tensor.shape, &where->outputs[0]->tensor.shape))
         return NULL;
     return activate(b, (tc_activation){TC_REPLACE_NAN, fill}, x);
+}
+
+/* The kernels' SiLU is 0 below -88, where their sigmoid goes on to the last subnormal number. */
+static tc_value *split_silu(tc_builder *b, tc_value *x) {
+    return tc_emit_opcode(b, TC_MULTIPLY, 0, 0, x, activate(b, (tc_activation){TC_SIGMOID}, x));
 }
 
 static tc_value *find_activation(tc_builder *b, const tc_node *node, const void *argument) {
@@ -116,6 +130,7 @@ static tc_value *find_activation(tc_builder *b, const tc_node *node, const void 
         return activate(b, (tc_activation){TC_LEAKY_RELU, scalar}, x);
     switch (o.f.code) {
     case TC_CLAMP: return clamp(b, o.a, o.f.alpha, o.f.beta);
+    case TC_SILU: return b->needs & TC_NEED_SUBNORMALS ? split_silu(b, o.a) : NULL;
     case TC_MULTIPLY: return find_gated(b, y, 1);
     case TC_MAXIMUM: return (x = find_leaky(b, o.a, o.b)) ? x : find_leaky(b, o.b, o.a);
     default: return NULL;

@@ -17,7 +17,7 @@ static tc_value *mean_of(const tc_value *value) {
 static tc_value *find_division(tc_builder *b, const tc_operation *division) {
     tc_operation root, square, difference;
     tc_value *variance, *d = division->a;
-    tc_normalize_params params = {0};
+    tc_normalize_params params = {.squares_overflow = true};
     if (!tc_match_opcode(division->b, TC_SQRT, &root) ||
         !tc_match_with_scalar(root.a, TC_ADD, &variance, &params.epsilon) ||
         !tc_match_opcode(mean_of(variance), TC_MULTIPLY, &square) || square.a != d || square.b != d)

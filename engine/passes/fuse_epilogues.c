@@ -2,9 +2,9 @@
  * BatchNormalization), a residual, and an activation. The weights are left alone, since a scale is
  * multiplied in when they are packed; so folding costs no second copy of them. */
 #include "engine/passes/match.h"
+#include "engine/passes/needs.h"
 #include "engine/passes/passes.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef struct layer {
@@ -38,10 +38,18 @@ static bool is_activated(const layer *l) {
     return l->params.epilogue.activation.code != TC_COPY;
 }
 
-static bool is_all_finite(const tc_value *constant) {
-    for (int64_t i = 0; i < tc_count(&constant->tensor); i++)
-        if (!isfinite(tc_real_at(&constant->tensor, i))) return false;
+/* Whether every element is above `low` and below `high`. */
+static bool is_between(const tc_value *vector, float low, float high) {
+    const float *numbers = vector->tensor.data;
+    for (int64_t i = 0, count = tc_count(&vector->tensor); i < count; i++)
+        if (!(numbers[i] > low && numbers[i] < high)) return false;
     return true;
+}
+
+/* A huge scale could overflow a weight, and a huge bias would swallow the sum that starts from it.
+ */
+static bool is_moderate(const tc_value *vector) {
+    return !vector || is_between(vector, -0x1p22F, 0x1p22F);
 }
 
 /* A vector over the channels: `old`, or `absent` for each, combined with `operand`. */
@@ -56,18 +64,22 @@ static tc_value *combine(tc_builder *b, const layer *l, tc_opcode code, const tc
     return result;
 }
 
+/* Scaled weights round otherwise than a scaled sum, may underflow, and give zeros another sign. */
+static bool can_scale_weights(const tc_builder *b, const layer *l, const tc_value *factor) {
+    return l->node->inputs[TC_IN_W]->constant && !l->inputs[TC_IN_RESIDUAL] &&
+           !(b->needs & TC_NEED_EXACT) &&
+           (!(b->needs & TC_NEED_SUBNORMALS) || is_between(factor, 0x1p-22F, 0x1p22F));
+}
+
 static bool absorb_constant(tc_builder *b, layer *l, tc_opcode code, const tc_value *operand) {
     tc_value **bias = &l->inputs[TC_IN_BIAS], **scale = &l->inputs[TC_IN_SCALE];
-    if (is_activated(l) || (*bias && !(*bias)->constant)) return false;
-    if (code == TC_MULTIPLY || code == TC_DIVIDE) {
-        if (!l->node->inputs[TC_IN_W]->constant || l->inputs[TC_IN_RESIDUAL]) return false;
-        *scale = combine(b, l, code, *scale, 1, operand);
-        if (*bias) *bias = combine(b, l, code, *bias, 0, operand);
-        return b->status != TERCEL_OK || is_all_finite(*scale);
-    }
-    if (code != TC_ADD && code != TC_SUBTRACT) return false;
-    *bias = combine(b, l, code, *bias, 0, operand);
-    return true;
+    const bool scales = code == TC_MULTIPLY || code == TC_DIVIDE;
+    if (is_activated(l) || (*bias && !(*bias)->constant) || (l->node->needs & TC_NEED_EXACT) ||
+        !(scales ? can_scale_weights(b, l, operand) : code == TC_ADD || code == TC_SUBTRACT))
+        return false;
+    if (scales) *scale = combine(b, l, code, *scale, 1, operand);
+    if (*bias || !scales) *bias = combine(b, l, code, *bias, 0, operand);
+    return b->status != TERCEL_OK || (is_moderate(*scale) && is_moderate(*bias));
 }
 
 static bool absorb_residual(tc_builder *b, layer *l, tc_value *residual, const tc_traits *traits) {

@@ -27,6 +27,7 @@ tc_status tc_merge_duplicates(tc_graph *graph, const tc_traits *traits) {
             (node->op->flags & TC_OP_NO_FOLD))
             continue;
         for (tc_node *twin; (twin = find_twin(node, input));) {
+            node->needs |= twin->needs;
             tc_value_replace(twin->outputs[0], node->outputs[0]);
             tc_node_remove(graph, twin);
         }

@@ -1,6 +1,8 @@
 /* Runs a float16 model in float32, the only type that the primitives start from. Casts remain only
- * where the graph meets its inputs and outputs, or a node that keeps float16. */
+ * where the graph meets its inputs and outputs, or a node that keeps float16, and where a result is
+ * on its way to a step function. */
 #include "engine/passes/match.h"
+#include "engine/passes/needs.h"
 #include "engine/passes/passes.h"
 
 #include <string.h>
@@ -30,6 +32,14 @@ static bool should_widen(const tc_node *node, size_t first_own_node) {
     return false;
 }
 
+/* A step function can tell a number from its rounded copy, so all its readers get the rounded one.
+ */
+static tc_value *narrow(tc_builder *b, const tc_node *node, tc_value *wide, tercel_type type) {
+    if (type == TERCEL_FLOAT16 && (node->needs & TC_NEED_ROUNDING) && !tc_only_selects(node))
+        wide = tc_emit_cast(b, tc_emit_cast(b, wide, type), TERCEL_FLOAT32);
+    return tc_emit_cast(b, wide, type);
+}
+
 static tc_status widen(tc_graph *graph, tc_node *node, size_t first_own_node) {
     tc_value **inputs, **outputs;
     TC_NEW(inputs, graph->pool, node->input_count);
@@ -45,7 +55,7 @@ static tc_status widen(tc_graph *graph, tc_node *node, size_t first_own_node) {
     tc_emit_outputs(&b, node->op, node->params, inputs, node->input_count, outputs,
                     node->output_count);
     for (size_t i = 0; i < node->output_count; i++)
-        outputs[i] = tc_emit_cast(&b, outputs[i], node->outputs[i]->tensor.type);
+        outputs[i] = narrow(&b, node, outputs[i], node->outputs[i]->tensor.type);
     return tc_replace_node(&b, node, outputs);
 }
 

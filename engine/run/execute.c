@@ -1,4 +1,5 @@
 /* Executing a plan's steps, one by one or by replaying what was recorded. */
+#include "engine/base/float_mode.h"
 #include "engine/graph/evaluate.h"
 #include "engine/run/runner.h"
 
@@ -37,6 +38,7 @@ static tc_status run_transfer(tc_runner *runner, const tc_step *step) {
 
 static tc_status run_step(tc_frame *frame, tc_step *step) {
     if (step->side == TC_HOST) TC_TRY(tc_finish_downloads(frame->runner));
+    tc_flush_subnormals(step->flushes_subnormals);
     if (step->kind == TC_STEP_KERNEL) return step->kernel->run(&step->launch);
     if (step->kind != TC_STEP_REFERENCE) return run_transfer(frame->runner, step);
     tc_pool_rewind(&frame->scratch);
@@ -107,11 +109,18 @@ static tc_status run_stretch(tc_frame *frame, tc_step *first, bool record) {
     return record_stretch(queue, first);
 }
 
-tc_status tc_execute(tc_frame *frame, tc_plan *plan, bool record) {
+static tc_status run_steps(tc_frame *frame, tc_plan *plan, bool record) {
     for (size_t i = 0; i < plan->steps.count;) {
         tc_step *step = &plan->steps.items[i];
         TC_TRY(step->stretch ? run_stretch(frame, step, record) : run_directly(frame, step, 1));
         i += TC_MAX(step->stretch, 1);
     }
     return TERCEL_OK;
+}
+
+/* Only steps flush subnormal numbers: planning and control flow keep them. */
+tc_status tc_execute(tc_frame *frame, tc_plan *plan, bool record) {
+    const tc_status status = run_steps(frame, plan, record);
+    tc_flush_subnormals(false);
+    return status;
 }

@@ -2,6 +2,20 @@
 #include "engine/cpu/kernels/lines.h"
 #include "engine/cpu/kernels/weights.h"
 
+/* For a line whose sums leave the range of float32, though its results do not. */
+static void normalize_in_double(const tc_normalize_params *params, const float *x, float *y,
+                                int64_t length) {
+    double sum = 0, squares = 0;
+    for (int64_t i = 0; !params->uncentered && i < length; i++) sum += x[i];
+    const double mean = sum / (double)length;
+    for (int64_t i = 0; i < length; i++) {
+        const double square = (x[i] - mean) * (x[i] - mean);
+        squares += params->squares_overflow ? (float)square : square;
+    }
+    const double deviation = sqrt(squares / (double)length + params->epsilon);
+    for (int64_t i = 0; i < length; i++) y[i] = (float)((x[i] - mean) / deviation);
+}
+
 static void normalize_lines(const void *argument, size_t thread, int64_t begin, int64_t end) {
     (void)thread;
     const tc_operands *o = argument;
@@ -11,14 +25,21 @@ static void normalize_lines(const void *argument, size_t thread, int64_t begin, 
     for (int64_t line = begin; line < end; line++) {
         const float *x = (const float *)o->inputs[0]->data + line * length;
         float *y = (float *)o->outputs[0]->data + line * length;
-        const float mean =
+        float mean =
             params->uncentered ? 0 : tc_fold_line(TC_REDUCE_SUM, x, length) / (float)length;
         for (int64_t i = 0; i < length; i += TC_LANES) {
             const tc_vec centered = tc_load_some(x + i, length - i) - mean;
             tc_store_some(y + i, centered * centered, length - i);
         }
-        const float factor =
-            1 / sqrtf(tc_fold_line(TC_REDUCE_SUM, y, length) / (float)length + params->epsilon);
+        const float variance =
+            tc_fold_line(TC_REDUCE_SUM, y, length) / (float)length + params->epsilon;
+        float factor = 1 / sqrtf(variance);
+        if (!isnormal(variance)) {
+            normalize_in_double(params, x, y, length);
+            x = y;
+            mean = 0;
+            factor = 1;
+        }
         for (int64_t i = 0; i < length; i += TC_LANES) {
             tc_vec value = (tc_load_some(x + i, length - i) - mean) * factor;
             if (scale) value *= tc_load_some(scale + i, length - i);

@@ -7,11 +7,21 @@ TC_INLINE tc_vec hard_sigmoid(tc_vec a, float alpha, float beta) {
     return tc_clamp(tc_fma(a, tc_splat(alpha), tc_splat(beta)), 0, 1);
 }
 
+TC_INLINE tc_vec sigmoid(tc_vec a) {
+    const tc_vec y = tc_logistic(tc_splat(1), a);
+    const tc_ivec in_tail = a < TC_LOGISTIC_TAIL;
+    return tc_lane_bits(in_tail) ? tc_select(in_tail, tc_exp_of_negative(a), y) : y;
+}
+
+/* Between -1 and 0 it is -0. */
+TC_INLINE tc_vec ceiling(tc_vec a) {
+    return tc_with_sign_of(tc_abs(tc_select(tc_round(a) < a, tc_round(a) + 1, tc_round(a))), a);
+}
+
 TC_INLINE tc_vec unary(tc_opcode code, tc_vec a, float alpha, float beta) {
     switch (code) {
     case TC_CLAMP: return tc_clamp(a, alpha, beta);
     case TC_LEAKY_RELU: return tc_select(a < 0, a * alpha, a);
-    case TC_SIGMOID: return tc_logistic(tc_splat(1), a);
     case TC_SILU: return tc_logistic(a, a);
     case TC_HARD_SIGMOID: return hard_sigmoid(a, alpha, beta);
     case TC_HARD_SWISH: return a * hard_sigmoid(a, alpha, beta);
@@ -26,17 +36,19 @@ TC_INLINE tc_vec unary(tc_opcode code, tc_vec a, float alpha, float beta) {
     case TC_NEGATE: return -a;
     case TC_ABS: return tc_abs(a);
     case TC_FLOOR: return tc_select(tc_round(a) > a, tc_round(a) - 1, tc_round(a));
-    case TC_CEIL: return tc_select(tc_round(a) < a, tc_round(a) + 1, tc_round(a));
+    case TC_CEIL: return ceiling(a);
     case TC_ROUND: return tc_round(a);
     case TC_REPLACE_NAN: return tc_select(tc_is_nan(a), tc_splat(alpha), a);
+    case TC_AS_INTEGER: return tc_select(tc_is_nan(a), tc_splat(alpha), tc_round(a) + 0.0F);
     default: return a;
     }
 }
 
 /* Several vectors at once, so that the long chains of the transcendental ones overlap. */
+enum { TOGETHER = 4 };
+
 TC_INLINE void unary_loop(tc_opcode code, tc_activation f, const float *a, float *y,
                           int64_t count) {
-    enum { TOGETHER = 4 };
     int64_t i = 0;
     for (; i + TOGETHER * TC_LANES <= count; i += TOGETHER * TC_LANES) {
         tc_vec v[TOGETHER];
@@ -47,6 +59,24 @@ TC_INLINE void unary_loop(tc_opcode code, tc_activation f, const float *a, float
     for (; i < count; i += TC_LANES)
         tc_store_some(y + i, unary(code, tc_load_some(a + i, count - i), f.alpha, f.beta),
                       count - i);
+}
+
+/* The same, with one look for the sigmoid's tail in several vectors, so that their chains overlap.
+ */
+static void sigmoid_loop(const float *a, float *y, int64_t count) {
+    int64_t i = 0;
+    for (; i + TOGETHER * TC_LANES <= count; i += TOGETHER * TC_LANES) {
+        tc_vec v[TOGETHER], least = tc_splat(0);
+        TC_UNROLL for (int j = 0; j < TOGETHER; j++) {
+            v[j] = tc_load(a + i + j * TC_LANES);
+            least = tc_min(v[j], least);
+        }
+        if (tc_lane_bits(least < TC_LOGISTIC_TAIL)) break;
+        TC_UNROLL for (int j = 0; j < TOGETHER; j++) v[j] = tc_logistic(tc_splat(1), v[j]);
+        TC_UNROLL for (int j = 0; j < TOGETHER; j++) tc_store(y + i + j * TC_LANES, v[j]);
+    }
+    for (; i < count; i += TC_LANES)
+        tc_store_some(y + i, sigmoid(tc_load_some(a + i, count - i)), count - i);
 }
 
 /* These are rare in networks, and libm gets their corners right. */
@@ -62,7 +92,6 @@ void tc_apply_unary(tc_activation f, const float *a, float *y, int64_t count) {
         CASE(TC_COPY);
         CASE(TC_CLAMP);
         CASE(TC_LEAKY_RELU);
-        CASE(TC_SIGMOID);
         CASE(TC_SILU);
         CASE(TC_HARD_SIGMOID);
         CASE(TC_HARD_SWISH);
@@ -79,6 +108,8 @@ void tc_apply_unary(tc_activation f, const float *a, float *y, int64_t count) {
         CASE(TC_CEIL);
         CASE(TC_ROUND);
         CASE(TC_REPLACE_NAN);
+        CASE(TC_AS_INTEGER);
+    case TC_SIGMOID: sigmoid_loop(a, y, count); break;
     default: scalar_loop(f, a, a, y, count);
     }
 #undef CASE

@@ -4,6 +4,8 @@
 #include "engine/cpu/kernels/vector.h"
 #include "engine/cpu/kernels/weights.h"
 
+#include <math.h>
+
 /* The taps of one window along one axis that fall in [low, high). */
 typedef struct taps {
     int64_t first, count;
@@ -17,42 +19,47 @@ TC_INLINE taps taps_within(const tc_window2d *w, int axis, int64_t at, int64_t l
                   (overhangs ? tc_divide_up(high - start, step) : w->kernel[axis]) - skipped};
 }
 
-static int64_t divisor(const tc_pool_params *pool, int axis, int64_t at, int64_t size,
-                       taps inside) {
+static int64_t counted_taps(const tc_pool_params *pool, int axis, int64_t at, int64_t size,
+                            taps inside) {
     const tc_window2d *w = &pool->window;
     if (pool->kind != TC_POOL_AVERAGE_PADDED) return inside.count;
     return taps_within(w, axis, at, -w->pad_begin[axis], size + w->pad_end[axis]).count;
 }
 
+/* A maximum passes over NaN, unless there is nothing else. */
 TC_INLINE void combine_lanes(bool maximum, const float *source, int64_t count, int64_t step,
-                             float scale, float *target, int64_t lanes) {
-    tc_vec result = tc_load_some(source, lanes);
+                             float divisor, float *target, int64_t lanes) {
+    const tc_vec first = tc_load_some(source, lanes);
+    tc_vec result = maximum ? tc_max(first, tc_splat(-INFINITY)) : first;
     _Pragma("GCC unroll 2") for (int64_t k = 1; k < count; k++) {
         const tc_vec next = tc_load_some(source + k * step, lanes);
         result = maximum ? tc_max(next, result) : result + next;
     }
-    tc_store_some(target, maximum ? result : result * scale, lanes);
+    result = maximum ? tc_select(result == -INFINITY, first, result) : result / divisor;
+    tc_store_some(target, result, lanes);
 }
 
 TC_INLINE void combine_vectors(bool maximum, const float *source, int64_t count, int64_t step,
-                               float scale, float *target, int64_t length) {
+                               float divisor, float *target, int64_t length) {
     for (int64_t i = 0; i < length; i += TC_LANES) {
         const int64_t at = TC_MIN(i, length - TC_LANES);
-        combine_lanes(maximum, source + at, count, step, scale, target + at, TC_LANES);
+        combine_lanes(maximum, source + at, count, step, divisor, target + at, TC_LANES);
     }
 }
 
-/* Combines `count` arrays that lie `step` apart. The usual counts get loops of their own. */
-TC_INLINE void combine(bool maximum, const float *source, int64_t count, int64_t step, float scale,
-                       float *target, int64_t length) {
+/* Combines `count` arrays that lie `step` apart. The usual counts get loops of their own. An
+ * average divides, since a product with the reciprocal would put the mean of equal numbers beside
+ * them. */
+TC_INLINE void combine(bool maximum, const float *source, int64_t count, int64_t step,
+                       float divisor, float *target, int64_t length) {
     if (length < TC_LANES)
-        combine_lanes(maximum, source, count, step, scale, target, length);
+        combine_lanes(maximum, source, count, step, divisor, target, length);
     else if (count == 2)
-        combine_vectors(maximum, source, 2, step, scale, target, length);
+        combine_vectors(maximum, source, 2, step, divisor, target, length);
     else if (count == 3)
-        combine_vectors(maximum, source, 3, step, scale, target, length);
+        combine_vectors(maximum, source, 3, step, divisor, target, length);
     else
-        combine_vectors(maximum, source, count, step, scale, target, length);
+        combine_vectors(maximum, source, count, step, divisor, target, length);
 }
 
 TC_INLINE void pool_row(bool maximum, const tc_operands *o, int64_t row, float *buffer) {
@@ -68,12 +75,12 @@ TC_INLINE void pool_row(bool maximum, const tc_operands *o, int64_t row, float *
     for (int64_t i = 0; i < width; i += run)
         combine(maximum, x.data + i * x.pitch, down.count, w->dilation[0] * width * x.pitch, 1,
                 buffer + i * channels, run * channels);
-    const int64_t rows = divisor(pool, 0, row % w->output[0], height, down);
+    const int64_t rows = counted_taps(pool, 0, row % w->output[0], height, down);
     for (int64_t i = 0; i < w->output[1]; i++) {
         const taps across = taps_within(w, 1, i, 0, width);
-        const float scale = maximum ? 1 : 1 / (float)(rows * divisor(pool, 1, i, width, across));
+        const float divisor = maximum ? 1 : (float)(rows * counted_taps(pool, 1, i, width, across));
         combine(maximum, buffer + across.first * channels, across.count, w->dilation[1] * channels,
-                scale, y.data + i * y.pitch, channels);
+                divisor, y.data + i * y.pitch, channels);
     }
 }
 

@@ -6,6 +6,19 @@ TC_INLINE tc_vec mix(tc_vec first, tc_vec second, float share) {
     return tc_fma(second, tc_splat(share), first * (1 - share));
 }
 
+/* Two source positions along an axis, and the share of the second. */
+typedef struct pair {
+    int64_t first, second;
+    float share;
+} pair;
+
+/* A pixel with no share may be infinite, so the other one takes its place and each gives half. */
+TC_INLINE pair pair_at(const int32_t *positions, const float *shares, int64_t i) {
+    const pair p = {positions[2 * i], positions[2 * i + 1], shares[i]};
+    if (p.share == 0) return (pair){p.first, p.first, 0.5F};
+    return p.share == 1 ? (pair){p.second, p.second, 0.5F} : p;
+}
+
 static void blend_pixel(const float *upper, const float *lower, int64_t across, float down_share,
                         float across_share, float *y, int64_t channels) {
     for (int64_t c = 0; c < channels; c += TC_LANES) {
@@ -30,16 +43,19 @@ static void resize_rows(const void *argument, size_t thread, int64_t begin, int6
     const tc_rows x = tc_rows_of(o->inputs[0]), y = tc_rows_of(o->outputs[0]);
     for (int64_t row = begin; row < end; row++) {
         const int64_t r = row % to[1], first_row = row / to[1] * from[1];
-        const float *upper = x.data + (first_row + rows[2 * r]) * from[2] * x.pitch;
-        const float *lower = x.data + (first_row + rows[2 * r + !nearest]) * from[2] * x.pitch;
+        const pair down = nearest ? (pair){rows[2 * r]} : pair_at(rows, row_shares, r);
+        const float *upper = x.data + (first_row + down.first) * from[2] * x.pitch;
+        const float *lower = x.data + (first_row + down.second) * from[2] * x.pitch;
         for (int64_t i = 0; i < to[2]; i++) {
-            const int64_t at = columns[2 * i] * x.pitch;
             float *pixel = y.data + (row * to[2] + i) * y.pitch;
-            if (nearest)
-                tc_copy_floats(pixel, upper + at, channels);
-            else
-                blend_pixel(upper + at, lower + at, columns[2 * i + 1] * x.pitch - at,
-                            row_shares[r], column_shares[i], pixel, channels);
+            if (nearest) {
+                tc_copy_floats(pixel, upper + columns[2 * i] * x.pitch, channels);
+                continue;
+            }
+            const pair across = pair_at(columns, column_shares, i);
+            const int64_t at = across.first * x.pitch;
+            blend_pixel(upper + at, lower + at, across.second * x.pitch - at, down.share,
+                        across.share, pixel, channels);
         }
     }
 }

@@ -70,12 +70,22 @@ TC_INLINE tc_vec tc_exp_nearly_everywhere(tc_vec x) {
                                                     9.999997070e-01F, 1.0F);
 }
 
-/* Right up to where float32 overflows. */
+/* Down to the last subnormal number. The shift is exact wherever the result is not 0. */
+TC_INLINE tc_vec tc_exp_of_negative(tc_vec x) {
+    const tc_ivec small = x < -64;
+    const tc_vec y = tc_exp_nearly_everywhere(tc_select(small, x + 32, x));
+    return tc_select(small, y * 1.266416555e-14F, y); /* e^-32 */
+}
+
+/* Also right up to where float32 overflows. */
 TC_INLINE tc_vec tc_exp(tc_vec x) {
     const tc_ivec large = x > 64;
-    const tc_vec y = tc_exp_nearly_everywhere(tc_select(large, x - 1, x));
+    const tc_vec y = tc_exp_of_negative(tc_select(large, x - 1, x));
     return tc_select(large, y * (float)M_E, y);
 }
+
+/* Below this, tc_logistic() is about to give 0, and the sigmoid is e^x to the last bit. */
+#define TC_LOGISTIC_TAIL (-80.0F)
 
 /* numerator / (1 + e^-x): the sigmoid, or SiLU. It is the commonest of these by far, so it works in
  * base 2, which saves steps and loses accuracy only where the result is tiny. */

@@ -40,6 +40,7 @@ double tc_apply_opcode(tc_opcode code, double a, double b, double alpha, double 
     case TC_SIN: return sin(a);
     case TC_COS: return cos(a);
     case TC_REPLACE_NAN: return isnan(a) ? alpha : a;
+    case TC_AS_INTEGER: return isnan(a) ? alpha : rint(a) + 0.0;
     case TC_ADD: return a + b;
     case TC_SUBTRACT: return a - b;
     case TC_MULTIPLY: return a * b;

@@ -192,8 +192,9 @@ static tc_status emit_levels(tc_builder *b, const tc_site *site, tc_value **leve
     if (!in[X]) return TERCEL_OK;
     const level_range range = range_of(type);
     tc_value *y = tc_emit_opcode(b, TC_DIVIDE, 0, 0, in[X], in[SCALE]);
-    y = tc_emit_opcode(b, TC_ROUND, 0, 0, y, NULL);
-    if (zero) y = tc_emit_opcode(b, TC_ADD, 0, 0, y, in[ZERO]);
+    if (zero)
+        y = tc_emit_opcode(b, TC_ADD, 0, 0, tc_emit_opcode(b, TC_ROUND, 0, 0, y, NULL), in[ZERO]);
+    y = tc_emit_opcode(b, TC_AS_INTEGER, 0, 0, y, NULL); /* a scale of zero gives NaN for 0 */
     y = tc_emit_opcode(b, TC_CLAMP, (float)range.least, (float)range.most, y, NULL);
     *levels = tc_emit_reshape(b, y, site->inputs[X]->tensor.shape);
     return b->status;

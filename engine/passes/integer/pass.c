@@ -56,8 +56,8 @@ static tc_value *spell_dequantize(tc_builder *b, const tc_node *node) {
                            levels->scale);
     const tc_levels *made = source->params;
     x = with_number(b, TC_DIVIDE, source->inputs[0], made->scale);
-    x = tc_emit_opcode(b, TC_ROUND, 0, 0, x, NULL);
     x = tc_emit_opcode(b, TC_CLAMP, tc_steps_below(*made), tc_steps_above(*made), x, NULL);
+    x = tc_emit_opcode(b, TC_AS_INTEGER, (float)(made->nan - made->zero), 0, x, NULL);
     if (made->zero != levels->zero) x = with_number(b, TC_ADD, x, made->zero - levels->zero);
     return with_number(b, TC_MULTIPLY, x, levels->scale);
 }
