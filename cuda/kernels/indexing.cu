@@ -131,7 +131,7 @@ cudaError_t launch_reduce(const selection &s, tc_scatter_reduction reduction, co
 cudaError_t launch_replace(const selection &s, size_t unit_bytes, size_t units, const void *updates,
                            bid *bids, cudaStream_t stream) {
     const tc_grid grid = tc_grid_for(s.walk.count);
-    cudaError_t error = cudaMemsetAsync(bids, 0, units * sizeof(bid), stream);
+    cudaError_t error = tc_clear(bids, units * sizeof(bid), stream);
     if (!error) error = tc_launch(bid_for_places, grid, stream, s, (int64_t)unit_bytes, bids);
     if (error) return error;
     return tc_with_unit(unit_bytes, [&](auto unit) {
