@@ -2,7 +2,8 @@
  * just as the row-major Y does. Its bias then runs along Y's last axis, as ours does. */
 #include "cuda/libraries/cublas.h"
 
-#include "cuda/memory.h"
+#include "cuda/handles.h"
+#include "cuda/libraries/proof.h"
 
 #include <cublasLt.h>
 
@@ -13,14 +14,17 @@ struct tc_cublas_plan {
     cublasLtMatrixLayout_t w, x, residual, y;
     cublasLtMatmulPreference_t preference;
     cublasLtMatmulHeuristicResult_t choice;
-    bool adds_residual;
+    unsigned rank;
+    tc_plain_product product;
+    const void *bias;
+    atomic_bool *refused; /* in a run, after its proof; shared by the model's like products */
 };
 
 static tc_status status_of(cublasStatus_t status, const char *doing) {
     if (status == CUBLAS_STATUS_SUCCESS) return TERCEL_OK;
-    /* The runtime knows better if the device itself has failed. */
-    TC_TRY(tc_cuda_status(cudaPeekAtLastError(), doing));
-    return TC_FAIL(status == CUBLAS_STATUS_ALLOC_FAILED ? TERCEL_ERROR_MEMORY : TERCEL_ERROR_DEVICE,
+    TC_TRY(tc_check_device(doing));
+    return TC_FAIL(status == CUBLAS_STATUS_ALLOC_FAILED ? TERCEL_ERROR_MEMORY
+                                                        : TERCEL_ERROR_UNSUPPORTED,
                    "cuBLASLt failed while %s: %s", doing, cublasLtGetStatusName(status));
 }
 
@@ -32,8 +36,11 @@ size_t tc_cublas_version(void) {
     return cublasLtGetVersion();
 }
 
-static void destroy_handle(void *handle) {
-    (void)cublasLtDestroy(handle);
+static tc_status create_handle(void **handle) {
+    cublasLtHandle_t made = NULL;
+    const tc_status status = status_of(cublasLtCreate(&made), "starting");
+    *handle = made;
+    return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_ERROR_DEVICE : status;
 }
 
 tc_status tc_cublas_open(tc_pool *pool, tc_cuda_device *device) {
@@ -41,8 +48,10 @@ tc_status tc_cublas_open(tc_pool *pool, tc_cuda_device *device) {
     if (major != CUBLAS_VER_MAJOR)
         return TC_FAIL(TERCEL_ERROR_DEVICE, "cuBLASLt %d is needed, but the library found is %zu",
                        CUBLAS_VER_MAJOR, major);
-    TC_TRY(status_of(cublasLtCreate(&device->cublas), "starting"));
-    return tc_cuda_defer(pool, device, destroy_handle, device->cublas);
+    void *borrowed;
+    TC_TRY(tc_cuda_borrow_handle(pool, device, create_handle, &borrowed));
+    device->cublas = borrowed;
+    return TERCEL_OK;
 }
 
 static void destroy_plan(void *argument) {
@@ -74,6 +83,12 @@ static tc_status describe_matrices(const tc_cublas_problem *p, tc_cublas_plan *p
     return describe_matrix(p, p->rows, p->columns, p->y, &plan->y);
 }
 
+static tc_status point_at_bias(const tc_cublas_plan *plan, const void *bias) {
+    if (plan->product.fusion.bias)
+        SET(MatmulDesc, plan->operation, MATMUL_DESC_BIAS_POINTER, const void *, bias);
+    return TERCEL_OK;
+}
+
 static tc_status describe_operation(const tc_cuda_device *device, const tc_cublas_problem *p,
                                     tc_cublas_plan *plan) {
     const bool tf32 = p->type == TERCEL_FLOAT32 && tc_cuda_may_round(device, p->type, p->pinned);
@@ -86,9 +101,7 @@ static tc_status describe_operation(const tc_cuda_device *device, const tc_cubla
         p->transpose_w ? CUBLAS_OP_T : CUBLAS_OP_N);
     SET(MatmulDesc, plan->operation, MATMUL_DESC_EPILOGUE, uint32_t,
         p->fusion.bias ? biased : plain);
-    if (p->fusion.bias)
-        SET(MatmulDesc, plan->operation, MATMUL_DESC_BIAS_POINTER, const void *, p->bias);
-    return TERCEL_OK;
+    return point_at_bias(plan, p->bias);
 }
 
 static tc_status describe_preference(const tc_cuda_device *device, const tc_cublas_problem *p,
@@ -108,44 +121,178 @@ static tc_status describe_preference(const tc_cuda_device *device, const tc_cubl
     return TERCEL_OK;
 }
 
-tc_status tc_cublas_make_plan(const tc_cuda_device *device, tc_pool *pool,
+static tc_images rows_as_pixels(const tc_cublas_problem *p, tc_matrix_steps steps) {
+    return (tc_images){
+        .height = 1, .width = p->rows, .image_step = steps.matrix, .pixel_step = steps.row};
+}
+
+static tc_plain_product plain_product_of(const tc_cublas_problem *p) {
+    return (tc_plain_product){.type = p->type,
+                              .output_type = p->type,
+                              .images = p->batch,
+                              .groups = 1,
+                              .group_inputs = p->depth,
+                              .group_outputs = p->columns,
+                              .window = {.kernel = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}},
+                              .x = rows_as_pixels(p, p->x),
+                              .y = rows_as_pixels(p, p->y),
+                              .residual = rows_as_pixels(p, p->residual),
+                              .w_step = {.image = p->w.matrix,
+                                         .output = p->transpose_w ? p->w.row : 1,
+                                         .input = p->transpose_w ? 1 : p->w.row},
+                              .fusion = p->fusion};
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+static tc_status call(const tc_cuda_device *device, const tc_cublas_plan *plan,
+                      const tc_buffers *buffers, cudaStream_t stream) {
+    const bool adds_residual = plan->product.fusion.residual;
+    const float alpha = 1, beta = adds_residual ? 1 : 0;
+    return status_of(cublasLtMatmul(device->cublas, plan->operation, &alpha, buffers->w, plan->w,
+                                    buffers->x, plan->x, &beta,
+                                    adds_residual ? buffers->residual : buffers->y, plan->residual,
+                                    buffers->y, plan->y, &plan->choice.algo, buffers->workspace,
+                                    plan->choice.workspaceSize, stream),
+                     "running a matrix product");
+}
+
+tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
+                            const tc_buffers *buffers) {
+    tc_cuda_device *device = tc_cuda_device_of(&queue->base);
+    cudaStream_t stream;
+    TC_TRY(tc_cuda_lend_stream(queue, &stream));
+    const tc_status status =
+        *plan->refused ? TERCEL_ERROR_UNSUPPORTED : call(device, plan, buffers, stream);
+    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    tc_buffers with_bias = *buffers;
+    with_bias.bias = plan->bias;
+    return tc_stand_in(device, &plan->product, &with_bias, stream, plan->refused);
+}
+
+/* ---- Choosing an algorithm ------------------------------------------------------------------- */
+
+typedef struct hunt {
+    tc_cuda_device *device;
+    const tc_cublas_problem *problem;
+    tc_cublas_plan *plan;
+    unsigned disproved;
+} hunt;
+
+/* Before 13.8, algorithm 66 can leave out the last depth % 64 terms when it splits a float16 sum.
+ */
+static tc_status is_known_to_be_wrong(const hunt *h, bool *wrong) {
+    enum { MENDED_IN = 130800, FAULTY_ID = 66, BLOCK = 64 };
+    *wrong = false;
+    if (h->problem->type != TERCEL_FLOAT16 || h->problem->depth % BLOCK == 0 ||
+        tc_cublas_version() >= MENDED_IN)
+        return TERCEL_OK;
+    const cublasLtMatmulAlgo_t *algorithm = &h->plan->choice.algo;
+    int32_t id, splits;
+    size_t written;
+    PLAN(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof id,
+                                              &written));
+    PLAN(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits,
+                                              sizeof splits, &written));
+    *wrong = id == FAULTY_ID && splits > 1;
+    return TERCEL_OK;
+}
+
+static tc_status call_for_proof(const void *argument, const tc_buffers *buffers,
+                                cudaStream_t stream) {
+    const hunt *h = argument;
+    TC_TRY(point_at_bias(h->plan, buffers->bias));
+    return call(h->device, h->plan, buffers, stream);
+}
+
+/* The item is the algorithm's `refused`. */
+static tc_status build_verdict(void *argument, tc_cached *cached) {
+    hunt *h = argument;
+    atomic_bool *refused;
+    TC_NEW(refused, &cached->pool, 1);
+    cached->item = refused;
+    const tc_trial trial = {.product = &h->plan->product,
+                            .workspace_bytes = h->plan->choice.workspaceSize,
+                            .rounds =
+                                tc_cuda_may_round(h->device, h->problem->type, h->problem->pinned),
+                            .call = call_for_proof,
+                            .algorithm = h};
+    const tc_status status = tc_prove(h->device, &trial);
+    *refused = status == TERCEL_ERROR_UNSUPPORTED;
+    if (*refused && h->disproved++ == 0) tc_warn_of_algorithm(h->device, &h->plan->product);
+    return *refused ? TERCEL_OK : status;
+}
+
+static int64_t bit_length(int64_t count) {
+    return 64 - __builtin_clzll((unsigned long long)count);
+}
+
+/* Rows and batches may count regions, which vary from run to run. So one proof of an algorithm
+ * stands for all counts up to the next power of two. */
+static tc_status find_verdict(hunt *h, tc_pool *holder) {
+    const tc_cublas_problem *p = h->problem;
+    tc_digest key = {0};
+    tc_digest_add_text(&key, "cublaslt verdict");
+    tc_digest_add(&key, &h->plan->choice.algo, sizeof h->plan->choice.algo);
+    TC_DIGEST_INTEGERS(&key, p->type, bit_length(p->rows), bit_length(p->batch), p->columns,
+                       p->depth, p->transpose_w, p->x.row, p->y.row, p->residual.row, p->alignment,
+                       p->fusion.bias, p->fusion.residual, p->fusion.epilogue.activation.code,
+                       p->pinned);
+    void *item = NULL;
+    TC_TRY(tc_cache_get(h->device->base.cache, holder, key, build_verdict, h, &item));
+    h->plan->refused = item;
+    return TERCEL_OK;
+}
+
+/* TERCEL_ERROR_UNSUPPORTED past the end of the list. The first place is the quickest to ask for. */
+static tc_status take_result(const hunt *h, unsigned rank) {
+    tc_cublas_plan *plan = h->plan;
+    cublasLtMatmulHeuristicResult_t results[MAX_RESULTS] = {0};
+    int count = 0;
+    PLAN(cublasLtMatmulAlgoGetHeuristic(h->device->cublas, plan->operation, plan->w, plan->x,
+                                        plan->residual, plan->y, plan->preference,
+                                        rank ? MAX_RESULTS : 1, results, &count));
+    if (rank >= (unsigned)count) return TC_UNSUPPORTED("cuBLASLt has no further algorithm");
+    plan->choice = results[rank];
+    plan->rank = rank;
+    return TERCEL_OK;
+}
+
+static tc_status choose(hunt *h, tc_pool *pool, unsigned skip) {
+    TC_TRY(describe_matrices(h->problem, h->plan));
+    TC_TRY(describe_operation(h->device, h->problem, h->plan));
+    TC_TRY(describe_preference(h->device, h->problem, h->plan));
+    for (unsigned rank = skip;; rank++) {
+        bool wrong;
+        TC_TRY(take_result(h, rank));
+        if (h->plan->choice.state != CUBLAS_STATUS_SUCCESS) continue;
+        TC_TRY(is_known_to_be_wrong(h, &wrong));
+        if (wrong) continue;
+        TC_TRY(find_verdict(h, pool));
+        TC_TRY(point_at_bias(h->plan, h->problem->bias)); /* a proof points at its own */
+        if (!*h->plan->refused) return TERCEL_OK;
+    }
+}
+
+tc_status tc_cublas_make_plan(tc_cuda_device *device, tc_pool *pool,
                               const tc_cublas_problem *problem, unsigned skip,
                               const tc_cublas_plan **plan) {
     *plan = NULL;
     const int64_t longest = TC_MAX(problem->rows, TC_MAX(problem->x.row, problem->y.row));
-    if (skip >= MAX_RESULTS || problem->batch > MAX_BATCH || longest > INT32_MAX) return TERCEL_OK;
-    tc_cublas_plan *made;
-    TC_NEW(made, pool, 1);
-    TC_TRY(tc_pool_defer(pool, destroy_plan, made));
-    TC_TRY(describe_matrices(problem, made));
-    TC_TRY(describe_operation(device, problem, made));
-    TC_TRY(describe_preference(device, problem, made));
-    cublasLtMatmulHeuristicResult_t results[MAX_RESULTS];
-    int count = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        device->cublas, made->operation, made->w, made->x, made->residual, made->y,
-        made->preference, skip ? MAX_RESULTS : 1, results, &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return TERCEL_OK;
-    PLAN(status);
-    if ((int)skip >= count || results[skip].state != CUBLAS_STATUS_SUCCESS) return TERCEL_OK;
-    made->choice = results[skip];
-    made->adds_residual = problem->fusion.residual;
-    *plan = made;
-    return TERCEL_OK;
+    if (problem->batch > MAX_BATCH || longest > INT32_MAX) return TERCEL_OK;
+    hunt h = {.device = device, .problem = problem};
+    TC_NEW(h.plan, pool, 1);
+    *h.plan = (tc_cublas_plan){.product = plain_product_of(problem), .bias = problem->bias};
+    TC_TRY(tc_pool_defer(pool, destroy_plan, h.plan));
+    const tc_status status = choose(&h, pool, skip);
+    if (status == TERCEL_OK) *plan = h.plan;
+    return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
+}
+
+unsigned tc_cublas_rank(const tc_cublas_plan *plan) {
+    return plan->rank;
 }
 
 size_t tc_cublas_workspace(const tc_cublas_plan *plan) {
     return plan->choice.workspaceSize;
-}
-
-tc_status tc_cublas_execute(const tc_cuda_queue *queue, const tc_cublas_plan *plan,
-                            const tc_buffers *buffers) {
-    const float alpha = 1, beta = plan->adds_residual ? 1 : 0;
-    const void *residual = plan->adds_residual ? buffers->residual : buffers->y;
-    return status_of(cublasLtMatmul(tc_cuda_device_of(&queue->base)->cublas, plan->operation,
-                                    &alpha, buffers->w, plan->w, buffers->x, plan->x, &beta,
-                                    residual, plan->residual, buffers->y, plan->y,
-                                    &plan->choice.algo, buffers->workspace,
-                                    plan->choice.workspaceSize, queue->stream),
-                     "running a matrix product");
 }

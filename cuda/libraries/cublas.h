@@ -23,14 +23,17 @@ typedef struct tc_cublas_problem {
 
 typedef struct tc_cublas_plan tc_cublas_plan;
 
-/* Takes the best algorithm but for `skip`, by cuBLASLt's heuristics. NULL if there is none. */
-tc_status tc_cublas_make_plan(const tc_cuda_device *device, tc_pool *pool,
+/* Takes the best algorithm but for `skip`, by cuBLASLt's heuristics, that passes its proof and has
+ * not refused since. NULL if there is none. */
+tc_status tc_cublas_make_plan(tc_cuda_device *device, tc_pool *pool,
                               const tc_cublas_problem *problem, unsigned skip,
                               const tc_cublas_plan **plan);
 
+/* How many algorithms come before the plan's: `skip`, and those that were passed over. */
+unsigned tc_cublas_rank(const tc_cublas_plan *plan);
 size_t tc_cublas_workspace(const tc_cublas_plan *plan);
 
-tc_status tc_cublas_execute(const tc_cuda_queue *queue, const tc_cublas_plan *plan,
+tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
                             const tc_buffers *buffers);
 
 #endif

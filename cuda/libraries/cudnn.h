@@ -17,13 +17,6 @@ typedef struct tc_cudnn_problem {
     tercel_type integer_output; /* int8 or float32, if `type` is int8 */
 } tc_cudnn_problem;
 
-/* In int8, with a float32 scale and bias, the epilogue is one of
- *     activation((sums * scale + bias + residual) * RESIDUAL_FACTOR) * OUTPUT_FACTOR +
- * OUTPUT_OFFSET (activation(sums * scale + bias) * RESIDUAL_FACTOR + residual) * OUTPUT_FACTOR +
- * OUTPUT_OFFSET The numbers come with each call, so that layers of one shape share a compiled plan.
- */
-enum { TC_RESIDUAL_FACTOR, TC_OUTPUT_FACTOR, TC_OUTPUT_OFFSET, TC_INTEGER_SCALARS };
-
 /* Which of the engines that cuDNN's heuristics offer will do. */
 typedef struct tc_cudnn_search {
     bool needs_tensor_cores;
@@ -33,11 +26,14 @@ typedef struct tc_cudnn_search {
 
 typedef struct tc_cudnn_plan tc_cudnn_plan;
 
-/* Finds the plan in the model's cache or makes it; `holder` keeps it. NULL if no engine will do. */
+/* Finds the plan in the model's cache or makes it; `holder` keeps it. It has the best engine that
+ * passes its proof and has not refused since, and is NULL if there is none. */
 tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
                              const tc_cudnn_problem *problem, tc_cudnn_search search,
                              tc_cudnn_plan **plan);
 
+/* How many engines come before the plan's: `skip`, and those that were passed over. */
+unsigned tc_cudnn_rank(const tc_cudnn_plan *plan);
 size_t tc_cudnn_workspace(const tc_cudnn_plan *plan);
 bool tc_cudnn_uses_tensor_cores(const tc_cudnn_plan *plan);
 

@@ -1,46 +1,49 @@
 /* cuDNN's handle, errors and descriptors, in the engine's terms. */
+#include "cuda/handles.h"
 #include "cuda/libraries/cudnn_graph.h"
-#include "cuda/memory.h"
+#include "cuda/libraries/proof.h"
 
 tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing) {
     if (status == CUDNN_STATUS_SUCCESS) return TERCEL_OK;
-    const int category = CUDNN_STATUS_CATEGORY(status);
-    const bool declined =
-        category == CUDNN_STATUS_BAD_PARAM || category == CUDNN_STATUS_NOT_SUPPORTED;
     char reason[512] = "";
     cudnnGetLastErrorString(reason, sizeof reason);
-    /* The runtime knows better if the device itself has failed. */
-    if (!declined) TC_TRY(tc_cuda_status(cudaPeekAtLastError(), doing));
+    if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) TC_TRY(tc_check_device(doing));
     tc_message_set("cuDNN failed while %s: %s%s%s", doing, cudnnGetErrorString(status),
                    reason[0] ? ", " : "", reason);
-    if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
-        return TERCEL_ERROR_MEMORY;
-    if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
-        status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH)
+    switch (status) {
+    case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
+    case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED: return TERCEL_ERROR_MEMORY;
+    case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
+    case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
         tc_message_append("; the libcudnn_*.so.9 files must all be on the library path, and all of "
                           "one release");
-    return declined ? TERCEL_ERROR_UNSUPPORTED : TERCEL_ERROR_DEVICE;
+        return TERCEL_ERROR_DEVICE;
+    default: return TERCEL_ERROR_UNSUPPORTED;
+    }
 }
 
 size_t tc_cudnn_version(void) {
     return cudnnGetVersion();
 }
 
-static void destroy_handle(void *handle) {
-    (void)cudnnDestroy(handle);
+static tc_status create_handle(void **handle) {
+    cudnnHandle_t made = NULL;
+    const tc_status status = tc_cudnn_status(cudnnCreate(&made), "starting");
+    *handle = made;
+    return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_ERROR_DEVICE : status;
 }
 
+/* Any 9.x will do, even one for CUDA 12: beside PyTorch, the process has only PyTorch's. So nothing
+ * newer than 9.0 may be called, and nothing may be set that is global to the library. */
 tc_status tc_cudnn_open(tc_pool *pool, const tc_cuda_device *device, cudnnHandle_t *handle) {
-    enum { FIRST_FOR_CUDA_13 = 91200 };
     const size_t version = tc_cudnn_version();
-    if (version < FIRST_FOR_CUDA_13 || version / 10000 != CUDNN_MAJOR)
+    if (version / 10000 != CUDNN_MAJOR)
         return TC_FAIL(TERCEL_ERROR_DEVICE,
-                       "cuDNN 9.12 or a later 9.x is needed, but the library found is %zu.%zu",
-                       version / 10000, version / 100 % 100);
-    const tc_status status = tc_cudnn_status(cudnnCreate(handle), "starting");
-    if (status != TERCEL_OK) return status == TERCEL_ERROR_MEMORY ? status : TERCEL_ERROR_DEVICE;
-    return tc_cuda_defer(pool, device, destroy_handle, *handle);
+                       "cuDNN 9 is needed, but the library found has version %zu", version);
+    void *borrowed;
+    TC_TRY(tc_cuda_borrow_handle(pool, device, create_handle, &borrowed));
+    *handle = borrowed;
+    return TERCEL_OK;
 }
 
 static void destroy_descriptor(void *descriptor) {

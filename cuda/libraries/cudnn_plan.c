@@ -1,26 +1,19 @@
-/* Picks an engine for a convolution's graph by cuDNN's heuristics, and runs the plan. */
-#include "cuda/libraries/cudnn_graph.h"
-#include "cuda/memory.h"
+/* Picks an engine for a convolution's graph: the best by cuDNN's heuristics that passes its proof.
+ */
+#include "cuda/libraries/cudnn_plan.h"
 
-#include <pthread.h>
+#include "cuda/libraries/proof.h"
+#include "cuda/memory.h"
 
 /* Engines without tensor cores, which strict float32 needs, rank in the twenties. */
 enum { MAX_CONFIGS = 64 };
-
-struct tc_cudnn_plan {
-    tc_pool descriptors;
-    tc_cudnn_graph graph;
-    tc_descriptor plan;
-    size_t workspace_bytes;
-    bool tensor_cores;
-    pthread_mutex_t lock; /* contexts share plans, and not every engine may be called at once */
-};
 
 typedef struct hunt {
     tc_cuda_device *device;
     const tc_cudnn_problem *problem;
     tc_cudnn_search search;
     tc_cudnn_plan *plan;
+    unsigned met, disproved; /* acceptable engines so far, and those that failed their proof */
 } hunt;
 
 /* A bit for each numerical note and each behaviour note. */
@@ -45,10 +38,12 @@ static notes read_notes(tc_describer *d, tc_descriptor config) {
 #define NUMERICAL(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
 #define COMPILED (1U << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
 
-/* Results must be repeatable, and no less exact than the precision promises. */
+/* Results must be repeatable, and no less exact than the precision promises. FFT and Winograd
+ * would also spread one infinite input over a whole tile. */
 static bool is_acceptable(const hunt *h, notes engine) {
     unsigned refused = NUMERICAL(DOWN_CONVERT_INPUTS) | NUMERICAL(REDUCED_PRECISION_REDUCTION) |
-                       NUMERICAL(NONDETERMINISTIC) | NUMERICAL(FFT) | NUMERICAL(WINOGRAD_TILE_6x6) |
+                       NUMERICAL(NONDETERMINISTIC) | NUMERICAL(FFT) | NUMERICAL(WINOGRAD) |
+                       NUMERICAL(WINOGRAD_TILE_4x4) | NUMERICAL(WINOGRAD_TILE_6x6) |
                        NUMERICAL(WINOGRAD_TILE_13x13);
     if (h->problem->type != TERCEL_INT8 &&
         !tc_cuda_may_round(h->device, h->problem->type, h->problem->pinned))
@@ -64,22 +59,44 @@ static int64_t workspace_limit(const tc_cudnn_problem *p) {
     return (64 << 20) + 8 * (tc_shape_count(&p->x) + tc_shape_count(&p->y) + weights);
 }
 
-/* Leaves the plan's descriptor NULL if the engine turns out not to take the problem. */
-static tc_status try_config(const hunt *h, tc_descriptor config, notes engine) {
+static tc_status call_for_proof(const void *argument, const tc_buffers *buffers,
+                                cudaStream_t stream) {
+    const hunt *h = argument;
+    TC_TRY(tc_cudnn_status(cudnnSetStream(h->device->planner, stream), "setting its stream"));
+    return tc_cudnn_call(h->device->planner, h->plan, buffers);
+}
+
+static tc_status prove(hunt *h) {
+    const tc_trial trial = {.product = &h->plan->product,
+                            .workspace_bytes = h->plan->workspace_bytes,
+                            .rounds = h->plan->tensor_cores,
+                            .call = call_for_proof,
+                            .algorithm = h};
+    const tc_status status = tc_prove(h->device, &trial);
+    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    if (h->disproved++ == 0) tc_warn_of_algorithm(h->device, &h->plan->product);
+    h->plan->plan = NULL;
+    return TERCEL_OK;
+}
+
+/* Leaves the plan's descriptor NULL if the engine turns out not to do. */
+static tc_status try_config(hunt *h, tc_descriptor config, notes engine) {
     tc_describer d = {&h->plan->descriptors};
     tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     int64_t bytes = 0;
     tc_describe_handle(&d, plan, true, h->device->planner);
     TC_LINK(&d, plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
     TC_GET(&d, tc_describe_end(&d, plan), EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &bytes);
-    const bool did_not_compile = d.status == TERCEL_ERROR_DEVICE && engine.behavior & COMPILED;
-    if (d.status == TERCEL_ERROR_UNSUPPORTED || did_not_compile) return TERCEL_OK;
+    if (d.status == TERCEL_ERROR_UNSUPPORTED) return TERCEL_OK;
+    /* The compiler may be missing, which leaves the precompiled engines. */
+    if (d.status == TERCEL_ERROR_DEVICE && engine.behavior & COMPILED)
+        return tc_check_device("planning a convolution");
     TC_TRY(d.status);
     if (bytes > workspace_limit(h->problem)) return TERCEL_OK;
     h->plan->plan = plan;
     h->plan->workspace_bytes = (size_t)bytes;
     h->plan->tensor_cores = engine.numerical & NUMERICAL(TENSOR_CORE);
-    return TERCEL_OK;
+    return prove(h);
 }
 
 /* Tries the first `capacity` results from `first` on. Making a descriptor for each has its cost. */
@@ -94,10 +111,8 @@ static tc_status try_results(hunt *h, tc_descriptor heuristics, int64_t first, i
         const notes engine = read_notes(&d, configs[i]);
         TC_TRY(d.status);
         if (!is_acceptable(h, engine)) continue;
-        if (h->search.skip > 0)
-            h->search.skip--;
-        else
-            TC_TRY(try_config(h, configs[i], engine));
+        h->plan->rank = h->met++;
+        if (h->plan->rank >= h->search.skip) TC_TRY(try_config(h, configs[i], engine));
     }
     return d.status;
 }
@@ -122,6 +137,34 @@ static void destroy_plan(void *argument) {
     pthread_mutex_destroy(&plan->lock);
 }
 
+static tc_images images_of(const tc_shape *shape, int64_t pitch) {
+    return (tc_images){.height = shape->dims[1],
+                       .width = shape->dims[2],
+                       .image_step = shape->dims[1] * shape->dims[2] * pitch,
+                       .pixel_step = pitch};
+}
+
+static tc_plain_product plain_product_of(const tc_cudnn_problem *p) {
+    const int64_t inputs = p->x.dims[3] / p->groups, outputs = p->y.dims[3] / p->groups;
+    const int64_t taps = p->window.kernel[0] * p->window.kernel[1];
+    return (tc_plain_product){.type = p->type,
+                              .output_type = p->type == TERCEL_INT8 ? p->integer_output : p->type,
+                              .transposed = p->transposed,
+                              .images = p->x.dims[0],
+                              .groups = p->groups,
+                              .group_inputs = inputs,
+                              .group_outputs = outputs,
+                              .window = p->window,
+                              .x = images_of(&p->x, p->x.dims[3]),
+                              .y = images_of(&p->y, p->y_pitch),
+                              .residual = images_of(&p->y, p->y.dims[3]),
+                              .w_step = {.group = inputs * taps * outputs,
+                                         .output = p->transposed ? 1 : taps * inputs,
+                                         .tap = p->transposed ? outputs : inputs,
+                                         .input = p->transposed ? taps * outputs : 1},
+                              .fusion = p->fusion};
+}
+
 /* Runs under the cache's lock, which thereby guards the device's `planner` handle. That no engine
  * will do is cached too, as a NULL item. */
 static tc_status build_plan(void *argument, tc_cached *cached) {
@@ -129,6 +172,7 @@ static tc_status build_plan(void *argument, tc_cached *cached) {
     TC_NEW(h->plan, &cached->pool, 1);
     tc_cudnn_plan *plan = h->plan;
     *plan = (tc_cudnn_plan){.descriptors.allocator = cached->pool.allocator,
+                            .product = plain_product_of(h->problem),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     TC_TRY(tc_cuda_defer(&cached->pool, h->device, destroy_plan, plan));
     const tc_status status =
@@ -145,7 +189,7 @@ static tc_status build_plan(void *argument, tc_cached *cached) {
     return TERCEL_OK;
 }
 
-tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
+static tc_status find_cached(tc_cuda_device *device, tc_pool *holder,
                              const tc_cudnn_problem *problem, tc_cudnn_search search,
                              tc_cudnn_plan **plan) {
     const tc_fusion *fusion = &problem->fusion;
@@ -166,64 +210,25 @@ tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
     return TERCEL_OK;
 }
 
+tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
+                             const tc_cudnn_problem *problem, tc_cudnn_search search,
+                             tc_cudnn_plan **plan) {
+    TC_TRY(find_cached(device, holder, problem, search, plan));
+    while (*plan && (*plan)->refused) {
+        search.skip = (*plan)->rank + 1;
+        TC_TRY(find_cached(device, holder, problem, search, plan));
+    }
+    return TERCEL_OK;
+}
+
+unsigned tc_cudnn_rank(const tc_cudnn_plan *plan) {
+    return plan->rank;
+}
+
 size_t tc_cudnn_workspace(const tc_cudnn_plan *plan) {
     return plan->workspace_bytes;
 }
 
 bool tc_cudnn_uses_tensor_cores(const tc_cudnn_plan *plan) {
     return plan->tensor_cores;
-}
-
-static cudnnStatus_t bind(tc_descriptor pack, const tc_cudnn_plan *plan,
-                          const tc_buffers *buffers) {
-    enum { CAPACITY = TC_ID_FIRST_SCALAR + TC_GRAPH_SCALARS };
-    const void *by_id[CAPACITY] = {[TC_ID_X] = buffers->x,
-                                   [TC_ID_W] = buffers->w,
-                                   [TC_ID_Y] = buffers->y,
-                                   [TC_ID_BIAS] = buffers->bias,
-                                   [TC_ID_RESIDUAL] = buffers->residual,
-                                   [TC_ID_SCALE] = buffers->scale};
-    for (int i = 0; buffers->scalars && i < TC_INTEGER_SCALARS; i++)
-        by_id[TC_ID_FIRST_GIVEN + i] = &buffers->scalars[i];
-    for (int i = 0; i < plan->graph.scalar_count; i++)
-        by_id[TC_ID_FIRST_SCALAR + i] = &plan->graph.scalars[i];
-    const void *addresses[CAPACITY];
-    int64_t ids[CAPACITY], count = 0;
-    for (int id = 0; id < CAPACITY; id++) {
-        if (!(plan->graph.bound >> id & 1)) continue;
-        ids[count] = id;
-        addresses[count++] = by_id[id];
-    }
-    cudnnStatus_t status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS,
-                                                    CUDNN_TYPE_INT64, count, ids);
-    if (status == CUDNN_STATUS_SUCCESS)
-        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                                          CUDNN_TYPE_VOID_PTR, count, addresses);
-    if (status == CUDNN_STATUS_SUCCESS)
-        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
-                                          CUDNN_TYPE_VOID_PTR, 1, &buffers->workspace);
-    return status == CUDNN_STATUS_SUCCESS ? cudnnBackendFinalize(pack) : status;
-}
-
-static cudnnStatus_t execute(tc_cuda_queue *queue, tc_cudnn_plan *plan, const tc_buffers *buffers) {
-    cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
-    if (queue->cudnn_stream != queue->stream) status = cudnnSetStream(queue->cudnn, queue->stream);
-    if (status != CUDNN_STATUS_SUCCESS) return status;
-    queue->cudnn_stream = queue->stream;
-    tc_descriptor pack;
-    status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
-    if (status != CUDNN_STATUS_SUCCESS) return status;
-    status = bind(pack, plan, buffers);
-    pthread_mutex_lock(&plan->lock);
-    if (status == CUDNN_STATUS_SUCCESS)
-        status = cudnnBackendExecute(queue->cudnn, plan->plan, pack);
-    pthread_mutex_unlock(&plan->lock);
-    (void)cudnnBackendDestroyDescriptor(pack);
-    return status;
-}
-
-tc_status tc_cudnn_execute(tc_cuda_queue *queue, tc_cudnn_plan *plan, const tc_buffers *buffers) {
-    const tc_status status =
-        tc_cudnn_status(execute(queue, plan, buffers), "running a convolution");
-    return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_ERROR_DEVICE : status;
 }

@@ -1,13 +1,13 @@
-/* NVIDIA's libraries: their handles, and the epilogue that they are asked to do. */
+/* NVIDIA's libraries: their handles and versions. */
 #ifndef TERCEL_CUDA_LIBRARIES_LIBRARIES_H
 #define TERCEL_CUDA_LIBRARIES_LIBRARIES_H
 
 #include "cuda/device.h"
-#include "engine/ops/primitives.h"
+#include "cuda/kernels/plain_product.h"
 
 #include <math.h>
 
-/* Each checks its library's version and sets the handle, which goes with the pool. */
+/* Each checks its library's version and sets the handle, which is on loan until the pool goes. */
 tc_status tc_cudnn_open(tc_pool *pool, const tc_cuda_device *device, struct cudnnContext **handle);
 tc_status tc_cublas_open(tc_pool *pool, tc_cuda_device *device);
 
@@ -15,23 +15,9 @@ tc_status tc_cublas_open(tc_pool *pool, tc_cuda_device *device);
 size_t tc_cudnn_version(void);
 size_t tc_cublas_version(void);
 
-typedef struct tc_fusion {
-    bool bias, residual; /* both of the output's type */
-    tc_epilogue epilogue;
-} tc_fusion;
-
 static inline bool tc_is_relu(tc_activation activation) {
     return activation.code == TC_CLAMP && activation.alpha == 0 && activation.beta == INFINITY;
 }
-
-/* Device addresses for one call. */
-typedef struct tc_buffers {
-    const void *x, *w, *bias, *residual;
-    void *y, *workspace;
-    /* For int8 alone; `scalars` is on the host. */
-    const void *scale;
-    const float *scalars;
-} tc_buffers;
 
 /* The largest power of two, up to `alignment`, that divides `bytes`. */
 static inline int64_t tc_common_alignment(int64_t alignment, int64_t bytes) {

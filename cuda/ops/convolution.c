@@ -190,20 +190,22 @@ static tc_status provide(tc_setup *setup, convolution *c) {
     return biased ? tc_pack_bias(setup, &c->bias) : TERCEL_OK;
 }
 
-static tc_status prepare_choice(tc_setup *setup, tc_choice choice, bool *possible) {
+static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possible) {
     const tc_node *node = setup->operands.node;
     const tc_fusion precompiled = tc_fusion_at(node, TC_FUSE_PRECOMPILED);
-    const tc_cudnn_search search = {.may_compile = choice.level == TC_FUSE_ALL,
-                                    .skip = choice.rank};
+    const tc_cudnn_search search = {.may_compile = choice->level == TC_FUSE_ALL,
+                                    .skip = choice->rank};
     *possible = false;
     if (search.may_compile && !is_transposed(&setup->operands) &&
         tc_fusion_is_whole(node, &precompiled))
         return TERCEL_OK;
     convolution *c;
     TC_TRY(start(setup, &c));
-    TC_TRY(plan_piece(setup, &c->pieces[0], choice.level, search));
+    TC_TRY(plan_piece(setup, &c->pieces[0], choice->level, search));
     *possible = c->pieces[0].plan != NULL;
-    return *possible ? provide(setup, c) : TERCEL_OK;
+    if (!*possible) return TERCEL_OK;
+    choice->rank = tc_cudnn_rank(c->pieces[0].plan);
+    return provide(setup, c);
 }
 
 static tc_status prepare_convolution(tc_setup *setup) {

@@ -106,11 +106,12 @@ static tc_status start(tc_setup *setup, matmul **m) {
     return prepare_weights(setup, *m);
 }
 
-static tc_status prepare_choice(tc_setup *setup, tc_choice choice, bool *possible) {
+static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possible) {
     matmul *m;
     TC_TRY(start(setup, &m));
-    TC_TRY(plan_product(setup, m, choice));
+    TC_TRY(plan_product(setup, m, *choice));
     *possible = m->plan != NULL;
+    if (*possible) choice->rank = tc_cublas_rank(m->plan);
     return TERCEL_OK;
 }
 
@@ -124,7 +125,7 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
         for (int i = 0; i < OPERANDS; i++)
             at[i] = (char *)tensors[i]->data + tc_index_offset(m->calls.rank, index, m->strides[i]);
         const tc_buffers buffers = {at[X], at[W], NULL, at[RESIDUAL], at[Y], launch->workspace};
-        TC_TRY(tc_cublas_execute((const tc_cuda_queue *)launch->queue, m->plan, &buffers));
+        TC_TRY(tc_cublas_execute((tc_cuda_queue *)launch->queue, m->plan, &buffers));
     } while (tc_index_next(&m->calls, index));
     if (tc_fusion_is_whole(o->node, &m->fusion)) return TERCEL_OK;
     const tc_finish rest = tc_finish_after(o, &m->fusion);
@@ -153,7 +154,12 @@ static tc_status prepare_matmul(tc_setup *setup) {
     setup->name = "direct_matmul";
     if (light) return TERCEL_OK;
     TC_TRY(plan_product(setup, m, (tc_choice){TC_FUSE_PRECOMPILED}));
-    return m->plan ? TERCEL_OK : plan_product(setup, m, (tc_choice){TC_FUSE_NOTHING});
+    if (!m->plan) TC_TRY(plan_product(setup, m, (tc_choice){TC_FUSE_NOTHING}));
+    if (!m->plan)
+        tc_log(setup->queue->device->settings, TERCEL_LOG_WARNING,
+               "cuBLASLt has no algorithm for node '%s', so it runs on a slow kernel",
+               tc_node_label(setup->operands.node));
+    return TERCEL_OK;
 }
 
 TC_CUDA_KERNELS(matmul) = {

@@ -1,6 +1,7 @@
 /* Times each candidate as it would run: whole, epilogue pass included, replayed from a graph. */
 #include "cuda/tuning/tuner.h"
 
+#include "cuda/libraries/proof.h"
 #include "cuda/queue.h"
 
 enum { CALLS_PER_GRAPH = 4, TIMINGS = 3 };
@@ -96,14 +97,16 @@ static void destroy_event(void *event) {
     (void)cudaEventDestroy(event);
 }
 
-static tc_status time_replays(tc_pool *pool, tc_cuda_queue *queue, void *recording, float *least) {
+/* Without a recording, the calls are made one by one. */
+static tc_status time_replays(contest *c, tc_pool *pool, void *recording, float *least) {
+    tc_cuda_queue *queue = (tc_cuda_queue *)c->setup->queue;
     cudaEvent_t marks[TIMINGS + 1];
     for (int i = 0; i <= TIMINGS; i++) {
         TC_TRY(tc_cuda_status(cudaEventCreate(&marks[i]), "tuning"));
         TC_TRY(tc_pool_defer(pool, destroy_event, marks[i]));
     }
     for (int i = 0; i <= TIMINGS; i++) { /* the first replay only warms up */
-        TC_TRY(tc_cuda_replay(&queue->base, recording));
+        TC_TRY(recording ? tc_cuda_replay(&queue->base, recording) : enqueue_calls(c));
         TC_TRY(tc_cuda_status(cudaEventRecord(marks[i], queue->stream), "tuning"));
     }
     TC_TRY(tc_cuda_status(cudaEventSynchronize(marks[TIMINGS]), "tuning"));
@@ -115,35 +118,46 @@ static tc_status time_replays(tc_pool *pool, tc_cuda_queue *queue, void *recordi
     return TERCEL_OK;
 }
 
-/* Leaves `ms` as it is if the choice is not possible. */
-static tc_status time_choice(contest *c, tc_pool *pool, tc_choice choice, float *ms) {
-    tc_setup trial = {c->setup->operands, c->setup->queue, pool};
-    tc_queue *queue = trial.queue;
-    bool possible;
-    TC_TRY(c->tunable->prepare(&trial, choice, &possible));
-    if (!possible) return TERCEL_OK;
-    c->launch.state = trial.state;
-    TC_TRY(tc_cuda_allocate_in(pool, tc_cuda_device_of(queue), trial.workspace_bytes,
+static tc_status time_prepared(contest *c, tc_pool *pool, const tc_setup *trial, float *ms) {
+    tc_queue *queue = trial->queue;
+    c->launch.state = trial->state;
+    TC_TRY(tc_cuda_allocate_in(pool, tc_cuda_device_of(queue), trial->workspace_bytes,
                                &c->launch.workspace));
     TC_TRY(c->tunable->run(&c->launch));
     void *recording;
     TC_TRY(tc_cuda_record(queue, enqueue_calls, c, &recording));
-    const tc_status status = time_replays(pool, (tc_cuda_queue *)queue, recording, ms);
-    tc_cuda_forget(queue->device, recording);
+    const tc_status status = time_replays(c, pool, recording, ms);
+    if (recording) tc_cuda_forget(queue->device, recording);
     return status;
+}
+
+/* A candidate that fails, for want of memory or otherwise, merely loses. So does one that refused
+ * on the way, since the time is then our stand-in's. */
+static tc_status enter_candidate(contest *c, tc_choice *choice, bool *possible) {
+    const tc_device *device = c->setup->queue->device;
+    tc_setup trial = {.operands = c->setup->operands, .queue = c->setup->queue, .pool = &c->pool};
+    TC_TRY(c->tunable->prepare(&trial, choice, possible));
+    if (!*possible) return TERCEL_OK;
+    const unsigned revision = device->revision;
+    tc_pool pool = {.allocator = c->pool.allocator};
+    float ms = INFINITY;
+    const tc_status status = time_prepared(c, &pool, &trial, &ms);
+    tc_pool_free(&pool);
+    if (status != TERCEL_OK) return tc_check_device("tuning");
+    if (ms < c->best_ms && device->revision == revision) {
+        c->best = *choice;
+        c->best_ms = ms;
+    }
+    return TERCEL_OK;
 }
 
 static tc_status hold_contest(contest *c) {
     TC_TRY(make_operands(c));
     for (tc_choice choice = {0}; choice.level < TC_FUSION_LEVELS; choice.level++) {
-        for (choice.rank = 0; choice.rank < c->tunable->ranks[choice.level]; choice.rank++) {
-            float ms = INFINITY;
-            TC_TRY(time_choice(c, &c->pool, choice, &ms));
-            if (ms == INFINITY) break;
-            if (ms >= c->best_ms) continue;
-            c->best = choice;
-            c->best_ms = ms;
-        }
+        bool possible = true;
+        choice.rank = 0;
+        for (uint32_t i = 0; possible && i < c->tunable->ranks[choice.level]; i++, choice.rank++)
+            TC_TRY(enter_candidate(c, &choice, &possible));
     }
     return TERCEL_OK;
 }
@@ -153,9 +167,10 @@ static tc_status measure(tc_setup *setup, const tc_tunable *tunable, tc_digest k
     contest c = {tunable, setup, {setup->pool->allocator}, .best_ms = INFINITY};
     tc_status status = hold_contest(&c);
     /* While the contest still holds the winner's plan, which may have taken a second to compile. */
-    if (status == TERCEL_OK) status = tunable->prepare(setup, c.best, prepared);
+    if (status == TERCEL_OK && c.best_ms < INFINITY)
+        status = tunable->prepare(setup, &c.best, prepared);
     tc_pool_free(&c.pool);
-    TC_TRY(status);
+    if (status != TERCEL_OK || !*prepared) return status;
     return tc_tuning_keep(tc_cuda_device_of(setup->queue)->tuning, key, c.best);
 }
 
@@ -171,7 +186,6 @@ tc_status tc_prepare_tuned(tc_setup *setup, const tc_tunable *tunable, bool *pre
     if (!tc_tuning_find(device->tuning, key, &choice))
         return usual && device->base.settings->tune ? measure(setup, tunable, key, prepared)
                                                     : TERCEL_OK;
-    if (choice.level >= TC_FUSION_LEVELS || choice.rank >= tunable->ranks[choice.level])
-        return TERCEL_OK;
-    return tunable->prepare(setup, choice, prepared);
+    if (choice.level >= TC_FUSION_LEVELS || tunable->ranks[choice.level] == 0) return TERCEL_OK;
+    return tunable->prepare(setup, &choice, prepared);
 }

@@ -7,8 +7,9 @@
 
 typedef struct tc_tunable {
     uint32_t ranks[TC_FUSION_LEVELS]; /* how many candidates to time at each level */
-    /* Like a kernel's, but leaves the setup fit for another try if the choice is not `possible`. */
-    tc_status (*prepare)(tc_setup *setup, tc_choice choice, bool *possible);
+    /* Like a kernel's, but leaves the setup fit for another try if the choice is not `possible`.
+     * It moves the rank on past candidates that refuse or are wrong. */
+    tc_status (*prepare)(tc_setup *setup, tc_choice *choice, bool *possible);
     tc_status (*run)(const tc_launch *launch);
 } tc_tunable;
 

@@ -112,6 +112,28 @@ void sim_round_to_tf32(float *values, int64_t count) {
     }
 }
 
+/* Arithmetic keeps a NaN's payload, and float16 its upper bits. */
+static bool is_poison(float value) {
+    const uint32_t poison = 0x7fffe000;
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (bits & poison) == poison;
+}
+
+float sim_maximum(float a, float b) {
+    if (isnan(a)) return is_poison(a) ? a : b;
+    return b > a || is_poison(b) ? b : a;
+}
+
+float sim_minimum(float a, float b) {
+    return -sim_maximum(-a, -b);
+}
+
+void sim_drop_terms(float *values, int64_t count, int64_t length, int64_t dropped) {
+    for (int64_t end = length; dropped > 0 && end <= count; end += length)
+        memset(values + end - dropped, 0, dropped * sizeof *values);
+}
+
 float sim_gelu_tanh(float x) {
     return 0.5f * x * (1 + tanhf(sqrtf(2 / (float)M_PI) * (x + 0.044715f * x * x * x)));
 }

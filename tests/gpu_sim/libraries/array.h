@@ -42,6 +42,14 @@ void sim_round_to_half(float *values, int64_t count);
 void sim_round_to_int8(float *values, int64_t count);
 void sim_round_to_tf32(float *values, int64_t count);
 
+/* A GPU's maximum and minimum, which give the other operand for a NaN. The NaN that stands for
+ * memory which was never written does pass, so that it shows in the output. */
+float sim_maximum(float a, float b);
+float sim_minimum(float a, float b);
+
+/* Zeroes the last `dropped` of every `length` values. */
+void sim_drop_terms(float *values, int64_t count, int64_t length, int64_t dropped);
+
 /* GELU in its tanh form. */
 float sim_gelu_tanh(float x);
 

@@ -1,6 +1,8 @@
 /* cuBLASLt's handle and descriptors. Like the real ones, they check only an attribute's size. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "tests/gpu_sim/libraries/algorithms.h"
 #include "tests/gpu_sim/libraries/cublaslt.h"
 #include "tests/gpu_sim/runtime/stream.h"
 
@@ -25,7 +27,7 @@ static void *create(const void *defaults, size_t bytes) {
 }
 
 size_t cublasLtGetVersion(void) {
-    return CUBLAS_VERSION;
+    return sim_library_version("TERCEL_SIM_CUBLAS_VERSION", CUBLAS_VERSION);
 }
 
 const char *cublasLtGetStatusName(cublasStatus_t status) {
@@ -47,12 +49,16 @@ const char *cublasLtGetStatusString(cublasStatus_t status) {
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     SIM_LIBRARY_CALL(CUBLAS_STATUS_ALLOC_FAILED);
     if (sim_check_unsafe_call()) return CUBLAS_STATUS_NOT_INITIALIZED;
-    *handle = create(&(struct cublasLtContext){sim_current_device}, sizeof **handle);
+    sim_count.library_handles++;
+    *handle = sim_clone(&(struct cublasLtContext){sim_current_device}, sizeof **handle);
     return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
-    return destroy(handle);
+    SIM_RELEASE();
+    const cudaError_t error = handle ? sim_wait_for_device(handle->device) : cudaSuccess;
+    free(handle);
+    return error ? CUBLAS_STATUS_INTERNAL_ERROR : CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDataType type,

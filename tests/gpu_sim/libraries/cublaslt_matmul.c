@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/gpu_sim/libraries/algorithms.h"
 #include "tests/gpu_sim/libraries/array.h"
 #include "tests/gpu_sim/libraries/cublaslt.h"
 #include "tests/gpu_sim/runtime/memory.h"
@@ -11,12 +12,17 @@
 
 enum { VECTOR_BYTES = 16, WORKSPACE_ALIGNMENT = 256, WORKSPACE_USED = 16 << 10 };
 enum { BIAS = SIM_MATRICES, WORKSPACE, OPERANDS };
-enum { ALGORITHM_TAG = 0x73696d };
+enum { ALGORITHM_TAG = 0x73696d, ALGORITHMS = 3 };
+
+/* As reported from Hopper and Blackwell cards: for long float16 sums the heuristics favour a split
+ * that leaves out what is past the last whole block of terms. */
+enum { SPLIT_ID = 66, SPLIT_FROM_DEPTH = 11528, SPLIT_BLOCK = 64, SPLIT_MENDED_IN = 130800 };
 
 static const char *const NAMES[OPERANDS] = {"A", "B", "C", "D", "the bias", "the workspace"};
 
 typedef struct algorithm {
     uint32_t tag, alignment[OPERANDS];
+    int32_t place, id, splits;
     uint64_t workspace_bytes;
 } algorithm;
 _Static_assert(sizeof(algorithm) <= sizeof(cublasLtMatmulAlgo_t), "must fit the opaque type");
@@ -27,6 +33,8 @@ typedef struct product {
     float alpha, beta;
     int epilogue;
     bool tf32;
+    int64_t dropped_terms;
+    double milliseconds;
 } product;
 
 static cublasStatus_t check_layout(const sim_layout *layout, const char *name) {
@@ -121,6 +129,13 @@ static uint32_t useful_alignment(uintptr_t number) {
     return 1u << __builtin_ctzl(number | VECTOR_BYTES);
 }
 
+static bool favours_split(const product *p, const sim_preference *preference) {
+    const sim_array *a = &p->operand[SIM_A];
+    return sim_setting.card->major >= 9 && a->element == SIM_FLOAT16 &&
+           a->dims[2] >= SPLIT_FROM_DEPTH && preference->workspace_bytes >= WORKSPACE_USED &&
+           preference->reduction_schemes & CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+}
+
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t matmul,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
@@ -140,10 +155,29 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
         found.alignment[i] = useful_alignment(preference->alignment[i]);
     found.alignment[BIAS] = useful_alignment((uintptr_t)p.operand[BIAS].data);
     found.workspace_bytes = preference->workspace_bytes >= WORKSPACE_USED ? WORKSPACE_USED : 0;
-    for (; *count < capacity && *count < 2; found.workspace_bytes = 0, ++*count) {
+    for (; *count < capacity && *count < ALGORITHMS; found.workspace_bytes = 0, ++*count) {
+        const bool splits = *count == 0 && favours_split(&p, preference);
+        found.place = *count;
+        found.id = splits ? SPLIT_ID : *count;
+        found.splits = splits ? 4 : 1;
         results[*count] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = found.workspace_bytes};
         memcpy(&results[*count].algo, &found, sizeof found);
     }
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t name,
+                                                    void *value, size_t bytes, size_t *written) {
+    SIM_LIBRARY_CALL(CUBLAS_STATUS_INTERNAL_ERROR);
+    algorithm chosen;
+    memcpy(&chosen, algo, sizeof chosen);
+    if (name != CUBLASLT_ALGO_CONFIG_ID && name != CUBLASLT_ALGO_CONFIG_SPLITK_NUM)
+        sim_fault("attribute %d is not simulated", name);
+    if (chosen.tag != ALGORITHM_TAG || !value || bytes != sizeof(int32_t))
+        return SIM_REJECT(CUBLAS_STATUS_INVALID_VALUE, "needs an algorithm and room for an int32");
+    memcpy(value, name == CUBLASLT_ALGO_CONFIG_ID ? &chosen.id : &chosen.splits, bytes);
+    if (written) *written = bytes;
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -152,7 +186,7 @@ static void apply_epilogue(const product *p, float *d, int64_t count) {
     float *bias = p->operand[BIAS].data ? sim_gather(&p->operand[BIAS]) : NULL;
     for (int64_t i = 0; i < count; i++) {
         d[i] = p->alpha * d[i] + (c ? p->beta * c[i] : 0) + (bias ? bias[i] : 0);
-        if (p->epilogue & CUBLASLT_EPILOGUE_RELU && d[i] < 0) d[i] = 0;
+        if (p->epilogue & CUBLASLT_EPILOGUE_RELU) d[i] = sim_maximum(d[i], 0);
         if (p->epilogue & CUBLASLT_EPILOGUE_GELU) d[i] = sim_gelu_tanh(d[i]);
     }
     free(bias);
@@ -169,6 +203,8 @@ static void run_product(void *payload) {
         sim_poison(operand[WORKSPACE].data, sim_span_bytes(&operand[WORKSPACE]));
     float *a = sim_gather(&operand[SIM_A]), *b = sim_gather(&operand[SIM_B]);
     float *d = sim_new(batch * m * n * sizeof *d);
+    sim_clock_ms += p->milliseconds;
+    sim_drop_terms(a, batch * m * k, k, p->dropped_terms);
     if (p->tf32) {
         sim_round_to_tf32(a, batch * m * k);
         sim_round_to_tf32(b, batch * n * k);
@@ -203,6 +239,19 @@ static void require_operands(const product *p, const algorithm *chosen) {
     }
 }
 
+static cublasStatus_t call_algorithm(product *p, const algorithm *chosen) {
+    uint64_t problem = sim_mix(0, &p->epilogue, sizeof p->epilogue);
+    for (const sim_array *a = p->operand; a <= &p->operand[SIM_B]; a++)
+        problem =
+            sim_mix(sim_mix(problem, &a->element, sizeof a->element), a->dims, sizeof a->dims);
+    const sim_algorithm called = sim_call_algorithm(problem, chosen->place);
+    p->milliseconds = called.milliseconds;
+    p->dropped_terms = called.defect == SIM_IS_WRONG;
+    if (chosen->id == SPLIT_ID && cublasLtGetVersion() < SPLIT_MENDED_IN)
+        p->dropped_terms += p->operand[SIM_A].dims[2] % SPLIT_BLOCK;
+    return called.defect == SIM_REFUSES ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matmul,
                               const void *alpha, const void *a, cublasLtMatrixLayout_t a_layout,
                               const void *b, cublasLtMatrixLayout_t b_layout, const void *beta,
@@ -229,6 +278,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
     p.operand[SIM_D].data = d;
     p.operand[WORKSPACE] = sim_workspace_array(workspace, chosen.workspace_bytes);
     require_operands(&p, &chosen);
+    SIM_TRY(call_algorithm(&p, &chosen));
     sim_stream *stream = sim_find_stream(stream_handle);
     if (sim_check_stream_device(stream) ||
         sim_submit(stream, (sim_work){.run = run_product, .payload = sim_clone(&p, sizeof p)}))

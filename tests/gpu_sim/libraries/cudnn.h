@@ -4,6 +4,7 @@
 
 #include <cudnn.h>
 
+#include "tests/gpu_sim/libraries/algorithms.h"
 #include "tests/gpu_sim/libraries/array.h"
 
 enum { SIM_MAX_SPATIAL = 3, SIM_MAX_BINDINGS = 64 };
@@ -41,6 +42,9 @@ typedef struct sim_operation {
 
 typedef struct sim_program {
     bool tensor_cores, compiled_at_run_time;
+    cudnnBackendHeurMode_t heuristics; /* which offered its engine, and at which place */
+    int place;
+    sim_algorithm algorithm; /* once it is executed */
     sim_array workspace;
     int count;
     sim_operation operations[];
@@ -52,6 +56,8 @@ typedef struct sim_descriptor {
     cudnnBackendDescriptor_t real;
     bool finalized;
     bool has_handle, has_device; /* how it, or its graph, was told about the device */
+    int device;                  /* of that handle */
+    cudnnBackendHeurMode_t mode; /* of heuristics */
     sim_tensor tensor;
     sim_operation operation;
     sim_program *program;    /* from a graph onwards */
@@ -61,6 +67,9 @@ typedef struct sim_descriptor {
         void *pointers[SIM_MAX_BINDINGS], *workspace;
     } pack;
 } sim_descriptor;
+
+/* The device of a handle. Faults if it is none, or was destroyed. */
+int sim_handle_device(cudnnHandle_t handle);
 
 void sim_record_defaults(sim_descriptor *descriptor);
 

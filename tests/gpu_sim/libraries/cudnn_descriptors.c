@@ -12,7 +12,7 @@
 enum { MAX_NOTES = 32 };
 
 size_t cudnnGetVersion(void) {
-    return REAL(cudnnGetVersion)();
+    return sim_library_version("TERCEL_SIM_CUDNN_VERSION", REAL(cudnnGetVersion)());
 }
 
 const char *cudnnGetErrorString(cudnnStatus_t status) {
@@ -121,9 +121,32 @@ static void read_engine_notes(sim_program *program, const sim_descriptor *config
     REAL(cudnnBackendDestroyDescriptor)(engine);
 }
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static bool takes_handle(cudnnBackendDescriptorType_t type, cudnnBackendAttributeName_t name) {
+    switch (type) {
+    case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR: return name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
+    case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR: return name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+    case CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR: return name == CUDNN_ATTR_DEVICEPROP_HANDLE;
+    default: return false;
+    }
+}
+
+/* The real cuDNN cannot be shown the rig's handles, so its checks are made here. */
+static cudnnStatus_t set_handle(sim_descriptor *d, cudnnBackendAttributeName_t name, int64_t count,
+                                const cudnnHandle_t *handle) {
+    if (d->finalized) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "the descriptor is finalized");
+    if (!takes_handle(d->type, name))
+        return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "attribute %d is no handle of this descriptor",
+                          name);
+    if (count != 1 || !handle || !*handle)
+        return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "the attribute takes one handle");
+    d->device = sim_handle_device(*handle);
+    d->has_handle = true;
+    return CUDNN_STATUS_SUCCESS;
+}
+
 static bool names_a_device(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                            const void *value) {
-    if (type == CUDNN_TYPE_HANDLE) return *(const cudnnHandle_t *)value != NULL;
     return name == CUDNN_ATTR_DEVICEPROP_DEVICE_ID && type == CUDNN_TYPE_INT32 &&
            *(const uint32_t *)value < (uint32_t)sim_setting.device_count;
 }
@@ -135,8 +158,10 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR);
     sim_descriptor *d = descriptor;
     if (!d) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the descriptor is null");
+    if (type == CUDNN_TYPE_HANDLE) return set_handle(d, name, count, values);
     if (values && count == 1 && names_a_device(name, type, values)) {
         d->has_handle = true;
+        d->device = *(const int32_t *)values;
         return CUDNN_STATUS_SUCCESS;
     }
     void *real = unwrap(type, count, values);
@@ -162,8 +187,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
     const cudnnStatus_t status = REAL(cudnnBackendGetAttribute)(
         d->real, name, type, capacity, count ? count : &found, real ? real : values);
     if (count && !status) found = *count;
-    for (int64_t i = 0; real && !status && i < found && i < capacity; i++)
-        sim_inherit_program(((sim_descriptor **)values)[i], d);
+    for (int64_t i = 0; real && !status && i < found && i < capacity; i++) {
+        sim_descriptor *heir = ((sim_descriptor **)values)[i];
+        sim_inherit_program(heir, d);
+        if (name != CUDNN_ATTR_ENGINEHEUR_RESULTS) continue;
+        heir->program->heuristics = d->mode;
+        heir->program->place = (int)i;
+    }
     free(real);
     return status;
 }
@@ -184,11 +214,21 @@ static void report_plan(const sim_program *program) {
                program->compiled_at_run_time ? "true" : "false");
 }
 
+static cudnnStatus_t check_device(const sim_descriptor *d) {
+    if (d->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && !d->has_handle && !d->has_device)
+        return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "a plan needs a handle or device properties");
+    if (d->has_handle && d->type != CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR &&
+        d->device != sim_current_device)
+        return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "its handle is not of the current device");
+    return CUDNN_STATUS_SUCCESS;
+}
+
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR);
     sim_descriptor *d = descriptor;
     if (!d) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the descriptor is null");
     SIM_TRY(sim_check_descriptor(d));
+    SIM_TRY(check_device(d));
     SIM_TRY(stand_in_for_handle(d));
     SIM_TRY(REAL(cudnnBackendFinalize)(d->real));
     d->finalized = true;

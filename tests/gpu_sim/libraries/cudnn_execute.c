@@ -11,26 +11,45 @@ enum { WORKSPACE_ALIGNMENT = 16 };
 struct cudnnContext {
     int device;
     cudaStream_t stream;
+    cudnnHandle_t next;
 };
+
+static cudnnHandle_t handles;
+
+static cudnnHandle_t *link_to(cudnnHandle_t handle) {
+    cudnnHandle_t *link = &handles;
+    while (*link && *link != handle) link = &(*link)->next;
+    if (!*link) sim_fault("%p is not a handle, or was destroyed", (void *)handle);
+    return link;
+}
+
+int sim_handle_device(cudnnHandle_t handle) {
+    return (*link_to(handle))->device;
+}
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
     if (sim_check_unsafe_call()) return CUDNN_STATUS_NOT_INITIALIZED;
-    *handle = sim_new_object(sizeof **handle);
-    (*handle)->device = sim_current_device;
+    sim_count.library_handles++;
+    *handle = sim_new(sizeof **handle);
+    **handle = (struct cudnnContext){.device = sim_current_device, .next = handles};
+    handles = *handle;
     return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
     SIM_RELEASE();
-    sim_delete_object(handle);
-    return CUDNN_STATUS_SUCCESS;
+    if (!handle) return CUDNN_STATUS_SUCCESS;
+    *link_to(handle) = handle->next;
+    const cudaError_t error = sim_wait_for_device(handle->device);
+    free(handle);
+    return error ? CUDNN_STATUS_INTERNAL_ERROR : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR);
     if (!handle) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the handle is null");
-    if (sim_find_stream(stream)->queue.device != handle->device)
+    if (sim_find_stream(stream)->queue.device != sim_handle_device(handle))
         return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH, "a stream of another device");
     handle->stream = stream;
     return CUDNN_STATUS_SUCCESS;
@@ -109,16 +128,35 @@ static bool is_finalized(const sim_descriptor *d, cudnnBackendDescriptorType_t t
     return d && d->type == type && d->finalized;
 }
 
+static sim_algorithm call_algorithm(const sim_program *program) {
+    uint64_t problem = sim_mix(0, &program->heuristics, sizeof program->heuristics);
+    for (const sim_operation *op = program->operations; op < program->operations + program->count;
+         op++) {
+        problem = sim_mix(problem, &op->pointwise.mode, sizeof op->pointwise.mode);
+        for (const sim_tensor *t = op->tensor; t < op->tensor + SIM_ROLES; t++) {
+            problem = sim_mix(problem, &t->type, sizeof t->type);
+            problem = sim_mix(problem, t->array.dims, sizeof t->array.dims);
+        }
+    }
+    return sim_call_algorithm(problem, program->place);
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t execution_plan,
                                   cudnnBackendDescriptor_t pack) {
     SIM_LIBRARY_CALL(CUDNN_STATUS_EXECUTION_FAILED);
     const sim_descriptor *plan = execution_plan;
-    if (!handle || handle->device != sim_current_device)
+    if (!handle || sim_handle_device(handle) != sim_current_device)
         return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "not a handle of the current device");
     if (!is_finalized(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) ||
         !is_finalized(pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR))
         return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "needs a finalized plan and pack");
-    const sim_work work = {.run = sim_run_program, .payload = sim_clone_program(plan->program)};
+    if (plan->has_handle && plan->device != handle->device)
+        return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "the plan was made for another device");
+    const sim_algorithm algorithm = call_algorithm(plan->program);
+    if (algorithm.defect == SIM_REFUSES) return CUDNN_STATUS_NOT_SUPPORTED;
+    sim_program *program = sim_clone_program(plan->program);
+    program->algorithm = algorithm;
+    const sim_work work = {.run = sim_run_program, .payload = program};
     const cudnnStatus_t status = bind(work.payload, plan->workspace_bytes, pack);
     if (status) {
         sim_discard_work(work);

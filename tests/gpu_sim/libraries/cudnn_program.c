@@ -53,7 +53,6 @@ static float *read_tensor(const evaluation *e, const sim_tensor *tensor, const s
     return sim_gather(&array);
 }
 
-/* NaN passes through everything, so that poison shows in the output. */
 static float apply(const sim_pointwise *p, float x, float b) {
     switch (p->mode) {
     case CUDNN_POINTWISE_IDENTITY: return x;
@@ -61,8 +60,8 @@ static float apply(const sim_pointwise *p, float x, float b) {
     case CUDNN_POINTWISE_SUB: return x - b;
     case CUDNN_POINTWISE_MUL: return x * b;
     case CUDNN_POINTWISE_DIV: return x / b;
-    case CUDNN_POINTWISE_MIN: return b < x || isnan(b) ? b : x;
-    case CUDNN_POINTWISE_MAX: return b > x || isnan(b) ? b : x;
+    case CUDNN_POINTWISE_MIN: return sim_minimum(x, b);
+    case CUDNN_POINTWISE_MAX: return sim_maximum(x, b);
     case CUDNN_POINTWISE_EXP: return expf(x);
     case CUDNN_POINTWISE_ERF: return erff(x);
     case CUDNN_POINTWISE_TANH_FWD: return tanhf(x);
@@ -73,8 +72,8 @@ static float apply(const sim_pointwise *p, float x, float b) {
     case CUDNN_POINTWISE_GELU_FWD: return 0.5f * x * (1 + erff(x * (float)M_SQRT1_2));
     case CUDNN_POINTWISE_GELU_APPROX_TANH_FWD: return sim_gelu_tanh(x);
     case CUDNN_POINTWISE_RELU_FWD:
-        if (x < p->lower_clip)
-            return p->lower_clip + (p->lower_slope ? p->lower_slope * (x - p->lower_clip) : 0);
+        if (p->lower_slope == 0) x = sim_maximum(x, (float)p->lower_clip);
+        if (x < p->lower_clip) return p->lower_clip + p->lower_slope * (x - p->lower_clip);
         return x > p->upper_clip ? p->upper_clip : x;
     default: sim_fault("pointwise mode %d is not simulated", p->mode);
     }
@@ -105,6 +104,9 @@ static float *run_convolution(const evaluation *e, const sim_operation *op) {
     float *data = read_factor(e, &op->tensor[SIM_FIRST]);
     float *filter = read_factor(e, &op->tensor[SIM_SECOND]);
     float *result = sim_new(count * sizeof *result);
+    const sim_array *input = &op->tensor[SIM_FIRST].array;
+    if (e->program->algorithm.defect == SIM_IS_WRONG)
+        sim_drop_terms(data, sim_element_count(input), input->dims[1], 1);
     sim_convolve(op, data, filter, result);
     free(filter);
     free(data);
@@ -133,6 +135,7 @@ void sim_run_program(void *payload) {
     const sim_program *program = payload;
     const evaluation e = {program, sim_new(program->count * sizeof *e.results)};
     sim_open_device(sim_current_device);
+    sim_clock_ms += program->algorithm.milliseconds;
     if (program->workspace.data)
         sim_poison(program->workspace.data, sim_span_bytes(&program->workspace));
     for (int i = 0; i < program->count; i++) evaluate(&e, i);

@@ -40,7 +40,10 @@ sim_program *sim_clone_program(const sim_program *program) {
 void sim_inherit_program(sim_descriptor *heir, const sim_descriptor *from) {
     free(heir->program);
     heir->program = from->program ? sim_clone_program(from->program) : NULL;
-    heir->has_handle |= from->has_handle;
+    /* A plan needs a handle of its own. */
+    if (!from->has_handle || heir->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) return;
+    heir->has_handle = true;
+    heir->device = from->device;
 }
 
 void sim_record_defaults(sim_descriptor *descriptor) {
@@ -147,6 +150,7 @@ static void record_other(sim_descriptor *d, const attribute *a) {
     case ATTRIBUTE(EXECUTION_PLAN_ENGINE_CONFIG):
         sim_inherit_program(d, as_descriptor(a, 0));
         break;
+    case ATTRIBUTE(ENGINEHEUR_MODE): memcpy(&d->mode, a->values, sizeof d->mode); break;
     case ATTRIBUTE(ENGINEHEUR_DEVICEPROP):
     case ATTRIBUTE(ENGINE_DEVICEPROP):
     case ATTRIBUTE(EXECUTION_PLAN_DEVICEPROP):

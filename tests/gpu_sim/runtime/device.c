@@ -1,7 +1,7 @@
 /* Choosing a device and asking about it. */
 #include <stdio.h>
 
-#include "tests/gpu_sim/runtime/call.h"
+#include "tests/gpu_sim/runtime/context.h"
 
 static cudaError_t check_device(int device) {
     if (sim_setting.device_count == 0) return sim_error(cudaErrorNoDevice);
@@ -18,7 +18,7 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaSetDevice(int device) {
     SIM_CALL();
     SIM_TRY(check_device(device));
-    sim_current_device = device;
+    sim_select_device(device);
     return cudaSuccess;
 }
 

@@ -255,7 +255,7 @@ Test(cudnn, convolutions_follow_the_definition) {
     };
     for (size_t i = 0; i < sizeof requests / sizeof *requests; i++)
         cr_expect_eq(count_differences(requests[i]), 0, "request %zu", i);
-    cr_expect_eq(counters().live_objects, 1, "only the handle is left");
+    cr_expect_eq(counters().live_objects, 0);
 }
 
 Test(cudnn, float32_on_tensor_cores_is_tf32) {
@@ -268,6 +268,30 @@ Test(cudnn, a_bias_of_the_wrong_length_is_refused) {
     descriptor bias = tensor(&r, BIAS, 1, OUT / 2, 1, 1);
     descriptor add = pointwise(CUDNN_POINTWISE_ADD, output(&r, BOUND), bias, output(&r, Y));
     GIVES(cudnnBackendFinalize(add), CUDNN_STATUS_BAD_PARAM);
+}
+
+Test(cudnn, a_handle_goes_only_where_cudnn_takes_one) {
+    const cudnnBackendAttributeName_t name = CUDNN_ATTR_DEVICEPROP_HANDLE;
+    descriptor graph = create(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    descriptor card = create(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    GIVES(cudnnBackendSetAttribute(graph, name, CUDNN_TYPE_HANDLE, 1, &handle),
+          CUDNN_STATUS_BAD_PARAM);
+    GIVES(cudnnBackendSetAttribute(card, name, CUDNN_TYPE_HANDLE, 1, &(cudnnHandle_t){NULL}),
+          CUDNN_STATUS_BAD_PARAM);
+    SET(card, DEVICEPROP_HANDLE, HANDLE, 1, &handle);
+    GIVES(cudnnBackendSetAttribute(finish(card), name, CUDNN_TYPE_HANDLE, 1, &handle),
+          CUDNN_STATUS_BAD_PARAM);
+    GIVES(cudnnBackendFinalize(create(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)),
+          CUDNN_STATUS_BAD_PARAM);
+}
+
+Test(cudnn, destroying_a_handle_waits_for_the_device_and_so_voids_a_capture) {
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    GIVES(cudnnDestroy(handle), CUDNN_STATUS_INTERNAL_ERROR);
+    GIVES(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
 }
 
 static void shorten_workspace(void) {
