@@ -26,6 +26,12 @@ target_link_options(tercel_gpu_sim PRIVATE
 set_source_files_properties(kernel/fiber.c kernel/scheduler.c libraries/array.c
   libraries/cudnn_convolution.c libraries/cudnn_program.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
+add_library(tercel_nvml_sim SHARED management/nvml.c)
+set_target_properties(tercel_nvml_sim PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+  C_VISIBILITY_PRESET default)
+target_link_libraries(tercel_nvml_sim PRIVATE tercel_settings)
+add_dependencies(tercel_gpu_sim tercel_nvml_sim)
+
 # Link this to have the host compiler build a target's .cu files, once they are marked as C++.
 # Misaligned access, fatal on a GPU and harmless on x86, is checked in every build.
 add_library(tercel_simulated_kernels INTERFACE)
