@@ -121,8 +121,7 @@ cudaError_t tc_start_ranking(const Source &source, int lists, int length, void *
     r->finished = r->ends + (int64_t)lists * TC_RADIX_BINS;
     const int64_t blocks = (int64_t)lists * tc_deal_tiles(length);
     const tc_grid grid = tc_grid_for(blocks * TC_DEAL_THREADS, TC_DEAL_THREADS);
-    cudaError_t error =
-        cudaMemsetAsync(r->ends, 0, sizeof(int) * lists * (TC_RADIX_BINS + 1), stream);
+    cudaError_t error = tc_clear(r->ends, sizeof(int) * lists * (TC_RADIX_BINS + 1), stream);
     if (!error) error = tc_launch(tc_size_bins<Source>, grid, stream, source, *r);
     return error ? error : tc_launch(tc_fill_bins<Source>, grid, stream, source, *r);
 }
