@@ -12,6 +12,7 @@ typedef struct tc_picture {
     size_t file_size;
     int64_t width, height, channels; /* red, green and blue, and perhaps a fourth that is ignored */
     uint8_t *pixels;
+    int orientation; /* TIFF's, from 1 to 8; 0 is upright too */
     bool decoded;
 } tc_picture;
 

@@ -59,6 +59,19 @@ static uint8_t luma(const uint8_t *rgb) {
     return (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
 }
 
+static bool is_transposed(const tc_picture *picture) {
+    return picture->orientation > 4;
+}
+
+/* The stored pixel that the upright picture shows in this row and column. */
+static const uint8_t *upright_pixel(const tc_picture *picture, int64_t row, int64_t column) {
+    const int o = picture->orientation;
+    int64_t y = is_transposed(picture) ? column : row, x = is_transposed(picture) ? row : column;
+    if (o == 2 || o == 3 || o == 7 || o == 8) x = picture->width - 1 - x;
+    if (o == 3 || o == 4 || o == 6 || o == 7) y = picture->height - 1 - y;
+    return picture->pixels + (y * picture->width + x) * picture->channels;
+}
+
 static tc_status run_decoder(const tc_call *call) {
     const pixel_format format = *(const pixel_format *)call->params;
     const tc_tensor *file = call->inputs[0];
@@ -70,14 +83,16 @@ static tc_status run_decoder(const tc_call *call) {
     /* ONNX asks for an empty image, not an error. */
     if (!picture.decoded) picture.width = picture.height = 0;
     const int64_t channels = format == GRAYSCALE ? 1 : 3;
-    TC_TRY(
-        tc_make_output(call, 0, TERCEL_UINT8, TC_SHAPE(picture.height, picture.width, channels)));
+    const int64_t rows = is_transposed(&picture) ? picture.width : picture.height;
+    const int64_t columns = is_transposed(&picture) ? picture.height : picture.width;
+    TC_TRY(tc_make_output(call, 0, TERCEL_UINT8, TC_SHAPE(rows, columns, channels)));
     uint8_t *target = call->outputs[0]->data;
-    for (int64_t i = 0; i < picture.height * picture.width; i++) {
-        const uint8_t *rgb = picture.pixels + i * picture.channels;
-        for (int c = 0; c < channels; c++)
-            *target++ = format == GRAYSCALE ? luma(rgb) : rgb[format == BGR ? 2 - c : c];
-    }
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column++) {
+            const uint8_t *rgb = upright_pixel(&picture, row, column);
+            for (int c = 0; c < channels; c++)
+                *target++ = format == GRAYSCALE ? luma(rgb) : rgb[format == BGR ? 2 - c : c];
+        }
     return TERCEL_OK;
 }
 

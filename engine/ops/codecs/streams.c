@@ -26,7 +26,7 @@ static size_t read_stream(stream *s, void *target, size_t size) {
 #define LIBTIFF(X)                                                                                 \
     X(TIFFOpenOptionsAlloc) X(TIFFOpenOptionsFree) X(TIFFOpenOptionsSetErrorHandlerExtR)           \
     X(TIFFOpenOptionsSetWarningHandlerExtR) X(TIFFClientOpenExt) X(TIFFGetField)                   \
-    X(TIFFReadRGBAImageOriented) X(TIFFClose)
+    X(TIFFSetField) X(TIFFReadRGBAImageOriented) X(TIFFClose)
 // clang-format on
 typedef TC_LIBRARY_FUNCTIONS(LIBTIFF) tiff_library;
 
@@ -62,15 +62,39 @@ static int drop_message(TIFF *file, void *user, const char *module, const char *
     return 1;
 }
 
+/* Has libtiff leave the colours as they are stored, rather than multiply them by their alpha. True
+ * if the file's are multiplied already. */
+static bool keep_stored_colors(const tiff_library *tiff, TIFF *file) {
+    uint16_t count, *kinds;
+    if (!tiff->TIFFGetField(file, TIFFTAG_EXTRASAMPLES, &count, &kinds) || count != 1) return false;
+    if (kinds[0] == EXTRASAMPLE_ASSOCALPHA) return true;
+    tiff->TIFFSetField(file, TIFFTAG_EXTRASAMPLES, 1, &(uint16_t){EXTRASAMPLE_ASSOCALPHA});
+    return false;
+}
+
+static void divide_by_alpha(const tc_picture *picture) {
+    for (int64_t i = 0; i < picture->width * picture->height; i++) {
+        uint8_t *pixel = picture->pixels + 4 * i;
+        for (int c = 0; c < 3; c++)
+            pixel[c] = pixel[3] ? (uint8_t)TC_MIN(pixel[c] * 255 / pixel[3], 255) : 0;
+    }
+}
+
 static tc_status read_raster(const tiff_library *tiff, TIFF *file, tc_picture *picture) {
     uint32_t width, height;
     if (!tiff->TIFFGetField(file, TIFFTAG_IMAGEWIDTH, &width) ||
         !tiff->TIFFGetField(file, TIFFTAG_IMAGELENGTH, &height))
         return TERCEL_OK;
     TC_TRY(tc_picture_allocate(picture, width, height, 4));
+    const bool premultiplied = keep_stored_colors(tiff, file);
+    /* libtiff can mirror but not turn, so it is asked for the stored orientation. */
+    uint16_t orientation = ORIENTATION_TOPLEFT;
+    tiff->TIFFGetField(file, TIFFTAG_ORIENTATION, &orientation);
+    picture->orientation = orientation;
     /* Red is the low byte of each word, and so the first in memory. */
     picture->decoded = tiff->TIFFReadRGBAImageOriented(file, width, height, (void *)picture->pixels,
-                                                       ORIENTATION_TOPLEFT, 1) != 0;
+                                                       orientation, 1) != 0;
+    if (premultiplied) divide_by_alpha(picture);
     return TERCEL_OK;
 }
 
