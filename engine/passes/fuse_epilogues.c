@@ -115,6 +115,7 @@ static tc_value *fuse_operand(tc_builder *b, const tc_node *node, const tc_opera
         !absorb(b, &l, o, traits))
         return NULL;
     b->name = l.node->name;
+    b->needs &= ~TC_NEED_EXACT; /* only the layer's own mark says whether its sums can be exact */
     return tc_emit_reshape(b, tc_emit(b, l.node->op->name, &l.params, l.inputs, TC_LINEAR_INPUTS),
                            *shape);
 }

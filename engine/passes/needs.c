@@ -90,27 +90,29 @@ static const double LEAST_ORDINARY = 0x1p-40, MOST_ORDINARY = 0x1p40;
 typedef struct sample {
     bool known; /* the value is a constant */
     bool any_tiny, any_huge, any_negative, any_positive;
-    bool any_long; /* with more significant bits than small whole numbers and their halves have */
+    bool any_long; /* neither a whole number nor a fraction of a few bits */
 } sample;
 
-/* Only the start of a large constant is read, so that weights need not pass through memory. */
+static void add_to_sample(sample *s, double x) {
+    enum { SIGN_AND_EXPONENT_BITS = 12, FEW_BITS = 4 };
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    s->any_tiny |= fabs(x) < LEAST_ORDINARY;
+    s->any_huge |= fabs(x) > MOST_ORDINARY;
+    s->any_negative |= x < 0;
+    s->any_positive |= x > 0;
+    s->any_long = s->any_long || (bits << (SIGN_AND_EXPONENT_BITS + FEW_BITS) && x != rint(x));
+}
+
+/* Only a few runs of a large constant are read, so that weights need not pass through memory. */
 static sample sample_of(const tc_value *value) {
-    enum { MOST_ELEMENTS = 256, SHORT_BITS = 7 };
+    enum { RUNS = 4, RUN = 16 };
     sample s = {.known = value && value->constant};
-    if (!s.known || !tc_type_is(value->tensor.type, TC_SCALARS)) return s;
-    if (!value->tensor.data)
-        return (sample){
-            .known = true, .any_negative = true, .any_positive = true, .any_long = true};
-    for (int64_t i = 0, count = TC_MIN(tc_count(&value->tensor), MOST_ELEMENTS); i < count; i++) {
-        const double x = tc_real_at(&value->tensor, i);
-        uint64_t bits;
-        memcpy(&bits, &x, sizeof bits);
-        s.any_tiny |= fabs(x) < LEAST_ORDINARY;
-        s.any_huge |= fabs(x) > MOST_ORDINARY;
-        s.any_negative |= x < 0;
-        s.any_positive |= x > 0;
-        s.any_long |= bits << (12 + SHORT_BITS) != 0;
-    }
+    if (!s.known || !value->tensor.data || !tc_type_is(value->tensor.type, TC_SCALARS)) return s;
+    const int64_t count = tc_count(&value->tensor), spacing = TC_MAX(count / RUNS, RUN);
+    for (int64_t start = 0; start < count; start += spacing)
+        for (int64_t i = start; i < TC_MIN(start + RUN, count); i++)
+            add_to_sample(&s, tc_real_at(&value->tensor, i));
     return s;
 }
 
@@ -145,13 +147,9 @@ static bool is_safe_divisor(const tc_value *value) {
 }
 
 /* Trained weights cancel and round, so no way of summing them is exact and their layer blurs what
- * comes before it. Those that a person chose, to count, pick or smooth, do neither. */
-static bool has_trained_weights(const tc_node *layer) {
-    for (size_t i = 0; i < 2; i++) {
-        const sample s = sample_of(tc_node_input(layer, i));
-        if (s.any_long && s.any_negative && s.any_positive) return true;
-    }
-    return false;
+ * comes before it. Those that a person chose, to count, pick or smooth, do not. */
+static bool looks_trained(sample weights) {
+    return weights.any_long && weights.any_negative && weights.any_positive;
 }
 
 /* ---- One node -------------------------------------------------------------------------------- */
@@ -161,13 +159,16 @@ typedef struct verdict {
     unsigned inputs; /* for those that make its inputs */
 } verdict;
 
+/* A trained layer lands on a step only by chance, or by giving 0 for zeros: a bias prevents that.
+ */
 static verdict judge_layer(const tc_node *node, unsigned asked) {
-    const bool magnifies =
-        sample_of(node->inputs[0]).any_huge || sample_of(tc_node_input(node, 1)).any_huge;
-    if (swamps_subnormals(tc_node_input(node, 2))) asked &= ~TINY;
-    if (magnifies) asked |= TINY;
-    if (has_trained_weights(node)) return (verdict){asked, magnifies ? TINY : 0};
-    const unsigned tiny = asked & TC_NEED_SUBNORMALS ? TINY : 0;
+    const sample left = sample_of(node->inputs[0]), right = sample_of(tc_node_input(node, 1));
+    const bool biased =
+        (asked & (STEP | TC_NEED_SUBNORMALS)) && swamps_subnormals(tc_node_input(node, 2));
+    const unsigned scaled_up = left.any_huge || right.any_huge ? TINY : 0;
+    const unsigned tiny = scaled_up | ((asked & TC_NEED_SUBNORMALS) && !biased ? TINY : 0);
+    if (looks_trained(left) || looks_trained(right))
+        return (verdict){tiny | (asked & (biased ? TC_NEED_ROUNDING : STEP)), scaled_up};
     if (asked & TC_NEED_ROUNDING) return (verdict){tiny | STEP, tiny | TC_NEED_ROUNDING};
     return (verdict){tiny, tiny};
 }
