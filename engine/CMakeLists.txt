@@ -5,10 +5,9 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 # Only their headers: these are opened when an image, or a zipped model, needs one.
 pkg_check_modules(CODECS REQUIRED libopenjp2 libpng libtiff-4 libturbojpeg libwebp libzip)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
-set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT ${PTHREADPOOL_LIBRARY}
-              Threads::Threads m ${CMAKE_DL_LIBS})
+set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT Threads::Threads m
+              ${CMAKE_DL_LIBS})
 
 # What the CUDA library has a copy of too.
 tercel_glob(base_sources base/*.c graph/graph.c)
@@ -74,7 +73,7 @@ add_custom_command(
   DEPENDS ${objects} tercel
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tercel_archive STATIC ${CMAKE_CURRENT_BINARY_DIR}/tercel.o)
-set(needs ${PROTOBUF_C_LIBRARIES} ${XXHASH_LIBRARIES} ${TEXT_LIBRARIES} pthreadpool pthread m dl)
+set(needs ${PROTOBUF_C_LIBRARIES} ${XXHASH_LIBRARIES} ${TEXT_LIBRARIES} pthread m dl)
 set_target_properties(tercel_archive PROPERTIES OUTPUT_NAME tercel EXPORT_NAME static
   LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} TERCEL_NEEDS "${needs}")
 target_link_libraries(tercel_archive INTERFACE

@@ -45,6 +45,7 @@ tercel_status tercel_context_create(const tercel_model *model,
     if (!made) return tc_public_status(TERCEL_ERROR_MEMORY);
     made->pool = pool;
     made->model = model;
+    tc_root_retain(model->pool);
     const tc_status status = build(made, &read);
     if (status == TERCEL_OK)
         *context = made;
@@ -55,8 +56,10 @@ tercel_status tercel_context_create(const tercel_model *model,
 
 void tercel_context_free(tercel_context *context) {
     if (!context) return;
+    tc_pool *model_pool = context->model->pool;
     tc_pool_free(&context->report);
     tc_pool_free(&context->pool);
+    tc_root_release(model_pool);
 }
 
 void *tercel_context_stream(const tercel_context *context) {

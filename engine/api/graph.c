@@ -1,11 +1,13 @@
 /* An ONNX file as written. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
+#include "engine/custom/custom.h"
 #include "engine/graph/census.h"
 
 static tc_status read_file(tc_pool *pool, const tc_settings *settings, const char *path,
                            tercel_graph **loaded) {
     tercel_graph *graph;
+    TC_TRY(tc_keep_registry(pool, settings->registry));
     TC_NEW(graph, pool, 1);
     graph->pool = pool;
     TC_TRY_IN(tc_parse_file(pool, settings, path, &graph->document), "%s", path);
@@ -27,7 +29,7 @@ tercel_status tercel_graph_load(const char *path, const tercel_options *options,
 }
 
 void tercel_graph_free(tercel_graph *graph) {
-    if (graph) tc_pool_free(graph->pool);
+    if (graph) tc_root_release(graph->pool);
 }
 
 static tc_status describe(tercel_graph *graph, const tercel_graph_info **info) {

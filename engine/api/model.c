@@ -1,6 +1,7 @@
 /* Loading a model, and asking about it. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
+#include "engine/custom/custom.h"
 #include "engine/edit/edit.h"
 #include "engine/passes/passes.h"
 
@@ -12,6 +13,7 @@ typedef struct source {
     size_t size;
     const tc_document *document; /* or this, perhaps watched */
     const tercel_watch *watch;
+    const tercel_graph *owner; /* of the document, to be kept as long as the model */
 } source;
 
 static tc_status read_document(tercel_model *model, const source *from) {
@@ -45,6 +47,8 @@ static tc_status read_and_optimize(tercel_model *model, const source *from) {
 static tc_status build(tc_pool *pool, const tc_settings *settings, const source *from,
                        tercel_model **built) {
     tercel_model *model;
+    TC_TRY(tc_keep_registry(pool, settings->registry));
+    if (from->owner) TC_TRY(tc_root_keep(pool, from->owner->pool));
     TC_NEW(model, pool, 1);
     *model = (tercel_model){pool, settings};
     TC_TRY(tc_check_disabled(settings));
@@ -92,7 +96,7 @@ tercel_status tercel_model_from_graph(const tercel_graph *graph, const tercel_op
     TC_REQUIRE_POINTER(model);
     *model = NULL;
     TC_REQUIRE_POINTER(graph);
-    return tc_model_from_document(&graph->document, options, NULL, model);
+    return load(&(source){.document = &graph->document, .owner = graph}, options, model);
 }
 
 tercel_status tercel_model_watch(const tercel_graph *graph, const tercel_options *options,
@@ -104,7 +108,8 @@ tercel_status tercel_model_watch(const tercel_graph *graph, const tercel_options
     tercel_watch ours;
     TC_TRY(tc_read_sized("tercel_watch", watch, &ours, sizeof ours));
     TC_REQUIRE_ARGUMENT(ours.show, "tercel_watch needs a callback in `show`");
-    return tc_model_from_document(&graph->document, options, &ours, model);
+    return load(&(source){.document = &graph->document, .watch = &ours, .owner = graph}, options,
+                model);
 }
 
 size_t tercel_model_watched_count(const tercel_model *model) {
@@ -117,7 +122,7 @@ const tercel_origin *tercel_model_watched(const tercel_model *model, size_t inde
 }
 
 void tercel_model_free(tercel_model *model) {
-    if (model) tc_pool_free(model->pool);
+    if (model) tc_root_release(model->pool);
 }
 
 size_t tercel_model_input_count(const tercel_model *model) {

@@ -6,6 +6,7 @@
 #include "engine/base/tensor.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@
 /* The first block of the pool, which holds the pool itself. */
 typedef struct root {
     tc_pool pool;
+    atomic_size_t references;
     tercel_allocator allocator;
     tercel_limits limits;
     tc_settings settings;
@@ -124,7 +126,7 @@ static tc_status own_what_options_point_to(root *r) {
 
 tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
                            const tc_settings **settings) {
-    root first = {0};
+    root first = {.references = 1};
     TC_TRY(read_options(options, &first));
     const tercel_allocator source = first.allocator;
     void *anchor;
@@ -143,6 +145,23 @@ tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
     *pool = &r->pool;
     *settings = &r->settings;
     return TERCEL_OK;
+}
+
+void tc_root_retain(tc_pool *pool) {
+    ((root *)pool)->references++;
+}
+
+void tc_root_release(tc_pool *pool) {
+    if (--((root *)pool)->references == 0) tc_pool_free(pool);
+}
+
+static void release_kept(void *pool) {
+    tc_root_release(pool);
+}
+
+tc_status tc_root_keep(tc_pool *holder, tc_pool *pool) {
+    tc_root_retain(pool);
+    return tc_pool_defer(holder, release_kept, pool);
 }
 
 static bool list_has(const char *list, const char *word) {

@@ -17,6 +17,13 @@ tc_status tc_read_sized(const char *what, const void *theirs, void *ours, size_t
 tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
                            const tc_settings **settings);
 
+/* For such a pool when others may need what it holds. It starts with one reference, and is freed
+ * with the last. Safe from any thread. */
+void tc_root_retain(tc_pool *pool);
+void tc_root_release(tc_pool *pool);
+/* Keeps `pool` until `holder` has run the cleanups that are deferred after this. */
+tc_status tc_root_keep(tc_pool *holder, tc_pool *pool);
+
 /* Whether `disable` lists the optimization, or "all". */
 bool tc_is_disabled(const tc_settings *settings, const char *optimization);
 

@@ -7,11 +7,6 @@
 
 enum { MOST_THREADS = 1024 };
 
-typedef struct cpu_device {
-    tc_device base;
-    tc_cache_sizes caches;
-} cpu_device;
-
 #define KERNELS(family)                                                                            \
     extern const tc_kernel tc_cpu_##family##_portable[], tc_cpu_##family##_avx2[],                 \
         tc_cpu_##family##_avx512[];
@@ -86,15 +81,16 @@ static tc_status open_cpu(tc_pool *pool, const tc_settings *settings, int index,
     tc_processor_name(processor, sizeof processor);
     const char *description = tc_pool_format(pool, "%s, %s", processor, set->name);
     TC_TRY_MEMORY(description);
-    cpu_device *cpu;
+    const size_t cores = tc_usable_cores(), threads = settings->threads ? settings->threads : cores;
+    tc_cpu_device *cpu;
     TC_NEW(cpu, pool, 1);
+    TC_TRY(tc_team_create(pool, settings, threads, cores, &cpu->team));
     cpu->caches = tc_measure_caches();
     cpu->base = (tc_device){
         .backend = &tc_cpu_backend,
         .settings = settings,
         .traits = {.tuned = true, .fused_activations = ~0U, .fused_residual_last = true},
-        .info = {"cpu", description, TERCEL_PRECISION_FP32,
-                 settings->threads ? settings->threads : tc_usable_cores()},
+        .info = {"cpu", description, TERCEL_PRECISION_FP32, threads},
         .kernels = set->kernels()};
     cpu->base.traits.level_type = TERCEL_UINT8;
     cpu->base.traits.integer_sums = true;
@@ -106,7 +102,7 @@ static tc_status open_cpu(tc_pool *pool, const tc_settings *settings, int index,
 }
 
 tc_cache_sizes tc_cpu_caches(const tc_queue *queue) {
-    return ((const cpu_device *)queue->device)->caches;
+    return ((const tc_cpu_device *)queue->device)->caches;
 }
 
 const tc_backend tc_cpu_backend = {"cpu", open_cpu, tc_cpu_create_queue, tc_cpu_enclose};

@@ -38,7 +38,8 @@ typedef void tc_task(const void *argument, size_t thread, int64_t begin, int64_t
 size_t tc_cpu_threads(const tc_queue *queue);
 
 /* Covers [0, count) with calls of `task`, and returns when all have. `item_cost` is a rough count
- * of cycles; work too small to repay waking other threads stays on this one. */
+ * of cycles; work too small to repay waking other threads stays on this one. Call it only
+ * inside the backend's `enclose`. */
 void tc_parallel(tc_queue *queue, int64_t count, double item_cost, tc_task *task,
                  const void *argument);
 

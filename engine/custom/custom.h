@@ -10,6 +10,9 @@
 const tc_op *tc_find_custom_op(const tercel_registry *registry, const char *domain,
                                const char *op_type);
 
+/* Keeps the registry, if there is one, for as long as `holder`. */
+tc_status tc_keep_registry(tc_pool *holder, const tercel_registry *registry);
+
 bool tc_is_custom(const tc_op *op);
 
 /* For a shaped node of a custom operator. A host device always has one. */

@@ -40,7 +40,11 @@ tercel_status tercel_registry_create(const tercel_allocator *allocator,
 }
 
 void tercel_registry_free(tercel_registry *registry) {
-    if (registry) tc_pool_free(registry->pool);
+    if (registry) tc_root_release(registry->pool);
+}
+
+tc_status tc_keep_registry(tc_pool *holder, const tercel_registry *registry) {
+    return registry ? tc_root_keep(holder, registry->pool) : TERCEL_OK;
 }
 
 static tc_status settle_arity(const char *what, size_t least, size_t *most) {

@@ -159,7 +159,7 @@ TERCEL_API const tercel_operator_spec *tercel_plugin_operator(size_t index);
 
 /* ---- Registries ------------------------------------------------------------------------------ */
 
-/* Fill it first; then any number of threads may load models with it. Free it after those. */
+/* Fill it first; then any number of threads may load models with it. */
 typedef struct tercel_registry tercel_registry;
 
 /* `allocator` may be NULL. */

@@ -303,7 +303,8 @@ typedef struct tercel_context tercel_context;
 
 typedef struct tercel_context_options {
     size_t struct_size;
-    /* A cudaStream_t to run on. Default: a stream of the context's own. */
+    /* A cudaStream_t to run on. Default: a stream of the context's own, which waits for CUDA's
+     * default stream when device memory is bound. */
     void *stream;
     /* Stop any run that takes longer than this. Default: no limit. */
     double time_limit_ms;
@@ -320,8 +321,8 @@ TERCEL_API void tercel_context_free(tercel_context *context);
  * NULL unless the model is on a GPU. */
 TERCEL_API void *tercel_context_stream(const tercel_context *context);
 
-/* Binds an input for all later runs. The data is not copied: each run reads it where it lies. Only
- * an output of this context, which may be fed back in any way, is kept as it is at this call.
+/* Binds an input for all later runs. The data is not copied: each run reads it where it lies.
+ * That may be in an output of this context, which a run reads before it writes the next.
  * The type and the fixed dimensions must be those that the model declares. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_set_input(tercel_context *context,
                                                                  const char *name,
@@ -349,7 +350,9 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_prepare(tercel_context *c
 
 /* Runs the model. It returns when the outputs are complete, except on a caller's stream with
  * every output in device memory: then it returns once the work is queued. Repeating a run with
- * the same shapes allocates nothing. */
+ * the same shapes allocates nothing. While the stream is being captured, a run that repeats earlier
+ * shapes with everything in device memory goes into the caller's graph; any other fails and adds
+ * nothing. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_run(tercel_context *context);
 
 /* Has later runs watch `flag`, or none if it is NULL. While it is raised, a run does not start or
@@ -369,6 +372,26 @@ TERCEL_API void tercel_context_trim(tercel_context *context);
 /* An output of the last run, valid until the next run or prepare. NULL past the end, and when
  * that run failed. */
 TERCEL_API const tercel_tensor *tercel_context_output(const tercel_context *context, size_t index);
+
+/* Waits for what the context has queued on a caller's stream, and reports a fault that it met. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_wait(tercel_context *context);
+
+/* ---- Keeping an output on the GPU ------------------------------------------------------------ */
+
+/* Memory on a model's GPU, which counts as the model's. Freeing it waits for the work that is
+ * queued on that GPU, on any stream. */
+typedef struct tercel_buffer tercel_buffer;
+
+TERCEL_API TERCEL_CHECKED tercel_status tercel_buffer_create(const tercel_model *model,
+                                                             size_t bytes, tercel_buffer **buffer);
+TERCEL_API void tercel_buffer_free(tercel_buffer *buffer);
+TERCEL_API void *tercel_buffer_data(const tercel_buffer *buffer);
+
+/* Queues a copy of an output that the last run left in device memory; tercel_context_wait()
+ * completes it. Unlike binding another address for each run, this keeps the CUDA graph. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_copy_output(tercel_context *context,
+                                                                   size_t index,
+                                                                   tercel_buffer *buffer);
 
 /* ---- Plans and profiles ---------------------------------------------------------------------- */
 
