@@ -6,6 +6,7 @@ static void free_runner(void *argument) {
     tc_runner *runner = argument;
     for (tc_side side = 0; side < TC_SIDES; side++)
         tc_release_buffer(runner, side, &runner->arenas[side]);
+    tc_release_captured(runner);
     tc_pool_free(&runner->payload);
 }
 

@@ -40,6 +40,22 @@ static tc_status show_input(tercel_context *context, size_t index, bool needs_da
     return needs_data ? rescue_if_fed_back(context, slot, input->side) : TERCEL_OK;
 }
 
+static bool binds_device_memory(const tercel_context *context) {
+    for (size_t i = 0; i < context->model->ports.input_count; i++)
+        if (context->inputs[i].side == TC_DEVICE) return true;
+    for (size_t i = 0; i < context->model->ports.output_count; i++)
+        if (context->outputs[i].side == TC_DEVICE) return true;
+    return false;
+}
+
+/* A caller that names no stream works on CUDA's default one, where its copy to an input, or its
+ * reading of the last output, may still be queued. Host memory needs no such wait. */
+static tc_status follow_caller(tercel_context *context) {
+    tc_queue *queue = context->runner.queues[TC_DEVICE];
+    if (!queue || context->on_callers_stream || !binds_device_memory(context)) return TERCEL_OK;
+    return queue->device->backend->follow_caller(queue);
+}
+
 static tc_status begin(tercel_context *context, bool executes) {
     tc_runner *runner = &context->runner;
     context->has_results = false;
@@ -49,6 +65,7 @@ static tc_status begin(tercel_context *context, bool executes) {
     runner->start_ms = tc_now_ms();
     atomic_store(&runner->cancelled, false);
     if (tc_is_cancelled(runner)) return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");
+    TC_TRY(follow_caller(context));
     tc_pool_rewind(&runner->payload);
     for (size_t i = 0; i < context->model->ports.input_count; i++)
         TC_TRY_IN(show_input(context, i, executes), "input '%s'",
@@ -92,7 +109,7 @@ static tc_status deliver_output(tercel_context *context, size_t index) {
     return TERCEL_OK;
 }
 
-static tc_status run(tercel_context *context) {
+static tc_status run_once(tercel_context *context) {
     TC_TRY(begin(context, true));
     offer_memory(context);
     TC_TRY(tc_frame_run(&context->frame));
@@ -100,12 +117,22 @@ static tc_status run(tercel_context *context) {
         TC_TRY_IN(deliver_output(context, i), "output '%s'",
                   context->model->ports.outputs[i]->name);
     tc_queue *queue = context->runner.queues[TC_DEVICE];
-    if (queue && (context->runner.downloading || !context->on_callers_stream))
+    if (queue && (context->runner.downloading || !(context->on_callers_stream || queue->captured)))
         TC_TRY(queue->device->backend->wait(queue));
     context->runner.downloading = false;
     TC_TRY(tc_check_progress(&context->runner));
     context->has_results = true;
     return TERCEL_OK;
+}
+
+static tc_status run(tercel_context *context) {
+    if (tc_is_captured(&context->runner)) {
+        context->runner.capture.dry_run = true;
+        const tc_status status = run_once(context);
+        context->runner.capture.dry_run = false;
+        TC_TRY(status);
+    }
+    return run_once(context);
 }
 
 static tc_status prepare(tercel_context *context) {

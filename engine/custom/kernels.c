@@ -62,7 +62,7 @@ static tc_status run_cuda(const tc_launch *launch) {
     const workspace *w = launch->state;
     tc_custom_call c;
     const tercel_operator_spec *spec = start(&c, launch, TERCEL_DEVICE);
-    c.view.stream = launch->queue->device->backend->stream(launch->queue);
+    TC_TRY(launch->queue->device->backend->lend_stream(launch->queue, &c.view.stream));
     c.view.cuda_workspace_bytes = w->share_bytes;
     return tc_custom_call_end(&c, "CUDA kernel", spec->run_cuda(&c.view));
 }

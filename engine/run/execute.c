@@ -97,14 +97,14 @@ static tc_status record_stretch(tc_queue *queue, tc_step *first) {
 static tc_status run_stretch(tc_frame *frame, tc_step *first, bool record) {
     tc_runner *runner = frame->runner;
     tc_queue *queue = runner->queues[TC_DEVICE];
+    if (runner->capture.dry_run) return TERCEL_OK;
     if (first->recording && !queue->captured) {
         TC_TRY(tc_check_progress(runner));
         runner->graph_launches++;
         return queue->device->backend->replay(queue, first->recording);
     }
     TC_TRY(run_directly(frame, first, first->stretch));
-    if (!record || runner->profile || queue->captured ||
-        tc_is_disabled(runner->settings, "cuda-graphs"))
+    if (!record || runner->profile || tc_is_disabled(runner->settings, "cuda-graphs"))
         return TERCEL_OK;
     return record_stretch(queue, first);
 }

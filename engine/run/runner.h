@@ -3,6 +3,7 @@
 #define TERCEL_ENGINE_RUN_RUNNER_H
 
 #include "engine/plan/plan.h"
+#include "engine/run/capture.h"
 
 #include <stdatomic.h>
 
@@ -27,6 +28,7 @@ typedef struct tc_runner {
     tc_buffer arenas[TC_SIDES];
     tc_pool payload;  /* strings and members of containers, until the next run */
     bool downloading; /* a download has not been waited for */
+    tc_capture capture;
 
     atomic_bool cancelled;
     const tercel_cancel_flag *cancel_flag;

@@ -31,6 +31,8 @@ tc_status tc_plan_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state
     tc_tensor *inputs;
     TC_TRY(describe_inputs(frame, stage, &inputs));
     tc_plan *plan = take_cached(state, stage, inputs);
+    if (!plan && tc_is_captured(runner))
+        return tc_refuse_capture("the context has not run these shapes before");
     if (!plan) TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
     plan->next = state->plans;
     state->plans = plan;
@@ -75,7 +77,7 @@ static tc_side side_of_base(const tc_stage *stage, const tc_plan *plan, size_t b
     return port < inputs ? plan->inputs[port].side : plan->outputs[port - inputs].side;
 }
 
-/* Recordings hold device addresses, so they go when one of those moves. */
+/* Recordings hold device addresses, so they are out of date when one of those moves. */
 static void bind(const tc_stage *stage, tc_plan *plan, void *const *bases) {
     bool moved = false;
     for (size_t i = 0; i < plan->base_count; i++) {
@@ -84,7 +86,6 @@ static void bind(const tc_stage *stage, tc_plan *plan, void *const *bases) {
         moved = true;
         if (side_of_base(stage, plan, i) == TC_DEVICE) plan->settled = false;
     }
-    if (!plan->settled) tc_forget_recordings(plan);
     for (size_t i = 0; moved && i < plan->bindings.count; i++) {
         const tc_binding *binding = &plan->bindings.items[i];
         char *base = bases[binding->base];
@@ -100,10 +101,15 @@ tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state 
     TC_NEW(bases, &frame->scratch, plan->base_count);
     TC_TRY(find_bases(frame, stage, plan, bases));
     bind(stage, plan, bases);
+    if (tc_is_captured(frame->runner)) {
+        TC_TRY(tc_capture_plan(frame->runner, plan));
+        return tc_execute(frame, plan, false);
+    }
+    if (!plan->settled) tc_forget_recordings(plan);
     /* Recording pays only if the plan recurs at the same addresses. A model's first segment nearly
      * always does; others, and one whose addresses have moved, must show it first. */
     const bool record = plan->settled || (is_new && stage == frame->schedule->stages.items[0]);
     TC_TRY(tc_execute(frame, plan, record));
-    plan->settled = true;
+    plan->settled = plan->has_run = true;
     return TERCEL_OK;
 }

@@ -7,7 +7,7 @@ void tc_release_buffer(tc_runner *runner, tc_side side, tc_buffer *buffer) {
     tc_device *device = runner->devices->on[TC_DEVICE];
     if (side == TC_HOST)
         tc_release(runner->settings->allocator, buffer->data);
-    else if (buffer->data)
+    else if (buffer->data && !tc_keep_for_capture(runner, buffer->data, buffer->capacity))
         device->backend->release(device, buffer->data, buffer->capacity);
     *buffer = (tc_buffer){0};
 }
@@ -71,7 +71,7 @@ tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, 
     }
     tc_queue *queue = runner->queues[TC_DEVICE];
     const tc_backend *backend = queue->device->backend;
-    if (near) return backend->copy(queue, target, near, bytes);
+    if (near) return tc_copy_on_device(runner, target, near, bytes);
     if (side == TC_DEVICE) return backend->upload(queue, target, far, bytes);
     runner->downloading = true;
     return backend->download(queue, target, far, bytes);
