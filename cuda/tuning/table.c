@@ -1,120 +1,71 @@
-/* The tuning cache: a header, then fixed-size entries, in the host's byte order. */
+/* The choices for one card and its libraries, kept in step with a file that may hold others' too.
+ */
 #include "cuda/tuning/table.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
+#include "cuda/tuning/file.h"
+
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-enum { MAX_ENTRIES = 1 << 14 };
-
-typedef struct header {
-    char format[16];
-    tc_digest identity;
-    tc_digest checksum; /* of the entries */
-} header;
-
-typedef struct entry {
-    tc_digest key;
-    tc_choice choice;
-} entry;
-
-static const char FORMAT[sizeof((header){0}).format] = "tercel tuning 1\n";
 
 struct tc_tuning {
     const tc_settings *settings;
     tc_digest identity;
     pthread_mutex_t lock;
     tc_pool pool;
-    TC_LIST(entry) entries;
+    tc_tuning_entries entries; /* all of this identity */
 };
 
-static const entry *find(const tc_tuning *t, tc_digest key) {
+static const tc_tuning_entry *find(const tc_tuning *t, tc_digest key) {
     for (size_t i = 0; i < t->entries.count; i++)
         if (tc_digest_equal(t->entries.items[i].key, key)) return &t->entries.items[i];
     return NULL;
 }
 
-static tc_status add(tc_tuning *t, entry e) {
-    if (t->entries.count < MAX_ENTRIES && !find(t, e.key)) TC_PUSH(&t->pool, &t->entries, e);
+static tc_status add(tc_tuning *t, tc_tuning_entry entry) {
+    if (!find(t, entry.key)) TC_PUSH(&t->pool, &t->entries, entry);
     return TERCEL_OK;
 }
 
-static tc_digest checksum(const entry *entries, size_t count) {
-    tc_digest sum = {0};
-    tc_digest_add(&sum, entries, count * sizeof *entries);
-    return sum;
-}
-
-static tc_status failure(const tc_tuning *t, const char *verb) {
-    return TC_FAIL(TERCEL_ERROR_IO, "cannot %s the tuning cache '%s': %s", verb,
-                   t->settings->tuning_cache, strerror(errno));
-}
-
-/* Sets `defect` instead if the file cannot be trusted. */
-static tc_status merge_entries(tc_tuning *t, int file, tc_pool *scratch, const char **defect) {
-    struct stat about;
-    header head;
-    if (fstat(file, &about) != 0) return failure(t, "read");
-    if (!S_ISREG(about.st_mode))
-        return TC_FAIL(TERCEL_ERROR_IO, "the tuning cache '%s' is not a regular file",
-                       t->settings->tuning_cache);
-    *defect = "is damaged, or of another format";
-    if (read(file, &head, sizeof head) != sizeof head) return TERCEL_OK;
-    const size_t bytes = (size_t)about.st_size - sizeof head, count = bytes / sizeof(entry);
-    if (memcmp(head.format, FORMAT, sizeof FORMAT) != 0 || count > MAX_ENTRIES ||
-        bytes % sizeof(entry) != 0)
-        return TERCEL_OK;
-    entry *entries;
-    TC_NEW(entries, scratch, count);
-    if (read(file, entries, bytes) != (ssize_t)bytes ||
-        !tc_digest_equal(head.checksum, checksum(entries, count)))
-        return TERCEL_OK;
-    *defect = "was made for another card, or by other versions of the libraries";
-    if (!tc_digest_equal(head.identity, t->identity)) return TERCEL_OK;
-    *defect = NULL;
-    for (size_t i = 0; i < count; i++) TC_TRY(add(t, entries[i]));
+/* Moves the entries of our identity into the table, and leaves the rest in the list. */
+static tc_status take_ours(tc_tuning *t, tc_tuning_entries *entries) {
+    size_t others = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        if (tc_digest_equal(entries->items[i].identity, t->identity))
+            TC_TRY(add(t, entries->items[i]));
+        else
+            entries->items[others++] = entries->items[i];
+    }
+    entries->count = others;
     return TERCEL_OK;
 }
 
-static tc_status merge_file(tc_tuning *t, const char **defect) {
-    const int file = open(t->settings->tuning_cache, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    *defect = file < 0 && !t->settings->tune ? "does not exist" : NULL;
-    if (file < 0) return errno == ENOENT ? TERCEL_OK : failure(t, "read");
-    tc_pool scratch = {.allocator = t->pool.allocator};
-    const tc_status status = merge_entries(t, file, &scratch, defect);
-    tc_pool_free(&scratch);
-    close(file);
-    return status;
+static void warn(const tc_tuning *t, const char *defect, const char *outcome) {
+    tc_log(t->settings, TERCEL_LOG_WARNING, "the tuning cache '%s' %s; %s",
+           t->settings->tuning_cache, defect, outcome);
 }
 
-static bool write_entries(const tc_tuning *t, FILE *file) {
-    header head = {.identity = t->identity, checksum(t->entries.items, t->entries.count)};
-    memcpy(head.format, FORMAT, sizeof FORMAT);
-    const bool written =
-        fwrite(&head, sizeof head, 1, file) == 1 &&
-        fwrite(t->entries.items, sizeof(entry), t->entries.count, file) == t->entries.count;
-    return fclose(file) == 0 && written;
+static tc_status load(tc_tuning *t, tc_pool *scratch) {
+    const bool tunes = t->settings->tune;
+    tc_tuning_state state;
+    tc_tuning_entries entries;
+    TC_TRY(tc_tuning_file_read(scratch, t->settings->tuning_cache, &state, &entries));
+    if (tunes) TC_TRY(tc_tuning_check_replaceable(t->settings->tuning_cache, state));
+    TC_TRY(take_ours(t, &entries));
+    if (t->entries.count == 0 && entries.count > 0)
+        warn(t, "was made for another card, or by other versions of the libraries",
+             tunes ? "new choices will be added to it" : "tuning would add to it");
+    else if (!tunes && state != TC_TUNING_SOUND)
+        warn(t, tc_tuning_state_text(state), "the libraries' heuristics choose instead");
+    else if (state == TC_TUNING_DAMAGED)
+        warn(t, tc_tuning_state_text(state), "it will be rebuilt");
+    return TERCEL_OK;
 }
 
 /* What other models or processes have added meanwhile is kept. */
-static tc_status save(tc_tuning *t) {
-    static atomic_uint drafts;
-    const char *path = t->settings->tuning_cache, *defect;
-    char draft[PATH_MAX + 32];
-    TC_TRY(merge_file(t, &defect));
-    (void)snprintf(draft, sizeof draft, "%s.%d.%u", path, (int)getpid(), drafts++);
-    FILE *file = fopen(draft, "wxe");
-    if (!file) return failure(t, "write");
-    if (write_entries(t, file) && rename(draft, path) == 0) return TERCEL_OK;
-    const tc_status status = failure(t, "write");
-    (void)unlink(draft);
-    return status;
+static tc_status merge(void *argument, tc_pool *pool, tc_tuning_entries *entries) {
+    tc_tuning *t = argument;
+    TC_TRY(take_ours(t, entries));
+    for (size_t i = 0; i < t->entries.count; i++) TC_PUSH(pool, entries, t->entries.items[i]);
+    return TERCEL_OK;
 }
 
 static void destroy(void *argument) {
@@ -126,28 +77,34 @@ static void destroy(void *argument) {
 tc_status tc_tuning_open(tc_pool *pool, const tc_settings *settings, tc_digest identity,
                          tc_tuning **tuning) {
     TC_NEW(*tuning, pool, 1);
-    **tuning = (tc_tuning){settings, identity, PTHREAD_MUTEX_INITIALIZER, {pool->allocator}};
+    **tuning = (tc_tuning){.settings = settings,
+                           .identity = identity,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .pool.allocator = pool->allocator};
     TC_TRY(tc_pool_defer(pool, destroy, *tuning));
-    const char *defect = NULL;
-    if (settings->tuning_cache) TC_TRY(merge_file(*tuning, &defect));
-    if (defect)
-        tc_log(settings, TERCEL_LOG_WARNING, "the tuning cache '%s' %s; %s", settings->tuning_cache,
-               defect, settings->tune ? "it will be rebuilt" : "tuning would make a new one");
-    return TERCEL_OK;
+    if (!settings->tuning_cache) return TERCEL_OK;
+    tc_pool scratch = {.allocator = pool->allocator};
+    const tc_status status = load(*tuning, &scratch);
+    tc_pool_free(&scratch);
+    return status;
 }
 
 bool tc_tuning_find(tc_tuning *tuning, tc_digest key, tc_choice *choice) {
     pthread_mutex_lock(&tuning->lock);
-    const entry *found = find(tuning, key);
+    const tc_tuning_entry *found = find(tuning, key);
     if (found) *choice = found->choice;
     pthread_mutex_unlock(&tuning->lock);
     return found != NULL;
 }
 
 tc_status tc_tuning_keep(tc_tuning *tuning, tc_digest key, tc_choice choice) {
+    const char *path = tuning->settings->tuning_cache;
+    const tc_tuning_entry entry = {.identity = tuning->identity, .key = key, .choice = choice};
+    tc_pool scratch = {.allocator = tuning->pool.allocator};
     pthread_mutex_lock(&tuning->lock);
-    tc_status status = add(tuning, (entry){key, choice});
-    if (status == TERCEL_OK && tuning->settings->tuning_cache) status = save(tuning);
+    tc_status status = add(tuning, entry);
+    if (status == TERCEL_OK && path) status = tc_tuning_file_update(&scratch, path, merge, tuning);
     pthread_mutex_unlock(&tuning->lock);
+    tc_pool_free(&scratch);
     return status;
 }

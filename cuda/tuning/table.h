@@ -15,13 +15,13 @@ typedef struct tc_choice {
 typedef struct tc_tuning tc_tuning;
 
 /* Reads settings->tuning_cache, if there is one. `identity` stands for the card and the libraries.
- * A file that is damaged, or was made for another identity, is ignored with a warning. */
+ * A file that has nothing for it gives a warning, or an error if tuning may not replace it. */
 tc_status tc_tuning_open(tc_pool *pool, const tc_settings *settings, tc_digest identity,
                          tc_tuning **tuning);
 
 bool tc_tuning_find(tc_tuning *tuning, tc_digest key, tc_choice *choice);
 
-/* Adds the choice, and replaces the file by a complete new one. */
+/* Adds the choice, to the file too. */
 tc_status tc_tuning_keep(tc_tuning *tuning, tc_digest key, tc_choice choice);
 
 #endif

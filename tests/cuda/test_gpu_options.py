@@ -1,5 +1,8 @@
 """Choosing a GPU, falling back from it, and tuning it, as the command shows them."""
 
+import os
+import subprocess
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -15,7 +18,7 @@ def save(folder, body):
     model = parser.parse_model(
         f'<ir_version: 10, opset_import: ["" : 20]> g (float[1,16,6,6] x) => (float y) {{ {body} }}'
     )
-    for name in [name for node in model.graph.node for name in node.input if name in WEIGHTS]:
+    for name in sorted(WEIGHTS.keys() & {name for node in model.graph.node for name in node.input}):
         shape = WEIGHTS[name]
         values = RANDOM.uniform(-0.2, 0.2, shape).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(values, name))
@@ -78,27 +81,105 @@ def test_tuned_choices_are_kept_and_not_timed_again(simulated_gpu, layers, tmp_p
 
 DAMAGE = {
     "empty": lambda data: b"",
-    "cut short": lambda data: data[:-24],
+    "cut short": lambda data: data[:-40],
     "one bit": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
-    "another format": lambda data: data.replace(b"tuning 1", b"tuning 0"),
     "too long": lambda data: data + b"\0",
 }
+# What the first release wrote for `layers` on a simulated H100.
+FIRST_FORMAT = bytes.fromhex(
+    "74657263656c2074756e696e6720310a e26197aca22ac0aad7617902f070c4fa"
+    "809b7a261be0f13efedabd054822ad11"
+    "87337e2caa843bf6f841747334cc40ff 0000000000000000"
+    "117600d69ff3567f537ffb5a13f90385 0000000000000000"
+)
 
 
-def test_a_damaged_or_stale_cache_is_rebuilt(simulated_gpu, layers, tmp_path, monkeypatch):
-    cache = tmp_path / "tuning"
-    run = ("inspect", layers, "--plan", "--tuning-cache", cache)
+def entries_of(cache):
+    """Each is 16 bytes for the card and versions, 16 for the layer, and 8 for the choice."""
+    data = cache.read_bytes()
+    return {data[at : at + 40] for at in range(32, len(data), 40)}
+
+
+def planning(model, cache):
+    return "inspect", model, "--plan", "--tuning-cache", cache
+
+
+@pytest.fixture
+def product(tmp_path):
+    """A model that is quick to tune."""
+    return save(tmp_path, "y = MatMul(x, m)")
+
+
+def test_a_damaged_cache_is_rebuilt(simulated_gpu, product, tmp_path):
+    run = planning(product, cache := tmp_path / "tuning")
     simulated_gpu(*run, "--tune")
     sound = cache.read_bytes()
     for name, damage in DAMAGE.items():
         cache.write_bytes(damage(sound))
         assert "is damaged" in simulated_gpu(*run).stderr, name
         assert cache.read_bytes() == damage(sound)
-    assert "will be rebuilt" in simulated_gpu(*run, "--tune").stderr
-    assert "tuning cache" not in simulated_gpu(*run).stderr
+        assert ("will be rebuilt" in simulated_gpu(*run, "--tune").stderr) == (name != "empty")
+        assert cache.read_bytes() == sound
+
+
+def test_tuning_replaces_only_a_tuning_cache(simulated_gpu, product, tmp_path):
+    run = planning(product, file := tmp_path / "precious")
+    for content in (
+        product.read_bytes(),
+        b"t",
+        b"tercel tuning notes\n",
+        b"tercel tuning 3\nlater",
+    ):
+        file.write_bytes(content)
+        assert "will not replace it" in simulated_gpu(*run, "--tune", status=2).stderr
+        assert "warning: the tuning cache" in simulated_gpu(*run).stderr
+        assert file.read_bytes() == content
+
+
+def test_a_cache_keeps_its_link_and_its_permissions(simulated_gpu, product, tmp_path, monkeypatch):
+    cache, link = tmp_path / "tuning", tmp_path / "link"
+    link.symlink_to(cache.name)
+    simulated_gpu(*planning(product, link), "--tune")
+    cache.chmod(0o640)
+    monkeypatch.setenv("TERCEL_SIM_ARCH", "80")
+    assert "another card" in simulated_gpu(*planning(product, link), "--tune").stderr
+    assert link.is_symlink() and len(entries_of(cache)) == 2
+    assert cache.stat().st_mode & 0o777 == 0o640
+
+
+def test_cards_and_versions_that_tune_at_once_keep_all_their_choices(simulated_gpu, tmp_path):
+    rows = range(1, 7)
+    slices = "".join(f"x{n} = Slice(x, zero, n{n}, two) y{n} = MatMul(x{n}, m) " for n in rows)
+    constants = "".join(f"n{n} = Constant<value_ints = [{n}]>() " for n in rows)
+    model = save(
+        tmp_path,
+        "zero = Constant<value_ints = [0]>() two = Constant<value_ints = [2]>()"
+        f"{constants} {slices} y = Concat<axis = 2>({', '.join(f'y{n}' for n in rows)})",
+    )
+    line = [*simulated_gpu.command, *planning(model, cache := tmp_path / "tuning"), "--device=cuda"]
+    settings = [{"TERCEL_SIM_ARCH": card} for card in ("75", "80", "89", "90", "120")]
+    settings += [{"TERCEL_SIM_CUBLAS_VERSION": "130800"}]
+    writers = [subprocess.Popen([*line, "--tune"], env=os.environ | one) for one in settings]
+    assert [writer.wait() for writer in writers] == [0] * len(settings)
+    assert len(entries_of(cache)) == len(settings) * len(rows)
+    for one in settings:
+        done = subprocess.run(line, env=os.environ | one, capture_output=True, check=True)
+        assert b"tuning cache" not in done.stderr
+
+
+def test_a_cache_of_the_first_format_is_used_and_kept(simulated_gpu, layers, tmp_path, monkeypatch):
+    run = planning(layers, cache := tmp_path / "tuning")
+    identity, choices = FIRST_FORMAT[16:32], (FIRST_FORMAT[48:72], FIRST_FORMAT[72:])
+    cache.write_bytes(FIRST_FORMAT)
     monkeypatch.setenv("TERCEL_SIM_ARCH", "80")
     assert "another card" in simulated_gpu(*run, "--tune").stderr
-    assert "tuning cache" not in simulated_gpu(*run).stderr
+    old = {identity + choice for choice in choices}
+    assert old < entries_of(cache)
+    # The checksum leaves out the identity, so the same file can be made this card's.
+    (ours,) = {entry[:16] for entry in entries_of(cache) - old}
+    cache.write_bytes(FIRST_FORMAT.replace(identity, ours))
+    assert "tuning cache" not in simulated_gpu(*run, "--tune").stderr
+    assert cache.read_bytes() == FIRST_FORMAT.replace(identity, ours)
 
 
 def test_a_cache_that_cannot_be_written_is_an_error(simulated_gpu, layers, tmp_path):

@@ -1,7 +1,7 @@
 /* Whatever a tuning cache chooses must give the right result. */
 #include "tests/cuda/gpu.h"
 
-#include "cuda/tuning/table.h"
+#include "cuda/tuning/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,11 +15,8 @@ enum { COMPILED_FUSION = 2, LAYERS = 4 };
 static void force_choice(const char *path, tc_choice choice) {
     struct {
         char format[16];
-        tc_digest identity, checksum;
-        struct {
-            tc_digest key;
-            tc_choice choice;
-        } entries[LAYERS];
+        tc_digest checksum;
+        tc_tuning_entry entries[LAYERS];
     } cache;
     FILE *file = fopen(path, "r+b");
     cr_assert(file && fread(&cache, sizeof cache, 1, file) == 1 && fgetc(file) == EOF);
