@@ -12,6 +12,7 @@ static tc_status start(tc_planner *p) {
     TC_NEW(plan, &pool, 1);
     plan->pool = pool;
     p->plan = plan;
+    plan->revision = p->devices->main->revision;
     plan->base_count = TC_SIDES + p->segment->inputs.count + p->segment->outputs.count;
     TC_NEW(plan->bases, &plan->pool, plan->base_count);
     TC_NEW(plan->inputs, &plan->pool, p->segment->inputs.count);
@@ -84,6 +85,7 @@ static bool same_elements(const tc_tensor *a, const tc_tensor *b) {
 }
 
 bool tc_plan_fits(const tc_plan *plan, const tc_stage *segment, const tc_tensor *inputs) {
+    if (plan->recorder && plan->recorder->revision != plan->revision) return false;
     for (size_t i = 0; i < segment->inputs.count; i++) {
         const tc_tensor *planned = &plan->inputs[i].value->tensor;
         if (planned->type != inputs[i].type || !tc_shape_equal(&planned->shape, &inputs[i].shape))

@@ -52,6 +52,7 @@ typedef struct tc_plan {
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
     size_t host_syncs;
+    unsigned revision; /* the main device's, when planning began */
 
     /* For the context that owns it: */
     struct tc_plan *next;
