@@ -29,6 +29,8 @@ void gpu_require_simulated(void) {
     FIND(read_counters, "sim_read_counters");
     FIND(set_memory_limit, "sim_set_memory_limit");
     FIND(fail_call, "sim_fail_call");
+    FIND(set_capture_hook, "sim_set_capture_hook");
+    FIND(reset_device, "cudaDeviceReset");
     FIND(get_device, "cudaGetDevice");
     FIND(set_device, "cudaSetDevice");
     FIND(allocate, "cudaMalloc");

@@ -46,6 +46,8 @@ typedef struct gpu_rig {
     __typeof__(sim_read_counters) *read_counters;
     __typeof__(sim_set_memory_limit) *set_memory_limit;
     __typeof__(sim_fail_call) *fail_call;
+    __typeof__(sim_set_capture_hook) *set_capture_hook;
+    int (*reset_device)(void);
     int (*get_device)(int *index), (*set_device)(int index);
     int (*allocate)(void **memory, size_t bytes), (*release)(void *memory);
     int (*copy)(void *target, const void *source, size_t bytes, int kind, void *stream);

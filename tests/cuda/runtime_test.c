@@ -1,5 +1,5 @@
 /* Graphs, streams, devices and failures, seen through the simulated GPU's counters. */
-#include "tests/cuda/gpu.h"
+#include "tests/cuda/caller.h"
 #include "tests/support/detector.h"
 #include "tests/support/ledger.h"
 
@@ -14,17 +14,6 @@ TestSuite(runtime, .init = gpu_require_simulated);
 enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
 enum { OUT_OF_MEMORY = 2, ILLEGAL_ADDRESS = 700, UNKNOWN_ERROR = 999 };
 
-#define OK(call) cr_assert_eq((call), 0, "%s", tercel_last_error())
-
-/* It uses cuDNN, cuBLASLt and our own kernels. Returns the input, whose shape may be changed. */
-static tc_tensor *small_network(test_graph *g, int64_t batch) {
-    test_value *x = GPU_INPUT(g, batch, 4, 3, 3);
-    x->has_no_shape = true;
-    test_value *y = TEST_OP(g, "LeakyRelu", TEST_OP(g, "Add", gpu_conv(g, x, 4, 4, 3, 1), x));
-    gpu_conv(g, y, 4, 20, 1, 1);
-    return &x->tensor;
-}
-
 static void run_and_check(const gpu_session *s) {
     OK(gpu_run(s));
     gpu_expect_output(s, test_run_reference(s->g).outputs);
@@ -32,7 +21,7 @@ static void run_and_check(const gpu_session *s) {
 
 Test(runtime, a_repeated_run_is_one_graph_launch_and_allocates_nothing) {
     TEST_CASE(g) {
-        const tc_tensor *x = small_network(g, 2);
+        const tc_tensor *x = caller_network(g, 2);
         gpu_session s = gpu_open(g, "cuda", NULL);
         run_and_check(&s);
         const sim_counters before = gpu_counters();
@@ -49,7 +38,7 @@ Test(runtime, a_repeated_run_is_one_graph_launch_and_allocates_nothing) {
 
 Test(runtime, a_varying_count_of_regions_needs_few_cudnn_plans) {
     TEST_CASE(g) {
-        tc_tensor *x = small_network(g, 100);
+        tc_tensor *x = caller_network(g, 100);
         gpu_session s = gpu_open(g, "cuda", NULL);
         OK(gpu_run(&s));
         cr_assert_eq(gpu_counters().cudnn_plans, 1, "the first batch gets a plan of its own");
@@ -62,7 +51,7 @@ Test(runtime, a_varying_count_of_regions_needs_few_cudnn_plans) {
 
 Test(runtime, device_pointers_on_the_callers_stream_are_never_waited_for) {
     TEST_CASE(g) {
-        const tc_tensor *x = small_network(g, 2), *expected = test_run_reference(g).outputs;
+        const tc_tensor *x = caller_network(g, 2), *expected = test_run_reference(g).outputs;
         tc_tensor actual = {expected->type, expected->shape,
                             test_allocate(g, tc_bytes(expected), 1)};
         void *stream, *input, *output;
@@ -94,7 +83,7 @@ Test(runtime, device_pointers_on_the_callers_stream_are_never_waited_for) {
 
 Test(runtime, a_stream_of_another_device_is_refused) {
     TEST_CASE(g) {
-        small_network(g, 1);
+        caller_network(g, 1);
         void *stream;
         OK(rig.create_stream(&stream));
         gpu_session s = {g};
@@ -115,7 +104,7 @@ static void *run_often(void *session) {
 
 Test(runtime, contexts_run_side_by_side_on_two_devices_and_leave_the_current_one) {
     TEST_CASE(g) {
-        small_network(g, 2);
+        caller_network(g, 2);
         gpu_session sessions[4] = {gpu_open(g, "cuda:0", NULL), gpu_open(g, "cuda:1", NULL)};
         for (int i = 2; i < 4; i++) {
             sessions[i].g = g;
@@ -147,7 +136,7 @@ Test(runtime, tensors_larger_than_the_pinned_ring_and_many_small_ones_arrive_who
 
 Test(runtime, running_out_of_memory_leaves_the_model_usable) {
     TEST_CASE(g) {
-        tc_tensor *x = small_network(g, 2000);
+        tc_tensor *x = caller_network(g, 2000);
         gpu_session s = gpu_open(g, "cuda", NULL);
         rig.set_memory_limit(1 << 19);
         cr_assert_eq(gpu_run(&s), TERCEL_ERROR_MEMORY);
@@ -180,7 +169,7 @@ static bool fails_with(tc_status status, const char *text) {
 
 Test(runtime, a_sticky_error_at_any_call_says_that_the_process_must_restart) {
     TEST_CASE(g) {
-        small_network(g, 1);
+        caller_network(g, 1);
         int64_t nth = 0;
         while (gpu_counters().injected_failures == nth++) {
             gpu_session s = {g};
@@ -212,7 +201,7 @@ static bool refuses_without_calling_cuda(gpu_session *s) {
 
 Test(runtime, use_after_fork_is_refused) {
     TEST_CASE(g) {
-        small_network(g, 1);
+        caller_network(g, 1);
         gpu_session s = gpu_open(g, "cuda", NULL);
         run_and_check(&s);
         const pid_t child = fork();
@@ -235,7 +224,7 @@ Test(runtime, device_memory_is_counted_and_held_to_its_limit) {
         test_ledger ledger = {0};
         const tercel_allocator allocator = test_ledger_allocator(&ledger);
         const tercel_limits limits = {TERCEL_INIT(tercel_limits), .device_bytes = 1 << 19};
-        tc_tensor *x = small_network(g, 2000);
+        tc_tensor *x = caller_network(g, 2000);
         g->options.allocator = &allocator, g->options.limits = &limits;
         gpu_session s = gpu_open(g, "cuda", NULL);
         cr_assert_eq(gpu_run(&s), TERCEL_ERROR_LIMIT);

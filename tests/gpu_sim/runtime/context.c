@@ -124,26 +124,3 @@ CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *gree
     *green = NULL;
     return CUDA_SUCCESS;
 }
-
-/* These are the runtime's, but give no context to a thread that has none. */
-#define IN_CONTEXT(call) (depth > 0 ? (CUresult)(call) : CUDA_ERROR_INVALID_CONTEXT)
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    return IN_CONTEXT(cudaStreamIsCapturing(stream, (enum cudaStreamCaptureStatus *)status));
-}
-
-CUresult cuStreamSynchronize(CUstream stream) {
-    return IN_CONTEXT(cudaStreamSynchronize(stream));
-}
-
-CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    return IN_CONTEXT(cudaEventCreateWithFlags(event, flags));
-}
-
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-    return IN_CONTEXT(cudaEventRecord(event, stream));
-}
-
-CUresult cuEventDestroy(CUevent event) {
-    return IN_CONTEXT(cudaEventDestroy(event));
-}

@@ -1,4 +1,5 @@
 /* The runtime double: memory, the ordering of streams, capture, and injected failures. */
+#include <cuda.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -171,6 +172,41 @@ Test(runtime, a_capture_allows_no_waiting_no_outside_events_and_no_loose_forks) 
     OK(launch_add(value, value, 1, 1, side));
     GIVES(end_capture(stream), cudaErrorStreamCaptureUnjoined);
     GIVES(cudaStreamBeginCapture(NULL, 0), cudaErrorStreamCaptureUnsupported);
+}
+
+static void *wait_for_device(void *error) {
+    *(cudaError_t *)error = cudaDeviceSynchronize();
+    return NULL;
+}
+
+static void *free_memory(void *error) {
+    *(cudaError_t *)error = cudaFree(upload(NULL, 4));
+    return NULL;
+}
+
+Test(runtime, a_device_wide_wait_of_another_thread_fails_and_voids_any_capture) {
+    void *(*const waits[])(void *) = {wait_for_device, free_memory};
+    for (int i = 0; i < 2; i++) {
+        cudaStream_t stream = begin_capture(cudaStreamCaptureModeRelaxed);
+        cudaError_t error;
+        pthread_t thread;
+        OK(pthread_create(&thread, NULL, waits[i], &error) || pthread_join(thread, NULL));
+        GIVES(error, cudaErrorStreamCaptureUnsupported);
+        GIVES(end_capture(stream), cudaErrorStreamCaptureInvalidated);
+    }
+}
+
+Test(runtime, the_runtime_gives_a_thread_a_context_and_replaces_the_callers) {
+    CUcontext own, primary, current;
+    OK(cuCtxGetCurrent(&current));
+    cr_expect_null(current);
+    OK(cudaFree(NULL) || cuCtxGetCurrent(&primary));
+    OK(cuCtxCreate(&own, NULL, 0, 0));
+    cudaStream_t of_own = new_stream();
+    OK(cudaSetDevice(0) || cuCtxGetCurrent(&current));
+    cr_expect(current == primary && primary && primary != own);
+    int *value = upload_int(0);
+    GIVES(launch_add(value, value, 1, 1, of_own), cudaErrorInvalidResourceHandle);
 }
 
 Test(runtime, devices_have_their_own_memory_and_streams) {
