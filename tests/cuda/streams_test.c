@@ -2,6 +2,7 @@
 #include "tests/cuda/caller.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 TestSuite(streams, .init = caller_start);
