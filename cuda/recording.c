@@ -5,6 +5,7 @@
 
 #include "cuda/context.h"
 #include "cuda/kernels/graph_builder.h"
+#include "cuda/libraries/proof.h"
 
 typedef struct recorder {
     tc_graph_builder base;
@@ -78,9 +79,8 @@ static tc_status add_nodes(recorder *r, tc_cuda_queue *queue, tc_status (*enqueu
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal;
     cudaStream_t usual = queue->stream;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
-    queue->stream = r->stream;
-    tc_status status = tc_cuda_status(begin_capture(r), "starting a capture");
-    if (status == TERCEL_OK) status = enqueue(argument);
+    queue->stream = tc_builder_as_stream(&r->base);
+    const tc_status status = enqueue(argument);
     queue->stream = usual;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     const cudaError_t error = end_capture(r);
@@ -106,10 +106,10 @@ tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *ar
     const tc_status status = build((tc_cuda_queue *)queue, enqueue, argument, &ready);
     *recording = status == TERCEL_OK ? ready : NULL;
     if (status == TERCEL_OK) return TERCEL_OK;
-    tc_log(queue->device->settings, TERCEL_LOG_INFO, "no CUDA graph was recorded this time: %s",
-           tc_message_buffer());
-    (void)cudaGetLastError();
-    return tc_cuda_status(cudaPeekAtLastError(), "recording a graph");
+    const bool is_third_in_a_row = queue->failed_recordings == 2;
+    tc_log(queue->device->settings, is_third_in_a_row ? TERCEL_LOG_WARNING : TERCEL_LOG_INFO,
+           "no CUDA graph was recorded this time: %s", tc_message_buffer());
+    return tc_check_device("recording a graph");
 }
 
 tc_status tc_cuda_replay(tc_queue *queue, void *recording) {
