@@ -30,6 +30,23 @@ CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUs
         cudaMemcpyAsync(pointer(target), pointer(source), bytes, cudaMemcpyDefault, stream));
 }
 
+CUresult cuMemcpyHtoD(CUdeviceptr target, const void *source, size_t bytes) {
+    return IN_CONTEXT(cudaMemcpy(pointer(target), source, bytes, cudaMemcpyHostToDevice));
+}
+
+CUresult cuMemcpyDtoH(void *target, CUdeviceptr source, size_t bytes) {
+    return IN_CONTEXT(cudaMemcpy(target, pointer(source), bytes, cudaMemcpyDeviceToHost));
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream) {
+    return IN_CONTEXT(
+        cudaMemcpyAsync(pointer(target), pointer(source), bytes, cudaMemcpyDeviceToDevice, stream));
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    return IN_CONTEXT(cudaStreamWaitEvent(stream, event, flags));
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument) {
     return IN_CONTEXT(cudaLaunchHostFunc(stream, function, argument));
 }
