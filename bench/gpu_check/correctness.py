@@ -1,12 +1,21 @@
 """The steps that ask whether the answers are right. Each returns its line for the report."""
 
 import os
-import re
 import shutil
+import sys
+
+import numpy as np
+import onnx
+from onnx import helper
 
 from bench.gpu_check.machine import Failed, Machine, Skipped
+from bench.gpu_check.speed import timing
+from bench.models.files import write_message
+from bench.models.graph import Graph
 
 DEMO = "cases/trained/demo/model.onnx"
+HALF = onnx.TensorProto.FLOAT16
+LONG_DEPTH = 11528
 # Parts of the names of cuDNN's and cuBLAS's kernels, which are slow to instrument and not ours.
 LIBRARY_KERNELS = ("cudnn", "cublas", "cutlass", "xmma", "nvjet", "sgemm")
 
@@ -21,15 +30,45 @@ def identify(machine: Machine) -> str:
     return f"{found['device']}: {found['hardware']}"
 
 
-def operators(machine: Machine, precision: str) -> str:
-    settings = {"TERCEL_TEST_DEVICE": machine.device, "TERCEL_TEST_PRECISION": precision}
-    flags = [f"--jobs={machine.jobs}", f"--filter={machine.operator_filter}", "--color=never"]
-    environment = machine.tercel_environment() | settings
-    log = machine.run("bin/operators", *flags, environment=environment)[1]
-    passed = re.search(r"Passing: ([1-9]\d*)", log)
-    if not passed:
-        raise Failed(f"no test ran\n{log}")
-    return f"{passed[1]} passed"
+def graphs(machine: Machine) -> str:
+    """Runs go on without a graph when recording fails, so no other step would notice."""
+    replayed = machine.tercel_json("bench", DEMO, "--duration", "1")
+    if not replayed["graph_launches"] or replayed["direct_steps"]:
+        raise Failed(f"a repeated run is not replayed from a graph\n{replayed}")
+    direct = machine.tercel_json("bench", DEMO, "--duration", "1", "--disable", "cuda-graphs")
+    return f"{timing(replayed)}; without graphs: {timing(direct)}"
+
+
+def long_product_model() -> onnx.ModelProto:
+    """The weights are an input, a constant and transposed: each may get another algorithm."""
+    graph, ones = Graph("long product"), np.ones((LONG_DEPTH, 8), np.float16)
+    for name, shape in (("x", [1, LONG_DEPTH]), ("w", ones.shape)):
+        graph.model.graph.input.append(helper.make_tensor_value_info(name, HALF, shape))
+    graph.output("given", graph.op("MatMul", "x", "w"), [1, 8], HALF)
+    graph.output("constant", graph.op("MatMul", "x", ones), [1, 8], HALF)
+    graph.output("transposed", graph.op("Gemm", "x", ones.T.copy(), transB=1), [1, 8], HALF)
+    return graph.model
+
+
+def long_product(machine: Machine) -> str:
+    """An algorithm of cuBLASLt before 13.8 drops the last 8 terms, which no tolerance would see."""
+    write_message(machine.folder / "long.onnx", long_product_model())
+    np.save(machine.folder / "x.npy", np.ones((1, LONG_DEPTH), np.float16))
+    np.save(machine.folder / "w.npy", np.ones((LONG_DEPTH, 8), np.float16))
+    flags = ["--input=x=x.npy", "--input=w=w.npy", "--precision=fp16", "--strict-device"]
+    machine.tercel("run", "long.onnx", *flags, "--output", "long.npz")
+    with np.load(machine.folder / "long.npz") as outputs:
+        wrong = {name: y.tolist() for name, y in outputs.items() if (y != LONG_DEPTH).any()}
+    if wrong:
+        raise Failed(f"every element should be {LONG_DEPTH}: {wrong}")
+    return f"exactly {LONG_DEPTH}"
+
+
+def dlpack(machine: Machine) -> str:
+    command = [sys.executable, "-m", "bench.gpu_check.dlpack", machine.device]
+    library = {"TERCEL_LIBRARY": str(machine.folder / "lib" / "libtercel.so.0")}
+    output = machine.run(*command, environment=machine.tercel_environment() | library)[0]
+    return f"{output.count('passed:')} passed"
 
 
 def cases(machine: Machine, folder: str, precision: str) -> str:

@@ -1,9 +1,9 @@
 """Runs commands from the unpacked check, on a machine where nothing of Tercel's is installed."""
 
 import contextlib
-import ctypes.util
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -15,9 +15,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+TELLING = re.compile("is passed over|no CUDA graph was recorded")
+
 
 class Failed(Exception):
     """A step went wrong. The message ends with what its command printed."""
+
+    def __init__(self, message: str, summary: str = "see below") -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 class OutOfTime(Failed):
@@ -29,10 +35,16 @@ class Skipped(Exception):
 
 
 def nvidia_folders() -> list[Path]:
-    """The libraries that pip installs for PyTorch, where the system has no cuDNN or cuBLAS."""
-    if ctypes.util.find_library("cudnn") and ctypes.util.find_library("cublasLt"):
-        return []
-    return [folder for root in sys.path for folder in sorted(Path(root).glob("nvidia/*/lib"))]
+    """The libraries that pip installs for PyTorch, which go before the system's: those may be for
+    another CUDA. Only cuDNN's files have the same names for every CUDA, so pip's is left out if
+    it is for CUDA 12."""
+    folders = []
+    for root in map(Path, sys.path):
+        builds = {path.name.split("-")[0] for path in root.glob("nvidia_cudnn_cu*.dist-info")}
+        cudnn_suits = not builds or "nvidia_cudnn_cu13" in builds
+        found = sorted(root.glob("nvidia/*/lib"))
+        folders += [folder for folder in found if cudnn_suits or folder.parent.name != "cudnn"]
+    return folders
 
 
 @dataclass
@@ -46,6 +58,8 @@ class Machine:
     deadline: float = float("inf")
     """When the step in progress must end, by time.monotonic()."""
     libraries: list[Path] = field(default_factory=nvidia_folders)
+    warnings: list[str] = field(default_factory=list)
+    """What the step in progress got over, but that its reader should know."""
 
     def tercel_environment(self) -> dict[str, str]:
         folders = [self.folder / "lib", *self.libraries, os.environ.get("LD_LIBRARY_PATH")]
@@ -70,9 +84,12 @@ class Machine:
             out.seek(0)
             err.seek(0)
             texts = out.read(), err.read()
+        self.warnings += [line for line in texts[1].splitlines() if TELLING.search(line)]
         log = f"{shlex.join(map(str, command))}\n{texts[0]}{texts[1]}"
         if status is None:
             raise OutOfTime(f"stopped: {log}")
+        if status < 0:
+            raise Failed(f"signal {-status}: {log}", f"crashed: {signal.strsignal(-status)}")
         if status != 0:
             raise Failed(f"exit status {status}: {log}")
         return texts
@@ -86,14 +103,15 @@ class Machine:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(5)  # One that is stuck in the driver cannot be killed.
 
     def tercel(self, *arguments: str | Path, device: str = "", under: tuple[str, ...] = ()) -> str:
         command = [*under, "bin/tercel", *arguments, "--device", device or self.device]
         return self.run(*command, environment=self.tercel_environment())[0]
 
-    def tercel_json(self, *arguments: str | Path) -> Any:
-        return json.loads(self.tercel(*arguments, "--json"))
+    def tercel_json(self, *arguments: str | Path, device: str = "") -> Any:
+        return json.loads(self.tercel(*arguments, "--json", device=device))
 
     def python(self, module: str, *arguments: str | Path) -> str:
         """Without the packed libraries, which are not the ones that PyTorch was built with."""

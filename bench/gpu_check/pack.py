@@ -1,24 +1,29 @@
 """Packs the GPU check into one file that Python runs: binaries, their libraries, and cases."""
 
 import argparse
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import zipapp
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from bench.gpu_check.detections import Job
 from bench.models import FAMILIES, Options
 from bench.models.cases import samples, write_generated_case
 from bench.models.files import write_case
 from examples.demo.scenes import make_scene
 
 ROOT = Path(__file__).resolve().parents[2]
+DEMO = ROOT / "examples" / "demo"
+YOLOX = "yolox-nano-end2end"
 MAX_BYTES = 50 << 20
 SCALE = 1 / 16
 BACKEND = "libtercel_cuda.so"
@@ -40,7 +45,10 @@ def needed_libraries(binary: Path) -> dict[str, Path]:
 
 
 def add_binaries(build: Path, with_backend: bool, folder: Path) -> None:
-    files = {"bin/tercel": build / "tercel", "bin/operators": build / "tests" / "operators"}
+    files = {
+        "bin/tercel": build / "tercel",
+    }
+    files |= {f"bin/{suite}": build / "tests" / suite for suite in ("operators", "cuda")}
     if with_backend:
         files[f"lib/{BACKEND}"] = build / BACKEND
     for source in list(files.values()):
@@ -54,7 +62,7 @@ def add_binaries(build: Path, with_backend: bool, folder: Path) -> None:
 
 def add_demo_case(command: Path, folder: Path) -> None:
     """The expected values are those of `ref`."""
-    model = ROOT / "examples" / "demo" / "detector.onnx"
+    model = DEMO / "detector.onnx"
     images = np.stack([make_scene(seed).tensor() for seed in range(2)])
     with tempfile.TemporaryDirectory() as scratch:
         given, result = Path(scratch, "images.npy"), Path(scratch, "outputs.npz")
@@ -65,6 +73,37 @@ def add_demo_case(command: Path, folder: Path) -> None:
             write_case(folder, onnx.load(model), [({"images": images}, dict(outputs))])
 
 
+def add_job(job: Job, model: Path, photos: Iterable[Path]) -> None:
+    (job.folder / "photos").mkdir(parents=True)
+    shutil.copyfile(model, job.model)
+    for photo in photos:
+        shutil.copyfile(photo, job.folder / "photos" / photo.name)
+    job.write()
+
+
+def add_detectors(command: Path, data: Path | None, folder: Path) -> None:
+    """The demo stands in for yolox-nano where there is no test data."""
+    demo = DEMO / "detector.onnx", [DEMO / "scene.png"]
+    add_job(Job(folder / "demo", "the demo", []), *demo)
+    add_job(int8 := Job(folder / "int8", "the demo", []), *demo)
+    flags = [
+        "--calibration",
+        str(int8.folder / "photos"),
+        "--output",
+        str(int8.model),
+        "--device",
+        "cpu",
+    ]
+    subprocess.run([command, "quantize", demo[0], *flags], stdout=subprocess.DEVNULL, check=True)
+    if data:
+        photos = [path for path in (data / "photos").iterdir() if path.suffix in (".png", ".jpg")]
+        job = Job(folder / "detector", "yolox-nano", ["--letterbox", "--bgr"])
+        add_job(job, data / "models" / YOLOX / "model.onnx", photos)
+    else:
+        print("no --data: the demo detector takes the place of yolox-nano", file=sys.stderr)
+        shutil.copytree(folder / "demo", folder / "detector")
+
+
 def add_generated_cases(families: list[str], folder: Path) -> None:
     for family in families:
         drawn = list(islice(samples(family, Options(scale=SCALE)), 2))
@@ -72,10 +111,11 @@ def add_generated_cases(families: list[str], folder: Path) -> None:
 
 
 def add_python(folder: Path) -> None:
-    for source in (ROOT / "bench").rglob("*.py"):
-        target = folder / source.relative_to(ROOT)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
+    for package in (ROOT / "bench", ROOT / "python" / "tercel"):
+        for source in package.rglob("*.py"):
+            target = folder / source.relative_to(package.parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
 
 
 def write_archive(folder: Path, output: Path) -> None:
@@ -97,6 +137,7 @@ def pack(args: argparse.Namespace, folder: Path) -> None:
             raise ValueError(f"{cases} holds no case")
         shutil.copytree(cases, folder / "cases" / "trained" / f"{number}-{cases.resolve().name}")
     add_demo_case(args.build.resolve() / "tercel", folder / "cases" / "trained" / "demo")
+    add_detectors(args.build.resolve() / "tercel", args.data, folder)
     add_generated_cases(args.models, folder / "cases" / "generated")
     add_python(folder)
     write_archive(folder, args.output)
@@ -113,6 +154,12 @@ def main() -> None:
     add("output", type=Path)
     add("--build", type=Path, default=ROOT / "build", help="the build folder")
     add("--cases", type=Path, nargs="+", default=[], help="more folders for `tercel verify`")
+    add(
+        "--data",
+        type=Path,
+        default=os.environ.get("TERCEL_TEST_DATA") or None,
+        help=f"a folder with models/{YOLOX} and photos (default: TERCEL_TEST_DATA)",
+    )
     add("--models", nargs="+", default=list(FAMILIES), help="generated ones (default: all)")
     add("--rehearsal", action="store_true", help=f"leave out {BACKEND}: simulate-gpu brings one")
     args = parser.parse_args()

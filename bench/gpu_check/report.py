@@ -17,6 +17,7 @@ class Outcome:
     """Or "passed", "failed", "out of time", "skipped"."""
     summary: str = ""
     log: str = ""
+    seconds: float = 0
 
     def is_acceptable(self) -> bool:
         return self.status in ("passed", "skipped")
@@ -31,10 +32,10 @@ def render(outcomes: Sequence[Outcome], simulated: bool) -> str:
     lines = ["# Tercel GPU check", ""]
     if simulated:
         lines += ["**A rehearsal on the simulated GPU. Nothing here ran on hardware.**", ""]
-    lines += ["| Step | Status | Result |", "|---|---|---|"]
+    lines += ["| Step | Status | Result | Seconds |", "|---|---|---|--:|"]
     for outcome in outcomes:
         summary = outcome.summary.replace("|", r"\|")
-        lines.append(f"| {outcome.step} | {outcome.status} | {summary} |")
+        lines.append(f"| {outcome.step} | {outcome.status} | {summary} | {outcome.seconds:.0f} |")
     for outcome in outcomes:
         if outcome.log:
             block = textwrap.indent(shortened(outcome.log).rstrip(), "    ")

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench.gpu_check import correctness, speed
+from bench.gpu_check import correctness, detections, speed, suites
 from bench.gpu_check.machine import Failed, Machine, OutOfTime, Skipped
 from bench.gpu_check.report import Outcome, write_report
 
@@ -22,37 +23,72 @@ from bench.gpu_check.report import Outcome, write_report
 class Step:
     name: str
     run: Callable[[Machine], str]
-    share: float
-    """Its claim on the time limit, relative to the other steps."""
+    budget: float
+    """The seconds after which it is stopped: about three times what it should need."""
 
 
 def cases(folder: str, precision: str) -> Callable[[Machine], str]:
     return partial(correctness.cases, folder=folder, precision=precision)
 
 
-def speed_step(run: Callable[..., str], family: str, share: float) -> Step:
-    return Step(f"speed of {family}, fp16", partial(run, family=family), share)
+def detector_step(precision: str, budget: float) -> Step:
+    return Step(f"detector, {precision}", partial(detections.on_gpu, precision=precision), budget)
 
 
-DEVICE = Step("device", correctness.identify, 25)
+def operator_step(precision: str, budget: float) -> Step:
+    return Step(f"operators, {precision}", partial(suites.operators, precision=precision), budget)
+
+
+def speed_step(run: Callable[..., str], family: str, budget: float) -> Step:
+    return Step(f"speed of {family}, fp16", partial(run, family=family), budget)
+
+
+def sanitizer_step(tool: str, budget: float) -> Step:
+    return Step(tool, partial(correctness.sanitizer, tool=tool), budget)
+
+
+DEVICE = Step("device", correctness.identify, 60)
+# The main job comes first, then what the simulated GPU can least vouch for, then breadth. The
+# budgets add up to more than the time limit, so it is the last steps that a slow machine loses.
 STEPS = [
-    Step("models, fp32", cases("cases", "fp32"), 25),
-    Step("trained models, tf32", cases("cases/trained", "tf32"), 12),
-    Step("trained models, fp16", cases("cases/trained", "fp16"), 12),
-    Step("models on ref", correctness.reference, 15),
-    Step("load time of resnet50, fp16", speed.readiness, 12),
-    speed_step(speed.classifier, "resnet50", 30),
-    speed_step(speed.classifier, "mobilenet-v2", 25),
-    Step("speed of NMS", speed.nms, 20),
-    speed_step(speed.detector, "ssd-mobilenet-v2", 10),
-    speed_step(speed.detector, "ssd-resnet50-fpn", 12),
-    speed_step(speed.detector, "faster-rcnn-resnet50", 12),
-    speed_step(speed.detector, "mask-rcnn-resnet50", 12),
-    Step("operators, fp32", partial(correctness.operators, precision="fp32"), 80),
-    Step("operators, fp16", partial(correctness.operators, precision="fp16"), 70),
-    Step("memcheck", partial(correctness.sanitizer, tool="memcheck"), 28),
-    Step("synccheck", partial(correctness.sanitizer, tool="synccheck"), 20),
-    Step("racecheck", partial(correctness.sanitizer, tool="racecheck"), 30),
+    detector_step("fp32", 30),
+    detector_step("fp16", 20),
+    detector_step("tf32", 20),
+    Step("detector on the CPU", detections.on_cpu, 10),
+    Step("CUDA graphs", correctness.graphs, 15),
+    Step("long product, fp16", correctness.long_product, 10),
+    Step("models, fp32", cases("cases", "fp32"), 40),
+    Step(
+        "streams, device pointers, concurrent contexts",
+        partial(suites.backend, pattern="streams/*"),
+        25,
+    ),
+    Step("the caller's capture", partial(suites.backend, pattern="capture/*"), 25),
+    Step("DLPack", correctness.dlpack, 20),
+    Step("detector, int8", detections.in_int8, 45),
+    speed_step(speed.classifier, "resnet50", 40),
+    Step("detector, tuned", detections.tuned, 60),
+    operator_step("fp16", 90),
+    operator_step("fp32", 90),
+    Step("backend's kernels", partial(suites.backend, pattern="!(streams|capture)/*"), 45),
+    Step("trained models, tf32", cases("cases/trained", "tf32"), 15),
+    Step("trained models, fp16", cases("cases/trained", "fp16"), 15),
+    Step("speed of NMS", speed.nms, 25),
+    sanitizer_step("memcheck", 40),
+    Step(
+        "int8 operators",
+        partial(suites.operators, precision="fp32", pattern="@(integer|quantized)/*"),
+        45,
+    ),
+    Step("load time of resnet50, fp16", speed.readiness, 15),
+    speed_step(speed.classifier, "mobilenet-v2", 30),
+    speed_step(speed.detector, "ssd-mobilenet-v2", 15),
+    speed_step(speed.detector, "ssd-resnet50-fpn", 15),
+    speed_step(speed.detector, "faster-rcnn-resnet50", 15),
+    speed_step(speed.detector, "mask-rcnn-resnet50", 15),
+    sanitizer_step("racecheck", 40),
+    sanitizer_step("synccheck", 30),
+    Step("models on ref", correctness.reference, 20),
 ]
 
 
@@ -63,21 +99,33 @@ def attempt(step: Step, machine: Machine) -> Outcome:
         return Outcome(step.name, "skipped", str(reason))
     except Failed as failure:
         status = "out of time" if isinstance(failure, OutOfTime) else "failed"
-        return Outcome(step.name, status, "see below", str(failure))
+        return Outcome(step.name, status, failure.summary, str(failure))
     except Exception:  # A fault in one step must not cost the results of the others.
         return Outcome(step.name, "failed", "see below", traceback.format_exc())
 
 
+def run_step(step: Step, machine: Machine, seconds: float) -> Outcome:
+    start = time.monotonic()
+    machine.deadline, machine.warnings = start + seconds, []
+    outcome = attempt(step, machine)
+    outcome.seconds = time.monotonic() - start
+    if warnings := list(dict.fromkeys(machine.warnings)):
+        outcome.summary += f"; **warnings: {len(warnings)}**"
+        outcome.log = "\n".join([*warnings, outcome.log])
+    return outcome
+
+
 def run_steps(steps: Sequence[Step], machine: Machine, seconds: float, report: Path) -> bool:
-    """Time that a step leaves goes to the later ones. The report is kept up to date throughout."""
+    """Budgets are stretched where there is time to spare. The report is kept up to date."""
     end = time.monotonic() + seconds
     outcomes = [Outcome(step.name) for step in steps]
     write_report(report, outcomes, machine.simulated)
     for index, step in enumerate(steps):
-        now, claims = time.monotonic(), sum(later.share for later in steps[index:])
-        machine.deadline = now + (end - now) * step.share / claims
-        outcome = outcomes[index] = attempt(step, machine)
-        print(f"{outcome.status:12}{step.name}: {outcome.summary}", file=sys.stderr)
+        left, claims = end - time.monotonic(), sum(later.budget for later in steps[index:])
+        if left > 0:
+            allowed = min(left, step.budget * max(1, left / claims))
+            outcomes[index] = run_step(step, machine, allowed)
+        print(f"{outcomes[index].status:12}{step.name}: {outcomes[index].summary}", file=sys.stderr)
         write_report(report, outcomes, machine.simulated)
     return all(outcome.is_acceptable() for outcome in outcomes)
 
@@ -94,13 +142,15 @@ def main() -> None:
     add = parser.add_argument
     add("--report", type=Path, default=Path("gpu-report.md"), help="default: %(default)s")
     add("--device", default="cuda", help="cuda (the default) or cuda:N")
-    add("--time-limit", type=float, default=450, metavar="S", help="for all steps (%(default)s)")
-    add("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="operator tests at once")
+    add("--time-limit", type=float, default=560, metavar="S", help="for all steps (%(default)s)")
+    add("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="tests at once")
     add("--only", default="", metavar="REGEX", help="the steps to run, by name")
     add("--operators", default="*", metavar="PATTERN", help="the operator tests to run: 'conv/*'")
     args = parser.parse_args()
     if not re.fullmatch(r"cuda(:\d+)?", args.device):
         parser.error(f"--device must be cuda or cuda:N, not {args.device!r}")
+    # Exiting by an exception also ends the command that is running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         steps = [step for step in STEPS if re.search(args.only, step.name)]
         if not steps:

@@ -45,6 +45,10 @@ def counts(ours: Any) -> str:
     return "not timed; " + ", ".join(f"{key} {ours[key]}" for key in keys)
 
 
+def timing(ours: Any) -> str:
+    return counts(ours) if ours["simulated"] else f"{ours['latency_ms']['median']:.3f} ms/inference"
+
+
 def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
 

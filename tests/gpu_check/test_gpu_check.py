@@ -1,5 +1,6 @@
 """The GPU check: packed, then rehearsed on the simulated GPU."""
 
+import json
 import os
 import re
 import subprocess
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from bench.gpu_check import speed
-from bench.gpu_check.machine import Machine
+from bench.gpu_check import detections, speed, suites
+from bench.gpu_check.machine import Failed, Machine
 from bench.gpu_check.pack import NOT_PACKED, write_archive
 from bench.gpu_check.run import Step, run_steps, unpack
 
 ROOT = Path(__file__).parents[2]
+OPERATORS = "unary/rounds_halves_to_even"
 
 
 def statuses(report):
@@ -25,7 +27,7 @@ def archive(tercel, tmp_path_factory):
     output = tmp_path_factory.mktemp("gpu_check") / "gpu-check.pyz"
     command = [sys.executable, "-m", "bench.gpu_check.pack", output, "--rehearsal"]
     command += ["--build", tercel.command[0].parent, "--models", "ssd-mobilenet-v1"]
-    subprocess.run(command, cwd=ROOT, check=True)
+    subprocess.run(command, cwd=ROOT, check=True, env=os.environ | {"TERCEL_TEST_DATA": ""})
     return output
 
 
@@ -38,7 +40,7 @@ def rehearse(simulated_gpu, archive, folder, *flags, **environment):
 def test_the_binaries_need_only_packed_libraries(archive, tmp_path):
     unpack(archive, tmp_path)
     machine = Machine(tmp_path, "cuda", 1)
-    for program in ("bin/tercel", "bin/operators"):
+    for program in ("bin/tercel", "bin/operators", "bin/cuda"):
         listing = machine.run("ldd", program, environment=machine.tercel_environment())[0]
         found = dict(re.findall(r"(\S+) => (\S+)", listing))
         ours = [path for name, path in found.items() if not NOT_PACKED.match(name)]
@@ -47,45 +49,116 @@ def test_the_binaries_need_only_packed_libraries(archive, tmp_path):
 
 
 def test_a_rehearsal_passes_and_gives_no_time(simulated_gpu, archive, tmp_path):
-    flags = ["--only=models, fp|operators, fp32|memcheck|load time", "--operators=harness/*"]
-    status, report = rehearse(simulated_gpu, archive, tmp_path, *flags)
+    steps = [
+        "detector, fp16",
+        "detector on the CPU",
+        "long product, fp16",
+        "models, fp32",
+        "DLPack",
+    ]
+    steps += ["load time of resnet50, fp16"]
+    only = f"--only=^({'|'.join(steps)}|memcheck)"
+    status, report = rehearse(simulated_gpu, archive, tmp_path, only)
     assert status == 0, report.read_text()
-    assert statuses(report) == {
-        "device": "passed",
-        "models, fp32": "passed",
-        "trained models, fp16": "passed",
-        "load time of resnet50, fp16": "passed",
-        "operators, fp32": "passed",
-        "memcheck": "skipped",
-    }
+    assert statuses(report) == dict.fromkeys(["device", *steps], "passed") | {"memcheck": "skipped"}
+    assert "the demo: ref's 10 boxes in 1 photo; not timed" in report.read_text()
     assert "simulated GPU. Nothing here ran on hardware" in report.read_text()
     assert not re.search(r"\d ms", report.read_text())
 
 
-def test_a_failing_device_fails_the_check(simulated_gpu, archive, tmp_path):
-    flags = ["--only=models, fp32"]
+def test_the_operator_step_runs_kernels_on_the_device(simulated_gpu, archive, tmp_path):
+    unpack(archive, tmp_path)
+    events = tmp_path / "events.jsonl"
+    script = (
+        "from pathlib import Path; from bench.gpu_check import machine, suites;"
+        f"print(suites.operators(machine.Machine(Path(), 'cuda', 1, {OPERATORS!r}), 'fp32'))"
+    )
+    done = subprocess.run(
+        [simulated_gpu.command[0], sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"TERCEL_SIM_REPORT": str(events)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == "1 passed\n", done.stderr
+    counts = [json.loads(line) for line in events.read_text().splitlines()]
+    assert sum(count.get("kernel_launches", 0) for count in counts) > 0
+    assert 0 < sum(count.get("library_handles", 0) for count in counts) <= 3
+
+
+def test_a_failing_device_fails_every_step(simulated_gpu, archive, tmp_path):
+    steps = ["detector, fp32", "CUDA graphs", "the caller's capture", "operators, fp32"]
+    flags = [f"--only={'|'.join(steps)}", f"--operators={OPERATORS}"]
     status, report = rehearse(simulated_gpu, archive, tmp_path, *flags, TERCEL_SIM_DEVICES="0")
     assert status == 1
-    assert statuses(report) == {"device": "failed", "models, fp32": "failed"}
+    assert statuses(report) == dict.fromkeys(["device", *steps], "failed")
     assert "finds no GPU" in report.read_text()
     assert "Nothing here ran on hardware" in report.read_text()
 
 
-def test_it_goes_on_past_failures_and_hangs(tmp_path):
-    def shell(script):
-        return lambda machine: machine.run("sh", "-c", script, environment={})[0].strip()
+def shell(script):
+    return lambda machine: machine.run("sh", "-c", script, environment={})[0].strip()
 
+
+def test_it_goes_on_past_failures_crashes_and_hangs(tmp_path):
     steps = [
-        Step("hangs", shell("echo started; sleep 600"), 1),
+        Step("hangs", shell("echo started; sleep 600"), 0.3),
         Step("fails", shell("echo 'the reason' >&2; exit 3"), 100),
+        Step("crashes", shell("kill -SEGV $$"), 100),
         Step("raises", lambda machine: {}["key"], 100),
-        Step("works", shell("echo 'a|b'"), 100),
+        Step("works", shell("echo 'a|b'; echo 'algorithm 66 is passed over' >&2"), 100),
     ]
     report = tmp_path / "report.md"
     assert not run_steps(steps, Machine(tmp_path, "cuda", 1), 100, report)
-    assert list(statuses(report).values()) == ["out of time", "failed", "failed", "passed"]
-    for text in ("    the reason", "KeyError", r"a\|b"):
+    assert list(statuses(report).values()) == ["out of time", *["failed"] * 3, "passed"]
+    for text in (
+        "    the reason",
+        "crashed: Segm",
+        "KeyError",
+        r"a\|b; **warnings: 1",
+        "algorithm 66",
+    ):
         assert text in report.read_text()
+
+
+def test_a_short_limit_costs_the_last_steps(tmp_path):
+    steps = [Step("first", shell("sleep 600"), 100), Step("last", shell("true"), 100)]
+    report = tmp_path / "report.md"
+    assert not run_steps(steps, Machine(tmp_path, "cuda", 1), 0.3, report)
+    assert statuses(report) == {"first": "out of time", "last": "not run"}
+
+
+def test_the_tally_names_tests_that_failed_or_never_ended():
+    log = "".join(f"[RUN ] a::{name}\n" for name in "wxyz")
+    log += "[PASS] a::w: (0.1s)\n[FAIL] a::x: CRASH!\n[SKIP] a::y: needs simulate-gpu\n"
+    assert suites.tally(log) == "1 passed, 1 failed (a::x), 1 unfinished (a::z)"
+
+
+CAT = {"class": 15, "score": 0.6, "box": [0, 10, 40, 30]}
+WEAK = {"class": 3, "score": 0.251, "box": [5, 5, 9, 9]}
+
+
+@pytest.mark.parametrize(
+    "cats",
+    [
+        [],
+        [CAT, CAT],
+        [CAT | {"class": 16}],
+        [CAT | {"score": 0.58}],
+        [CAT | {"box": [0, 10, 42, 30]}],
+        [CAT, CAT | {"score": float("nan")}],
+    ],
+)
+def test_other_boxes_fail_the_detector(cats):
+    with pytest.raises(Failed, match="differ"):
+        detections.require_same({"a": [*cats, WEAK]}, {"a": [CAT, WEAK]}, detections.ROUNDED)
+
+
+def test_order_and_a_score_at_the_threshold_do_not_fail_the_detector():
+    got = {"a": [WEAK | {"score": 0.249}, CAT]}
+    assert "2 boxes" in detections.require_same(got, {"a": [CAT, WEAK]}, detections.ROUNDED)
+    with pytest.raises(Failed, match="nothing to compare"):
+        detections.require_same({"a": []}, {"a": []}, detections.ROUNDED)
 
 
 def test_a_target_is_met_or_missed():
@@ -105,11 +178,12 @@ def test_an_oversized_pack_leaves_the_old_one(tmp_path, monkeypatch):
     assert sorted(tmp_path.iterdir()) == [contents, output]
 
 
-@pytest.mark.parametrize("installed", [True, False])
-def test_cudnn_comes_from_python_only_if_the_system_lacks_it(tmp_path, monkeypatch, installed):
-    folder = tmp_path / "nvidia" / "cudnn" / "lib"
-    folder.mkdir(parents=True)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("ctypes.util.find_library", lambda name: name if installed else None)
+@pytest.mark.parametrize(("cuda", "taken"), [("cu13", ["cu13", "cudnn"]), ("cu12", ["cu12"])])
+def test_libraries_from_pip_go_first_if_they_are_for_our_cuda(tmp_path, monkeypatch, cuda, taken):
+    for folder in (f"nvidia/{cuda}/lib", "nvidia/cudnn/lib", f"nvidia_cudnn_{cuda}-9.19.dist-info"):
+        (tmp_path / folder).mkdir(parents=True)
+    monkeypatch.setattr("sys.path", [str(tmp_path)])
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/usr/local/cuda-12/lib64")
     searched = Machine(tmp_path, "cuda", 1).tercel_environment()["LD_LIBRARY_PATH"].split(":")
-    assert (str(folder) in searched) != installed
+    from_pip = [str(tmp_path / "nvidia" / name / "lib") for name in taken]
+    assert searched == [str(tmp_path / "lib"), *from_pip, "/usr/local/cuda-12/lib64"]

@@ -1,0 +1,149 @@
+"""The main job: a detector finds the same boxes in photos on `ref`, the CPU and the GPU."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.gpu_check.machine import Failed, Machine
+from bench.gpu_check.speed import timing
+
+MIN_SCORE = 0.25
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    score: float
+    pixels: float
+
+
+EXACT = Tolerance(score=1e-4, pixels=0.01)
+ROUNDED = Tolerance(score=0.01, pixels=1)
+"""For products of 11 bits, and for int8, where a sum that is rounded otherwise moves a level."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A folder of `model.onnx`, `photos/`, and `job.json` with the other two fields."""
+
+    folder: Path
+    name: str
+    flags: list[str]
+
+    @staticmethod
+    def read(folder: Path) -> "Job":
+        return Job(folder, **json.loads((folder / "job.json").read_text()))
+
+    def write(self) -> None:
+        (self.folder / "job.json").write_text(json.dumps({"name": self.name, "flags": self.flags}))
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.onnx"
+
+    @property
+    def photos(self) -> list[Path]:
+        return sorted((self.folder / "photos").iterdir())
+
+
+Detections = dict[str, list[Any]]
+"""As `tercel run --json` gives them, by the photo's name."""
+
+
+def detect(machine: Machine, job: Job, *flags: str, device: str = "") -> Detections:
+    """Weak ones too, so that a score that falls just short of MIN_SCORE still finds its partner."""
+    flags = (*job.flags, "--min-score", "0", *flags)
+    found = machine.tercel_json("run", job.model, *job.photos, *flags, device=device)
+    images = [image for run in found["runs"] for image in run["images"]]
+    return {Path(image["file"]).name: image["detections"] for image in images}
+
+
+def agree(one: Any, other: Any, tolerance: Tolerance) -> bool:
+    sides = zip(one["box"], other["box"], strict=True)
+    return (
+        one["class"] == other["class"]
+        and abs(one["score"] - other["score"]) <= tolerance.score
+        and all(abs(a - b) <= tolerance.pixels for a, b in sides)
+    )
+
+
+def unmatched(these: Sequence[Any], those: Sequence[Any], tolerance: Tolerance) -> Iterator[Any]:
+    free = list(those)
+    for one in (one for one in these if not one["score"] < MIN_SCORE):
+        partner = next((other for other in free if agree(one, other, tolerance)), None)
+        if partner is None:
+            yield one
+        else:
+            free.remove(partner)
+
+
+def differences(got: Detections, wanted: Detections, tolerance: Tolerance) -> Iterator[str]:
+    for photo, theirs in wanted.items():
+        ours = got.get(photo, [])
+        yield from (f"{photo}: missing {one}" for one in unmatched(theirs, ours, tolerance))
+        yield from (f"{photo}: extra {one}" for one in unmatched(ours, theirs, tolerance))
+
+
+def require_same(got: Detections, wanted: Detections, tolerance: Tolerance) -> str:
+    count = sum(one["score"] >= MIN_SCORE for found in wanted.values() for one in found)
+    if not count:
+        raise Failed("ref finds nothing, so there is nothing to compare")
+    if wrong := list(differences(got, wanted, tolerance)):
+        raise Failed("\n".join(["the boxes differ from ref's", *wrong]))
+    return f"ref's {count} boxes in {len(wanted)} photo{'s' * (len(wanted) != 1)}"
+
+
+def reference(machine: Machine, job: Job) -> Detections:
+    """Kept for the later steps."""
+    kept = job.folder / "ref.json"
+    if not kept.exists():
+        kept.write_text(json.dumps(detect(machine, job, device="ref")))
+    found: Detections = json.loads(kept.read_text())
+    return found
+
+
+def compare(machine: Machine, job: Job, tolerance: Tolerance, *flags: str, device: str = "") -> str:
+    got = detect(machine, job, *flags, device=device)
+    same = require_same(got, reference(machine, job), tolerance)
+    if machine.simulated:
+        return f"{job.name}: {same}; not timed"
+    flags = (*job.flags, *flags, "--duration", "1")
+    timed = machine.tercel_json("bench", job.model, job.photos[0], *flags, device=device)
+    return f"{job.name}: {same}; {timing(timed)}"
+
+
+def on_cpu(machine: Machine) -> str:
+    return compare(machine, Job.read(machine.folder / "detector"), EXACT, device="cpu")
+
+
+def on_gpu(machine: Machine, precision: str) -> str:
+    tolerance = EXACT if precision == "fp32" else ROUNDED
+    flags = ("--precision", precision, "--strict-device")
+    return compare(machine, Job.read(machine.folder / "detector"), tolerance, *flags)
+
+
+def in_int8(machine: Machine) -> str:
+    job = Job.read(machine.folder / "int8")
+    steps = machine.tercel_json("inspect", job.model, "--plan")["steps"]
+    layers = sum("cudnn_int8" in step["kernel"] for step in steps)
+    result = compare(machine, job, ROUNDED, "--precision", "fp32")
+    if not layers:
+        raise Failed(f"{result}, but cuDNN runs none of its layers in int8")
+    return f"{result}; {layers} layers in cuDNN"
+
+
+def tuned(machine: Machine) -> str:
+    """The boxes and the time are those of later processes, which only read the cache."""
+    job, cache = Job.read(machine.folder / "demo"), machine.folder / "demo.tuning"
+    flags = ("--precision", "fp16", "--tuning-cache", str(cache))
+    machine.tercel("inspect", job.model, "--plan", "--tune", *flags)
+    if not cache.is_file():
+        raise Failed("--tune wrote no cache")
+    result = compare(machine, job, ROUNDED, *flags)
+    if machine.simulated:
+        return result
+    untuned = machine.tercel_json(
+        "bench", job.model, job.photos[0], "--precision", "fp16", "--duration", "1"
+    )
+    return f"{result}; untuned {timing(untuned)}"
