@@ -130,13 +130,11 @@ tc_status tc_cuda_check_stream(const tc_cuda_device *device, cudaStream_t stream
                    index);
 }
 
-/* Leaves `event` NULL if there is nothing that can be waited for. */
+/* While a blocking stream is captured, any use of the default stream would void that. So it is
+ * asked first, which fails without harm. */
 static CUresult mark_default_stream(CUevent *event) {
     CUstreamCaptureStatus capture;
     CUresult result = driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture);
-    /* While a blocking stream is captured, any use of the default stream would void that. */
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
-        return CUDA_SUCCESS;
     if (result == CUDA_SUCCESS) result = driver.cuEventCreate(event, CU_EVENT_DISABLE_TIMING);
     return result == CUDA_SUCCESS ? driver.cuEventRecord(*event, CU_STREAM_LEGACY) : result;
 }
@@ -146,10 +144,11 @@ tc_status tc_cuda_follow_default_stream(cudaStream_t stream, CUcontext context) 
     static const char doing[] = "following the default stream";
     CUevent event = NULL;
     TC_TRY(status_of(driver.cuCtxPushCurrent(context), doing));
-    tc_status status = status_of(mark_default_stream(&event), doing);
+    CUresult result = mark_default_stream(&event);
     pop_context();
-    if (!event) return status;
-    if (status == TERCEL_OK) status = tc_cuda_status(cudaStreamWaitEvent(stream, event, 0), doing);
-    (void)driver.cuEventDestroy(event);
-    return status;
+    if (result == CUDA_SUCCESS) result = (CUresult)cudaStreamWaitEvent(stream, event, 0);
+    if (event) (void)driver.cuEventDestroy(event);
+    const bool is_unusable =
+        result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return is_unusable ? TERCEL_OK : status_of(result, doing);
 }

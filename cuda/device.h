@@ -56,7 +56,7 @@ tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
  * failure may be the recording's, which says nothing about the kernel. */
 bool tc_cuda_is_recording(const tc_cuda_queue *queue);
 
-/* For tc_report_fault() in a kernel. The next `wait` fails with what it wrote. */
+/* For tc_report_fault() in a kernel. The next `wait` or run fails with what it wrote. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
     return ((const tc_cuda_queue *)launch->queue)->fault;
 }

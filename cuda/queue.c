@@ -39,6 +39,37 @@ tc_status tc_cuda_create_queue(tc_pool *pool, tc_device *device, void *stream, t
     return status;
 }
 
+static tc_status explain_fault(tc_fault_word word) {
+    const tc_fault fault = (tc_fault)(word & (TC_FAULT_KINDS - 1));
+    const int64_t value = (word - fault) / TC_FAULT_KINDS;
+    if (fault == TC_FAULT_ZERO_DIVISOR)
+        tc_message_set("an integer is divided by zero");
+    else if (fault == TC_FAULT_IOU_THRESHOLD)
+        tc_message_set("iou_threshold must be from 0 to 1");
+    else if (fault == TC_FAULT_BATCH_INDEX)
+        tc_message_set("a region's batch index %" PRId64 " is out of range", value);
+    else
+        tc_message_set("index %" PRId64 " of a %s is out of range", value,
+                       fault == TC_FAULT_GATHER_INDEX ? "gather" : "scatter");
+    tc_message_append("; a run on the CPU would name the node");
+    return TERCEL_ERROR_INVALID;
+}
+
+static tc_status take_fault(tc_cuda_queue *queue) {
+    volatile tc_fault_word *fault = queue->fault;
+    const tc_fault_word word = *fault;
+    if (word == TC_FAULT_NONE) return TERCEL_OK;
+    *fault = TC_FAULT_NONE;
+    return explain_fault(word);
+}
+
+/* Runs that only queue work never wait, so what their kernels found is looked for afterwards. */
+static tc_status take_earlier_fault(tc_cuda_queue *queue) {
+    if (!queue->base.captured)
+        TC_TRY_IN(take_fault(queue), "an earlier run, which was only queued");
+    return TERCEL_OK;
+}
+
 static tc_status notice_capture(tc_cuda_queue *queue) {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     const cudaError_t error = cudaStreamIsCapturing(queue->stream, &capture);
@@ -55,6 +86,7 @@ tc_status tc_cuda_enclose(tc_queue *queue, tc_status (*work)(void *), void *argu
     TC_TRY(tc_cuda_enter(tc_cuda_device_of(queue), &scope));
     q->callers_context = scope.callers_context;
     tc_status status = notice_capture(q);
+    if (status == TERCEL_OK) status = take_earlier_fault(q);
     if (status == TERCEL_OK) status = work(argument);
     queue->captured = false;
     tc_staging_abandon(q->staging);
@@ -79,31 +111,14 @@ tc_status tc_cuda_copy(tc_queue *queue, void *target, const void *source, size_t
                           "copying on the GPU");
 }
 
-static tc_status explain_fault(tc_fault_word word) {
-    const tc_fault fault = (tc_fault)(word & (TC_FAULT_KINDS - 1));
-    const int64_t value = (word - fault) / TC_FAULT_KINDS;
-    if (fault == TC_FAULT_ZERO_DIVISOR)
-        tc_message_set("an integer is divided by zero");
-    else if (fault == TC_FAULT_IOU_THRESHOLD)
-        tc_message_set("iou_threshold must be from 0 to 1");
-    else if (fault == TC_FAULT_BATCH_INDEX)
-        tc_message_set("a region's batch index %" PRId64 " is out of range", value);
-    else
-        tc_message_set("index %" PRId64 " of a %s is out of range", value,
-                       fault == TC_FAULT_GATHER_INDEX ? "gather" : "scatter");
-    tc_message_append("; a run on the CPU would name the node");
-    return TERCEL_ERROR_INVALID;
-}
-
 tc_status tc_cuda_wait(tc_queue *queue) {
     tc_cuda_queue *q = (tc_cuda_queue *)queue;
     if (queue->captured) return tc_refuse_capture("it waits for the GPU");
-    tc_status status = tc_staging_deliver(q->staging);
+    const tc_status status = tc_staging_deliver(q->staging);
     tc_staging_abandon(q->staging);
     const cudaError_t error = cudaStreamSynchronize(q->stream);
     if (error != cudaSuccess) return tc_cuda_status(error, "running the model");
-    volatile tc_fault_word *fault = q->fault;
-    if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
-    *fault = TC_FAULT_NONE;
+    if (status == TERCEL_OK) return take_fault(q);
+    *q->fault = TC_FAULT_NONE;
     return status;
 }

@@ -123,5 +123,5 @@ static void destroy_graph(void *graph) {
 }
 
 void tc_cuda_forget(tc_device *device, void *recording) {
-    tc_cuda_clean_up((tc_cuda_device *)device, destroy_graph, recording);
+    if (recording) tc_cuda_clean_up((tc_cuda_device *)device, destroy_graph, recording);
 }
