@@ -113,6 +113,9 @@ tc_status tc_read_attributes(tc_scope *scope, const Onnx__Node *message, tc_node
     node->attributes = attributes;
     for (size_t i = 0; i < message->n_attribute; i++) {
         tc_scope *home = scope;
+        const char *reference = message->attribute[i]->ref_attr_name;
+        TC_REQUIRE(scope->call || !reference || !*reference,
+                   "it refers to the attribute '%s' of a function, but is in none", reference);
         const Onnx__Attribute *source = follow(message->attribute[i], &home);
         if (!source) continue;
         if (home->graph != scope->graph && kind_of(source) == TC_ATTRIBUTE_GRAPH)

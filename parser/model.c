@@ -1,4 +1,5 @@
 /* The model message, and telling users what a file is when it is not one. */
+#include "engine/ops/registry.h"
 #include "parser/scope.h"
 
 #include <string.h>
@@ -54,33 +55,52 @@ int64_t tc_opset_version(const tc_document *document, const char *domain) {
     return 0;
 }
 
-static tc_status add_opsets(tc_reader *reader, Onnx__Opset *const *opsets, size_t count) {
+/* Of a domain that is imported twice, ONNX takes the highest version. The first `settled` domains
+ * keep theirs. */
+static tc_status add_opset(tc_reader *reader, tc_opset opset, size_t settled) {
     enum { MOST_DOMAINS = 1024 }; /* they are searched one by one */
+    tc_document *document = reader->document;
+    for (size_t i = 0; i < document->opsets.count; i++) {
+        tc_opset *known = &document->opsets.items[i];
+        if (strcmp(known->domain, opset.domain) != 0) continue;
+        if (i >= settled) known->version = TC_MAX(known->version, opset.version);
+        return TERCEL_OK;
+    }
+    if (document->opsets.count == MOST_DOMAINS)
+        return TC_FAIL(TERCEL_ERROR_LIMIT, "the model imports more than %d domains", MOST_DOMAINS);
+    TC_TRY(tc_keep_text(reader, opset.domain, &opset.domain));
+    TC_PUSH(reader->pool, &document->opsets, opset);
+    return TERCEL_OK;
+}
+
+static tc_status add_opsets(tc_reader *reader, Onnx__Opset *const *opsets, size_t count,
+                            size_t settled) {
     for (size_t i = 0; i < count; i++) {
-        tc_opset opset = {tc_plain_domain(opsets[i]->domain), opsets[i]->version};
-        if (opset.version <= 0 || tc_opset_version(reader->document, opset.domain)) continue;
-        if (reader->document->opsets.count == MOST_DOMAINS)
-            return TC_FAIL(TERCEL_ERROR_LIMIT, "the model imports more than %d domains",
-                           MOST_DOMAINS);
-        TC_TRY(tc_keep_text(reader, opset.domain, &opset.domain));
-        TC_PUSH(reader->pool, &reader->document->opsets, opset);
+        const tc_opset opset = {tc_plain_domain(opsets[i]->domain), opsets[i]->version};
+        if (opset.version > 0) TC_TRY(add_opset(reader, opset, settled));
+    }
+    for (size_t i = 0; i < count; i++) {
+        const char *domain = tc_plain_domain(opsets[i]->domain);
+        if (tc_newest_opset(domain) && !tc_opset_version(reader->document, domain))
+            return tc_refuse_opset(domain, opsets[i]->version);
     }
     return TERCEL_OK;
 }
 
 static tc_status read_imports(tc_reader *reader, const Onnx__Model *model) {
-    TC_TRY(add_opsets(reader, model->opset_import, model->n_opset_import));
+    TC_TRY(add_opsets(reader, model->opset_import, model->n_opset_import, 0));
     if (model->n_opset_import == 0) {
         TC_REQUIRE(model->ir_version < 3, "the model imports no opset; the file may be truncated");
         TC_PUSH(reader->pool, &reader->document->opsets, ((tc_opset){"", 1}));
     }
+    const size_t own_count = reader->document->opsets.count;
     for (size_t i = 0; i < model->n_functions; i++) {
         Onnx__Function *function = model->functions[i];
         const char *key =
             tc_function_key(&reader->scratch, function->domain, function->name, function->overload);
         TC_TRY_MEMORY(key);
         TC_TRY(tc_names_set(&reader->functions, &reader->scratch, key, function));
-        TC_TRY(add_opsets(reader, function->opset_import, function->n_opset_import));
+        TC_TRY(add_opsets(reader, function->opset_import, function->n_opset_import, own_count));
     }
     return TERCEL_OK;
 }

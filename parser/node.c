@@ -1,6 +1,10 @@
 /* Nodes, constants and calls of model-local functions. */
+#include "engine/custom/custom.h"
+#include "engine/ops/attributes.h"
+#include "engine/ops/registry.h"
 #include "parser/scope.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 const char *tc_function_key(tc_pool *pool, const char *domain, const char *name,
@@ -10,11 +14,28 @@ const char *tc_function_key(tc_pool *pool, const char *domain, const char *name,
 }
 
 static int64_t opset_in_scope(const tc_scope *scope, const char *domain) {
+    int64_t highest = 0;
     for (size_t i = 0; scope->function && i < scope->function->n_opset_import; i++) {
         const Onnx__Opset *opset = scope->function->opset_import[i];
-        if (strcmp(tc_plain_domain(opset->domain), domain) == 0) return opset->version;
+        if (strcmp(tc_plain_domain(opset->domain), domain) == 0)
+            highest = TC_MAX(highest, opset->version);
     }
-    return tc_opset_version(scope->reader->document, domain);
+    return highest ? highest : tc_opset_version(scope->reader->document, domain);
+}
+
+tc_status tc_refuse_opset(const char *domain, int64_t version) {
+    return TC_UNSUPPORTED("opset %" PRId64
+                          " of %s is unknown; the newest that Tercel reads is %" PRId64,
+                          version, *domain ? domain : "ai.onnx", tc_newest_opset(domain));
+}
+
+/* A later opset may give any operator another meaning, so nothing can be done with such a node. */
+static tc_status check_opset(const tc_settings *settings, const tc_node *node) {
+    const int64_t newest = tc_newest_opset(node->domain);
+    if (!newest || node->opset <= newest ||
+        tc_find_custom_op(settings->registry, node->domain, node->op_type))
+        return TERCEL_OK;
+    return tc_refuse_opset(node->domain, node->opset);
 }
 
 static size_t count_without_trailing_blanks(char *const *names, size_t count) {
@@ -68,10 +89,25 @@ static tc_status constant_from_attribute(const tc_attribute *a, tc_tensor *tenso
     return TERCEL_OK;
 }
 
+static bool names_a_value(const char *name) {
+    static const char *const names[] = {"value",        "sparse_value", "value_float",
+                                        "value_floats", "value_int",    "value_ints",
+                                        "value_string", "value_strings"};
+    for (size_t i = 0; i < TC_COUNT(names); i++)
+        if (strcmp(names[i], name) == 0) return true;
+    return false;
+}
+
 static tc_status become_constant(tc_reader *reader, const tc_node *node) {
     const tc_attribute *value = NULL;
-    for (size_t i = 0; i < node->attribute_count; i++)
-        if (strstr(node->attributes[i].name, "value")) value = &node->attributes[i];
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const tc_attribute *attribute = &node->attributes[i];
+        if (tc_attribute_never_matters(attribute->name)) continue;
+        if (!names_a_value(attribute->name))
+            return TC_UNSUPPORTED("it has no attribute '%s'", attribute->name);
+        TC_REQUIRE(!value, "it has both '%s' and '%s'", value->name, attribute->name);
+        value = attribute;
+    }
     TC_REQUIRE(value && node->output_count == 1, "it needs a value and one output");
     tc_value *output = node->outputs[0];
     output->producer = NULL;
@@ -109,6 +145,7 @@ static tc_status read_node(tc_scope *scope, const Onnx__Node *message) {
     TC_TRY(tc_keep_text(reader, message->op_type, &node->op_type));
     TC_TRY(tc_keep_text(reader, tc_plain_domain(message->domain), &node->domain));
     node->opset = opset_in_scope(scope, node->domain);
+    TC_TRY(check_opset(reader->settings, node));
     TC_TRY(tc_read_node_notes(scope, message, node));
     return tc_node_blame(node, connect(scope, message, node));
 }

@@ -36,6 +36,7 @@ tc_status tc_scope_find(tc_scope *scope, const char *name, tc_value **value);
 /* ---- node.c ---- */
 
 tc_status tc_read_nodes(tc_scope *scope, Onnx__Node *const *nodes, size_t count);
+tc_status tc_refuse_opset(const char *domain, int64_t version);
 const char *tc_function_key(tc_pool *pool, const char *domain, const char *name,
                             const char *overload);
 

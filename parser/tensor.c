@@ -27,8 +27,11 @@ static tc_status allocate(tc_reader *reader, tc_tensor *tensor) {
 static void finish_elements(const tc_tensor *tensor) {
     uint8_t *bytes = tensor->data;
     const int bits = tc_type_bits(tensor->type);
-    for (int64_t i = tc_count(tensor) - 1; bits < 8 && i >= 0; i--)
-        bytes[i] = bytes[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+    for (int64_t i = tc_count(tensor) - 1; bits < 8 && i >= 0; i--) {
+        const int64_t at = i * bits / 8, shift = i * bits % 8;
+        const unsigned next = shift + bits > 8 ? bytes[at + 1] : 0;
+        bytes[i] = (bytes[at] | next << 8) >> shift & ((1 << bits) - 1);
+    }
     for (int64_t i = tc_count(tensor) - 1; tensor->type == TERCEL_BOOL && i >= 0; i--)
         bytes[i] = bytes[i] != 0;
 }
@@ -69,7 +72,19 @@ static typed_list list_for_type(const Onnx__Tensor *t, tercel_type type) {
     }
 }
 
+/* In a list, a type of 6 bits has an item for each element, where narrower ones share items. */
+static tc_status read_six_bit_list(tc_reader *reader, const Onnx__Tensor *message,
+                                   tc_tensor *tensor) {
+    TC_REQUIRE(message->n_int32_data == tc_bytes(tensor), "%s needs %zu values, but has %zu",
+               TC_TENSOR_TEXT(tensor), tc_bytes(tensor), message->n_int32_data);
+    TC_TRY(allocate(reader, tensor));
+    for (size_t i = 0; i < message->n_int32_data; i++)
+        ((uint8_t *)tensor->data)[i] = message->int32_data[i] & 63;
+    return TERCEL_OK;
+}
+
 static tc_status read_typed(tc_reader *reader, const Onnx__Tensor *message, tc_tensor *tensor) {
+    if (tc_type_bits(tensor->type) == 6) return read_six_bit_list(reader, message, tensor);
     const typed_list list = list_for_type(message, tensor->type);
     TC_REQUIRE(list.count * list.used == stored_bytes(tensor), "%s needs %zu values, but has %zu",
                TC_TENSOR_TEXT(tensor), stored_bytes(tensor) / list.used, list.count);

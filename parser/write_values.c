@@ -33,8 +33,11 @@ static tc_status raw_elements(tc_writer *writer, const tc_tensor *tensor, tc_spa
     if (bits >= 8) return TERCEL_OK;
     raw->len = (size_t)tc_divide_up(tc_count(tensor) * bits, 8);
     TC_NEW(raw->data, writer->pool, raw->len);
-    for (int64_t i = 0; i < tc_count(tensor); i++)
-        raw->data[i * bits / 8] |= (elements[i] & ((1 << bits) - 1)) << (i * bits % 8);
+    for (int64_t i = 0; i < tc_count(tensor); i++) {
+        const unsigned shifted = (elements[i] & ((1U << bits) - 1)) << (i * bits % 8);
+        raw->data[i * bits / 8] |= (uint8_t)shifted;
+        if (shifted >> 8) raw->data[i * bits / 8 + 1] |= (uint8_t)(shifted >> 8);
+    }
     return TERCEL_OK;
 }
 

@@ -15,7 +15,8 @@ bool tc_holds_tensors(tercel_type type) {
 bool tc_holds_floats(tercel_type type) {
     return type == TERCEL_FLOAT32 || type == TERCEL_FLOAT16 || type == TERCEL_FLOAT64 ||
            (type >= TERCEL_BFLOAT16 && type <= TERCEL_FLOAT8E5M2FNUZ) ||
-           type == TERCEL_FLOAT4E2M1 || type == TERCEL_FLOAT8E8M0;
+           type == TERCEL_FLOAT4E2M1 || type == TERCEL_FLOAT8E8M0 || type == TERCEL_FLOAT6E2M3 ||
+           type == TERCEL_FLOAT6E3M2;
 }
 
 bool tc_holds_integers(tercel_type type) {

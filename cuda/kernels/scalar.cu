@@ -30,7 +30,7 @@ __device__ double apply_typed(const arguments &args, double a, double b) {
     default: break;
     }
     const double rest = fmod(a, b);
-    return args.code == TC_SCALAR_MODULO ? with_sign_of_divisor(rest, b) : rest;
+    return args.code == TC_SCALAR_MODULO ? copysign(with_sign_of_divisor(rest, b), b) : rest;
 }
 
 __device__ int64_t apply_typed(const arguments &args, int64_t a, int64_t b) {
@@ -39,8 +39,8 @@ __device__ int64_t apply_typed(const arguments &args, int64_t a, int64_t b) {
     case TC_SCALAR_BIT_AND: return a & b;
     case TC_SCALAR_BIT_OR: return a | b;
     case TC_SCALAR_BIT_XOR: return a ^ b;
-    case TC_SCALAR_SHIFT_LEFT: return b < 64 ? (int64_t)((uint64_t)a << b) : 0;
-    case TC_SCALAR_SHIFT_RIGHT: return b < 64 ? a >> b : 0;
+    case TC_SCALAR_SHIFT_LEFT: return (uint64_t)b < 64 ? (int64_t)((uint64_t)a << b) : 0;
+    case TC_SCALAR_SHIFT_RIGHT: return a >> ((uint64_t)b < 64 ? b : 63);
     default: break;
     }
     if (b == 0) {

@@ -9,9 +9,10 @@ static bool supports_gather(const tc_device *device, const tc_node *node) {
 
 static bool supports_scatter(const tc_device *device, const tc_node *node) {
     const tercel_type type = node->inputs[0]->tensor.type;
-    return supports_gather(device, node) &&
-           (((const tc_scatter_params *)node->params)->reduction == TC_SCATTER_REPLACE ||
-            type == TERCEL_FLOAT32 || type == TERCEL_INT32 || type == TERCEL_INT64);
+    const tc_scatter_reduction reduction = ((const tc_scatter_params *)node->params)->reduction;
+    return supports_gather(device, node) && reduction != TC_SCATTER_MEAN &&
+           (reduction == TC_SCATTER_REPLACE || type == TERCEL_FLOAT32 || type == TERCEL_INT32 ||
+            type == TERCEL_INT64);
 }
 
 static tc_indexing select_slices(const tc_operands *o, int64_t given_axis) {

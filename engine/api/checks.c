@@ -1,9 +1,8 @@
-/* What can be told at load rather than at the first run: wrong shapes, nodes that must leave the
- * GPU, and an opset from the future. */
+/* What can be told at load rather than at the first run: wrong shapes, and nodes that must leave
+ * the GPU. */
 #include "engine/api/handles.h"
-#include "engine/ops/registry.h"
+#include "engine/ops/op.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 typedef enum certainty { UNKNOWN, GUESSED_BATCH, EXACT } certainty;
@@ -71,11 +70,6 @@ static tc_status check_declared_sizes(const tercel_model *model) {
 }
 
 tc_status tc_check_model(const tercel_model *model) {
-    const int64_t opset = tc_opset_version(&model->document, "");
-    if (opset > TC_NEWEST_OPSET)
-        tc_log(model->settings, TERCEL_LOG_WARNING,
-               "the model has opset %" PRId64 ", and is read as opset %d, the newest known", opset,
-               TC_NEWEST_OPSET);
     TC_TRY(check_declared_sizes(model));
     if (model->devices.on[TC_DEVICE]) TC_TRY(report_dynamic_nodes(model, model->schedule));
     return rehearse_first_segment(model);

@@ -24,6 +24,8 @@ static const format formats[] = {
     [TERCEL_FLOAT8E5M2] = {5, 2, 15, IEEE},
     [TERCEL_FLOAT8E5M2FNUZ] = {5, 2, 16, UNSIGNED_ZERO},
     [TERCEL_FLOAT4E2M1] = {2, 1, 1, NUMBERS_ONLY},
+    [TERCEL_FLOAT6E2M3] = {2, 3, 1, NUMBERS_ONLY},
+    [TERCEL_FLOAT6E3M2] = {3, 2, 3, NUMBERS_ONLY},
 };
 
 enum { E8M0_BIAS = 127, E8M0_NAN = 255 };

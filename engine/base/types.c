@@ -38,6 +38,8 @@ static const type_facts element_types[] = {
     [TERCEL_FLOAT8E8M0] = {"float8e8m0", 8, TC_MINIFLOATS},
     [TERCEL_UINT2] = {"uint2", 2, TC_UNSIGNED},
     [TERCEL_INT2] = {"int2", 2, TC_SIGNED},
+    [TERCEL_FLOAT6E2M3] = {"float6e2m3", 6, TC_MINIFLOATS},
+    [TERCEL_FLOAT6E3M2] = {"float6e3m2", 6, TC_MINIFLOATS},
 };
 
 static const type_facts *facts(tercel_type type) {

@@ -71,6 +71,14 @@ static tc_status fold_graph(tc_pool *scratch, tc_graph *graph, tc_stand_ins stan
     return tc_remove_dead_nodes(graph, NULL);
 }
 
+/* Folding computes and drops nodes, which is safe only where their attributes are understood. */
+static tc_status check_attributes(tc_pool *scratch, const tc_graph *graph) {
+    tc_graph *copy;
+    TC_TRY(tc_graph_copy_to(scratch, graph->settings, graph, &copy));
+    return tc_bind_standard_nodes(copy);
+}
+
 tc_status tc_edit_fold(tc_edit *edit) {
+    TC_TRY(check_attributes(&edit->scratch, edit->document.graph));
     return fold_graph(&edit->scratch, edit->document.graph, TC_SMALL_STAND_INS);
 }

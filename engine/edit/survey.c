@@ -57,13 +57,13 @@ tc_status tc_bind_copy(tc_graph *graph, const tc_node *source, tc_value *const *
     tc_node *copy = *node =
         tc_node_create(graph, inputs, source->input_count, source->output_count);
     TC_TRY_MEMORY(copy);
-    const int64_t assumed_opset = *source->domain ? 1 : TC_NEWEST_OPSET;
+
     copy->op_type = source->op_type;
     copy->domain = source->domain;
-    copy->opset = source->opset ? source->opset : assumed_opset;
+    copy->opset = source->opset;
     copy->attributes = source->attributes;
     copy->attribute_count = source->attribute_count;
-    return tc_bind_node(graph, copy, op);
+    return tc_bind_written_node(graph, copy, op);
 }
 
 static bool can_be_shaped(const tc_survey *s, const tc_node *node) {

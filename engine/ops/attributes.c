@@ -1,11 +1,28 @@
 /* Typed access to attributes, and binding a node to its operator. */
 #include "engine/ops/attributes.h"
 
+#include "engine/custom/custom.h"
+#include "engine/ops/registry.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define FAIL(p, ...)                                                                               \
     ((p)->status = (p)->status == TERCEL_OK ? TC_INVALID(__VA_ARGS__) : (p)->status)
+
+static uint64_t bit_of(size_t attribute) {
+    return attribute < 64 ? UINT64_C(1) << attribute : 0;
+}
+
+const tc_attribute *tc_read_attribute(tc_parse *p, const char *name) {
+    const tc_attribute *attribute = tc_node_attribute(p->node, name);
+    if (attribute) p->read |= bit_of((size_t)(attribute - p->node->attributes));
+    return attribute;
+}
+
+void tc_ignore_attributes(tc_parse *p, const char *const *names) {
+    for (; *names; names++) tc_read_attribute(p, *names);
+}
 
 bool tc_has_attribute(const tc_parse *p, const char *name) {
     return tc_node_attribute(p->node, name) != NULL;
@@ -18,7 +35,7 @@ void tc_require_attribute(tc_parse *p, const char *name) {
 /* The attribute if it has either kind; one that has neither fails the node. */
 static const tc_attribute *find(tc_parse *p, const char *name, tc_attribute_kind kind,
                                 tc_attribute_kind other_kind, const char *expected) {
-    const tc_attribute *attribute = tc_node_attribute(p->node, name);
+    const tc_attribute *attribute = tc_read_attribute(p, name);
     if (!attribute || attribute->kind == kind || attribute->kind == other_kind) return attribute;
     FAIL(p, "the attribute '%s' must be %s", name, expected);
     return NULL;
@@ -32,6 +49,13 @@ static const tc_attribute *find(tc_parse *p, const char *name, tc_attribute_kind
 int64_t tc_attribute_int(tc_parse *p, const char *name, int64_t fallback) {
     const tc_attribute *attribute = FIND_ONE(p, name, INT, "an integer");
     return attribute ? attribute->ints[0] : fallback;
+}
+
+bool tc_attribute_flag(tc_parse *p, const char *name, bool fallback) {
+    const int64_t number = tc_attribute_int(p, name, fallback);
+    if (number != 0 && number != 1)
+        FAIL(p, "the attribute '%s' is %" PRId64 ", but must be 0 or 1", name, number);
+    return number != 0;
 }
 
 float tc_attribute_float(tc_parse *p, const char *name, float fallback) {
@@ -112,7 +136,7 @@ void tc_parse_set_constant(tc_parse *p, size_t index, const tc_tensor *tensor) {
 }
 
 void tc_attribute_to_input(tc_parse *p, const char *name, size_t index) {
-    const tc_attribute *attribute = tc_node_attribute(p->node, name);
+    const tc_attribute *attribute = tc_read_attribute(p, name);
     if (!attribute) return;
     const tc_attribute_kind kind = attribute->kind;
     tc_tensor tensor = {TERCEL_INT64, TC_SHAPE((int64_t)attribute->count), (void *)attribute->ints};
@@ -142,13 +166,57 @@ static tc_status check_arity(tc_node *node) {
     return TERCEL_OK;
 }
 
-tc_status tc_bind_node(tc_graph *graph, tc_node *node, const tc_op *op) {
-    void *params = tc_pool_zeroed(graph->pool, 1, op->params_size);
+static tc_status parse_as(tc_parse *p, const tc_op *op) {
+    void *params = tc_pool_zeroed(p->graph->pool, 1, op->params_size);
     TC_TRY_MEMORY(params);
-    node->op = op;
-    node->params = params;
+    p->node->op = op;
+    p->node->params = params;
+    if (op->parse) TC_TRY(op->parse(p, params));
+    return p->status;
+}
+
+tc_status tc_read_attributes_as(tc_parse *p, const tc_op *op) {
+    tc_parse other = {p->graph, tc_node_create(p->graph, NULL, 0, 1), TC_NEWEST_OPSET};
+    TC_TRY_MEMORY(other.node);
+    other.node->attributes = p->node->attributes;
+    other.node->attribute_count = p->node->attribute_count;
+    TC_TRY(parse_as(&other, op));
+    p->read |= other.read;
+    return TERCEL_OK;
+}
+
+tc_status tc_bind_node(tc_graph *graph, tc_node *node, const tc_op *op) {
+    TC_TRY(parse_as(&(tc_parse){graph, node, node->opset}, op));
+    return check_arity(node);
+}
+
+bool tc_attribute_never_matters(const char *name) {
+    return strcmp(name, "consumed_inputs") == 0 || strncmp(name, "__", 2) == 0;
+}
+
+static tc_status check_all_read(const tc_parse *p) {
+    const tc_node *node = p->node;
+    if (strncmp(node->op->name, "trt.", 4) == 0) return TERCEL_OK;
+    size_t unknown = 0;
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const tc_attribute *attribute = &node->attributes[i];
+        if (p->read & bit_of(i) || tc_attribute_never_matters(attribute->name)) continue;
+        if (unknown == 0 && tc_node_attribute(node, attribute->name) != attribute)
+            return TC_INVALID("the attribute '%s' is given twice", attribute->name);
+        if (unknown++ == 0)
+            tc_message_set("in opset %" PRId64 " it has no attribute '%s'", p->opset,
+                           attribute->name);
+        else
+            tc_message_append(" or '%s'", attribute->name);
+    }
+    return unknown ? TERCEL_ERROR_UNSUPPORTED : TERCEL_OK;
+}
+
+tc_status tc_bind_written_node(tc_graph *graph, tc_node *node, const tc_op *op) {
+    if (node->opset == 0) node->opset = *node->domain ? 1 : TC_NEWEST_OPSET;
     tc_parse parse = {graph, node, node->opset};
-    const tc_status status = op->parse ? op->parse(&parse, params) : TERCEL_OK;
-    TC_TRY(status != TERCEL_OK ? status : parse.status);
+    TC_TRY(parse_as(&parse, op));
+    /* A user's own operator reads what it likes. */
+    if (!tc_is_custom(op)) TC_TRY(check_all_read(&parse));
     return check_arity(node);
 }

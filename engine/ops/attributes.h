@@ -1,6 +1,9 @@
 /* Reading a node's attributes in an operator's `parse`. A wrong kind or value is remembered and
  * fails the node afterwards, so these read as plain assignments. Lists, strings and tensors that
- * they return last as long as the node's parameters. */
+ * they return last as long as the node's parameters.
+ *
+ * A file's node fails if it has an attribute that `parse` did not read. So `parse` reads only what
+ * its operator honours, and names what cannot change the result in TC_IGNORE_ATTRIBUTES. */
 #ifndef TERCEL_ENGINE_OPS_ATTRIBUTES_H
 #define TERCEL_ENGINE_OPS_ATTRIBUTES_H
 
@@ -11,6 +14,7 @@ struct tc_parse {
     tc_node *node;   /* node->op is set */
     int64_t opset;
     tc_status status;
+    uint64_t read; /* a bit for each of the node's attributes; no operator has as many */
 };
 
 typedef struct tc_ints {
@@ -28,11 +32,24 @@ typedef struct tc_strings {
     size_t count;
 } tc_strings;
 
+/* Of whatever kind, or NULL. It counts as read. */
+const tc_attribute *tc_read_attribute(tc_parse *p, const char *name);
+/* `names` end in NULL. */
+void tc_ignore_attributes(tc_parse *p, const char *const *names);
+#define TC_IGNORE_ATTRIBUTES(p, ...) tc_ignore_attributes((p), TC_CHOICES(__VA_ARGS__))
+/* On any node: opset 1's hint for computing in place, and the names that ONNX leaves to tools. */
+bool tc_attribute_never_matters(const char *name);
+/* For a node that hands its attributes on to another operator: checks them as that one will. */
+tc_status tc_read_attributes_as(tc_parse *p, const tc_op *op);
+
+/* Neither of these counts as reading. */
 bool tc_has_attribute(const tc_parse *p, const char *name);
 /* Fails the node if it is absent. */
 void tc_require_attribute(tc_parse *p, const char *name);
 
 int64_t tc_attribute_int(tc_parse *p, const char *name, int64_t fallback);
+/* An integer that must be 0 or 1. */
+bool tc_attribute_flag(tc_parse *p, const char *name, bool fallback);
 float tc_attribute_float(tc_parse *p, const char *name, float fallback);
 const char *tc_attribute_string(tc_parse *p, const char *name, const char *fallback);
 /* An element type given by its number. */
@@ -58,5 +75,7 @@ void tc_parse_set_constant(tc_parse *p, size_t index, const tc_tensor *tensor);
 
 /* Gives the node its operator, reads its attributes, and checks its inputs and outputs. */
 tc_status tc_bind_node(tc_graph *graph, tc_node *node, const tc_op *op);
+/* The same for a node from a file. Attributes that nothing read are TERCEL_ERROR_UNSUPPORTED. */
+tc_status tc_bind_written_node(tc_graph *graph, tc_node *node, const tc_op *op);
 
 #endif

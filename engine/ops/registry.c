@@ -18,6 +18,19 @@ static const tc_op *const families[] = {
 #undef FAMILY
 };
 
+int64_t tc_newest_opset(const char *domain) {
+    static const struct {
+        const char *domain;
+        int64_t opset;
+    } newest[] = {
+        {"", TC_NEWEST_OPSET},           {"ai.onnx.ml", 5},    {"ai.onnx.preview", 1},
+        {"ai.onnx.preview.training", 1}, {"com.microsoft", 1},
+    };
+    for (size_t i = 0; i < TC_COUNT(newest); i++)
+        if (strcmp(newest[i].domain, domain) == 0) return newest[i].opset;
+    return 0;
+}
+
 enum { MOST_OPS = 1024 };
 
 static const tc_op *sorted[MOST_OPS];

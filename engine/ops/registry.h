@@ -5,7 +5,11 @@
 #include "engine/ops/op.h"
 
 /* The newest opset of ONNX's own domain whose changes the operators know. */
-enum { TC_NEWEST_OPSET = 27 };
+enum { TC_NEWEST_OPSET = 29 };
+
+/* The same for any domain. It is 0 for one that has no built-in operator, and for TensorRT's
+ * plugins, whose version is an attribute. */
+int64_t tc_newest_opset(const char *domain);
 
 /* By tc_op.name; NULL if there is none. */
 const tc_op *tc_find_op(const char *name);

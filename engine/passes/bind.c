@@ -4,6 +4,8 @@
 #include "engine/ops/registry.h"
 #include "engine/passes/passes.h"
 
+#include <string.h>
+
 static tc_status refuse_unsupported(const tc_graph *graph) {
     tc_census census;
     TC_TRY(tc_take_census(graph, graph->pool, &census));
@@ -19,23 +21,31 @@ static tc_status refuse_unsupported(const tc_graph *graph) {
     return listed ? TERCEL_ERROR_UNSUPPORTED : TERCEL_OK;
 }
 
-static tc_status bind_nodes(tc_graph *graph);
-
-static tc_status bind_node(tc_graph *graph, tc_node *node) {
-    const tc_op *op = tc_find_node_op(graph->settings, node);
-    for (size_t i = 0; i < node->attribute_count; i++) {
-        if (!node->attributes[i].graph) continue;
-        TC_REQUIRE(op->flags & TC_OP_DYNAMIC || op->expand, "it takes no subgraph, but has '%s'",
-                   node->attributes[i].name);
-        TC_TRY(bind_nodes(node->attributes[i].graph));
-    }
-    if (node->opset == 0) node->opset = *node->domain ? 1 : TC_NEWEST_OPSET;
-    return tc_bind_node(graph, node, op);
+static bool is_standard(const tc_op *op) {
+    return op && (!strchr(op->name, '.') || strncmp(op->name, "ai.onnx.", 8) == 0);
 }
 
-static tc_status bind_nodes(tc_graph *graph) {
-    TC_FOR_NODES (node, graph) TC_TRY(tc_node_blame(node, bind_node(graph, node)));
+static tc_status bind_nodes(tc_graph *graph, bool only_standard);
+
+static tc_status bind_node(tc_graph *graph, tc_node *node, bool only_standard) {
+    const tc_op *op = tc_find_node_op(graph->settings, node);
+    const bool skips = only_standard && !is_standard(op);
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        if (!node->attributes[i].graph) continue;
+        TC_REQUIRE(skips || op->flags & TC_OP_DYNAMIC || op->expand,
+                   "it takes no subgraph, but has '%s'", node->attributes[i].name);
+        TC_TRY(bind_nodes(node->attributes[i].graph, only_standard));
+    }
+    return skips ? TERCEL_OK : tc_bind_written_node(graph, node, op);
+}
+
+static tc_status bind_nodes(tc_graph *graph, bool only_standard) {
+    TC_FOR_NODES (node, graph) TC_TRY(tc_node_blame(node, bind_node(graph, node, only_standard)));
     return TERCEL_OK;
+}
+
+tc_status tc_bind_standard_nodes(tc_graph *graph) {
+    return bind_nodes(graph, true);
 }
 
 static bool needs_unused_nodes(const tc_graph *graph) {
@@ -49,5 +59,5 @@ static bool needs_unused_nodes(const tc_graph *graph) {
 tc_status tc_bind_graph(tc_graph *graph) {
     if (!needs_unused_nodes(graph)) TC_TRY(tc_remove_dead_nodes(graph, NULL));
     TC_TRY(refuse_unsupported(graph));
-    return bind_nodes(graph);
+    return bind_nodes(graph, false);
 }

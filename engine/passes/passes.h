@@ -14,6 +14,8 @@ typedef tc_status tc_pass(tc_graph *graph, const tc_traits *traits);
 
 /* Gives every node that matters, in subgraphs too, its operator; or lists all that have none. */
 tc_status tc_bind_graph(tc_graph *graph);
+/* Only ONNX's own operators, to learn whether their attributes are understood. */
+tc_status tc_bind_standard_nodes(tc_graph *graph);
 
 /* On a bound graph and its subgraphs, where only constants have types and shapes. */
 tc_status tc_run_load_passes(tc_graph *graph, const tc_traits *traits);

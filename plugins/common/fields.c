@@ -19,7 +19,7 @@ static tc_tensor numbers_of(const tc_attribute *attribute) {
 /* False if the attribute is absent or wrong, or an earlier one was. */
 static bool find(tc_parse *p, const char *name, unsigned classes, size_t index,
                  tc_tensor *numbers) {
-    const tc_attribute *attribute = tc_node_attribute(p->node, name);
+    const tc_attribute *attribute = tc_read_attribute(p, name);
     if (!attribute || p->status != TERCEL_OK) return false;
     *numbers = numbers_of(attribute);
     if (!tc_type_is(numbers->type, classes))

@@ -27,7 +27,11 @@ Test(attention, matches_the_reference) {
                                     TC_INT("is_causal", test_case >> 3),
                                     TC_FLOAT("softcap", test_case % 3 ? 0 : 0.5F)),
                       has_past ? 3 : 1, in, TC_COUNT(in));
-        test_compare_tuned(g);
+        /* Rows that a mask shuts out are cleared by Where, which has no tuned kernel. */
+        if (has_mask)
+            test_compare(g);
+        else
+            test_compare_tuned(g);
     }
 }
 
@@ -70,7 +74,8 @@ Test(rotary, matches_the_reference) {
         test_value *cosines = test_constant(g, TERCEL_FLOAT32, TC_SHAPE(9, pairs), -1, 1);
         test_value *sines = test_constant(g, TERCEL_FLOAT32, TC_SHAPE(9, pairs), -1, 1);
         TEST_OP_WITH(g, "RotaryEmbedding",
-                     TC_ATTRIBUTES(TC_INT("num_heads", 3), TC_INT("interleaved", test_case & 2),
+                     TC_ATTRIBUTES(TC_INT("num_heads", 3),
+                                   TC_INT("interleaved", test_case >> 1 & 1),
                                    TC_INT("rotary_embedding_dim", 2 * pairs)),
                      x, cosines, sines, test_input(g, TERCEL_INT64, TC_SHAPE(2, length), 0, 8));
         test_compare(g);

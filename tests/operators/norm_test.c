@@ -125,8 +125,8 @@ Test(group_norm, matches_the_reference) {
             test_input(g, TERCEL_FLOAT32, TC_SHAPE(2, channels, 3, 1 + test_edge(g, 17)), -2, 3);
         const tc_shape shape = TC_SHAPE(per_group ? groups : channels);
         TEST_OP_WITH(g, test_case % 3 == 1 ? "InstanceNormalization" : "GroupNormalization",
-                     TC_ATTRIBUTES(TC_INT("num_groups", groups)), x, weights(g, shape),
-                     weights(g, shape));
+                     test_case % 3 == 1 ? NULL : TC_ATTRIBUTES(TC_INT("num_groups", groups)), x,
+                     weights(g, shape), weights(g, shape));
         test_compare_tuned(g);
     }
 }

@@ -2,19 +2,21 @@
  * scalar, of mixed types, out of range. Each must be refused or run alike everywhere. */
 #include "tests/support/harness.h"
 
-#include "engine/ops/op.h"
+#include "engine/ops/attributes.h"
+#include "engine/ops/registry.h"
 
 extern const tc_op tc_family_arithmetic[], tc_family_attention[], tc_family_axis_norm[],
     tc_family_batch_norm[], tc_family_cast[], tc_family_causal_conv[], tc_family_comparison[],
     tc_family_cumulative[], tc_family_determinant[], tc_family_einsum[], tc_family_layer_norm[],
     tc_family_linear_attention[], tc_family_loss[], tc_family_matmul[], tc_family_ranking[],
-    tc_family_recurrent[], tc_family_reduce[], tc_family_rotary[], tc_family_softmax[];
+    tc_family_recurrent[], tc_family_reduce[], tc_family_rotary[], tc_family_softmax[],
+    tc_family_gated[];
 static const tc_op *const families[] = {
     tc_family_arithmetic,  tc_family_attention,   tc_family_axis_norm,  tc_family_batch_norm,
     tc_family_cast,        tc_family_causal_conv, tc_family_comparison, tc_family_cumulative,
     tc_family_determinant, tc_family_einsum,      tc_family_layer_norm, tc_family_linear_attention,
     tc_family_loss,        tc_family_matmul,      tc_family_ranking,    tc_family_recurrent,
-    tc_family_reduce,      tc_family_rotary,      tc_family_softmax};
+    tc_family_reduce,      tc_family_rotary,      tc_family_softmax,    tc_family_gated};
 
 enum { CASES_EACH = 60, MOST_OPERANDS = 6 };
 
@@ -27,7 +29,7 @@ static test_value *odd_operand(test_graph *g, tc_tensor usual) {
     return (test_pick(g, 0, 2) ? test_input : test_constant)(g, usual.type, usual.shape, 1, 2);
 }
 
-static const tc_attribute *odd_attributes(test_graph *g) {
+static tc_attribute *odd_attributes(test_graph *g) {
     static const char *const names[] = {
         "axis",        "keepdims",     "size",        "num_groups",
         "q_num_heads", "kv_num_heads", "num_heads",   "rotary_embedding_dim",
@@ -50,6 +52,20 @@ static const tc_attribute *odd_attributes(test_graph *g) {
     return attributes;
 }
 
+/* Any other would have the node refused before its operands are looked at. */
+static const tc_attribute *keep_those_read(test_graph *g, const tc_op *op, int64_t opset,
+                                           tc_attribute *attributes) {
+    tc_node node = {.op = op, .attributes = attributes, .output_count = 1};
+    while (attributes[node.attribute_count].name) node.attribute_count++;
+    tc_parse parse = {tc_graph_create(g->pool, NULL), &node, opset};
+    if (op->parse) (void)op->parse(&parse, test_allocate(g, 1, op->params_size));
+    size_t kept = 0;
+    for (size_t i = 0; i < node.attribute_count; i++)
+        if (parse.read >> i & 1) attributes[kept++] = attributes[i];
+    attributes[kept].name = NULL;
+    return attributes;
+}
+
 static size_t pick_count(test_graph *g, tc_arity arity) {
     const size_t most = test_pick(g, 0, 1) ? arity.least : TC_MIN(arity.most, MOST_OPERANDS);
     return (size_t)test_pick(g, (int64_t)arity.least, (int64_t)most);
@@ -66,8 +82,10 @@ static bool try_odd_node(test_graph *g, const tc_op *op) {
     const size_t count = pick_count(g, op->inputs);
     for (size_t i = 0; i < count; i++)
         inputs[i] = i > 0 && test_pick(g, 0, 15) == 0 ? NULL : odd_operand(g, usual);
-    if (op->since <= 6 && test_pick(g, 0, 3) == 0) test_set_opset(g, "", 6);
-    test_add_node(g, op->name, odd_attributes(g), pick_count(g, op->outputs), inputs, count);
+    const int64_t opset = op->since <= 6 && test_pick(g, 0, 3) == 0 ? 6 : TC_NEWEST_OPSET;
+    test_set_opset(g, "", opset);
+    test_add_node(g, op->name, keep_those_read(g, op, opset, odd_attributes(g)),
+                  pick_count(g, op->outputs), inputs, count);
 
     const test_result expected = test_run_reference(g), result = test_run_target(g);
     cr_assert(expected.status != TERCEL_ERROR_INTERNAL && result.status == expected.status,

@@ -1,6 +1,8 @@
 /* MaxPool, AveragePool, LpPool and MaxUnpool. */
 #include "tests/operators/literals.h"
 
+#include <string.h>
+
 static void compare_pool(test_graph *g, const char *op, tercel_type type, int rank) {
     int64_t kernel[2], strides[2], dilations[2], pads[4];
     tc_shape shape = TC_SHAPE(test_pick(g, 1, 2), test_edge(g, 70));
@@ -14,12 +16,13 @@ static void compare_pool(test_graph *g, const char *op, tercel_type type, int ra
         shape.dims[shape.rank++] = TC_MAX(least, 1) + test_pick(g, 0, 9);
     }
     const int64_t ceil_mode = test_pick(g, 0, 1), padded = test_pick(g, 0, 1);
+    const tc_attribute counts_padding = TC_INT("count_include_pad", padded), end = {NULL};
     /* Mostly negative, so that padding taken for zeros would win a maximum. */
     TEST_OP_WITH(
         g, op,
         TC_ATTRIBUTES(TC_INTS("kernel_shape", kernel, rank), TC_INTS("strides", strides, rank),
                       TC_INTS("dilations", dilations, rank), TC_INTS("pads", pads, 2 * rank),
-                      TC_INT("ceil_mode", ceil_mode), TC_INT("count_include_pad", padded)),
+                      TC_INT("ceil_mode", ceil_mode), strcmp(op, "MaxPool") ? counts_padding : end),
         test_input(g, type, shape, -100, 10));
     test_compare(g);
 }

@@ -1,6 +1,8 @@
 /* RNN, GRU and LSTM: the unrolled form against the reference kernel, and both against values. */
 #include "tests/support/harness.h"
 
+#include <math.h>
+
 static test_value *maybe(test_graph *g, bool is_constant, tc_shape shape) {
     return test_pick(g, 0, 2)
                ? (is_constant ? test_constant : test_input)(g, TERCEL_FLOAT32, shape, -1, 1)
@@ -28,13 +30,14 @@ static void add_random_cell(test_graph *g, const char *op, int64_t gates, bool h
     if (is_lstm) in[6] = maybe(g, false, state);
     if (is_lstm) in[7] = maybe(g, true, TC_SHAPE(ways, 3 * hidden));
     const int64_t option = test_pick(g, 0, 1);
-    const tc_attribute clip = TC_FLOAT("clip", 0.7F), end = {NULL};
+    const tc_attribute variant = TC_INT(is_lstm ? "input_forget" : "linear_before_reset", option),
+                       end = {NULL};
     test_add_node(g, op,
                   TC_ATTRIBUTES(TC_INT("hidden_size", hidden),
                                 TC_STRING("direction", directions[direction]),
                                 TC_INT("layout", layout),
-                                TC_INT(is_lstm ? "input_forget" : "linear_before_reset", option),
-                                test_pick(g, 0, 2) ? end : clip),
+                                TC_FLOAT("clip", test_pick(g, 0, 2) ? INFINITY : 0.7F),
+                                gates > 1 ? variant : end),
                   is_lstm ? 3 : 2, in, TC_COUNT(in));
 }
 

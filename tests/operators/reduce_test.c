@@ -39,7 +39,8 @@ Test(reduce, pools_globally) {
     TEST_CASES(g, 12) {
         tc_shape shape = test_shape(g, (int)TEST_ONE_OF(g, 3, 4, 4, 5), 15);
         shape.dims[1] = test_edge(g, 70);
-        TEST_OP_WITH(g, ops[test_case % 3], TC_ATTRIBUTES(TC_INT("p", 3)),
+        TEST_OP_WITH(g, ops[test_case % 3],
+                     test_case % 3 == 2 ? TC_ATTRIBUTES(TC_INT("p", 3)) : NULL,
                      test_input(g, TERCEL_FLOAT32, shape, -1, 2));
         test_compare_tuned(g);
     }

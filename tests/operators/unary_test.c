@@ -50,12 +50,21 @@ Test(unary, matches_the_reference) {
 }
 
 Test(unary, takes_its_attributes) {
-    static const char *const ops[] = {"Celu", "Elu",   "HardSigmoid", "LeakyRelu",
-                                      "Selu", "Swish", "Gelu"};
-    TEST_CASES(g, TC_COUNT(ops)) {
-        TEST_OP_WITH(g, ops[test_case],
-                     TC_ATTRIBUTES(TC_FLOAT("alpha", 0.3F), TC_FLOAT("beta", 0.6F),
-                                   TC_FLOAT("gamma", 2), TC_STRING("approximate", "tanh")),
+    const tc_attribute alpha = TC_FLOAT("alpha", 0.3F);
+    const struct {
+        const char *op;
+        tc_attribute attributes[3];
+    } cases[] = {
+        {"Celu", {alpha}},
+        {"Elu", {alpha}},
+        {"HardSigmoid", {alpha, TC_FLOAT("beta", 0.6F)}},
+        {"LeakyRelu", {alpha}},
+        {"Selu", {alpha, TC_FLOAT("gamma", 2)}},
+        {"Swish", {alpha}},
+        {"Gelu", {TC_STRING("approximate", "tanh")}},
+    };
+    TEST_CASES(g, TC_COUNT(cases)) {
+        TEST_OP_WITH(g, cases[test_case].op, cases[test_case].attributes,
                      test_input(g, TERCEL_FLOAT32, test_shape(g, 2, 70), -4, 4));
         test_compare_tuned(g);
     }

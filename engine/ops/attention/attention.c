@@ -5,28 +5,44 @@
 #include "engine/ops/math/formula.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { IN_Q, IN_K, IN_V, IN_MASK, IN_PAST_K, IN_PAST_V, IN_KEY_COUNTS, INPUTS };
 enum { OUT_Y, OUT_PRESENT_K, OUT_PRESENT_V, OUT_SCORES, OUTPUTS };
 enum { AFTER_PRODUCT, AFTER_SOFTCAP, AFTER_MASK, AFTER_SOFTMAX, STAGES };
 
-tc_status tc_parse_attention(tc_parse *p, void *params) {
-    tc_attention_params *attention = params;
+tc_status tc_parse_plain_attention(tc_parse *p, tc_attention_params *attention) {
     *attention = (tc_attention_params){
-        .query_heads = tc_attribute_int(p, "q_num_heads", 0),
-        .key_heads = tc_attribute_int(p, "kv_num_heads", 0),
         .scale = tc_attribute_float(p, "scale", NAN),
-        .softcap = tc_attribute_float(p, "softcap", 0),
-        .causal = tc_attribute_int(p, "is_causal", 0) != 0,
-        .shown_stage = tc_attribute_int(p, "qk_matmul_output_mode", AFTER_PRODUCT),
+        .left_window = TC_UNBOUNDED,
+        .right_window = TC_UNBOUNDED,
         .softmax_type = tc_attribute_type(p, "softmax_precision", TERCEL_UNDEFINED),
     };
-    TC_REQUIRE(attention->shown_stage >= 0 && attention->shown_stage < STAGES,
-               "qk_matmul_output_mode must be 0 to 3, but is %" PRId64, attention->shown_stage);
     TC_REQUIRE(attention->softmax_type == TERCEL_UNDEFINED ||
                    tc_type_is(attention->softmax_type, TC_FLOATS),
                "softmax_precision must be a float type, not %s",
                tc_type_name(attention->softmax_type));
+    return TERCEL_OK;
+}
+
+static tc_status parse_window(tc_parse *p, const char *name, int64_t *size) {
+    *size = tc_attribute_int(p, name, TC_UNBOUNDED);
+    TC_REQUIRE(*size >= TC_UNBOUNDED, "%s must be -1 or more, but is %" PRId64, name, *size);
+    return TERCEL_OK;
+}
+
+static tc_status parse_attention(tc_parse *p, void *params) {
+    tc_attention_params *attention = params;
+    TC_TRY(tc_parse_plain_attention(p, attention));
+    TC_TRY(parse_window(p, "left_window_size", &attention->left_window));
+    TC_TRY(parse_window(p, "right_window_size", &attention->right_window));
+    if (tc_attribute_flag(p, "is_causal", false)) attention->right_window = 0;
+    attention->query_heads = tc_attribute_int(p, "q_num_heads", 0);
+    attention->key_heads = tc_attribute_int(p, "kv_num_heads", 0);
+    attention->softcap = tc_attribute_float(p, "softcap", 0);
+    attention->shown_stage = tc_attribute_int(p, "qk_matmul_output_mode", AFTER_PRODUCT);
+    TC_REQUIRE(attention->shown_stage >= 0 && attention->shown_stage < STAGES,
+               "qk_matmul_output_mode must be 0 to 3, but is %" PRId64, attention->shown_stage);
     return TERCEL_OK;
 }
 
@@ -45,44 +61,93 @@ static tc_value *emit_positions(tc_builder *b, tc_shape shape, int64_t first) {
 }
 
 /* A mask that is shorter than the keys shuts out the rest. */
-static tc_status add_mask(tc_builder *b, tc_value *mask, tc_value **scores) {
-    const tc_tensor *like = &(*scores)->tensor;
+static tc_status convert_mask(tc_builder *b, tc_value *mask, const tc_tensor *scores,
+                              tc_value **bias) {
     TC_TRY(tc_expect_type(&mask->tensor, "attn_mask", TC_SCALARS));
     tc_shape missing = mask->tensor.shape;
-    mask = mask->tensor.type == TERCEL_BOOL ? emit_barrier(b, mask, like->type)
-                                            : tc_emit_cast(b, mask, like->type);
-    if (missing.rank > 0 && tc_shape_last(&missing) < tc_shape_last(&like->shape)) {
-        missing.dims[missing.rank - 1] = tc_shape_last(&like->shape) - tc_shape_last(&missing);
-        tc_value *closed = tc_emit_broadcast(b, tc_emit_scalar(b, like->type, -INFINITY), missing);
+    mask = mask->tensor.type == TERCEL_BOOL ? emit_barrier(b, mask, scores->type)
+                                            : tc_emit_cast(b, mask, scores->type);
+    if (missing.rank == 0) {
+        mask = tc_emit_reshape(b, mask, TC_SHAPE(1));
+    } else if (tc_shape_last(&missing) < tc_shape_last(&scores->shape)) {
+        missing.dims[missing.rank - 1] = tc_shape_last(&scores->shape) - tc_shape_last(&missing);
+        tc_value *closed =
+            tc_emit_broadcast(b, tc_emit_scalar(b, scores->type, -INFINITY), missing);
         mask = TC_EMIT(b, "Concat", &(tc_axis_params){-1}, mask, closed);
     }
     TC_TRY(b->status);
-    TC_REQUIRE(tc_shape_broadcasts_to(&mask->tensor.shape, &like->shape),
-               "attn_mask does not broadcast to the scores, %s", TC_SHAPE_TEXT(&like->shape));
-    *scores = TC_OP(b, "Add", *scores, mask);
+    TC_REQUIRE(tc_shape_broadcasts_to(&mask->tensor.shape, &scores->shape),
+               "attn_mask does not broadcast to the scores, %s", TC_SHAPE_TEXT(&scores->shape));
+    *bias = mask;
+    return TERCEL_OK;
+}
+
+/* Either may be NULL. */
+static tc_value *emit_joined(tc_builder *b, const char *op, tc_value *x, tc_value *y) {
+    return x && y ? TC_OP(b, op, x, y) : x ? x : y;
+}
+
+/* Which keys lie in each query's window, or NULL for all. */
+static tc_value *emit_window(tc_builder *b, const tc_attention_params *attention, tc_value *queries,
+                             tc_value *keys) {
+    const int64_t left = attention->left_window, right = attention->right_window;
+    tc_value *inside = NULL;
+    if (left != TC_UNBOUNDED)
+        inside = TC_OP(b, "GreaterOrEqual", keys,
+                       tc_emit_with_number(b, "Sub", queries, (double)TC_MIN(left, INT32_MAX)));
+    if (right == TC_UNBOUNDED) return inside;
+    tc_value *last = tc_emit_with_number(b, "Add", queries, (double)TC_MIN(right, INT32_MAX));
+    return emit_joined(b, "And", inside, TC_OP(b, "LessOrEqual", keys, last));
+}
+
+/* Which keys each query may see by their positions, or NULL for all. The queries follow the past
+ * or, in a cache that is kept outside the node, are the last of its tokens. */
+static tc_status find_visible(tc_builder *b, const tc_site *site, const tc_shape *scores,
+                              int64_t past_length, tc_value **visible) {
+    const int64_t batch = scores->dims[0], length = scores->dims[2];
+    tc_value *counts = tc_site_input(site, IN_KEY_COUNTS), *is_token = NULL;
+    tc_value *keys = emit_positions(b, TC_SHAPE(scores->dims[3]), 0);
+    tc_value *queries = emit_positions(b, TC_SHAPE(length, 1), past_length);
+    if (counts) {
+        TC_TRY(tc_expect_same_type(&counts->tensor, "nonpad_kv_seqlen", TERCEL_INT64));
+        TC_TRY(tc_expect_shape(&counts->tensor, "nonpad_kv_seqlen", TC_SHAPE(batch)));
+        counts = tc_emit_reshape(b, counts, TC_SHAPE(batch, 1, 1, 1));
+        is_token = TC_OP(b, "Less", keys, counts);
+        if (!tc_site_input(site, IN_PAST_K))
+            queries = TC_OP(b, "Add", counts, emit_positions(b, TC_SHAPE(length, 1), -length));
+    }
+    *visible = emit_joined(b, "And", is_token, emit_window(b, site->params, queries, keys));
     return b->status;
 }
 
-static tc_status add_masks(tc_builder *b, const tc_site *site, int64_t past_length,
-                           tc_value **scores) {
+/* All that is added to the scores, or NULL for nothing. */
+static tc_status find_bias(tc_builder *b, const tc_site *site, const tc_tensor *scores,
+                           int64_t past_length, tc_value **bias) {
+    tc_value *mask = tc_site_input(site, IN_MASK), *visible;
     TC_TRY(b->status);
-    const tc_tensor like = (*scores)->tensor;
-    const int64_t batch = like.shape.dims[0], queries = like.shape.dims[2],
-                  keys = like.shape.dims[3];
-    tc_value *mask = tc_site_input(site, IN_MASK), *key_counts = tc_site_input(site, IN_KEY_COUNTS);
-    if (mask) TC_TRY(add_mask(b, mask, scores));
-    if (((const tc_attention_params *)site->params)->causal) {
-        tc_value *is_earlier = TC_OP(b, "LessOrEqual", emit_positions(b, TC_SHAPE(keys), 0),
-                                     emit_positions(b, TC_SHAPE(queries, 1), past_length));
-        *scores = TC_OP(b, "Add", *scores, emit_barrier(b, is_earlier, like.type));
-    }
-    if (!key_counts) return TERCEL_OK;
-    TC_TRY(tc_expect_same_type(&key_counts->tensor, "nonpad_kv_seqlen", TERCEL_INT64));
-    TC_TRY(tc_expect_shape(&key_counts->tensor, "nonpad_kv_seqlen", TC_SHAPE(batch)));
-    tc_value *is_token = TC_OP(b, "Less", emit_positions(b, TC_SHAPE(keys), 0),
-                               tc_emit_reshape(b, key_counts, TC_SHAPE(batch, 1, 1, 1)));
-    *scores = TC_OP(b, "Add", *scores, emit_barrier(b, is_token, like.type));
-    return TERCEL_OK;
+    if (mask) TC_TRY(convert_mask(b, mask, scores, &mask));
+    TC_TRY(find_visible(b, site, &scores->shape, past_length, &visible));
+    *bias = emit_joined(b, "Add", mask, visible ? emit_barrier(b, visible, scores->type) : NULL);
+    return b->status;
+}
+
+/* Which queries see no key at all, or NULL if it is known that each sees one. */
+static tc_value *emit_masked_rows(tc_builder *b, const tc_site *site, tc_value *bias) {
+    const tc_attention_params *attention = site->params;
+    if (!tc_site_input(site, IN_MASK) && !tc_site_input(site, IN_KEY_COUNTS) &&
+        attention->left_window == TC_UNBOUNDED)
+        return NULL;
+    tc_value *most = TC_OP(b, "ReduceMax", bias, tc_emit_integers(b, (const int64_t[]){-1}, 1));
+    tc_value *masked = tc_emit_with_number(b, "Equal", most, -INFINITY);
+    const bool none =
+        masked->constant && !memchr(masked->tensor.data, true, tc_bytes(&masked->tensor));
+    return none ? NULL : masked;
+}
+
+/* Softmax gives NaN for such rows, and a product keeps rows apart, so they are cleared last. */
+static tc_value *emit_cleared(tc_builder *b, tc_value *masked_rows, tc_value *x) {
+    return masked_rows ? TC_OP(b, "Where", masked_rows, tc_emit_scalar(b, x->tensor.type, 0), x)
+                       : x;
 }
 
 /* x [batch, heads, length, depth] times w [batch, key heads, depth, size]. The heads that share
@@ -127,7 +192,7 @@ static tc_status gather_operands(tc_builder *b, const tc_site *site, tc_value **
 static tc_status expand_attention(tc_builder *b, const tc_site *site) {
     const tc_attention_params *attention = site->params;
     const tc_tensor *query = &site->inputs[IN_Q]->tensor;
-    tc_value *in[3], *scores[STAGES];
+    tc_value *in[3], *scores[STAGES], *bias;
     tc_heads heads[3];
     TC_TRY(gather_operands(b, site, in, heads));
     const bool is_double =
@@ -144,19 +209,23 @@ static tc_status expand_attention(tc_builder *b, const tc_site *site) {
             b, "Tanh", tc_emit_with_number(b, "Div", scores[AFTER_PRODUCT], attention->softcap));
         scores[AFTER_SOFTCAP] = tc_emit_with_number(b, "Mul", squashed, attention->softcap);
     }
-    scores[AFTER_MASK] = scores[AFTER_SOFTCAP];
-    TC_TRY(add_masks(b, site, in[IN_K]->tensor.shape.dims[2] - heads[IN_K].length,
-                     &scores[AFTER_MASK]));
+    const int64_t past_length = in[IN_K]->tensor.shape.dims[2] - heads[IN_K].length;
+    TC_TRY(find_bias(b, site, &scores[AFTER_SOFTCAP]->tensor, past_length, &bias));
+    scores[AFTER_MASK] = emit_joined(b, "Add", scores[AFTER_SOFTCAP], bias);
     scores[AFTER_SOFTMAX] = TC_OP(b, "Softmax", scores[AFTER_MASK]);
-    tc_value *y =
-        emit_grouped_product(b, scores[AFTER_SOFTMAX], tc_emit_cast(b, in[IN_V], working));
+    tc_value *masked_rows = emit_masked_rows(b, site, bias);
+    tc_value *y = emit_cleared(
+        b, masked_rows,
+        emit_grouped_product(b, scores[AFTER_SOFTMAX], tc_emit_cast(b, in[IN_V], working)));
 
     site->outputs[OUT_Y] =
         tc_emit_cast(b, query->shape.rank == 3 ? tc_emit_packed_heads(b, y) : y, query->type);
     tc_site_set_output(site, OUT_PRESENT_K, in[IN_K]);
     tc_site_set_output(site, OUT_PRESENT_V, in[IN_V]);
-    if (site->output_count > OUT_SCORES)
-        site->outputs[OUT_SCORES] = tc_emit_cast(b, scores[attention->shown_stage], query->type);
+    if (site->output_count <= OUT_SCORES) return TERCEL_OK;
+    tc_value *shown = scores[attention->shown_stage];
+    if (attention->shown_stage == AFTER_SOFTMAX) shown = emit_cleared(b, masked_rows, shown);
+    site->outputs[OUT_SCORES] = tc_emit_cast(b, shown, query->type);
     return TERCEL_OK;
 }
 
@@ -166,7 +235,7 @@ TC_OP_FAMILY(attention) = {
      {3, INPUTS},
      {1, OUTPUTS},
      .params_size = sizeof(tc_attention_params),
-     .parse = tc_parse_attention,
+     .parse = parse_attention,
      .expand = expand_attention},
     {NULL},
 };

@@ -26,7 +26,7 @@ static tc_status parse_flex(tc_parse *p, void *params) {
     TC_TRY(parse_modifier(p, "prob_mod", &flex->probability_modifier));
     if (!flex->score_modifier && !flex->probability_modifier && p->node->capture_count == 0)
         p->node->op = tc_find_op("Attention");
-    return tc_parse_attention(p, &flex->attention);
+    return tc_parse_plain_attention(p, &flex->attention);
 }
 
 static tc_status modify(const tc_call *call, const tc_graph *graph, const char *name,

@@ -16,7 +16,7 @@ typedef struct rotary_params {
 static tc_status parse_rotary(tc_parse *p, void *params) {
     *(rotary_params *)params = (rotary_params){tc_attribute_int(p, "num_heads", 0),
                                                tc_attribute_int(p, "rotary_embedding_dim", 0),
-                                               tc_attribute_int(p, "interleaved", 0) != 0};
+                                               tc_attribute_flag(p, "interleaved", false)};
     return TERCEL_OK;
 }
 

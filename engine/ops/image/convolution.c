@@ -235,16 +235,21 @@ static tc_status expand_fused(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-#define CONVOLUTION(name, way)                                                                     \
+static tc_status parse_transposed(tc_parse *p, void *params) {
+    TC_TRY(tc_parse_convolution(p, params));
+    return tc_parse_transposed_window(p, &((tc_convolution_spec *)params)->window);
+}
+
+#define CONVOLUTION(name, way, parser)                                                             \
     {                                                                                              \
         name, 1, {2, 3}, {1, 1}, .params_size = sizeof(tc_convolution_spec), .variant = &(way),    \
-                                 .parse = tc_parse_convolution, .infer = infer_conv,               \
-                                 .run = run_conv, .expand = expand_conv, .flops = conv_flops       \
+                                 .parse = (parser), .infer = infer_conv, .run = run_conv,          \
+                                 .expand = expand_conv, .flops = conv_flops                        \
     }
 
 TC_OP_FAMILY(image_convolution) = {
-    CONVOLUTION("Conv", forward),
-    CONVOLUTION("ConvTranspose", transposed),
+    CONVOLUTION("Conv", forward, tc_parse_convolution),
+    CONVOLUTION("ConvTranspose", transposed, parse_transposed),
     {"com.microsoft.FusedConv",
      1,
      {2, 4},

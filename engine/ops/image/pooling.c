@@ -25,16 +25,29 @@ typedef struct pooling {
     void (*reduce)(const tc_call *call, const view *v);
 } pooling;
 
-static tc_status parse_pool(tc_parse *p, void *params) {
+static tc_status parse_pool(tc_parse *p, pool_spec *spec) {
+    tc_require_attribute(p, "kernel_shape");
+    spec->window.ceil_mode = tc_attribute_flag(p, "ceil_mode", false);
+    return tc_parse_window(p, &spec->window);
+}
+
+static tc_status parse_maximum(tc_parse *p, void *params) {
+    ((pool_spec *)params)->column_major = tc_attribute_flag(p, "storage_order", false);
+    return parse_pool(p, params);
+}
+
+static tc_status parse_average(tc_parse *p, void *params) {
+    ((pool_spec *)params)->counts_padding = tc_attribute_flag(p, "count_include_pad", false);
+    return parse_pool(p, params);
+}
+
+static tc_status parse_norm(tc_parse *p, void *params) {
     pool_spec *spec = params;
-    const tc_attribute *power = tc_node_attribute(p->node, "p"); /* a float in opset 1 */
-    spec->counts_padding = tc_attribute_int(p, "count_include_pad", 0) != 0;
-    spec->column_major = tc_attribute_int(p, "storage_order", 0) != 0;
+    const tc_attribute *power = tc_read_attribute(p, "p"); /* a float in opset 1 */
     spec->power = power && power->kind == TC_ATTRIBUTE_FLOAT ? power->floats[0]
                                                              : (double)tc_attribute_int(p, "p", 2);
     TC_REQUIRE(spec->power > 0, "p must be positive, not %g", spec->power);
-    tc_require_attribute(p, "kernel_shape");
-    return tc_parse_window(p, &spec->window);
+    return parse_pool(p, spec);
 }
 
 static int64_t to_column_major(const tc_shape *image, int64_t pixel) {
@@ -145,8 +158,8 @@ static tc_status expand_pool(tc_builder *b, const tc_site *site) {
 #define POOL(name, kind, outputs, expansion)                                                       \
     {                                                                                              \
         name, 1, {1, 1}, {1, outputs}, .params_size = sizeof(pool_spec), .variant = &(kind),       \
-                                       .parse = parse_pool, .infer = infer_pool, .run = run_pool,  \
-                                       .expand = (expansion)                                       \
+                                       .parse = parse_##kind, .infer = infer_pool,                 \
+                                       .run = run_pool, .expand = (expansion)                      \
     }
 
 TC_OP_FAMILY(image_pooling) = {

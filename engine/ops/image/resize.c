@@ -48,8 +48,8 @@ static tc_status parse_resize(tc_parse *p, void *params) {
     how->nearest = (tc_nearest_rule)tc_attribute_choice(
         p, "nearest_mode", TC_CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
     how->cubic_a = tc_attribute_float(p, "cubic_coeff_a", -0.75F);
-    how->antialias = tc_attribute_int(p, "antialias", 0) != 0;
-    how->exclude_outside = tc_attribute_int(p, "exclude_outside", 0) != 0;
+    how->antialias = tc_attribute_flag(p, "antialias", false);
+    how->exclude_outside = tc_attribute_flag(p, "exclude_outside", false);
     resize->extrapolation = tc_attribute_float(p, "extrapolation_value", 0);
     resize->policy = (aspect_policy)tc_attribute_choice(
         p, "keep_aspect_ratio_policy", TC_CHOICES("stretch", "not_larger", "not_smaller"));

@@ -144,7 +144,7 @@ typedef struct grid_params {
 } grid_params;
 
 static tc_status parse_grid(tc_parse *p, void *params) {
-    ((grid_params *)params)->align_corners = tc_attribute_int(p, "align_corners", 0) != 0;
+    ((grid_params *)params)->align_corners = tc_attribute_flag(p, "align_corners", false);
     return TERCEL_OK;
 }
 

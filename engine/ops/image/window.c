@@ -20,11 +20,14 @@ tc_status tc_parse_window(tc_parse *p, void *params) {
     if (*tc_attribute_string(p, "auto_pad", ""))
         spec->auto_pad = (tc_auto_pad)tc_attribute_choice(
             p, "auto_pad", TC_CHOICES("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"));
-    spec->ceil_mode = tc_attribute_int(p, "ceil_mode", 0) != 0;
+
     TC_TRY(read_list(p, "kernel_shape", 1, &spec->kernel));
     TC_TRY(read_list(p, "strides", 1, &spec->strides));
     TC_TRY(read_list(p, "dilations", 1, &spec->dilations));
-    TC_TRY(read_list(p, "pads", 0, &spec->pads));
+    return read_list(p, "pads", 0, &spec->pads);
+}
+
+tc_status tc_parse_transposed_window(tc_parse *p, tc_window_spec *spec) {
     TC_TRY(read_list(p, "output_padding", 0, &spec->output_padding));
     return read_list(p, "output_shape", 0, &spec->output_shape);
 }

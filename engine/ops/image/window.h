@@ -24,8 +24,10 @@ typedef struct tc_window {
     int64_t pad_begin[TC_MAX_RANK], pad_end[TC_MAX_RANK];
 } tc_window;
 
-/* A `parse` for tc_window_spec. */
+/* A `parse` for tc_window_spec, but for `ceil_mode` and what only transposed windows have. */
 tc_status tc_parse_window(tc_parse *p, void *params);
+/* What ConvTranspose has besides. */
+tc_status tc_parse_transposed_window(tc_parse *p, tc_window_spec *spec);
 
 /* The axes of [N,C,...] after the first two, and the reverse. */
 tc_shape tc_spatial_shape(const tc_shape *shape);

@@ -26,7 +26,9 @@ static int operation_of(const tc_call *call) {
 static double apply_real(int operation, double x, double y) {
     if (operation < TC_OPCODE_COUNT) return tc_apply_opcode((tc_opcode)operation, x, y, 0, 0);
     const double rest = fmod(x, y);
-    return operation == MODULO && rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    if (operation == REMAINDER) return rest;
+    if (rest == 0) return copysign(0, y);
+    return (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
 static uint64_t divide_integers(int operation, uint64_t x, uint64_t y, bool is_signed) {
@@ -62,7 +64,9 @@ static uint64_t apply_integer(int operation, uint64_t x, uint64_t y, bool is_sig
     case BIT_OR: return x | y;
     case BIT_XOR: return x ^ y;
     case SHIFT_LEFT: return y < 64 ? x << y : 0;
-    case SHIFT_RIGHT: return y < 64 ? x >> y : 0;
+    case SHIFT_RIGHT:
+        if (is_signed) return (uint64_t)((int64_t)x >> TC_MIN(y, 63));
+        return y < 64 ? x >> y : 0;
     default: return divide_integers(operation, x, y, is_signed);
     }
 }
@@ -124,7 +128,10 @@ static tc_status expand_arithmetic(tc_builder *b, const tc_site *site) {
     if (!tc_is_tunable(y) || row->operation >= TC_OPCODE_COUNT) return TERCEL_OK;
     for (size_t i = 1; i < site->input_count; i++)
         y = tc_emit_binary(b, (tc_opcode)row->operation, y, site->inputs[i]);
-    site->outputs[0] = row->averages ? tc_emit_times(b, y, 1.0 / (double)site->input_count) : y;
+    if (row->averages)
+        y = tc_emit_binary(b, TC_DIVIDE, y,
+                           tc_emit_scalar(b, TERCEL_FLOAT32, (double)site->input_count));
+    site->outputs[0] = y;
     return TERCEL_OK;
 }
 
@@ -158,7 +165,7 @@ static tc_status expand_pow(tc_builder *b, const tc_site *site) {
 }
 
 static tc_status parse_mod(tc_parse *p, void *params) {
-    ((tc_mod_params *)params)->fmod = tc_attribute_int(p, "fmod", 0) != 0;
+    ((tc_mod_params *)params)->fmod = tc_attribute_flag(p, "fmod", false);
     return TERCEL_OK;
 }
 
@@ -204,7 +211,7 @@ TC_OP_FAMILY(arithmetic) = {
                  expand_arithmetic, TC_NUMBERS, TC_PRELU),
     TWO_OPERANDS("Mod", 10, tc_mod_params, parse_mod, infer_arithmetic, NULL, TC_NUMBERS, MODULO),
     TWO_OPERANDS("BitShift", 11, tc_bit_shift_params, parse_bit_shift, infer_arithmetic, NULL,
-                 TC_UNSIGNED, SHIFT_LEFT),
+                 TC_INTEGERS, SHIFT_LEFT),
     VARIADIC("Sum", TC_NUMBERS, TC_ADD),
     VARIADIC("Mean", TC_FLOATS, TC_ADD, true),
     VARIADIC("Max", TC_NUMBERS, TC_MAXIMUM),

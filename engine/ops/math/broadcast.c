@@ -55,9 +55,10 @@ static void become_legacy(tc_parse *p, tc_legacy_broadcast *params, int64_t axis
 }
 
 tc_status tc_parse_legacy_axis(tc_parse *p, void *params) {
-    if (p->opset < FIRST_MODERN_OPSET && tc_attribute_int(p, "broadcast", 0) &&
-        tc_has_attribute(p, "axis"))
-        become_legacy(p, params, tc_attribute_int(p, "axis", 0), false);
+    if (p->opset >= FIRST_MODERN_OPSET) return TERCEL_OK;
+    const int64_t axis = tc_attribute_int(p, "axis", 0);
+    if (tc_attribute_flag(p, "broadcast", false) && tc_has_attribute(p, "axis"))
+        become_legacy(p, params, axis, false);
     return TERCEL_OK;
 }
 

@@ -13,7 +13,7 @@
 
 static tc_status parse_rounding(tc_parse *p, void *params) {
     tc_cast_params *cast = params;
-    cast->overflows = tc_attribute_int(p, "saturate", 1) == 0;
+    cast->overflows = !tc_attribute_flag(p, "saturate", true);
     cast->rounding = (tc_power_rounding)tc_attribute_choice(p, "round_mode",
                                                             TC_CHOICES("up", "down", "nearest"));
     return TERCEL_OK;
@@ -27,12 +27,17 @@ static tercel_type parse_type_name(tc_parse *p) {
     return (tercel_type)(TERCEL_FLOAT32 + tc_attribute_choice(p, "to", names));
 }
 
-static tc_status parse_cast(tc_parse *p, void *params) {
+static tc_status parse_type(tc_parse *p, void *params) {
     tc_require_attribute(p, "to");
     const tc_attribute *to = tc_node_attribute(p->node, "to");
     ((tc_cast_params *)params)->to = to && to->kind == TC_ATTRIBUTE_STRING
                                          ? parse_type_name(p)
                                          : tc_attribute_type(p, "to", TERCEL_UNDEFINED);
+    return TERCEL_OK;
+}
+
+static tc_status parse_cast(tc_parse *p, void *params) {
+    TC_TRY(parse_type(p, params));
     return parse_rounding(p, params);
 }
 
@@ -89,8 +94,20 @@ static double round_to_power_of_two(double value, tc_power_rounding rounding) {
     return ldexp(up ? 1 : 0.5, exponent);
 }
 
+static bool is_narrow_integer(tercel_type type) {
+    return tc_type_is(type, TC_INTEGERS) && tc_type_bits(type) < 8;
+}
+
+/* ONNX leaves a float that is out of range open. Its tests expect 0 of the narrow integers. */
+static double zero_if_out_of_range(tercel_type type, double value) {
+    const double count = 1 << tc_type_bits(type),
+                 least = tc_type_is(type, TC_SIGNED) ? -count / 2 : 0;
+    return value > least - 1 && value < least + count ? value : 0;
+}
+
 static void store_number(const tc_cast_params *cast, const tc_tensor *y, int64_t i, double value) {
     if (y->type == TERCEL_FLOAT8E8M0) value = round_to_power_of_two(value, cast->rounding);
+    if (is_narrow_integer(y->type)) value = zero_if_out_of_range(y->type, value);
     if (tc_type_is(y->type, TC_MINIFLOATS))
         ((uint8_t *)y->data)[i] = (uint8_t)tc_narrow_float_encode(y->type, value, !cast->overflows);
     else
@@ -134,7 +151,8 @@ static tc_status run_cast(const tc_call *call) {
     const tc_tensor *x = call->inputs[0], *y = call->outputs[0];
     const int64_t count = tc_count(x);
     if ((x->type == TERCEL_STRING) != (y->type == TERCEL_STRING)) return convert_text(call);
-    if (x->type != y->type && tc_type_is(y->type, TC_MINIFLOATS))
+    if ((x->type != y->type && tc_type_is(y->type, TC_MINIFLOATS)) ||
+        (tc_type_is(x->type, TC_REALS) && is_narrow_integer(y->type)))
         for (int64_t i = 0; i < count; i++) store_number(call->params, y, i, tc_real_at(x, i));
     else
         tc_convert(x->type, x->data, y->type, y->data, count);
@@ -184,6 +202,6 @@ static tc_status run_bit_cast(const tc_call *call) {
 TC_OP_FAMILY(cast) = {
     CAST("Cast", 1, 1, TC_OP_POINTWISE, parse_cast, infer_cast, run_cast, expand_cast),
     CAST("CastLike", 15, 2, 0, parse_rounding, .expand = expand_cast_like),
-    CAST("BitCast", 26, 1, TC_OP_POINTWISE, parse_cast, infer_bit_cast, run_bit_cast),
+    CAST("BitCast", 26, 1, TC_OP_POINTWISE, parse_type, infer_bit_cast, run_bit_cast),
     {NULL},
 };

@@ -41,9 +41,8 @@ static tc_status run_comparison(const tc_call *call) {
 }
 
 static tc_status parse_is_inf(tc_parse *p, void *params) {
-    *(tc_is_inf_params *)params =
-        (tc_is_inf_params){tc_attribute_int(p, "detect_negative", 1) != 0,
-                           tc_attribute_int(p, "detect_positive", 1) != 0};
+    *(tc_is_inf_params *)params = (tc_is_inf_params){tc_attribute_flag(p, "detect_negative", true),
+                                                     tc_attribute_flag(p, "detect_positive", true)};
     return TERCEL_OK;
 }
 
@@ -76,14 +75,26 @@ static tc_status infer_where(const tc_call *call) {
     return tc_infer_broadcast(call, call->inputs[1]->type);
 }
 
+/* Inlined, so that a constant size makes each copy one move. */
+static inline void choose_row(const tc_call *call, const tc_walk *w, size_t size) {
+    const uint8_t *condition = (const uint8_t *)call->inputs[0]->data + w->at[0];
+    const char *x = (const char *)call->inputs[1]->data + w->at[1] * size,
+               *y = (const char *)call->inputs[2]->data + w->at[2] * size;
+    char *target = (char *)call->outputs[0]->data + w->position * size;
+    const int64_t length = w->row_length, steps[] = {w->step[0], w->step[1], w->step[2]};
+    for (int64_t i = 0; i < length; i++)
+        memcpy(target + i * size,
+               condition[i * steps[0]] ? x + i * steps[1] * size : y + i * steps[2] * size, size);
+}
+
 static tc_status run_where(const tc_call *call) {
     const tc_tensor *const *in = call->inputs, *y = call->outputs[0];
-    const uint8_t *condition = in[0]->data;
     const size_t size = tc_type_size(y->type);
-    for (tc_walk w = TC_WALK(&y->shape, in[0], in[1], in[2]); !w.done; tc_walk_next(&w)) {
-        const int chosen = condition[w.at[0]] ? 1 : 2;
-        memcpy((char *)y->data + w.position * size,
-               (const char *)in[chosen]->data + w.at[chosen] * size, size);
+    for (tc_walk w = TC_WALK(&y->shape, in[0], in[1], in[2]); !w.done; tc_walk_skip_row(&w)) {
+        if (size == sizeof(float))
+            choose_row(call, &w, sizeof(float));
+        else
+            choose_row(call, &w, size);
     }
     return TERCEL_OK;
 }

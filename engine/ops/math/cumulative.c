@@ -1,11 +1,14 @@
-/* CumSum and CumProd. */
-#include "engine/ops/attributes.h"
+/* CumSum, CumProd and LogCumSumExp. */
 #include "engine/ops/math/params.h"
 #include "engine/ops/math/walk.h"
+#include "engine/ops/primitives.h"
+#include "engine/ops/tensor/axes.h"
+
+#include <math.h>
 
 static tc_status parse_cumulative(tc_parse *p, void *params) {
     *(tc_cumulative_params *)params = (tc_cumulative_params){
-        tc_attribute_int(p, "exclusive", 0) != 0, tc_attribute_int(p, "reverse", 0) != 0};
+        tc_attribute_flag(p, "exclusive", false), tc_attribute_flag(p, "reverse", false)};
     return TERCEL_OK;
 }
 
@@ -58,6 +61,40 @@ static tc_status run_cumulative(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static tc_status find_log_lanes(const tc_call *call, tc_lanes *lanes) {
+    const tc_shape *shape = &call->inputs[0]->shape;
+    int axis;
+    TC_TRY(tc_resolve_axis(((const tc_axis_params *)call->params)->axis, shape->rank, &axis));
+    *lanes = tc_lanes_along(shape, axis, axis + 1);
+    return TERCEL_OK;
+}
+
+static tc_status infer_log_sum(const tc_call *call) {
+    tc_lanes lanes;
+    TC_TRY(tc_expect_type(call->inputs[0], "X", TC_FLOATS));
+    TC_TRY(find_log_lanes(call, &lanes));
+    return tc_infer_like_input(call);
+}
+
+/* log(exp(x) + exp(y)). The difference of equal infinities would be NaN. */
+static double add_logarithms(double x, double y) {
+    return x == y ? x + M_LN2 : fmax(x, y) + log1p(exp(-fabs(x - y)));
+}
+
+static tc_status run_log_sum(const tc_call *call) {
+    tc_lanes lanes;
+    TC_TRY(find_log_lanes(call, &lanes));
+    for (int64_t lane = 0; lane < lanes.count; lane++) {
+        double total = -INFINITY;
+        for (int64_t i = 0, at = tc_lane_start(&lanes, lane); i < lanes.length;
+             i++, at += lanes.stride) {
+            total = add_logarithms(total, tc_real_at(call->inputs[0], at));
+            tc_set_real(call->outputs[0], at, total);
+        }
+    }
+    return TERCEL_OK;
+}
+
 #define CUMULATIVE(name, since, multiplies)                                                        \
     {                                                                                              \
         name, since, {2, 2}, {1, 1}, 0, TC_BIT(1), sizeof(tc_cumulative_params),                   \
@@ -67,5 +104,13 @@ static tc_status run_cumulative(const tc_call *call) {
 TC_OP_FAMILY(cumulative) = {
     CUMULATIVE("CumSum", 11, false),
     CUMULATIVE("CumProd", 26, true),
+    {.name = "LogCumSumExp",
+     .since = 29,
+     .inputs = {1, 1},
+     .outputs = {1, 1},
+     .params_size = sizeof(tc_axis_params),
+     .parse = tc_parse_leading_axis,
+     .infer = infer_log_sum,
+     .run = run_log_sum},
     {NULL},
 };

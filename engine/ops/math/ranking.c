@@ -28,8 +28,8 @@ static tc_status find_axis(const tc_tensor *x, int64_t given, int *axis) {
 
 static tc_status parse_arg(tc_parse *p, void *params) {
     *(tc_arg_params *)params =
-        (tc_arg_params){tc_attribute_int(p, "axis", 0), tc_attribute_int(p, "keepdims", 1) != 0,
-                        tc_attribute_int(p, "select_last_index", 0) != 0};
+        (tc_arg_params){tc_attribute_int(p, "axis", 0), tc_attribute_flag(p, "keepdims", true),
+                        tc_attribute_flag(p, "select_last_index", false)};
     return TERCEL_OK;
 }
 
@@ -71,8 +71,9 @@ static tc_status run_arg(const tc_call *call) {
 }
 
 static tc_status parse_topk(tc_parse *p, void *params) {
+    tc_attribute_flag(p, "sorted", true); /* sorting serves either choice */
     *(tc_topk_params *)params =
-        (tc_topk_params){tc_attribute_int(p, "axis", -1), tc_attribute_int(p, "largest", 1) != 0};
+        (tc_topk_params){tc_attribute_int(p, "axis", -1), tc_attribute_flag(p, "largest", true)};
     if (p->opset >= 10) return TERCEL_OK;
     tc_require_attribute(p, "k");
     tc_attribute_to_input(p, "k", 1);

@@ -25,8 +25,8 @@ typedef struct reduce_params {
 
 static tc_status parse_reduce(tc_parse *p, void *params) {
     *(reduce_params *)params = (reduce_params){((const reduction *)p->node->op->variant)->norm,
-                                               tc_attribute_int(p, "keepdims", 1) != 0,
-                                               tc_attribute_int(p, "noop_with_empty_axes", 0) != 0};
+                                               tc_attribute_flag(p, "keepdims", true),
+                                               tc_attribute_flag(p, "noop_with_empty_axes", false)};
     tc_attribute_to_input(p, "axes", 1);
     return TERCEL_OK;
 }

@@ -45,9 +45,11 @@ static void run_lane(softmax_kind kind, const tc_tensor *x, const tc_tensor *y, 
         return;
     }
     const double peak = tc_real_at(x, best);
-    double total = 0;
-    for (int64_t i = start; i < end; i += step) total += exp(tc_real_at(x, i) - peak);
-    const double log_total = log(total);
+    /* The peak's own term is 1, and would round the others away. */
+    double others = isfinite(peak) ? 0 : NAN;
+    for (int64_t i = start; i < end; i += step)
+        if (i != best) others += exp(tc_real_at(x, i) - peak);
+    const double total = 1 + others, log_total = log1p(others);
     for (int64_t i = start; i < end; i += step) {
         const double shifted = tc_real_at(x, i) - peak;
         tc_set_real(y, i, kind == SOFTMAX ? exp(shifted) / total : shifted - log_total);

@@ -31,6 +31,12 @@ static inline void tc_walk_next(tc_walk *walk) {
     if (++walk->position == walk->row_end) tc_walk_next_row(walk);
 }
 
+/* From the start of one row to the start of the next. */
+static inline void tc_walk_skip_row(tc_walk *walk) {
+    walk->position = walk->row_end;
+    tc_walk_next_row(walk);
+}
+
 /* A tensor seen as `count` lanes of `length` elements that lie `stride` apart. */
 typedef struct tc_lanes {
     int64_t count, length, stride;

@@ -19,6 +19,8 @@ static tc_status parse_fallback(tc_parse *p, tercel_type type, tc_tensor *fallba
     static const tercel_string unused = {"_Unused", sizeof "_Unused" - 1};
     const bool is_text = type == TERCEL_STRING, is_real = tc_type_is(type, TC_REALS);
     const char *name = is_text ? "default_string" : is_real ? "default_float" : "default_int64";
+    TC_IGNORE_ATTRIBUTES(p, "default_string", "default_float",
+                         "default_int64"); /* of other types */
     const tc_tensor given = TC_VECTOR(p, "default_tensor", name);
     TC_REQUIRE(tc_count(&given) == 0 || (given.type == TERCEL_STRING) == is_text,
                "the default is %s, but the values are %s", tc_type_name(given.type),
@@ -107,7 +109,7 @@ static tc_status parse_one_hot(tc_parse *p, void *params) {
     TC_REQUIRE(tc_count(&categories) > 0, "it has no categories");
     *one_hot = (one_hot_params){.count = tc_count(&categories),
                                 .textual = categories.type == TERCEL_STRING,
-                                .allows_unknown = tc_attribute_int(p, "zeros", 1) != 0};
+                                .allows_unknown = tc_attribute_flag(p, "zeros", true)};
     return tc_lookup_index(p->graph->pool, &categories, &one_hot->categories);
 }
 

@@ -42,6 +42,7 @@ static tc_status parse_regressor(tc_parse *p, void *params) {
 
 static tc_status parse_classifier(tc_parse *p, void *params) {
     linear_params *linear = params;
+    tc_attribute_flag(p, "multi_class", false); /* how it was trained; post_transform decides */
     TC_TRY(tc_parse_labels(p, &linear->predictor.labels));
     const int64_t classes = linear->predictor.score_count = tc_count(&linear->predictor.labels);
     const bool one_margin = classes == 2 && tc_attribute_floats(p, "intercepts").count == 1;

@@ -73,7 +73,7 @@ static tc_status score_regressor(const void *params, tc_row *row) {
 static tc_status parse_regressor(tc_parse *p, void *params) {
     svm_params *svm = params;
     svm->predictor = (tc_predictor){score_regressor, .score_count = 1};
-    svm->one_class = tc_attribute_int(p, "one_class", 0) != 0;
+    svm->one_class = tc_attribute_flag(p, "one_class", false);
     svm->vector_count = tc_attribute_int(p, "n_supports", 0);
     return parse_machine(p, svm, 1);
 }
@@ -205,6 +205,7 @@ static tc_status parse_classifier(tc_parse *p, void *params) {
         svm->class_starts[i + 1] = svm->vector_count;
     }
     if (svm->vector_count) return parse_pairs(p, svm);
+    TC_IGNORE_ATTRIBUTES(p, "prob_a", "prob_b"); /* they are for pairs of classes */
     svm->predictor.score = score_hyperplanes;
     svm->predictor.score_count = svm->classes;
     return parse_machine(p, svm, svm->classes);

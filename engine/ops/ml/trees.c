@@ -38,6 +38,8 @@ static tc_tensor column(table *t, const char *suffix) {
 /* Makes the nodes, and `leaves` more after them, with what all three operators spell alike. */
 static tc_status create_nodes(table *nodes, const char *thresholds_name, int64_t leaves,
                               tc_forest *forest) {
+    TC_IGNORE_ATTRIBUTES(nodes->p, "nodes_hitrates",
+                         "nodes_hitrates_as_tensor"); /* hints for speed */
     const tc_tensor features = column(nodes, "featureids");
     const tc_tensor thresholds = column(nodes, thresholds_name);
     const tc_tensor missing = optional_column(nodes, "missing_value_tracks_true");

@@ -30,23 +30,29 @@ static tc_status expand_lp(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+typedef struct mean_variance_params {
+    tc_ints axes;
+    float epsilon;
+} mean_variance_params;
+
 static tc_status parse_mean_variance(tc_parse *p, void *params) {
     static const int64_t per_channel[] = {0, 2, 3};
-    *(tc_ints *)params = tc_has_attribute(p, "axes")
-                             ? tc_attribute_ints(p, "axes")
-                             : (tc_ints){per_channel, TC_COUNT(per_channel)};
+    *(mean_variance_params *)params = (mean_variance_params){
+        .axes = tc_has_attribute(p, "axes") ? tc_attribute_ints(p, "axes")
+                                            : (tc_ints){per_channel, TC_COUNT(per_channel)},
+        .epsilon = tc_attribute_float(p, "epsilon", 1e-9F),
+    };
     return TERCEL_OK;
 }
 
 static tc_status expand_mean_variance(tc_builder *b, const tc_site *site) {
-    const double epsilon = 1e-9; /* as in ONNX's definition */
-    const tc_ints *list = site->params;
+    const mean_variance_params *norm = site->params;
     TC_TRY(tc_expect_type(&site->inputs[0]->tensor, "X", TC_FLOATS));
     tc_value *x = tc_emit_widened(b, site->inputs[0]),
-             *axes = tc_emit_integers(b, list->items, list->count);
+             *axes = tc_emit_integers(b, norm->axes.items, norm->axes.count);
     tc_value *centered = TC_OP(b, "Sub", x, TC_OP(b, "ReduceMean", x, axes));
     tc_value *variance = TC_OP(b, "ReduceMean", TC_OP(b, "Mul", centered, centered), axes);
-    tc_value *deviation = tc_emit_with_number(b, "Add", TC_OP(b, "Sqrt", variance), epsilon);
+    tc_value *deviation = tc_emit_with_number(b, "Add", TC_OP(b, "Sqrt", variance), norm->epsilon);
     site->outputs[0] =
         tc_emit_cast(b, TC_OP(b, "Div", centered, deviation), site->inputs[0]->tensor.type);
     return TERCEL_OK;
@@ -131,7 +137,7 @@ static tc_status expand_lrn(tc_builder *b, const tc_site *site) {
 
 TC_OP_FAMILY(axis_norm) = {
     NORM("LpNormalization", 1, lp_params, parse_lp, .expand = expand_lp),
-    NORM("MeanVarianceNormalization", 9, tc_ints, parse_mean_variance,
+    NORM("MeanVarianceNormalization", 9, mean_variance_params, parse_mean_variance,
          .expand = expand_mean_variance),
     NORM("LRN", 1, lrn_params, parse_lrn, infer_lrn, run_lrn, expand_lrn),
     {NULL},

@@ -18,11 +18,11 @@ static tc_status parse_batch_norm(tc_parse *p, void *params) {
     batch_norm_params *norm = params;
     norm->epsilon = tc_attribute_float(p, "epsilon", 1e-5F);
     norm->momentum = tc_attribute_float(p, "momentum", 0.9F);
-    norm->per_position = p->opset < 9 && tc_attribute_int(p, "spatial", 1) == 0;
+    norm->per_position = !tc_attribute_flag(p, "spatial", true);
     if (p->opset >= 14)
-        norm->training = tc_attribute_int(p, "training_mode", 0) != 0;
+        norm->training = tc_attribute_flag(p, "training_mode", false);
     else
-        norm->training = p->node->output_count > 1 && !tc_attribute_int(p, "is_test", 0);
+        norm->training = !tc_attribute_flag(p, "is_test", false) && p->node->output_count > 1;
     return TERCEL_OK;
 }
 

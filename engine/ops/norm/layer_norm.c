@@ -24,14 +24,32 @@ typedef struct norm_kind {
     float default_epsilon;
 } norm_kind;
 
-static tc_status parse_norm(tc_parse *p, void *params) {
+static tc_status parse_epsilon(tc_parse *p, void *params) {
     const norm_kind *kind = p->node->op->variant;
-    const tercel_type stash = tc_attribute_type(p, "stash_type", TERCEL_FLOAT32);
-    TC_REQUIRE(tc_type_is(stash, TC_FLOATS), "stash_type must be a float type, not %s",
-               tc_type_name(stash));
     *(norm_params *)params = (norm_params){
-        tc_attribute_int(p, "axis", -1), tc_attribute_float(p, "epsilon", kind->default_epsilon),
-        kind->uncentered, stash, tc_attribute_int(p, "num_groups", 0)};
+        .axis = -1,
+        .epsilon = tc_attribute_float(p, "epsilon", kind->default_epsilon),
+        .uncentered = kind->uncentered,
+        .statistics_type = TERCEL_FLOAT32,
+    };
+    return TERCEL_OK;
+}
+
+static tc_status parse_statistics(tc_parse *p, norm_params *norm) {
+    TC_TRY(parse_epsilon(p, norm));
+    norm->statistics_type = tc_attribute_type(p, "stash_type", TERCEL_FLOAT32);
+    return tc_expect_type(&(tc_tensor){norm->statistics_type}, "stash_type", TC_FLOATS);
+}
+
+static tc_status parse_layer_norm(tc_parse *p, void *params) {
+    TC_TRY(parse_statistics(p, params));
+    ((norm_params *)params)->axis = tc_attribute_int(p, "axis", -1);
+    return TERCEL_OK;
+}
+
+static tc_status parse_group_norm(tc_parse *p, void *params) {
+    TC_TRY(parse_statistics(p, params));
+    ((norm_params *)params)->groups = tc_attribute_int(p, "num_groups", 0);
     return TERCEL_OK;
 }
 
@@ -219,21 +237,24 @@ static tc_status expand_skip_norm(tc_builder *b, const tc_site *site) {
 #define NORM(name, since, least, most, outputs, uncentered, epsilon, ...)                          \
     {                                                                                              \
         name, since, {least, most}, {1, outputs}, 0, 0, sizeof(norm_params),                       \
-            &(const norm_kind){uncentered, epsilon}, parse_norm, __VA_ARGS__                       \
+            &(const norm_kind){uncentered, epsilon}, __VA_ARGS__                                   \
     }
 #define LAYER_NORM(name, since, inputs, outputs, uncentered)                                       \
-    NORM(name, since, 2, inputs, outputs, uncentered, 1e-5F, infer_layer_norm, run_layer_norm,     \
-         expand_layer_norm)
+    NORM(name, since, 2, inputs, outputs, uncentered, 1e-5F, parse_layer_norm, infer_layer_norm,   \
+         run_layer_norm, expand_layer_norm)
 #define SKIP_NORM(name, inputs, uncentered)                                                        \
-    NORM("com.microsoft." name, 1, 3, inputs, 4, uncentered, 1e-12F, .expand = expand_skip_norm)
+    NORM("com.microsoft." name, 1, 3, inputs, 4, uncentered, 1e-12F, parse_epsilon,                \
+         .expand = expand_skip_norm)
 
 TC_OP_FAMILY(layer_norm) = {
     /* ONNX Runtime's optimizer writes these two into ONNX's own domain, at any opset. */
     LAYER_NORM("LayerNormalization", 1, 3, 3, false),
     LAYER_NORM("SimplifiedLayerNormalization", 1, 2, 2, true),
     LAYER_NORM("RMSNormalization", 23, 2, 1, true),
-    NORM("InstanceNormalization", 1, 3, 3, 1, false, 1e-5F, .expand = expand_instance_norm),
-    NORM("GroupNormalization", 18, 3, 3, 1, false, 1e-5F, .expand = expand_group_norm),
+    NORM("InstanceNormalization", 1, 3, 3, 1, false, 1e-5F, parse_epsilon,
+         .expand = expand_instance_norm),
+    NORM("GroupNormalization", 18, 3, 3, 1, false, 1e-5F, parse_group_norm,
+         .expand = expand_group_norm),
     SKIP_NORM("SkipLayerNormalization", 5, false),
     SKIP_NORM("SkipSimplifiedLayerNormalization", 4, true),
     {NULL},

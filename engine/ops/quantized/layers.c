@@ -2,6 +2,7 @@
  * quantizes the result, so a backend meets quantized models in one form only. */
 #include "engine/ops/attributes.h"
 #include "engine/ops/quantized/linear.h"
+#include "engine/ops/registry.h"
 
 #include <string.h>
 
@@ -21,21 +22,33 @@ typedef struct layer {
 } layer;
 
 static tc_status parse_layer(tc_parse *p, void *params) {
+    const layer *row = p->node->op->variant;
     const tc_node *node = p->node;
     tc_attribute *attributes;
     TC_NEW(attributes, p->graph->pool, node->attribute_count + 1);
     for (size_t i = 0; i < node->attribute_count; i++) attributes[i] = node->attributes[i];
-    *(layer_params *)params =
-        (layer_params){attributes,
-                       .channels_last = tc_attribute_int(p, "channels_last", 0) != 0,
-                       .transposes_b = tc_attribute_int(p, "transB", 0) != 0,
-                       .alpha = tc_attribute_float(p, "alpha", 1),
-                       .flattens = tc_attribute_int(p, "opset", 13) < 13,
-                       .axis = tc_attribute_int(p, "axis", -1)};
-    for (unsigned i = 0, required = ((const layer *)node->op->variant)->required; required >> i;
-         i++)
-        TC_REQUIRE(!(required & TC_BIT(i)) || tc_node_input(node, i), "input %u is required", i);
-    return TERCEL_OK;
+    ((layer_params *)params)->attributes = attributes;
+    for (unsigned i = 0; row->required >> i; i++)
+        TC_REQUIRE(!(row->required & TC_BIT(i)) || tc_node_input(node, i), "input %u is required",
+                   i);
+    return tc_read_attributes_as(p, tc_find_op(row->float_op));
+}
+
+static tc_status parse_image(tc_parse *p, void *params) {
+    ((layer_params *)params)->channels_last = tc_attribute_flag(p, "channels_last", false);
+    return parse_layer(p, params);
+}
+
+static tc_status parse_gemm(tc_parse *p, void *params) {
+    *(layer_params *)params = (layer_params){.transposes_b = tc_attribute_int(p, "transB", 0) != 0,
+                                             .alpha = tc_attribute_float(p, "alpha", 1)};
+    return parse_layer(p, params);
+}
+
+static tc_status parse_softmax(tc_parse *p, void *params) {
+    *(layer_params *)params = (layer_params){.flattens = tc_attribute_int(p, "opset", 13) < 13,
+                                             .axis = tc_attribute_int(p, "axis", -1)};
+    return parse_layer(p, params);
 }
 
 /* Input `first` with the scale and zero point that follow it. */
@@ -142,30 +155,32 @@ static tc_status expand_gemm(tc_builder *b, const tc_site *site) {
     return tc_site_input(site, 7) ? finish(b, site, site->outputs[0], 7, 1) : TERCEL_OK;
 }
 
-#define LAYER(name, since, least, most, float_op, required, expansion)                             \
+#define LAYER(name, since, least, most, float_op, required, parser, expansion)                     \
     {                                                                                              \
         name, since, {least, most}, {1, 1}, .params_size = sizeof(layer_params),                   \
                                             .variant = &(const layer){float_op, required},         \
-                                            .parse = parse_layer, .expand = (expansion)            \
+                                            .parse = (parser), .expand = (expansion)               \
     }
-#define UNARY(op, expansion) LAYER("com.microsoft.QLinear" op, 1, 2, 5, op, TC_BIT(3), expansion)
+#define UNARY(op, parser, expansion)                                                               \
+    LAYER("com.microsoft.QLinear" op, 1, 2, 5, op, TC_BIT(3), parser, expansion)
 #define BINARY(op)                                                                                 \
-    LAYER("com.microsoft.QLinear" op, 1, 2, 8, op, TC_BIT(3) | TC_BIT(4) | TC_BIT(6), expand_binary)
+    LAYER("com.microsoft.QLinear" op, 1, 2, 8, op, TC_BIT(3) | TC_BIT(4) | TC_BIT(6), parse_layer, \
+          expand_binary)
 
 TC_OP_FAMILY(quantized_layers) = {
-    LAYER("QLinearConv", 10, 8, 9, "Conv", 0, expand_conv),
-    LAYER("QLinearMatMul", 10, 8, 8, "MatMul", 0, expand_matmul),
-    LAYER("com.microsoft.QLinearConv", 1, 8, 9, "Conv", 0, expand_conv),
-    LAYER("com.microsoft.QGemm", 1, 6, 9, "Gemm", 0, expand_gemm),
-    LAYER("com.microsoft.QLinearWhere", 1, 9, 9, "Where", 0, expand_where),
-    LAYER("com.microsoft.QLinearConcat", 1, 5, TC_MANY, "Concat", 0, expand_concat),
+    LAYER("QLinearConv", 10, 8, 9, "Conv", 0, parse_layer, expand_conv),
+    LAYER("QLinearMatMul", 10, 8, 8, "MatMul", 0, parse_layer, expand_matmul),
+    LAYER("com.microsoft.QLinearConv", 1, 8, 9, "Conv", 0, parse_image, expand_conv),
+    LAYER("com.microsoft.QGemm", 1, 6, 9, "Gemm", 0, parse_gemm, expand_gemm),
+    LAYER("com.microsoft.QLinearWhere", 1, 9, 9, "Where", 0, parse_layer, expand_where),
+    LAYER("com.microsoft.QLinearConcat", 1, 5, TC_MANY, "Concat", 0, parse_layer, expand_concat),
     BINARY("Add"),
     BINARY("Mul"),
-    UNARY("LeakyRelu", expand_unary),
-    UNARY("Sigmoid", expand_unary),
-    UNARY("AveragePool", expand_unary),
-    UNARY("GlobalAveragePool", expand_unary),
-    UNARY("ReduceMean", expand_mean),
-    UNARY("Softmax", expand_softmax),
+    UNARY("LeakyRelu", parse_layer, expand_unary),
+    UNARY("Sigmoid", parse_layer, expand_unary),
+    UNARY("AveragePool", parse_image, expand_unary),
+    UNARY("GlobalAveragePool", parse_image, expand_unary),
+    UNARY("ReduceMean", parse_layer, expand_mean),
+    UNARY("Softmax", parse_softmax, expand_softmax),
     {NULL},
 };

@@ -45,11 +45,13 @@ static tc_status parse_recurrent(tc_parse *p, void *params) {
         .directions = direction == BIDIRECTIONAL ? 2 : 1,
         .hidden = tc_attribute_int(p, "hidden_size", 0),
         .reverse = direction != FORWARD,
-        .batch_first = tc_attribute_int(p, "layout", 0) != 0,
-        .linear_before_reset = tc_attribute_int(p, "linear_before_reset", 0) != 0,
-        .coupled_gates = tc_attribute_int(p, "input_forget", 0) != 0,
+        .batch_first = tc_attribute_flag(p, "layout", false),
+        .linear_before_reset =
+            kind->cell == TC_CELL_GRU && tc_attribute_int(p, "linear_before_reset", 0) != 0,
+        .coupled_gates = kind->cell == TC_CELL_LSTM && tc_attribute_flag(p, "input_forget", false),
         .clip = tc_attribute_float(p, "clip", INFINITY),
     };
+    if (p->opset < 7) TC_IGNORE_ATTRIBUTES(p, "output_sequence"); /* whether Y may be left off */
     TC_REQUIRE(rnn->clip > 0, "clip must be positive, but is %g", rnn->clip);
     return parse_activations(p, kind, rnn);
 }

@@ -1,5 +1,12 @@
 /* Optionals. One that holds a value is that value, and an empty one has no type. */
+#include "engine/ops/attributes.h"
 #include "engine/ops/sequence/values.h"
+
+static tc_status parse_optional(tc_parse *p, void *params) {
+    (void)params;
+    TC_IGNORE_ATTRIBUTES(p, "type");
+    return TERCEL_OK;
+}
 
 static tc_status run_optional(const tc_call *call) {
     static const tc_tensor nothing = {TERCEL_UNDEFINED};
@@ -27,7 +34,7 @@ static tc_status infer_get_element(const tc_call *call) {
 
 /* clang-format off */
 TC_OP_FAMILY(optional) = {
-    {"Optional", 15, {0, 1}, {1, 1}, TC_OP_DYNAMIC, .run = run_optional},
+    {"Optional", 15, {0, 1}, {1, 1}, TC_OP_DYNAMIC, .parse = parse_optional, .run = run_optional},
     {"OptionalHasElement", 15, {0, 1}, {1, 1}, TC_OP_SHAPE_ONLY,
      .infer = infer_has_element, .run = run_has_element},
     {"OptionalGetElement", 15, {1, 1}, {1, 1}, TC_OP_RESHAPES, .infer = infer_get_element},

@@ -11,8 +11,8 @@ typedef struct piece_params {
 
 static tc_status parse_split(tc_parse *p, void *params) {
     const bool has_lengths = tc_node_input(p->node, 1) != NULL;
-    *(piece_params *)params = (piece_params){tc_attribute_int(p, "axis", 0),
-                                             !tc_attribute_int(p, "keepdims", 1) && !has_lengths};
+    *(piece_params *)params = (piece_params){
+        tc_attribute_int(p, "axis", 0), !tc_attribute_flag(p, "keepdims", true) && !has_lengths};
     return TERCEL_OK;
 }
 
@@ -63,7 +63,7 @@ static tc_status run_split(const tc_call *call) {
 static tc_status parse_join(tc_parse *p, void *params) {
     tc_require_attribute(p, "axis");
     *(piece_params *)params =
-        (piece_params){tc_attribute_int(p, "axis", 0), tc_attribute_int(p, "new_axis", 0) != 0};
+        (piece_params){tc_attribute_int(p, "axis", 0), tc_attribute_flag(p, "new_axis", false)};
     return TERCEL_OK;
 }
 

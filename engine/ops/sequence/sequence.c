@@ -1,4 +1,5 @@
 /* Building sequences and reading them. Members are immutable, so sequences share them. */
+#include "engine/ops/attributes.h"
 #include "engine/ops/sequence/values.h"
 
 #include <inttypes.h>
@@ -69,6 +70,13 @@ static tc_status run_erase(const tc_call *call) {
     return TERCEL_OK;
 }
 
+/* A sequence has the type of its members, so an empty one keeps none. */
+static tc_status parse_empty(tc_parse *p, void *params) {
+    (void)params;
+    tc_attribute_type(p, "dtype", TERCEL_FLOAT32);
+    return TERCEL_OK;
+}
+
 static tc_status infer_length(const tc_call *call) {
     tc_set_output(call, 0, TERCEL_INT64, (tc_shape){0});
     return expect_sequence(call->inputs[0]);
@@ -81,7 +89,8 @@ static tc_status run_length(const tc_call *call) {
 
 /* clang-format off */
 TC_OP_FAMILY(sequence) = {
-    {"SequenceEmpty", 11, {0, 0}, {1, 1}, TC_OP_DYNAMIC, .run = run_construct},
+    {"SequenceEmpty", 11, {0, 0}, {1, 1}, TC_OP_DYNAMIC,
+     .parse = parse_empty, .run = run_construct},
     {"SequenceConstruct", 11, {1, TC_MANY}, {1, 1}, TC_OP_DYNAMIC, .run = run_construct},
     {"SequenceInsert", 11, {2, 3}, {1, 1}, TC_OP_DYNAMIC, .run = run_insert},
     {"SequenceAt", 11, {2, 2}, {1, 1}, TC_OP_DYNAMIC, .run = run_at},

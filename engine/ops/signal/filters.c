@@ -5,19 +5,35 @@
 
 typedef struct filter_params {
     tercel_type type;
-    bool periodic; /* windows */
+    bool periodic;     /* windows */
+    double factors[3]; /* windows: of 1, cos(x) and cos(2x) */
 } filter_params;
-
-/* The factors of 1, cos(x) and cos(2x). */
-static const double hann[] = {0.5, -0.5, 0};
-static const double hamming[] = {25.0 / 46, -21.0 / 46, 0};
-static const double blackman[] = {0.42, -0.5, 0.08};
 
 static tc_status parse_filter(tc_parse *p, void *params) {
     filter_params *filter = params;
     filter->type = tc_attribute_type(p, "output_datatype", TERCEL_FLOAT32);
-    filter->periodic = tc_attribute_int(p, "periodic", 1) != 0;
+
     return tc_expect_type(&(tc_tensor){filter->type}, "output_datatype", TC_NUMBERS);
+}
+
+static tc_status parse_window(tc_parse *p, filter_params *filter, double a0, double a1, double a2) {
+    *filter = (filter_params){.periodic = tc_attribute_flag(p, "periodic", true),
+                              .factors = {a0, -a1, a2}};
+    return parse_filter(p, filter);
+}
+
+static tc_status parse_hann(tc_parse *p, void *params) {
+    return parse_window(p, params, 0.5, 0.5, 0);
+}
+
+static tc_status parse_hamming(tc_parse *p, void *params) {
+    if (p->opset < 29) return parse_window(p, params, 25.0 / 46, 21.0 / 46, 0);
+    return parse_window(p, params, tc_attribute_float(p, "alpha", 0.54F),
+                        tc_attribute_float(p, "beta", 0.46F), 0);
+}
+
+static tc_status parse_blackman(tc_parse *p, void *params) {
+    return parse_window(p, params, 0.42, 0.5, 0.08);
 }
 
 static tc_status infer_window(const tc_call *call) {
@@ -28,7 +44,7 @@ static tc_status infer_window(const tc_call *call) {
 }
 
 static tc_status run_window(const tc_call *call) {
-    const double *factors = call->op->variant;
+    const double *factors = ((const filter_params *)call->params)->factors;
     const int64_t size = tc_count(call->outputs[0]);
     const int64_t period = ((const filter_params *)call->params)->periodic ? size : size - 1;
     for (int64_t i = 0; i < size; i++) {
@@ -85,17 +101,16 @@ static tc_status run_mel(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define WINDOW(name, factors)                                                                      \
+#define WINDOW(name, parser)                                                                       \
     {                                                                                              \
         name, 17, {1, 1}, {1, 1}, .shape_inputs = TC_BIT(0), .params_size = sizeof(filter_params), \
-                                  .variant = (factors), .parse = parse_filter,                     \
-                                  .infer = infer_window, .run = run_window                         \
+                                  .parse = (parser), .infer = infer_window, .run = run_window      \
     }
 
 TC_OP_FAMILY(signal_filters) = {
-    WINDOW("HannWindow", hann),
-    WINDOW("HammingWindow", hamming),
-    WINDOW("BlackmanWindow", blackman),
+    WINDOW("HannWindow", parse_hann),
+    WINDOW("HammingWindow", parse_hamming),
+    WINDOW("BlackmanWindow", parse_blackman),
     {"MelWeightMatrix",
      17,
      {5, 5},

@@ -79,8 +79,8 @@ typedef struct fourier_params {
 } fourier_params;
 
 static tc_status parse_dft(tc_parse *p, void *params) {
-    *(fourier_params *)params = (fourier_params){tc_attribute_int(p, "inverse", 0) != 0,
-                                                 tc_attribute_int(p, "onesided", 0) != 0};
+    *(fourier_params *)params = (fourier_params){tc_attribute_flag(p, "inverse", false),
+                                                 tc_attribute_flag(p, "onesided", false)};
     if (p->opset >= 20) return TERCEL_OK;
     int64_t axis = tc_attribute_int(p, "axis", 1);
     tc_parse_set_constant(p, 2, &(tc_tensor){TERCEL_INT64, .data = &axis});
@@ -138,7 +138,7 @@ static tc_status run_dft(const tc_call *call) {
 }
 
 static tc_status parse_stft(tc_parse *p, void *params) {
-    ((fourier_params *)params)->onesided = tc_attribute_int(p, "onesided", 1) != 0;
+    ((fourier_params *)params)->onesided = tc_attribute_flag(p, "onesided", true);
     return TERCEL_OK;
 }
 

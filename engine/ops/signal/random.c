@@ -18,7 +18,7 @@ typedef struct random_params {
 
 /* A whole seed counts by its value, and any other by its bits. */
 static void read_seed(tc_parse *p, random_params *random) {
-    const tc_attribute *attribute = tc_node_attribute(p->node, "seed");
+    const tc_attribute *attribute = tc_read_attribute(p, "seed");
     random->seeded = attribute != NULL;
     if (attribute && attribute->kind == TC_ATTRIBUTE_INT) {
         random->seed = (uint32_t)attribute->ints[0];
@@ -39,7 +39,8 @@ static tc_status parse_random(tc_parse *p, void *params) {
     const bool has_input = p->node->op->inputs.least > 0;
     read_seed(p, random);
     random->type = tc_attribute_type(p, "dtype", has_input ? TERCEL_UNDEFINED : TERCEL_FLOAT32);
-    if (!has_input) tc_require_attribute(p, "shape");
+    if (has_input) return TERCEL_OK;
+    tc_require_attribute(p, "shape");
     return tc_attribute_per_axis(p, "shape", &random->shape);
 }
 
@@ -163,6 +164,7 @@ typedef struct dropout_params {
 static tc_status parse_dropout(tc_parse *p, void *params) {
     dropout_params *dropout = params;
     read_seed(p, &dropout->random);
+    if (p->opset < 12) TC_IGNORE_ATTRIBUTES(p, "ratio", "is_test");
     dropout->numeric_mask = p->opset < 10;
     return TERCEL_OK;
 }

@@ -35,6 +35,13 @@ static tc_status expand_constant_of_shape(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+/* Steps are taken in double precision, which serves any stash_type. */
+static tc_status parse_range(tc_parse *p, void *params) {
+    (void)params;
+    const tercel_type stash = tc_attribute_type(p, "stash_type", TERCEL_FLOAT32);
+    return tc_expect_type(&(tc_tensor){stash}, "stash_type", TC_FLOATS);
+}
+
 /* Unsigned arithmetic holds the distance between any two int64 values. */
 static uint64_t count_integer_steps(int64_t start, int64_t limit, int64_t delta) {
     if (delta > 0 ? limit <= start : limit >= start) return 0;
@@ -166,6 +173,7 @@ TC_OP_FAMILY(tensor_generate) = {
      {3, 3},
      {1, 1},
      .shape_inputs = TC_BIT(0) | TC_BIT(1) | TC_BIT(2),
+     .parse = parse_range,
      .infer = infer_range,
      .run = run_range},
     {"EyeLike",

@@ -16,7 +16,8 @@ typedef enum tc_scatter_reduction {
     TC_SCATTER_ADD,
     TC_SCATTER_MULTIPLY,
     TC_SCATTER_MAX,
-    TC_SCATTER_MIN
+    TC_SCATTER_MIN,
+    TC_SCATTER_MEAN /* of the element and its updates; integers round down */
 } tc_scatter_reduction;
 
 /* "ScatterElements", to which "Scatter" expands, and "ScatterND". */

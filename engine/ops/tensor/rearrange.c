@@ -40,14 +40,17 @@ static tc_status expand_depth_to_space(tc_builder *b, const tc_site *site) {
 }
 
 static tc_status expand_space_to_depth(tc_builder *b, const tc_site *site) {
-    const int64_t size = ((const block_params *)site->params)->size;
+    const block_params *block = site->params;
+    const int64_t size = block->size;
     tc_value *x = site->inputs[0];
     TC_TRY(tc_expect_rank(&x->tensor, "input", 4, 4));
     const int64_t *dims = x->tensor.shape.dims, height = dims[2] / size, width = dims[3] / size;
     TC_REQUIRE(dims[2] % size == 0 && dims[3] % size == 0,
                "%s does not divide into blocks of side %" PRId64, TC_TENSOR_TEXT(&x->tensor), size);
     x = tc_emit_reshape(b, x, TC_SHAPE(dims[0], dims[1], height, size, width, size));
-    x = tc_emit_transpose(b, x, (const int[]){0, 3, 5, 1, 2, 4});
+    x = tc_emit_transpose(b, x,
+                          block->channels_outermost ? (const int[]){0, 1, 3, 5, 2, 4}
+                                                    : (const int[]){0, 3, 5, 1, 2, 4});
     TC_TRY(b->status);
     site->outputs[0] =
         tc_emit_reshape(b, x, TC_SHAPE(dims[0], dims[1] * size * size, height, width));
@@ -101,7 +104,7 @@ typedef struct triangle_params {
 } triangle_params;
 
 static tc_status parse_triangle(tc_parse *p, void *params) {
-    ((triangle_params *)params)->upper = tc_attribute_int(p, "upper", 1) != 0;
+    ((triangle_params *)params)->upper = tc_attribute_flag(p, "upper", true);
     return TERCEL_OK;
 }
 

@@ -4,18 +4,27 @@
 #include "engine/ops/tensor/axes.h"
 #include "engine/ops/tensor/indexing.h"
 
-static tc_status parse_scatter(tc_parse *p, void *params) {
-    tc_scatter_params *scatter = params;
-    scatter->axis = tc_attribute_int(p, "axis", 0);
-    scatter->reduction = (tc_scatter_reduction)tc_attribute_choice(
-        p, "reduction", TC_CHOICES("none", "add", "mul", "max", "min"));
+static tc_status parse_axis(tc_parse *p, void *params) {
+    ((tc_scatter_params *)params)->axis = tc_attribute_int(p, "axis", 0);
     return TERCEL_OK;
 }
 
+static tc_status parse_reduction(tc_parse *p, void *params) {
+    ((tc_scatter_params *)params)->reduction = (tc_scatter_reduction)tc_attribute_choice(
+        p, "reduction", TC_CHOICES("none", "add", "mul", "max", "min", "mean"));
+    return TERCEL_OK;
+}
+
+static tc_status parse_elements(tc_parse *p, void *params) {
+    TC_TRY(parse_axis(p, params));
+    return parse_reduction(p, params);
+}
+
 static tc_status check_updates(const tc_call *call, tc_shape expected) {
-    const bool replaces =
-        ((const tc_scatter_params *)call->params)->reduction == TC_SCATTER_REPLACE;
-    TC_TRY(tc_expect_type(call->inputs[0], "data", replaces ? TC_ELEMENTS : TC_SCALARS));
+    const tc_scatter_reduction reduction = ((const tc_scatter_params *)call->params)->reduction;
+    const unsigned combined = reduction == TC_SCATTER_MEAN ? TC_NUMBERS : TC_SCALARS;
+    TC_TRY(tc_expect_type(call->inputs[0], "data",
+                          reduction == TC_SCATTER_REPLACE ? TC_ELEMENTS : combined));
     TC_TRY(tc_expect_same_type(call->inputs[2], "updates", call->inputs[0]->type));
     TC_TRY(tc_expect_shape(call->inputs[2], "updates", expected));
     return tc_infer_like_input(call);
@@ -51,12 +60,57 @@ static void combine_integers(tc_scatter_reduction reduction, const tc_tensor *y,
     }
 }
 
-static void apply_updates(const tc_call *call, const tc_selection *selection) {
+__extension__ typedef __int128 wide_integer;
+
+/* Wide enough that no sum of doubles or of 64-bit integers overflows. */
+typedef struct average {
+    union {
+        long double real;
+        wide_integer integer;
+    };
+    int64_t count;
+} average;
+
+static void add_term(average *mean, const tc_tensor *terms, int64_t at) {
+    mean->count++;
+    if (tc_type_is(terms->type, TC_REALS))
+        mean->real += tc_real_at(terms, at);
+    else if (terms->type == TERCEL_UINT64)
+        mean->integer += (uint64_t)tc_integer_at(terms, at);
+    else
+        mean->integer += tc_integer_at(terms, at);
+}
+
+static void store_average(const average *mean, const tc_tensor *y, int64_t at) {
+    if (tc_type_is(y->type, TC_REALS))
+        tc_set_real(y, at, (double)(mean->real / mean->count));
+    else
+        tc_set_integer(y, at,
+                       (int64_t)(mean->integer / mean->count - (mean->integer % mean->count < 0)));
+}
+
+static tc_status average_updates(const tc_call *call, const tc_selection *selection) {
+    const tc_tensor *y = call->outputs[0];
+    average *means;
+    TC_NEW(means, call->scratch, tc_count(y));
+    for (int64_t i = 0; i < selection->count; i++)
+        for (int64_t k = 0; k < selection->length; k++)
+            add_term(&means[selection->offsets[i] + k], call->inputs[2], i * selection->length + k);
+    for (int64_t i = 0; i < tc_count(y); i++) {
+        if (means[i].count == 0) continue;
+        add_term(&means[i], y, i);
+        store_average(&means[i], y, i);
+    }
+    return TERCEL_OK;
+}
+
+static tc_status apply_updates(const tc_call *call, const tc_selection *selection) {
     const tc_scatter_reduction reduction = ((const tc_scatter_params *)call->params)->reduction;
     const tc_tensor *updates = call->inputs[2], *y = call->outputs[0];
     const size_t size = tc_type_size(y->type), block = selection->length * size;
     const bool is_real = tc_type_is(y->type, TC_REALS);
     memcpy(y->data, call->inputs[0]->data, tc_bytes(y));
+    if (reduction == TC_SCATTER_MEAN) return average_updates(call, selection);
     for (int64_t i = 0; i < selection->count; i++) {
         const int64_t to = selection->offsets[i];
         if (reduction == TC_SCATTER_REPLACE)
@@ -66,20 +120,19 @@ static void apply_updates(const tc_call *call, const tc_selection *selection) {
             (is_real ? combine_reals : combine_integers)(reduction, y, to, updates,
                                                          i * selection->length, selection->length);
     }
+    return TERCEL_OK;
 }
 
 static tc_status run_scatter_elements(const tc_call *call) {
     tc_selection selection;
     TC_TRY(tc_select_elements(call, ((const tc_scatter_params *)call->params)->axis, &selection));
-    apply_updates(call, &selection);
-    return TERCEL_OK;
+    return apply_updates(call, &selection);
 }
 
 static tc_status run_scatter_nd(const tc_call *call) {
     tc_selection selection;
     TC_TRY(tc_select_tuples(call, 0, &selection));
-    apply_updates(call, &selection);
-    return TERCEL_OK;
+    return apply_updates(call, &selection);
 }
 
 static tc_status expand_old_scatter(tc_builder *b, const tc_site *site) {
@@ -138,15 +191,14 @@ static tc_status run_cache(const tc_call *call) {
 }
 
 #define SCATTER(name, since, ...)                                                                  \
-    {                                                                                              \
-        name, since, {3, 3}, {1, 1}, .params_size = sizeof(tc_scatter_params),                     \
-                                     .parse = parse_scatter, __VA_ARGS__                           \
-    }
+    { name, since, {3, 3}, {1, 1}, .params_size = sizeof(tc_scatter_params), __VA_ARGS__ }
 
 TC_OP_FAMILY(tensor_scatter) = {
-    SCATTER("Scatter", 9, .expand = expand_old_scatter),
-    SCATTER("ScatterElements", 11, .infer = infer_scatter_elements, .run = run_scatter_elements),
-    SCATTER("ScatterND", 11, .infer = infer_scatter_nd, .run = run_scatter_nd),
+    SCATTER("Scatter", 9, .parse = parse_axis, .expand = expand_old_scatter),
+    SCATTER("ScatterElements", 11, .parse = parse_elements, .infer = infer_scatter_elements,
+            .run = run_scatter_elements),
+    SCATTER("ScatterND", 11, .parse = parse_reduction, .infer = infer_scatter_nd,
+            .run = run_scatter_nd),
     {"TensorScatter",
      24,
      {2, 3},

@@ -18,8 +18,13 @@ typedef struct slices {
 
 static tc_status parse_select(tc_parse *p, void *params) {
     *(select_params *)params =
-        (select_params){!tc_has_attribute(p, "axis"), tc_attribute_int(p, "axis", 0),
-                        tc_attribute_int(p, "sorted", 1) != 0};
+        (select_params){!tc_has_attribute(p, "axis"), tc_attribute_int(p, "axis", 0)};
+    return TERCEL_OK;
+}
+
+static tc_status parse_unique(tc_parse *p, void *params) {
+    TC_TRY(parse_select(p, params));
+    ((select_params *)params)->sorted = tc_attribute_flag(p, "sorted", true);
     return TERCEL_OK;
 }
 
@@ -162,7 +167,7 @@ TC_OP_FAMILY(tensor_select) = {
      {1, 4},
      TC_OP_DYNAMIC,
      .params_size = sizeof(select_params),
-     .parse = parse_select,
+     .parse = parse_unique,
      .run = run_unique},
     {NULL},
 };

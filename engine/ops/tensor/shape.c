@@ -53,7 +53,7 @@ typedef struct reshape_params {
 
 static tc_status parse_reshape(tc_parse *p, void *params) {
     if (p->opset < 5) tc_attribute_to_input(p, "shape", 1);
-    ((reshape_params *)params)->allow_zero = tc_attribute_int(p, "allowzero", 0) != 0;
+    ((reshape_params *)params)->allow_zero = tc_attribute_flag(p, "allowzero", false);
     return TERCEL_OK;
 }
 

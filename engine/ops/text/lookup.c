@@ -9,21 +9,34 @@ typedef struct tc_lookup_entry {
     int64_t number; /* the position plus one, so that zero is a free entry */
 } tc_lookup_entry;
 
-tc_tensor tc_attribute_vector(const tc_parse *p, const char *const *names) {
-    for (; *names; names++) {
-        const tc_attribute *attribute = tc_node_attribute(p->node, *names);
-        if (!attribute) continue;
-        const tc_tensor *tensor = attribute->tensor;
-        if (tensor && tc_type_is(tensor->type, TC_SCALARS | TC_STRINGS))
-            return (tc_tensor){tensor->type, TC_SHAPE(tc_count(tensor)), tensor->data};
-        const tc_shape shape = TC_SHAPE((int64_t)attribute->count);
-        if (attribute->count == 0) continue;
-        if (attribute->ints) return (tc_tensor){TERCEL_INT64, shape, (void *)attribute->ints};
-        if (attribute->floats) return (tc_tensor){TERCEL_FLOAT32, shape, (void *)attribute->floats};
-        if (attribute->strings)
-            return (tc_tensor){TERCEL_STRING, shape, (void *)attribute->strings};
+/* TERCEL_UNDEFINED if it holds neither numbers nor strings. */
+static tc_tensor values_of(const tc_attribute *attribute) {
+    const tc_tensor *tensor = attribute->tensor;
+    const tc_shape shape = TC_SHAPE((int64_t)attribute->count);
+    if (tensor && tc_type_is(tensor->type, TC_SCALARS | TC_STRINGS))
+        return (tc_tensor){tensor->type, TC_SHAPE(tc_count(tensor)), tensor->data};
+    switch (attribute->kind) {
+    case TC_ATTRIBUTE_INT:
+    case TC_ATTRIBUTE_INTS: return (tc_tensor){TERCEL_INT64, shape, (void *)attribute->ints};
+    case TC_ATTRIBUTE_FLOAT:
+    case TC_ATTRIBUTE_FLOATS: return (tc_tensor){TERCEL_FLOAT32, shape, (void *)attribute->floats};
+    case TC_ATTRIBUTE_STRING:
+    case TC_ATTRIBUTE_STRINGS: return (tc_tensor){TERCEL_STRING, shape, (void *)attribute->strings};
+    default: return (tc_tensor){TERCEL_UNDEFINED, shape};
     }
-    return (tc_tensor){TERCEL_UNDEFINED, TC_SHAPE(0)};
+}
+
+tc_tensor tc_attribute_vector(tc_parse *p, const char *const *names) {
+    tc_tensor first = {TERCEL_UNDEFINED, TC_SHAPE(0)};
+    for (; *names; names++) {
+        const tc_attribute *attribute = tc_read_attribute(p, *names);
+        if (!attribute) continue;
+        const tc_tensor values = values_of(attribute);
+        if (!values.type && p->status == TERCEL_OK)
+            p->status = TC_INVALID("the attribute '%s' must hold numbers or strings", *names);
+        if (!first.type && (attribute->tensor || attribute->count)) first = values;
+    }
+    return first;
 }
 
 void tc_copy_element(const tc_tensor *target, int64_t to, const tc_tensor *source, int64_t from) {

@@ -6,7 +6,7 @@
 
 /* The first of the named attributes that holds numbers or strings, in whatever form, as a vector.
  * With none, it is an empty vector of type TERCEL_UNDEFINED. */
-tc_tensor tc_attribute_vector(const tc_parse *p, const char *const *names);
+tc_tensor tc_attribute_vector(tc_parse *p, const char *const *names);
 #define TC_VECTOR(p, ...) tc_attribute_vector((p), TC_CHOICES(__VA_ARGS__))
 
 /* Both tensors have the same type. */

@@ -167,9 +167,11 @@ static tc_status stopword_key(tc_pool *pool, const normalizer_params *normalizer
 static tc_status parse_normalizer(tc_parse *p, void *params) {
     static case_rule *const rules[] = {NULL, utf8proc_tolower, utf8proc_toupper};
     normalizer_params *normalizer = params;
+    TC_IGNORE_ATTRIBUTES(p, "locale"); /* case follows Unicode's default rules */
     normalizer->for_output =
         rules[tc_attribute_choice(p, "case_change_action", TC_CHOICES("NONE", "LOWER", "UPPER"))];
-    if (!tc_attribute_int(p, "is_case_sensitive", 0)) normalizer->for_stopwords = utf8proc_tolower;
+    if (!tc_attribute_flag(p, "is_case_sensitive", false))
+        normalizer->for_stopwords = utf8proc_tolower;
     const tc_strings words = tc_attribute_strings(p, "stopwords");
     TC_TRY(tc_lookup_create(p->graph->pool, words.count, &normalizer->stopwords));
     for (size_t i = 0; i < words.count; i++) {

@@ -42,15 +42,33 @@ static void update_adam(const optimizer_params *o, double rate, double step, ele
 static const optimizer adagrad = {1, update_adagrad}, momentum = {1, update_momentum},
                        adam = {2, update_adam};
 
-static tc_status parse_optimizer(tc_parse *p, void *params) {
+static tc_status parse_adagrad(tc_parse *p, void *params) {
+    *(optimizer_params *)params = (optimizer_params){
+        .norm = tc_attribute_float(p, "norm_coefficient", 0),
+        .decay = tc_attribute_float(p, "decay_factor", 0),
+        .epsilon = tc_attribute_float(p, "epsilon", 1e-6F),
+    };
+    return TERCEL_OK;
+}
+
+static tc_status parse_momentum(tc_parse *p, void *params) {
+    *(optimizer_params *)params = (optimizer_params){
+        .norm = tc_attribute_float(p, "norm_coefficient", 0),
+        .alpha = tc_attribute_float(p, "alpha", 0.9F),
+        .beta = tc_attribute_float(p, "beta", 0.999F),
+        .nesterov = tc_attribute_choice(p, "mode", TC_CHOICES("standard", "nesterov")) == 1,
+    };
+    return TERCEL_OK;
+}
+
+static tc_status parse_adam(tc_parse *p, void *params) {
     *(optimizer_params *)params = (optimizer_params){
         .norm = tc_attribute_float(p, "norm_coefficient", 0),
         .norm_after = tc_attribute_float(p, "norm_coefficient_post", 0),
-        .decay = tc_attribute_float(p, "decay_factor", 0),
         .alpha = tc_attribute_float(p, "alpha", 0.9F),
         .beta = tc_attribute_float(p, "beta", 0.999F),
         .epsilon = tc_attribute_float(p, "epsilon", 1e-6F),
-        .nesterov = tc_attribute_choice(p, "mode", TC_CHOICES("standard", "nesterov")) == 1};
+    };
     return TERCEL_OK;
 }
 
@@ -121,7 +139,7 @@ static tc_status run_optimizer(const tc_call *call) {
     {                                                                                              \
         "ai.onnx.preview.training." name, 1, {3, TC_MANY}, {1, TC_MANY},                           \
             .params_size = sizeof(optimizer_params), .variant = &(method),                         \
-            .parse = parse_optimizer, .infer = infer_optimizer, .run = run_optimizer               \
+            .parse = parse_##method, .infer = infer_optimizer, .run = run_optimizer                \
     }
 
 TC_OP_FAMILY(training_optimizers) = {
