@@ -21,8 +21,11 @@ static tercel_status note_tensor(void *user, const tercel_origin *origin,
     TC_REQUIRE(tensor->type == TERCEL_FLOAT32,
                "tensor '%s' is %s, but its layer has float32 weights", origin->name,
                tc_type_name(tensor->type));
-    TC_REQUIRE(tc_histogram_add(&notes->histogram, tensor->data, tercel_tensor_count(tensor)),
-               "tensor '%s' holds a NaN or an infinity, so it has no range", origin->name);
+    if (tc_histogram_add(&notes->histogram, tensor->data, tercel_tensor_count(tensor)))
+        return TERCEL_OK;
+    TC_REQUIRE(!notes->is_layer_input, "tensor '%s' holds a NaN or an infinity, so it has no range",
+               origin->name);
+    notes->has_no_range = true;
     return TERCEL_OK;
 }
 
@@ -102,7 +105,7 @@ const tercel_model *tercel_quantizer_model(const tercel_quantizer *quantizer) {
 static tc_status check_calibrated(const tc_quantization *work) {
     for (size_t i = work->tensors.count; i-- > 0;)
         TC_REQUIRE_ARGUMENT(
-            work->tensors.items[i]->histogram.has_values,
+            work->tensors.items[i]->histogram.has_values || !work->tensors.items[i]->is_layer_input,
             "no run has given tensor '%s' a value: calibrate on inputs that reach it",
             work->tensors.items[i]->value->name);
     return TERCEL_OK;
@@ -127,8 +130,9 @@ tercel_status tercel_quantizer_finish(tercel_quantizer *quantizer,
     TC_REQUIRE_ARGUMENT(!quantizer->is_spent, "a quantizer can be finished only once");
     TC_TRY(check_calibrated(work));
     quantizer->is_spent = true;
-    TC_TRY(tc_public_status(
-        tc_rewrite_quantized(work, quantizer->how.method, quantizer->how.percentile)));
+    TC_TRY(
+        tc_public_status(tc_share_scales(work, quantizer->how.method, quantizer->how.percentile)));
+    TC_TRY(tc_public_status(tc_rewrite_quantized(work)));
     TC_TRY(tc_graph_check(work->edit.document.graph));
     TC_TRY(tc_public_status(make_report(quantizer)));
     quantizer->graph->document = work->edit.document;

@@ -63,5 +63,13 @@ bool tc_is_output(const tc_graph *graph, const tc_value *value);
 
 /* Whether the node is this operator of ONNX's own domain. */
 bool tc_node_spells(const tc_node *node, const char *op_type);
+/* `op_types` ends in NULL. */
+bool tc_node_spells_any(const tc_node *node, const char *const *op_types);
+#define TC_SPELLS_ANY(node, ...)                                                                   \
+    tc_node_spells_any((node), (const char *const[]){__VA_ARGS__, NULL})
+
+/* A node's attribute of one number, or of one word. */
+double tc_written_number(const tc_node *node, const char *name, double fallback);
+bool tc_written_word_is(const tc_node *node, const char *name, const char *word);
 
 #endif

@@ -49,3 +49,19 @@ bool tc_is_output(const tc_graph *graph, const tc_value *value) {
 bool tc_node_spells(const tc_node *node, const char *op_type) {
     return !*node->domain && strcmp(node->op_type, op_type) == 0;
 }
+
+bool tc_node_spells_any(const tc_node *node, const char *const *op_types) {
+    while (*op_types && !tc_node_spells(node, *op_types)) op_types++;
+    return *op_types != NULL;
+}
+
+double tc_written_number(const tc_node *node, const char *name, double fallback) {
+    const tc_attribute *a = tc_node_attribute(node, name);
+    if (!a || a->count != 1) return fallback;
+    return a->ints ? (double)a->ints[0] : a->floats ? a->floats[0] : fallback;
+}
+
+bool tc_written_word_is(const tc_node *node, const char *name, const char *word) {
+    const tc_attribute *a = tc_node_attribute(node, name);
+    return a && a->strings && a->count == 1 && strcmp(a->strings[0].data, word) == 0;
+}

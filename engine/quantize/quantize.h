@@ -1,4 +1,5 @@
-/* Quantizing a graph as written: prepare it, choose the tensors, calibrate, and rewrite. */
+/* Quantizing a graph as written: prepare it, choose the layers, calibrate, share out the scales,
+ * and rewrite. */
 #ifndef TERCEL_ENGINE_QUANTIZE_QUANTIZE_H
 #define TERCEL_ENGINE_QUANTIZE_QUANTIZE_H
 
@@ -8,13 +9,20 @@
 /* The first in which DequantizeLinear takes a scale for each channel. */
 enum { TC_PER_CHANNEL_OPSET = 13 };
 
-/* A float32 tensor that gets an int8 form. */
+/* A float32 tensor that is calibrated, as it may get an int8 form. */
 typedef struct tc_quantized_tensor {
     tc_value *value;
     tc_histogram histogram;
-    /* Tensors that are only moved into each other share a scale: that of the end of this chain. */
+    bool has_no_range; /* it has held a NaN or an infinity */
+    bool is_layer_input;
+    double own_limit;
+    double narrowest_part; /* the least limit, above 0, of what was concatenated into it */
+    size_t integer_uses;
+    /* Tensors that are only moved into each other may share a scale: that of the end of this chain.
+     * Its `limit` holds them all, and `finest` is the least that arithmetic on one of them asks
+     * for. */
     struct tc_quantized_tensor *leader;
-    double limit;
+    double limit, finest;
     tc_value *rounded; /* what its DequantizeLinear gives, once that exists */
 } tc_quantized_tensor;
 
@@ -37,6 +45,7 @@ typedef struct tc_quantization {
     TC_LIST(tc_quantized_tensor *) tensors;
     TC_LIST(tc_integer_use) uses;
     tc_quantized_tensor **by_value;
+    bool *is_layer; /* by node: it is quantized */
 } tc_quantization;
 
 /* opset.c: respells the nodes of an older file for TC_PER_CHANNEL_OPSET. */
@@ -45,27 +54,28 @@ tc_status tc_raise_opset(tc_edit *edit);
 /* fold_scales.c: takes BatchNormalization, and constant scales and shifts, into the Conv before. */
 tc_status tc_fold_scales(tc_graph *graph);
 
-/* choose.c: lists the layers, and which tensors get an int8 form for which uses. */
+/* ---- choose.c ---- */
+
+/* Lists the layers, and the tensors to calibrate. */
 tc_status tc_choose_quantized(tc_quantization *q, tercel_patterns excluded_nodes);
 
-/* rewrite.c: adds the nodes, by the histograms, and completes the layers' reports. */
-tc_status tc_rewrite_quantized(tc_quantization *q, tercel_calibration method, double percentile);
+/* How many of its inputs, from the first, the node only moves or picks from. */
+size_t tc_moved_inputs(const tc_node *node);
+
+/* Whether the node is the Add of a residual block that leads to a layer, and which of its inputs is
+ * the shortcut. */
+bool tc_find_shortcut(const tc_quantization *q, const tc_node *node, size_t *input,
+                      const tc_value **sum);
+
+/* share_scales.c: decides by the histograms which uses read an int8 form, and with what scale. */
+tc_status tc_share_scales(tc_quantization *q, tercel_calibration method, double percentile);
+
+/* rewrite.c: adds the nodes, and completes the layers' reports. */
+tc_status tc_rewrite_quantized(tc_quantization *q);
 
 static inline tc_quantized_tensor *tc_scale_leader(tc_quantized_tensor *tensor) {
     while (tensor->leader) tensor = tensor->leader;
     return tensor;
-}
-
-/* A node's attribute of one number. */
-static inline double tc_written_number(const tc_node *node, const char *name, double fallback) {
-    const tc_attribute *a = tc_node_attribute(node, name);
-    if (!a || a->count != 1) return fallback;
-    return a->ints ? (double)a->ints[0] : a->floats ? a->floats[0] : fallback;
-}
-
-static inline bool tc_written_word_is(const tc_node *node, const char *name, const char *word) {
-    const tc_attribute *a = tc_node_attribute(node, name);
-    return a && a->strings && a->count == 1 && __builtin_strcmp(a->strings[0].data, word) == 0;
 }
 
 static inline bool tc_is_float_constant(const tc_value *value) {

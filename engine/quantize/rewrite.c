@@ -10,14 +10,6 @@ static float scale_for(double limit) {
     return limit > 0 ? fmaxf((float)(limit / TC_LARGEST_LEVEL), 0x1p-32F) : 1.0F / TC_LARGEST_LEVEL;
 }
 
-static void choose_limits(const tc_quantization *q, tercel_calibration method, double percentile) {
-    for (size_t i = 0; i < q->tensors.count; i++) {
-        tc_quantized_tensor *tensor = q->tensors.items[i], *leader = tc_scale_leader(tensor);
-        leader->limit =
-            fmax(leader->limit, tc_histogram_limit(&tensor->histogram, method, percentile));
-    }
-}
-
 static float scale_of(tc_quantized_tensor *tensor) {
     return scale_for(tc_scale_leader(tensor)->limit);
 }
@@ -108,14 +100,14 @@ static tc_status quantize_layer(tc_quantization *q, int64_t opset, tc_quantized_
     return tc_node_blame(layer->node, status);
 }
 
-tc_status tc_rewrite_quantized(tc_quantization *q, tercel_calibration method, double percentile) {
+tc_status tc_rewrite_quantized(tc_quantization *q) {
     const int64_t opset = tc_opset_version(&q->edit.document, "");
-    choose_limits(q, method, percentile);
     for (size_t i = 0; i < q->layers.count; i++)
         if (!q->layers.items[i].report.skipped)
             TC_TRY(quantize_layer(q, opset, &q->layers.items[i]));
     for (size_t i = 0; i < q->tensors.count; i++)
-        TC_TRY(round_tensor(q->edit.document.graph, opset, q->tensors.items[i]));
+        if (q->tensors.items[i]->integer_uses)
+            TC_TRY(round_tensor(q->edit.document.graph, opset, q->tensors.items[i]));
     for (const tc_integer_use *use = q->uses.items; use < q->uses.items + q->uses.count; use++)
         tc_node_set_input(use->node, use->input, use->tensor->rounded);
     return TERCEL_OK;
