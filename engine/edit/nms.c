@@ -2,7 +2,7 @@
 #include "plugins/nms/nms.h"
 #include "engine/edit/spell.h"
 #include "engine/edit/survey.h"
-#include "engine/ops/registry.h"
+#include "plugins/nms/thresholds.h"
 
 #include <math.h>
 #include <string.h>
@@ -56,73 +56,33 @@ tc_status tc_edit_append_nms(tc_edit *edit, const tercel_nms_spec *spec) {
     return tc_declare_inferred(edit, outputs, NULL, TC_COUNT(outputs));
 }
 
-typedef struct override {
+typedef struct search {
     const char *name;
-    const float *score, *iou;
-    size_t changed;
-} override;
-
-static tc_status set_attribute(tc_pool *pool, tc_node *node, const char *name, const float *value) {
-    if (!value) return TERCEL_OK;
-    tc_attribute *attributes;
-    size_t count = 0;
-    TC_NEW(attributes, pool, node->attribute_count + 2);
-    for (size_t i = 0; i < node->attribute_count; i++)
-        if (strcmp(node->attributes[i].name, name) != 0) attributes[count++] = node->attributes[i];
-    attributes[count] = (tc_attribute){name, TC_ATTRIBUTE_FLOAT, 1, .floats = value};
-    node->attribute_count = 0;
-    return tc_node_copy_attributes(pool, node, attributes);
-}
-
-static tc_status set_input(tc_graph *graph, tc_node *node, size_t index, const float *value) {
-    if (!value) return TERCEL_OK;
-    tc_value *inputs[TC_NMS_SCORE_THRESHOLD + 1];
-    TC_REQUIRE(node->input_count <= TC_COUNT(inputs), "it has too many inputs");
-    for (size_t i = 0; i < TC_COUNT(inputs); i++) inputs[i] = tc_node_input(node, i);
-    tc_speller s = {graph, .name = tc_node_label(node)};
-    inputs[index] = tc_spell_constant(&s, TERCEL_FLOAT32, TC_SHAPE(1), value);
-    TC_TRY(s.status);
-    return tc_node_set_inputs(graph, node, inputs, TC_MAX(node->input_count, index + 1));
-}
-
-static bool is_nms(const tc_node *node) {
-    return tc_node_spells(node, "NonMaxSuppression") ||
-           (strstr(node->op_type, "NMS") && tc_find_onnx_op(node->domain, node->op_type));
-}
-
-static tc_status override_node(const override *o, tc_graph *graph, tc_node *node) {
-    if (tc_node_spells(node, "NonMaxSuppression")) {
-        TC_TRY(set_input(graph, node, TC_NMS_IOU_THRESHOLD, o->iou));
-        return set_input(graph, node, TC_NMS_SCORE_THRESHOLD, o->score);
-    }
-    const bool batched = strstr(node->op_type, "Batched");
-    TC_TRY(set_attribute(graph->pool, node, batched ? "iouThreshold" : "iou_threshold", o->iou));
-    return set_attribute(graph->pool, node, batched ? "scoreThreshold" : "score_threshold",
-                         o->score);
-}
+    tc_thresholds thresholds;
+    size_t seen, named;
+} search;
 
 /* Lists the NMS nodes in the message as it goes, in case none is the right one. */
-static tc_status override_graph(override *o, tc_graph *graph, size_t *seen) {
+static tc_status set_named(search *s, tc_graph *graph) {
     TC_FOR_NODES (node, graph) {
         for (size_t i = 0; i < node->attribute_count; i++)
-            if (node->attributes[i].graph)
-                TC_TRY(override_graph(o, node->attributes[i].graph, seen));
-        if (!is_nms(node)) continue;
-        tc_message_append("%s '%s'", (*seen)++ ? "," : "; it has", tc_node_label(node));
-        if (o->name && strcmp(o->name, tc_node_label(node)) != 0) continue;
-        TC_TRY(tc_node_blame(node, override_node(o, graph, node)));
-        o->changed++;
+            if (node->attributes[i].graph) TC_TRY(set_named(s, node->attributes[i].graph));
+        if (!tc_is_nms(node)) continue;
+        tc_message_append("%s '%s'", s->seen++ ? "," : "; it has", tc_node_label(node));
+        if (!s->name || strcmp(s->name, tc_node_label(node)) != 0) continue;
+        TC_TRY(tc_set_thresholds(graph, node, s->thresholds));
+        s->named++;
     }
     return TERCEL_OK;
 }
 
 tc_status tc_edit_set_thresholds(tc_edit *edit, const char *name, const float *score,
                                  const float *iou) {
-    override o = {name, score, iou};
-    size_t seen = 0;
+    search s = {.name = name, .thresholds = {.score = score, .iou = iou}};
     TC_TRY(check_thresholds(score, iou));
     tc_message_set("the model has no NMS node");
     if (name) tc_message_append(" '%s'", name);
-    TC_TRY(override_graph(&o, edit->document.graph, &seen));
-    return o.changed ? TERCEL_OK : TERCEL_ERROR_ARGUMENT;
+    TC_TRY(set_named(&s, edit->document.graph));
+    if (name ? !s.named : !s.seen) return TERCEL_ERROR_ARGUMENT;
+    return name ? TERCEL_OK : tc_set_last_thresholds(edit->document.graph, s.thresholds);
 }

@@ -1,0 +1,24 @@
+/* Replaces the thresholds of NMS nodes in a graph as written. */
+#ifndef TERCEL_PLUGINS_NMS_THRESHOLDS_H
+#define TERCEL_PLUGINS_NMS_THRESHOLDS_H
+
+#include "engine/graph/graph.h"
+
+/* One that is NULL stays as it is. */
+typedef struct tc_thresholds {
+    const float *score, *iou;
+} tc_thresholds;
+
+/* Whether the node is NonMaxSuppression or one of the NMS plugins. */
+bool tc_is_nms(const tc_node *node);
+
+tc_status tc_set_thresholds(tc_graph *graph, tc_node *nms, tc_thresholds thresholds);
+
+/* Of each NMS node whose result leads to no other, in subgraphs too. So the one that chooses a
+ * two-stage detector's proposals keeps its own. */
+tc_status tc_set_last_thresholds(tc_graph *graph, tc_thresholds thresholds);
+
+/* The same with those of the graph's settings. */
+tc_status tc_apply_threshold_options(tc_graph *graph);
+
+#endif
