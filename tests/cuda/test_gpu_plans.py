@@ -1,4 +1,4 @@
-"""Whole detectors stay on the device. Planning executes nothing, so these are at full size."""
+"""Whole detectors stay on the device. They are only planned, so these are at full size."""
 
 import json
 from pathlib import Path
@@ -58,6 +58,7 @@ def test_repeated_runs_are_one_graph_launch_each(simulated_gpu, trained, monkeyp
 
 @pytest.mark.parametrize("family", DETECTORS)
 def test_generated_detectors(simulated_gpu, family, tmp_path, cudnn_plans, monkeypatch):
+    monkeypatch.setenv("TERCEL_SIM_DRY_RUN", "1")
     model = tmp_path / "model.onnx"
     onnx.save(generate(family, Options("plugin")), model)
     assert_tensor_cores_in_half(simulated_gpu, model, cudnn_plans, monkeypatch)

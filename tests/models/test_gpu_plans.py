@@ -7,7 +7,8 @@ from bench.models import DETECTORS, Options, generate
 
 
 @pytest.mark.parametrize("family", DETECTORS)
-def test_every_step_is_on_the_device(simulated_gpu, tmp_path, family):
+def test_every_step_is_on_the_device(simulated_gpu, tmp_path, family, monkeypatch):
+    monkeypatch.setenv("TERCEL_SIM_DRY_RUN", "1")
     model = tmp_path / "model.onnx"
     onnx.save(generate(family, Options()), model)
     plan = simulated_gpu.json("inspect", model, "--plan")

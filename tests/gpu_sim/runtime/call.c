@@ -118,6 +118,7 @@ __attribute__((constructor)) static void read_settings(void) {
         .device_count = (int)number_setting("TERCEL_SIM_DEVICES", "2", SIM_MAX_DEVICES),
         .memory_limit = number_setting("TERCEL_SIM_MEMORY", "17179869184", INT64_C(1) << 40),
         .order = order_setting(),
+        .dry_run = number_setting("TERCEL_SIM_DRY_RUN", "0", 1),
     };
     const char *failure = setting("TERCEL_SIM_FAIL", "0"), *colon = strchr(failure, ':');
     if (colon)

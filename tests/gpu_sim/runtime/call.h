@@ -17,6 +17,7 @@ typedef struct sim_settings {
     int device_count;
     int64_t memory_limit;
     sim_order order;
+    bool dry_run; /* work is checked and queued, but never done */
 } sim_settings;
 
 /* One lock guards these and all other state of the rig. */

@@ -124,7 +124,9 @@ static cudaError_t allocate(void **result, size_t bytes, int device) {
     if (a.mapping == MAP_FAILED) return sim_error(cudaErrorMemoryAllocation);
     a.data = a.mapping + GUARD + body - padded;
     protect(&a, true);
-    sim_poison(a.mapping + GUARD, body);
+    sim_poison(a.mapping + GUARD, body - padded);
+    const size_t untouched = sim_setting.dry_run ? bytes : 0;
+    sim_poison(a.data + untouched, padded - untouched);
     ASAN_POISON_MEMORY_REGION(a.mapping + GUARD, body - padded);
     ASAN_POISON_MEMORY_REGION(a.data + bytes, padded - bytes);
     protect(&a, device == SIM_PINNED);

@@ -49,7 +49,7 @@ void sim_run_to(sim_mark mark) {
     for (; queue->done < mark.position; queue->done++) {
         const sim_work work = queue->items[queue->done - queue->first];
         sim_run_to(work.after);
-        if (work.run) work.run(work.payload);
+        if (work.run && !sim_setting.dry_run) work.run(work.payload);
     }
     sim_current_device = host_device;
     if (!queue->replayed && queue->done == queue->end) sim_queue_clear(queue);
