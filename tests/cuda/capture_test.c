@@ -57,9 +57,20 @@ Test(capture, the_contexts_own_stream_and_output_can_be_captured) {
     }
 }
 
+/* It has working memory, and each plan has a constant of its own on the device. */
+static tc_tensor *network_of_any_batch(test_graph *g, int64_t batch) {
+    test_value *x = GPU_INPUT(g, batch, 64);
+    x->has_no_shape = true;
+    test_value *ones = TEST_OP(g, "Expand", TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1),
+                               TEST_OP(g, "Shape", x));
+    test_value *rows = TEST_OP(g, "CumSum", ones, TEST_CONSTANT(g, TERCEL_INT64, TEST_SCALAR, 1));
+    TEST_OP(g, "Softmax", TEST_OP(g, "Mul", TEST_OP(g, "Softmax", x), rows));
+    return &x->tensor;
+}
+
 Test(capture, the_graph_outlives_other_shapes_and_trimming) {
     TEST_CASE(g) {
-        tc_tensor *x = caller_network(g, 60);
+        tc_tensor *x = network_of_any_batch(g, 8);
         g->options.plan_cache_size = 1;
         x->shape.dims[0] = 2;
         caller_buffers buffers = caller_allocate(g);
@@ -70,7 +81,7 @@ Test(capture, the_graph_outlives_other_shapes_and_trimming) {
         OK(tercel_context_run(s.context));
         void *graph = capture_run(&s, stream);
         buffers.output = (void *)tercel_context_output(s.context, 0)->data;
-        for (x->shape.dims[0] = 30; x->shape.dims[0] <= 60; x->shape.dims[0] += 30) OK(gpu_run(&s));
+        for (x->shape.dims[0] = 3; x->shape.dims[0] <= 8; x->shape.dims[0]++) OK(gpu_run(&s));
         tercel_context_trim(s.context);
         x->shape.dims[0] = 2;
         launch_and_check(g, graph, &buffers, stream);
