@@ -15,27 +15,40 @@
 
 static const char LIBRARY[] = "libtercel_cuda.so";
 
+/* From cuda.h, which the core is built without. */
+enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100 };
+
 /* The driver's state does not follow a process through fork(), and cannot be started again. */
-static tc_status check_process(void) {
-    static _Atomic pid_t starter;
-    pid_t first = 0;
-    if (atomic_compare_exchange_strong(&starter, &first, getpid()) || first == getpid())
-        return TERCEL_OK;
-    return MISSING("CUDA was started before fork(), so this process cannot use it: fork first");
+static tc_status refuse_after_fork(void) {
+    return MISSING("CUDA was started before fork(), so this process cannot use it: fork first, or "
+                   "start a new program");
 }
 
-static tc_status check_driver(int index) {
-    enum { CUDA_ERROR_NO_DEVICE = 100 };
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!driver) return MISSING("no NVIDIA driver is installed (%s)", dlerror());
+static tc_status count_gpus(void *driver, int *count) {
+    static _Atomic pid_t starter;
     int (*init)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
     int (*get_count)(int *) = (int (*)(int *))dlsym(driver, "cuDeviceGetCount");
     if (!init || !get_count) return MISSING("libcuda.so.1 is not NVIDIA's driver");
-    TC_TRY(check_process());
-    int count = 0, error = init(0);
-    if (error == 0) error = get_count(&count);
-    if (error != 0 && error != CUDA_ERROR_NO_DEVICE)
+    if (starter != 0 && starter != getpid()) return refuse_after_fork();
+    int error = init(0);
+    if (error == 0) error = get_count(count);
+    if (error == NOT_INITIALIZED) return refuse_after_fork(); /* another library had started it */
+    if (error == NO_DEVICE || error == STUB_LIBRARY)
+        *count = 0;
+    else if (error != 0)
         return MISSING("the NVIDIA driver does not start (CUDA error %d)", error);
+    if (*count > 0) starter = getpid();
+    return TERCEL_OK;
+}
+
+static tc_status check_driver(int index, bool *has_gpu) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    /* A container can be given the card without the driver's library. */
+    *has_gpu = driver || access("/dev/nvidiactl", F_OK) == 0;
+    if (!driver) return MISSING("no NVIDIA driver is installed (%s)", dlerror());
+    int count = 0;
+    TC_TRY(count_gpus(driver, &count));
+    *has_gpu = count > 0;
     if (count == 0) return MISSING("the NVIDIA driver finds no GPU");
     return index < count ? TERCEL_OK
                          : MISSING("this machine's GPUs are numbered 0 to %d", count - 1);
@@ -52,13 +65,13 @@ static const char *locate_library(char *path) {
     return access(path, F_OK) == 0 ? path : LIBRARY;
 }
 
-tc_status tc_load_cuda(int index, const tc_backend **backend) {
-    TC_TRY(check_driver(index));
+tc_status tc_load_cuda(int index, const tc_backend **backend, bool *has_gpu) {
+    TC_TRY(check_driver(index, has_gpu));
     char beside[PATH_MAX];
     const char *path = locate_library(beside);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return MISSING("the CUDA backend, or CUDA 13, cuBLAS or cuDNN 9, which it needs, cannot be "
+        return MISSING("the CUDA backend, or cuBLASLt 13 or cuDNN 9, which it needs, cannot be "
                        "loaded (%s)",
                        dlerror());
     tc_backend_entry *entry = (tc_backend_entry *)dlsym(library, TC_CUDA_ENTRY);

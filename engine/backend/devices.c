@@ -32,18 +32,33 @@ static tc_status create_reference_queue(tc_pool *pool, tc_device *device, void *
 static const tc_backend reference_backend = {"ref", open_reference, create_reference_queue};
 
 static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index,
-                           tc_device **device) {
+                           tc_device **device, bool *has_gpu) {
     const tc_backend *backend;
-    TC_TRY(tc_load_cuda(index, &backend));
+    TC_TRY(tc_load_cuda(index, &backend, has_gpu));
     return backend->open(pool, settings, index, device);
 }
 
+static void free_pool(void *pool) {
+    tc_pool_free(pool);
+}
+
+/* The attempt has a pool of its own, so that a model on the CPU keeps nothing on the GPU. */
 static tc_status open_cuda_if_usable(tc_pool *pool, const tc_settings *settings,
                                      tc_device **device) {
-    const tc_status status = open_cuda(pool, settings, 0, device);
-    if (status != TERCEL_ERROR_DEVICE) return status;
+    tc_pool *attempt;
+    TC_NEW(attempt, pool, 1);
+    attempt->allocator = pool->allocator;
+    TC_TRY(tc_pool_defer(pool, free_pool, attempt));
+    bool has_gpu;
+    const tc_status status = open_cuda(attempt, settings, 0, device, &has_gpu);
+    if (status != TERCEL_ERROR_DEVICE && status != TERCEL_ERROR_MEMORY) return status;
+    if (has_gpu)
+        tc_log(settings, TERCEL_LOG_WARNING, "running on the CPU, as the GPU cannot be used: %s",
+               tc_message_buffer());
+    else
+        tc_log(settings, TERCEL_LOG_INFO, "no usable GPU: %s", tc_message_buffer());
     *device = NULL;
-    tc_log(settings, TERCEL_LOG_INFO, "no usable GPU: %s", tc_message_buffer());
+    tc_pool_free(attempt);
     return TERCEL_OK;
 }
 
@@ -59,11 +74,13 @@ static bool parse_cuda_name(const char *name, int *index) {
 static tc_status open_named(tc_pool *pool, const tc_settings *settings, tc_device **on) {
     const char *name = settings->device;
     int index;
+    bool has_gpu;
     if (strcmp(name, "ref") == 0) return open_reference(pool, settings, 0, &on[TC_HOST]);
     if (strcmp(name, "auto") == 0)
         TC_TRY(open_cuda_if_usable(pool, settings, &on[TC_DEVICE]));
     else if (parse_cuda_name(name, &index))
-        TC_TRY_IN(open_cuda(pool, settings, index, &on[TC_DEVICE]), "cannot use %s", name);
+        TC_TRY_IN(open_cuda(pool, settings, index, &on[TC_DEVICE], &has_gpu), "cannot use %s",
+                  name);
     else if (strcmp(name, "cpu") != 0)
         return TC_FAIL(TERCEL_ERROR_ARGUMENT,
                        "unknown device '%s': use auto, cuda, cuda:N, cpu or ref", name);

@@ -18,7 +18,8 @@ tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices
 /* The device's first kernel that supports the node, or NULL. */
 const tc_kernel *tc_find_kernel(const tc_device *device, const tc_node *node);
 
-/* Loads libtercel_cuda.so, but only once a driver and that GPU are known to be there. */
-tc_status tc_load_cuda(int index, const tc_backend **backend);
+/* Loads libtercel_cuda.so, but only once a driver and that GPU are known to be there. Whatever
+ * the result, `has_gpu` tells whether the process has been given a GPU, usable or not. */
+tc_status tc_load_cuda(int index, const tc_backend **backend, bool *has_gpu);
 
 #endif
