@@ -26,9 +26,8 @@ if(TARGET triton_tercel)
   install(TARGETS triton_tercel DESTINATION ${lib}/tercel/backends/tercel)
 endif()
 
-# The core opens it from its own folder. It keeps the paths of the CUDA libraries that it linked to.
+# The core opens it from its own folder.
 if(TARGET tercel_cuda)
-  set_target_properties(tercel_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tercel_cuda DESTINATION ${lib} COMPONENT cuda)
 endif()
 

@@ -18,12 +18,12 @@ set(CPACK_DEBIAN_CORE_DESCRIPTION "The libraries, their headers and the tercel c
 set(CPACK_DEBIAN_CORE_PACKAGE_SHLIBDEPS ON)
 # Opened only when needed: ImageDecoder's codecs, and the font of drawn labels.
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS
-    "fonts-dejavu-core, libopenjp2-7, libtiff6, libturbojpeg0 | libturbojpeg, libwebp7")
+    "fonts-dejavu-core, libopenjp2-7, libtiff6, libwebp7")
 
 # NVIDIA's libraries often come from outside dpkg, so they cannot be required.
 set(CPACK_DEBIAN_CUDA_PACKAGE_NAME tercel-cuda)
-set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs cuBLAS 13 and cuDNN 9.")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs cuBLAS 13, cuDNN 9 and NVRTC.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "tercel (= ${PROJECT_VERSION}), libstdc++6")
-set(CPACK_DEBIAN_CUDA_PACKAGE_SUGGESTS "libcublas-13-0, libcudnn9-cuda-13")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SUGGESTS "cuda-nvrtc-13-0, libcublas-13-0, libcudnn9-cuda-13")
 
 include(CPack)

@@ -35,7 +35,7 @@ tercel_glob(sources *.c *.cu ${PROJECT_SOURCE_DIR}/plugins/*.cu ${PROJECT_SOURCE
 add_library(tercel_cuda_backend INTERFACE)
 target_sources(tercel_cuda_backend INTERFACE ${sources})
 target_link_libraries(tercel_cuda_backend INTERFACE
-  tercel_settings tercel_cuda_headers tercel_base Threads::Threads m)
+  tercel_settings tercel_cuda_headers tercel_base Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_options(tercel_cuda_backend INTERFACE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(NOT TERCEL_CUDA_ARCHITECTURES OR NOT sources)
@@ -53,6 +53,14 @@ add_library(tercel_cuda MODULE)
 target_link_libraries(tercel_cuda PRIVATE tercel_cuda_backend CUDA::cublasLt ${CUDNN_LIBRARY})
 set_target_properties(tercel_cuda PROPERTIES
   CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+
+# The folders are named because CMake leaves those that nvcc searches out of a RUNPATH, although the
+# dynamic linker may not know them.
+cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cublas_folder)
+set(folders ${cudnn_folder} ${cublas_folder})
+list(REMOVE_DUPLICATES folders)
+set_target_properties(tercel_cuda PROPERTIES INSTALL_RPATH "${folders}" BUILD_WITH_INSTALL_RPATH ON)
 
 # No kernel depends on the architecture, so each file is translated to PTX once and only assembled
 # for every target. That PTX is kept too, for the driver to compile on any other card.

@@ -6,14 +6,18 @@ if(NOT SKBUILD)
 endif()
 
 set(parts tercel tercel_command)
+set_target_properties(${parts} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
 if(TARGET tercel_cuda)
+  # NVIDIA's wheels, in the same site-packages, come before the libraries that it was linked to.
+  get_target_property(linked tercel_cuda INSTALL_RPATH)
+  set(wheels $ORIGIN/../../nvidia/cudnn/lib $ORIGIN/../../nvidia/cu13/lib)
+  set_target_properties(tercel_cuda PROPERTIES INSTALL_RPATH "${wheels};${linked}")
   list(APPEND parts tercel_cuda)
 endif()
 add_custom_target(tercel_wheel DEPENDS ${parts})
 
 # A wheel cannot hold links, so the library is one file under the name that the command asks for.
 set_property(TARGET tercel PROPERTY VERSION)
-set_target_properties(${parts} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${parts}
   RUNTIME DESTINATION tercel/native COMPONENT wheel
   LIBRARY DESTINATION tercel/native COMPONENT wheel NAMELINK_SKIP)

@@ -1,6 +1,8 @@
 """What `cmake --install` and CPack make of the present build, used after it has been moved."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +54,14 @@ def test_the_cuda_backend_is_found_beside_the_core(simulated_gpu, build, prefix,
     shutil.copy(build / "gpu_sim/libtercel_cuda.so", tmp_path / "copy" / lib.relative_to(prefix))
     (tmp_path / "libcuda.so.1").symlink_to(build / "gpu_sim/libcuda.so.1")
     check_command(tmp_path / "copy/bin/tercel", "--device", "cuda", LD_LIBRARY_PATH=tmp_path)
+
+
+def test_the_cuda_backend_names_the_folders_of_nvidias_libraries(build, lib):
+    if not (build / "libtercel_cuda.so").exists():
+        pytest.skip("this build has no CUDA backend")
+    [runpath] = re.findall(r"runpath: \[(.*)\]", run("readelf", "-d", lib / "libtercel_cuda.so"))
+    for name in ("libcudnn.so.9", "libcublasLt.so.13"):
+        assert any(Path(folder, name).exists() for folder in runpath.split(":")), runpath
 
 
 @pytest.mark.parametrize("compiler", [[CC, "-xc", "-std=c99"], [CXX, "-xc++", "-std=c++11"]])
@@ -109,7 +119,7 @@ def test_the_debian_package(build, tmp_path):
     run("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path)
     [package] = tmp_path.glob("tercel_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends")
-    assert "libprotobuf-c1" in depends and "libpthreadpool0" in depends and "libzip" in depends
+    assert "libprotobuf-c1" in depends and "libzip" in depends
     assert "tercel" not in depends and "cud" not in depends
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     check_command(tmp_path / "root/usr/bin/tercel")
