@@ -1,22 +1,23 @@
 """One tercel_context: binding inputs and outputs, running, and handing out the results."""
 
-import contextlib
 import ctypes
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tercel import _driver
 from tercel import _native as native
+from tercel._device_outputs import DeviceOutputs
 from tercel._dlpack import DLPackTensor
-from tercel._errors import Cancelled, InvalidArgument, TercelError
+from tercel._errors import InvalidArgument
 from tercel._graph import FilePath, Graph
+from tercel._lifetime import free_with
 from tercel._model import Model
-from tercel._native import free_with, library
+from tercel._native import library
 from tercel._options import RunOptions, c_string
 from tercel._types import DTYPES, Array, type_number
-from tercel._values import Lender, copy_out, shape_of
+from tercel._values import Lender, copy_out, is_numeric, numeric_bytes, shape_of
 
 # Below this, copying an output costs less than binding it.
 _LEAST_BOUND_BYTES = 32 * 1024
@@ -25,24 +26,20 @@ _REMEMBERED_SHAPES = 64
 InputShapes = tuple[tuple[int, ...], ...]
 
 
-def _is_numeric(number: int) -> bool:
-    return number in DTYPES and number != native.STRING
-
-
-def _numeric_bytes(tensor: native.Tensor) -> int:
-    size = DTYPES[tensor.type].itemsize if _is_numeric(tensor.type) else 0
-    return size * math.prod(shape_of(tensor))
-
-
 class Context:
     """Belongs to one thread at a time."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._handle = ctypes.c_void_p()
+        free_with(self, library.tercel_context_free, self._handle)
         library.tercel_context_create(model.handle, model.context_options, self._handle)
-        free_with(self, library.tercel_context_free, self._handle, needs=model)
-        self._stream: int | None = library.tercel_context_stream(self._handle)
+        self._stream: int = library.tercel_context_stream(self._handle) or 0
+        self._device_outputs = (
+            None if model.gpu is None else DeviceOutputs(model, model.gpu, self._stream)
+        )
+        self.was_used = False
+        self.in_callers_graph = False
         # The bytes that each output last took, by the shapes of the inputs; 0 if that varies.
         self._output_bytes: dict[InputShapes, list[int]] = {}
 
@@ -57,15 +54,10 @@ class Context:
         lender = Lender(self._model.gpu, self._stream)
         shapes = self._set_inputs(feed, lender)
         places = {index: self._borrow(index, target, lender) for index, target in targets.items()}
-        buffers = self._make_buffers(shapes, set(wanted) - set(targets))
-        try:
-            outputs = self._execute(places | _as_places(buffers), options)
-        except TercelError as error:
-            if not buffers or isinstance(error, Cancelled):
-                raise
-            # An output may have outgrown its buffer. Any other failure just happens again.
-            buffers = {}
-            outputs = self._execute(places, options)
+        buffers = self._make_buffers(shapes, wanted, targets)
+        outputs = self._execute(places, buffers, options)
+        if self._model.gpu is not None and self._model.context_options.stream:
+            self._complete(self._model.gpu)
         self._remember(shapes, outputs)
         for index, place in places.items():
             self._check_target(index, place, outputs[index])
@@ -74,17 +66,31 @@ class Context:
             for index in wanted
         ]
 
-    def run_in_place(
-        self, feed: Mapping[str, Any], wanted: list[int], options: RunOptions | None, lease: object
+    def run_dlpack(
+        self, feed: Mapping[str, Any], wanted: list[int], options: RunOptions | None
     ) -> list[Any]:
-        """Numeric outputs stay in the context's memory on its device, and keep `lease` alive."""
+        """Each numeric output gets memory of its own on the model's device."""
+        if self._device_outputs is None:
+            values = self.run(feed, wanted, {}, options)
+            return [_as_place(value) if _is_numeric_array(value) else value for value in values]
         lender = Lender(self._model.gpu, self._stream)
         self._set_inputs(feed, lender)
-        own_memory = DLPackTensor(np.dtype(np.uint8), (0,), 0, self._model.gpu, None)
-        numeric = [index for index in wanted if _is_numeric(self._model.outputs[index].type)]
-        outputs = self._execute(dict.fromkeys(numeric, own_memory), options)
-        # An output may be an input's own memory, so the inputs are kept too.
-        return [self._share(outputs[index], (lease, lender)) for index in wanted]
+        outputs = self._execute({}, dict.fromkeys(wanted), options)
+        try:
+            return [
+                self._device_outputs.keep(self._handle, index, outputs[index])
+                if is_numeric(outputs[index].type)
+                else copy_out(outputs[index])
+                for index in wanted
+            ]
+        finally:
+            library.tercel_context_wait(self._handle)
+
+    def prepare(self, feed: Mapping[str, Any]) -> None:
+        """Plans and packs for these inputs, as the first run otherwise does."""
+        lender = Lender(self._model.gpu, self._stream)
+        self._set_inputs(feed, lender)
+        library.tercel_context_prepare(self._handle)
 
     def save_case(self, feed: Mapping[str, Any], folder: FilePath, graph: Graph | None) -> None:
         """Runs, and starts a case with the graph, or else adds to one."""
@@ -96,11 +102,12 @@ class Context:
         else:
             library.tercel_case_add(c_string(folder), self._handle)
 
-    def _share(self, tensor: native.Tensor, owner: object) -> Any:
-        if not _is_numeric(tensor.type):
-            return copy_out(tensor)
-        gpu = self._model.gpu if tensor.memory == native.DEVICE else None
-        return DLPackTensor(DTYPES[tensor.type], shape_of(tensor), tensor.data or 0, gpu, owner)
+    def _complete(self, gpu: int) -> None:
+        """On a caller's stream, the library returns once the work is queued, or captured."""
+        if _driver.is_capturing(gpu, self._stream):
+            self.in_callers_graph = True
+        else:
+            library.tercel_context_wait(self._handle)
 
     def _set_inputs(self, feed: Mapping[str, Any], lender: Lender) -> InputShapes:
         """Sets every input, since what the last run was given may be gone."""
@@ -113,15 +120,17 @@ class Context:
         return tuple(shapes)
 
     def _borrow(self, index: int, target: Any, lender: Lender) -> DLPackTensor:
-        with _blaming(f"output '{self._model.output_names[index]}'"):
+        try:
             if isinstance(target, np.ndarray):
                 usable = target.flags.carray and target.dtype.isnative
                 place = _as_place(target) if usable else None
             else:
                 place = lender.borrow(target) if hasattr(target, "__dlpack__") else None
-            if place is None or not _is_numeric(type_number(place.dtype)):
+            if place is None or not is_numeric(type_number(place.dtype)):
                 raise InvalidArgument("its target must be a writable, contiguous numeric tensor")
-            return place
+        except InvalidArgument as error:
+            raise InvalidArgument(f"output '{self._model.output_names[index]}': {error}") from None
+        return place
 
     def _check_target(self, index: int, place: DLPackTensor, output: native.Tensor) -> None:
         dtype, shape = DTYPES.get(output.type), shape_of(output)
@@ -131,14 +140,18 @@ class Context:
                 f"but its target is {place.dtype}{list(place.shape)}"
             )
 
-    def _make_buffers(self, shapes: InputShapes, indices: set[int]) -> dict[int, Array]:
+    def _make_buffers(
+        self, shapes: InputShapes, wanted: list[int], targets: Mapping[int, Any]
+    ) -> dict[int, Array]:
         """New memory for the large outputs whose size is known from earlier runs."""
         sizes = self._output_bytes.get(shapes)
-        large = [index for index in indices if sizes and sizes[index] >= _LEAST_BOUND_BYTES]
-        return {index: np.empty(sizes[index], np.uint8) for index in large if sizes}
+        if not sizes:
+            return {}
+        large = [index for index in wanted if sizes[index] >= _LEAST_BOUND_BYTES]
+        return {index: np.empty(sizes[index], np.uint8) for index in large if index not in targets}
 
     def _remember(self, shapes: InputShapes, outputs: list[native.Tensor]) -> None:
-        sizes = [_numeric_bytes(output) for output in outputs]
+        sizes = [numeric_bytes(output) for output in outputs]
         earlier = self._output_bytes.pop(shapes, sizes)
         if len(self._output_bytes) == _REMEMBERED_SHAPES:
             del self._output_bytes[next(iter(self._output_bytes))]
@@ -147,52 +160,61 @@ class Context:
         ]
 
     def _execute(
-        self, places: Mapping[int, DLPackTensor], options: RunOptions | None
+        self,
+        places: Mapping[int, DLPackTensor],
+        offers: Mapping[int, Array | None],
+        options: RunOptions | None,
     ) -> list[native.Tensor]:
+        """An output must go to its place, and goes to its offer if it fits. An offer of None
+        leaves it in the context's memory on the GPU."""
         try:
             for index, place in places.items():
                 memory = native.HOST if place.gpu is None else native.DEVICE
                 self._bind(index, memory, place.address, place.nbytes)
-            with options.watch(self._cancel) if options else contextlib.nullcontext():
-                library.tercel_context_run(self._handle)
+            for index, buffer in offers.items():
+                self._offer(index, buffer)
+            if options:
+                library.tercel_context_set_cancel_flag(self._handle, options._flag)
+            library.tercel_context_run(self._handle)
             indices = range(len(self._model.outputs))
             return [library.tercel_context_output(self._handle, i).contents for i in indices]
         finally:
-            for index in places:
+            if options:
+                library.tercel_context_set_cancel_flag(self._handle, None)
+            for index in (*places, *offers):
                 self._bind(index, native.HOST, 0, 0)
 
     def _bind(self, index: int, memory: int, address: int, size: int) -> None:
         name = self._model.outputs[index].name
         library.tercel_context_bind_output(self._handle, name, memory, address, size)
 
-    def _cancel(self) -> None:
-        library.tercel_context_cancel(self._handle)
-
-
-@contextlib.contextmanager
-def _blaming(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidArgument as error:
-        raise InvalidArgument(f"{subject}: {error}") from None
+    def _offer(self, index: int, buffer: Array | None) -> None:
+        name = self._model.outputs[index].name
+        if buffer is None:
+            library.tercel_context_offer_output(self._handle, name, native.DEVICE, 0, 0)
+        else:
+            address, size = buffer.ctypes.data, buffer.nbytes
+            library.tercel_context_offer_output(self._handle, name, native.HOST, address, size)
 
 
 def lend_input(lender: Lender, name: str, value: Any, port: native.Port) -> native.Tensor:
-    with _blaming(f"input '{name}'"):
+    try:
         if value is None and not port.optional:
             raise InvalidArgument("it is missing")
         return lender.value(value, port.type, port.element_type)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"input '{name}': {error}") from None
+
+
+def _is_numeric_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype != object
 
 
 def _as_place(array: Array) -> DLPackTensor:
     return DLPackTensor(array.dtype, array.shape, array.ctypes.data, None, array)
 
 
-def _as_places(buffers: Mapping[int, Array]) -> dict[int, DLPackTensor]:
-    return {index: _as_place(buffer) for index, buffer in buffers.items()}
-
-
 def _take(output: native.Tensor, buffer: Array | None) -> Any:
-    if buffer is None or not _is_numeric(output.type):
+    if buffer is None or output.data != buffer.ctypes.data:
         return copy_out(output)
-    return buffer[: _numeric_bytes(output)].view(DTYPES[output.type]).reshape(shape_of(output))
+    return buffer[: numeric_bytes(output)].view(DTYPES[output.type]).reshape(shape_of(output))

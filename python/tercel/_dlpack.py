@@ -1,13 +1,16 @@
 """Tensors of other frameworks, on the host or on a GPU, through DLPack."""
 
+import contextlib
 import ctypes
 import math
+import sys
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tercel import _driver
 from tercel._errors import InvalidArgument
 from tercel._types import DTYPES, type_number, view_bytes
 
@@ -58,6 +61,8 @@ class DLPackTensor:
     """The index of the CUDA device that holds it, or None for the host."""
     owner: object
     """What keeps the memory alive."""
+    consumer_streams: set[int] = field(default_factory=set, repr=False)
+    """The streams that it was exported to, whose work must end before the memory is used again."""
 
     @property
     def nbytes(self) -> int:
@@ -69,14 +74,15 @@ class DLPackTensor:
     def __dlpack__(
         self,
         *,
-        stream: object = None,
+        stream: int | None = None,
         max_version: object = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """The data is complete, so no stream has to wait for it."""
+        """The data is complete, so `stream` does not have to wait for it."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("this tensor can only be shared, on the device where it lies")
+        self.consumer_streams.add(stream or _driver.LEGACY_STREAM)
         # NumPy makes the capsule, so that its deleter is C and safe at any time in any thread.
         is_bfloat = type_number(self.dtype) == _BFLOAT16
         memory = view_bytes(self.address, self.nbytes, self.owner)
@@ -91,9 +97,20 @@ class DLPackTensor:
         return capsule
 
 
-def is_on_gpu(value: Any) -> bool:
+def gpu_of(value: Any) -> int | None:
     locate = getattr(value, "__dlpack_device__", None)
-    return locate is not None and locate()[0] in (CUDA, CUDA_MANAGED)
+    kind, index = locate() if locate else (CPU, 0)
+    return int(index) if kind in (CUDA, CUDA_MANAGED) else None
+
+
+def _export_from_gpu(value: Any, gpu: int, stream: int | None) -> object:
+    """A producer makes `stream` wait for the current stream of the current device, and PyTorch
+    refuses a tensor on any other. PyTorch also keeps its own record of which device is current."""
+    torch = sys.modules.get("torch")
+    is_torch = torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+    in_torch = torch.cuda.device(gpu) if torch and is_torch else contextlib.nullcontext()
+    with _driver.current_device(gpu), in_torch:
+        return value.__dlpack__(stream=stream)
 
 
 def _is_dense(shape: tuple[int, ...], strides: list[int]) -> bool:
@@ -103,13 +120,15 @@ def _is_dense(shape: tuple[int, ...], strides: list[int]) -> bool:
     )
 
 
-def borrow(value: Any, stream: int | None = None) -> DLPackTensor | None:
-    """A view of `value`, whose pending work `stream` then waits for. None if it is not dense."""
-    on_gpu = is_on_gpu(value)
+def borrow(value: Any, gpu: int | None, stream: int | None) -> DLPackTensor | None:
+    """A view of `value`, which lies on `gpu` and whose pending work `stream` then waits for. None
+    if it is not dense."""
+    if isinstance(value, DLPackTensor):
+        return value
     # The capsule is left unconsumed, so its own destructor gives the tensor back.
-    capsule = value.__dlpack__(stream=stream) if on_gpu else value.__dlpack__()
+    capsule = value.__dlpack__() if gpu is None else _export_from_gpu(value, gpu, stream)
     tensor = _contents(capsule)
-    if not on_gpu and tensor.device_type not in (CPU, CUDA_HOST):
+    if gpu is None and tensor.device_type not in (CPU, CUDA_HOST):
         raise InvalidArgument(f"DLPack device type {tensor.device_type} is neither CPU nor CUDA")
     number = _TYPES.get((tensor.code, tensor.bits)) if tensor.lanes == 1 else None
     if number is None:
@@ -118,5 +137,4 @@ def borrow(value: Any, stream: int | None = None) -> DLPackTensor | None:
     if tensor.strides and not _is_dense(shape, tensor.strides[: tensor.ndim]):
         return None
     address = (tensor.data or 0) + tensor.byte_offset
-    gpu = tensor.device_id if on_gpu else None
     return DLPackTensor(DTYPES[number], shape, address, gpu, capsule)

@@ -10,7 +10,8 @@ from typing import Any
 from tercel import _native as native
 from tercel._errors import InvalidArgument
 from tercel._graph import Graph
-from tercel._native import free_with, library
+from tercel._lifetime import free_with
+from tercel._native import library
 from tercel._options import Options, c_string, native_options
 from tercel._types import ONNX_NAMES
 
@@ -58,16 +59,17 @@ def describe(port: native.Port) -> NodeArg:
 
 
 class Model:
-    """Owns a tercel_model. Whoever uses its ports or has a context of it keeps a reference."""
+    """Owns a tercel_model. Whoever uses its ports keeps a reference."""
 
     def __init__(
         self, source: Source | Graph, options: Options, watch: native.Watch | None = None
     ) -> None:
         for_model, self.context_options = native_options(options)
         self.handle = ctypes.c_void_p()
-        graph = source if isinstance(source, Graph) else None
-        if graph and watch:
-            library.tercel_model_watch(graph.handle, for_model, watch, self.handle)
+        free_with(self, library.tercel_model_free, self.handle)
+        self._needs = (source, watch) if isinstance(source, Graph) else None  # flag and callback
+        if isinstance(source, Graph) and watch:
+            library.tercel_model_watch(source.handle, for_model, watch, self.handle)
         elif isinstance(source, Graph):
             library.tercel_model_from_graph(source.handle, for_model, self.handle)
         elif isinstance(source, bytes | bytearray | memoryview):
@@ -75,7 +77,6 @@ class Model:
             library.tercel_model_load_memory(content, len(content), for_model, self.handle)
         else:
             library.tercel_model_load(c_string(source), for_model, self.handle)
-        free_with(self, library.tercel_model_free, self.handle, needs=(for_model, graph, watch))
 
         self.inputs = self._ports(library.tercel_model_input)
         self.outputs = self._ports(library.tercel_model_output)

@@ -3,8 +3,6 @@ around every call. A test holds these declarations to the headers."""
 
 import ctypes
 import os
-import weakref
-from collections.abc import Callable
 from ctypes import (
     POINTER,
     c_bool,
@@ -15,17 +13,18 @@ from ctypes import (
     c_int64,
     c_size_t,
     c_void_p,
+    py_object,
 )
 from pathlib import Path
 from typing import Any
 
 from tercel._errors import BY_STATUS, TercelError
+from tercel._lifetime import free_with as free_with
+from tercel._log import LogFunction, log_notes, notes
 
 UNDEFINED, STRING, SEQUENCE, MAP = 0, 8, 256, 257
 HOST, DEVICE = 0, 1
 PRECISIONS = (None, "fp32", "tf32", "fp16")
-
-LogFunction = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 
 
 class Sized(ctypes.Structure):
@@ -63,6 +62,10 @@ class Port(ctypes.Structure):
     )
 
 
+class CancelFlag(ctypes.Structure):
+    _fields_ = (("raised", c_int),)
+
+
 class Limits(Sized):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -96,11 +99,12 @@ class Options(Sized):
         ("limits", POINTER(Limits)),
         ("allocator", c_void_p),
         ("log", LogFunction),
-        ("log_user", c_void_p),
+        ("log_user", py_object),
         ("float32_nodes", POINTER(c_char_p)),
         ("float32_node_count", c_size_t),
         ("registry", c_void_p),
         ("map_external_data", c_bool),
+        ("cancel", POINTER(CancelFlag)),
     )
 
 
@@ -229,12 +233,6 @@ class Comparison(ctypes.Structure):
     )
 
 
-def free_with(owner: object, free: Callable[..., None], what: object, needs: object = None) -> None:
-    """Calls `free(what)` when `owner` goes, but not at exit, when a daemon thread may be running.
-    `needs` lives until then."""
-    weakref.finalize(owner, lambda _needs: free(what), needs).atexit = False
-
-
 def decode(text: bytes) -> str:
     """Bytes that are not UTF-8 survive a trip through `decode` and `encode`."""
     return text.decode(errors="surrogateescape")
@@ -245,8 +243,10 @@ def encode(text: str) -> bytes:
 
 
 def _raise_on_failure(status: int) -> None:
+    message = library.tercel_last_error().decode(errors="replace") if status else ""
+    if notes:
+        log_notes()
     if status:
-        message = library.tercel_last_error().decode(errors="replace")
         raise BY_STATUS.get(status, TercelError)(message)
 
 
@@ -256,6 +256,7 @@ _STATUS, _HANDLE, _NEW_HANDLE = _raise_on_failure, c_void_p, POINTER(c_void_p)
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
+    "cancel_flag_set": (None, POINTER(CancelFlag), c_bool),
     "model_load": (_STATUS, c_char_p, POINTER(Options), _NEW_HANDLE),
     "model_load_memory": (_STATUS, c_char_p, c_size_t, POINTER(Options), _NEW_HANDLE),
     "model_from_graph": (_STATUS, _HANDLE, POINTER(Options), _NEW_HANDLE),
@@ -273,10 +274,18 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_stream": (c_void_p, _HANDLE),
     "context_set_input": (_STATUS, _HANDLE, c_char_p, POINTER(Tensor)),
     "context_bind_output": (_STATUS, _HANDLE, c_char_p, c_int, c_void_p, c_size_t),
+    "context_offer_output": (_STATUS, _HANDLE, c_char_p, c_int, c_void_p, c_size_t),
+    "context_set_cancel_flag": (None, _HANDLE, POINTER(CancelFlag)),
+    "context_prepare": (_STATUS, _HANDLE),
     "context_run": (_STATUS, _HANDLE),
-    "context_cancel": (None, _HANDLE),
+    "context_wait": (_STATUS, _HANDLE),
     "context_output": (POINTER(Tensor), _HANDLE, c_size_t),
+    "context_copy_output": (_STATUS, _HANDLE, c_size_t, _HANDLE),
+    "buffer_create": (_STATUS, _HANDLE, c_size_t, _NEW_HANDLE),
+    "buffer_free": (None, _HANDLE),
+    "buffer_data": (c_void_p, _HANDLE),
     "graph_load": (_STATUS, c_char_p, POINTER(Options), _NEW_HANDLE),
+    "graph_save": (_STATUS, _HANDLE, c_char_p),
     "graph_free": (None, _HANDLE),
     "graph_describe": (_STATUS, _HANDLE, POINTER(POINTER(GraphInfo))),
     "registry_create": (_STATUS, c_void_p, _NEW_HANDLE),

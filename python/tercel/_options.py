@@ -1,17 +1,17 @@
 """Tercel's own options, and ONNX Runtime's classes for scripts that switch by their import."""
 
-import contextlib
 import ctypes
 import enum
-import logging
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
+from tercel import _driver, _log
 from tercel import _native as native
-from tercel._errors import Cancelled, InvalidArgument
+from tercel._errors import InvalidArgument
+from tercel._lifetime import free_with
+from tercel._nvidia_libraries import load_libraries
 
 
 class Options(TypedDict, total=False):
@@ -33,12 +33,21 @@ class Options(TypedDict, total=False):
     limits: Mapping[str, int]
     time_limit_ms: float
     plugins: Sequence[str | os.PathLike[str]]
+    map_external_data: bool
+    stream: int
 
 
-@native.LogFunction  # type: ignore[untyped-decorator]
-def _log(_user: object, level: int, message: bytes) -> None:
-    severity = logging.WARNING if level else logging.INFO
-    logging.getLogger("tercel").log(severity, "%s", message.decode(errors="replace"))
+def merge_options(*layers: Options) -> Options:
+    """A later layer wins. It does so limit by limit, and adds to what is disabled."""
+    merged: Any = {}
+    for layer in layers:
+        given: Any = {name: value for name, value in layer.items() if value is not None}
+        if "limits" in given:
+            given["limits"] = {**merged.get("limits", {}), **given["limits"]}
+        if merged.get("disable") and "disable" in given:
+            given["disable"] = f"{merged['disable']},{given['disable']}"
+        merged |= given
+    return cast(Options, merged)
 
 
 def c_string(text: str | os.PathLike[str]) -> bytes:
@@ -87,10 +96,9 @@ def _field(name: str, value: Any) -> object:
 
 
 def _load_plugins(options: native.Options, paths: object) -> None:
-    """The registry goes with `options`, which whoever is made with them must keep."""
     registry = ctypes.c_void_p()
+    free_with(options, native.library.tercel_registry_free, registry)
     native.library.tercel_registry_create(None, registry)
-    native.free_with(options, native.library.tercel_registry_free, registry)
     for path in _listed(paths):
         native.library.tercel_registry_load(registry, path)
     options.registry = registry
@@ -100,12 +108,20 @@ def native_options(options: Options) -> tuple[native.Options, native.ContextOpti
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for_contexts = native.ContextOptions(time_limit_ms=given.pop("time_limit_ms", 0))
+    for_contexts = native.ContextOptions(
+        stream=_count("stream", given.pop("stream", 0)), time_limit_ms=given.pop("time_limit_ms", 0)
+    )
     pinned, plugins = c_strings(given.pop("float32_nodes", ())), given.pop("plugins", None)
     fields = {name: _field(name, value) for name, value in given.items()}
     for_model = native.Options(
-        log=_log, float32_nodes=pinned, float32_node_count=len(pinned), **fields
+        log=_log.take_note,
+        log_user=_log.notes,
+        float32_nodes=pinned,
+        float32_node_count=len(pinned),
+        **fields,
     )
+    if given.get("device") not in ("cpu", "ref") and _driver.may_have_gpu():
+        load_libraries()
     if plugins:
         _load_plugins(for_model, plugins)
     return for_model, for_contexts
@@ -141,40 +157,13 @@ class SessionOptions:
 class RunOptions:
     """Setting `terminate`, from any thread, stops the runs that were given this object."""
 
-    _RETRY_SECONDS = 0.001
-
     def __init__(self) -> None:
-        self._terminate = False
-        self._changed = threading.Condition()
-        self._cancels: list[Callable[[], None]] = []
+        self._flag = native.CancelFlag()
 
     @property
     def terminate(self) -> bool:
-        return self._terminate
+        return bool(self._flag.raised)
 
     @terminate.setter
     def terminate(self, value: bool) -> None:
-        with self._changed:
-            self._terminate = value
-            if value and self._cancels:
-                threading.Thread(target=self._cancel_until_stopped, daemon=True).start()
-
-    def _cancel_until_stopped(self) -> None:
-        """Cancelling does nothing to a run that is only about to enter the library."""
-        with self._changed:
-            while self._terminate and self._cancels:
-                for cancel in self._cancels:
-                    cancel()
-                self._changed.wait(self._RETRY_SECONDS)
-
-    @contextlib.contextmanager
-    def watch(self, cancel: Callable[[], None]) -> Iterator[None]:
-        with self._changed:
-            if self._terminate:
-                raise Cancelled("the run was terminated before it began")
-            self._cancels.append(cancel)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._cancels.remove(cancel)
+        native.library.tercel_cancel_flag_set(self._flag, bool(value))

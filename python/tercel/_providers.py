@@ -1,46 +1,79 @@
-"""ONNX Runtime's execution providers as Tercel's devices."""
+"""ONNX Runtime's execution providers as Tercel's devices, and their options as Tercel's."""
 
-import functools
+import os
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from tercel._errors import DeviceError
-from tercel._model import empty_model
+from tercel import _driver
+from tercel._errors import DeviceError, InvalidArgument, OutOfMemory
+from tercel._model import Model, Source
+from tercel._native import LIBRARY_PATH
+from tercel._options import Options, merge_options
+from tercel._provider_options import translate
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
 
-@functools.cache
-def is_usable(device: str) -> bool:
-    try:
-        empty_model(device)
-    except DeviceError:
-        return False
-    return True
+def _has_cuda_backend() -> bool:
+    """Looks where the library will, since opening the backend would load cuDNN and cuBLASLt."""
+    if os.environ.get("TERCEL_CUDA_LIBRARY"):
+        return True
+    folders = [str(LIBRARY_PATH.parent), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+    return any(Path(folder, "libtercel_cuda.so").exists() for folder in folders if folder)
 
 
 def get_available_providers() -> list[str]:
-    return [CUDA, CPU] if is_usable("cuda") else [CPU]
+    """Does not start CUDA, so whether the GPU can take a model shows only when one is loaded."""
+    return [CUDA, CPU] if _has_cuda_backend() and _driver.has_gpu() else [CPU]
 
 
 def get_device() -> str:
-    return "GPU" if is_usable("cuda") else "CPU"
+    return "GPU" if CUDA in get_available_providers() else "CPU"
 
 
-def choose_device(
+def read_providers(
     providers: Sequence[Provider], provider_options: Sequence[Mapping[str, Any]] | None
-) -> str:
-    """The first provider that can be served. As in ONNX Runtime, the CPU is the last resort."""
-    listed = dict(enumerate(provider_options or ()))
+) -> list[tuple[str, Options | None]]:
+    """Each provider before the CPU's, with its options, or None if Tercel has no such device."""
+    if isinstance(providers, str):
+        providers = [providers]
+    if provider_options and len(provider_options) != len(providers):
+        raise InvalidArgument("provider_options must have one entry for each provider")
+    choices: list[tuple[str, Options | None]] = []
     for index, entry in enumerate(providers):
-        name, settings = (entry, listed.get(index, {})) if isinstance(entry, str) else entry
-        device = f"cuda:{int(settings.get('device_id', 0))}"
+        name, settings = (entry, {}) if isinstance(entry, str) else entry
         if name == CPU:
             break
-        if name in (CUDA, TENSORRT) and is_usable(device):
-            return device
-        warnings.warn(f"{name} is not available, and is passed over", stacklevel=3)
-    return "cpu"
+        settings = {**(provider_options[index] if provider_options else {}), **settings}
+        choices.append((name, translate(name, settings) if name in (CUDA, TENSORRT) else None))
+    return choices
+
+
+def _for_device(device: str, choices: list[tuple[str, Options | None]]) -> Options:
+    """TensorRT's and CUDA's providers share a model in ONNX Runtime, so the options of both count.
+    Those of the earlier one win."""
+    same = [options for _, options in choices if options and options["device"] == device]
+    return merge_options(*reversed(same))
+
+
+def load_model(
+    source: Source, choices: list[tuple[str, Options | None]], base: Options, keywords: Options
+) -> Model:
+    """On the first provider that can serve it. As in ONNX Runtime, the CPU is the last resort."""
+    if named := keywords.get("device"):
+        device = "cuda:0" if named in ("auto", "cuda") else named
+        return Model(source, merge_options(base, _for_device(device, choices), keywords))
+    for name, options in choices:
+        cause = "Tercel has no such device"
+        if options:
+            try:
+                wanted = _for_device(options["device"], choices)
+                return Model(source, merge_options(base, wanted, keywords))
+            except (DeviceError, OutOfMemory) as error:
+                cause = str(error)
+        warnings.warn(f"{name} is not available, and is passed over: {cause}", stacklevel=3)
+    return Model(source, merge_options(base, {"device": "cpu"}, keywords))

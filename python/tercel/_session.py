@@ -1,23 +1,19 @@
 """InferenceSession."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from typing_extensions import Unpack
 
 from tercel import _providers
 from tercel._context import Context
+from tercel._context_pool import ContextPool
+from tercel._errors import TercelError
 from tercel._model import Memory, Model, ModelMetadata, NodeArg, Source, describe, unknown_name
-from tercel._native import DEVICE, HOST, free_with
-from tercel._options import Options, RunOptions, SessionOptions
+from tercel._native import DEVICE, HOST
+from tercel._options import Options, RunOptions, SessionOptions, merge_options
 
-
-class _Lease:
-    """Gives a context back when the last tensor in its memory is gone."""
-
-    def __init__(self, context: Context, idle: list[Context]) -> None:
-        self.context = context
-        free_with(self, idle.append, context)
+_Result = TypeVar("_Result")
 
 
 class InferenceSession:
@@ -37,10 +33,12 @@ class InferenceSession:
         **options: Unpack[Options],
     ) -> None:
         settings = sess_options.as_options() if sess_options else Options()
-        if providers and "device" not in options:
-            settings["device"] = _providers.choose_device(providers, provider_options)
-        self._model = Model(path_or_bytes, settings | options)
-        self._idle: list[Context] = []
+        if providers:
+            choices = _providers.read_providers(providers, provider_options)
+            self._model = _providers.load_model(path_or_bytes, choices, settings, options)
+        else:
+            self._model = Model(path_or_bytes, merge_options(settings, options))
+        self._contexts = ContextPool(self._model)
 
     @property
     def device(self) -> str:
@@ -84,11 +82,7 @@ class InferenceSession:
         """
         wanted = self._check_names(output_names, input_feed)
         targets = dict(zip(self._indices(out), out.values(), strict=True)) if out else {}
-        context = self._take_context()
-        try:
-            return context.run(input_feed, wanted, targets, run_options)
-        finally:
-            self._idle.append(context)
+        return self._with_context(Context.run, input_feed, wanted, targets, run_options)
 
     def run_dlpack(
         self,
@@ -96,20 +90,21 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """Like `run`, but numeric outputs stay on the session's device, as `DLPackTensor`.
-
-        They lie in the run's working memory, which is used again only after they are dropped.
-        """
+        """Like `run`, but numeric outputs stay on the session's device, as `DLPackTensor`."""
         wanted = self._check_names(output_names, input_feed)
-        lease = _Lease(self._take_context(), self._idle)
-        return lease.context.run_in_place(input_feed, wanted, run_options, lease)
+        return self._with_context(Context.run_dlpack, input_feed, wanted, run_options)
 
-    def _take_context(self) -> Context:
+    def _with_context(self, method: Callable[..., _Result], *arguments: object) -> _Result:
+        """After any other exception than ours, such as a Ctrl-C between any two steps, the context
+        may still be bound to memory that is gone, so it is not used again."""
+        context = self._contexts.take()
         try:
-            return self._idle.pop()
-        except IndexError:
-            pass
-        return Context(self._model)
+            result = method(context, *arguments)
+        except TercelError:
+            self._contexts.give_back(context)
+            raise
+        self._contexts.give_back(context)
+        return result
 
     def _check_names(self, outputs: Sequence[str] | None, feed: Mapping[str, Any]) -> list[int]:
         self._model.check_inputs(feed)

@@ -39,12 +39,13 @@ class Lender:
 
     def borrow(self, value: Any) -> _dlpack.DLPackTensor | None:
         """None for a tensor on the host that is not dense."""
-        shared = _dlpack.borrow(value, self._stream)
-        if shared is None and _dlpack.is_on_gpu(value):
-            raise InvalidArgument("a tensor on a GPU must be contiguous")
-        if shared and shared.gpu not in (None, self._gpu):
+        gpu = _dlpack.gpu_of(value)
+        if gpu not in (None, self._gpu):
             place = "the CPU" if self._gpu is None else f"cuda:{self._gpu}"
-            raise InvalidArgument(f"it lies on cuda:{shared.gpu}, but the session runs on {place}")
+            raise InvalidArgument(f"it lies on cuda:{gpu}, but the session runs on {place}")
+        shared = _dlpack.borrow(value, gpu, self._stream)
+        if shared is None and gpu is not None:
+            raise InvalidArgument("a tensor on a GPU must be contiguous")
         self._kept.append(shared)
         return shared
 
@@ -103,6 +104,15 @@ def _as_bytes(item: object) -> bytes:
 
 def shape_of(tensor: native.Tensor) -> tuple[int, ...]:
     return tuple(tensor.shape[: tensor.rank])
+
+
+def is_numeric(number: int) -> bool:
+    return number in DTYPES and number != native.STRING
+
+
+def numeric_bytes(tensor: native.Tensor) -> int:
+    size = DTYPES[tensor.type].itemsize if is_numeric(tensor.type) else 0
+    return size * math.prod(shape_of(tensor))
 
 
 def copy_out(tensor: native.Tensor) -> Any:

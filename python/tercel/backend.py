@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-from tercel._errors import InvalidArgument
+from tercel._errors import DeviceError, InvalidArgument, OutOfMemory
+from tercel._model import empty_model
 from tercel._options import Options
-from tercel._providers import is_usable
 from tercel._session import InferenceSession
 from tercel._types import DTYPES, ONNX_NAMES, Array, type_number
 
@@ -69,9 +69,10 @@ class TercelBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         try:
-            return is_usable(device.lower())
-        except InvalidArgument:
+            empty_model(device.lower())
+        except (InvalidArgument, DeviceError, OutOfMemory):
             return False
+        return True
 
     @classmethod
     def prepare(cls, model: Any, device: str = "CPU", **kwargs: Any) -> TercelRep:

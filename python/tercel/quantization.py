@@ -18,6 +18,7 @@ from typing_extensions import Unpack
 
 from tercel import _native as native
 from tercel._errors import InvalidArgument
+from tercel._graph import Graph
 from tercel._native import library
 from tercel._options import Options, c_string, native_options
 from tercel._values import Lender
@@ -90,9 +91,6 @@ _STATUS, _NEW, _OPTIONS = (
     POINTER(c_void_p),
     POINTER(native.Options),
 )
-_load_graph = _declare("graph_load", _STATUS, c_char_p, _OPTIONS, _NEW)
-_save_graph = _declare("graph_save", _STATUS, c_void_p, c_char_p)
-_free_graph = _declare("graph_free", None, c_void_p)
 _create = _declare("quantizer_create", _STATUS, c_void_p, _OPTIONS, POINTER(_QuantizeOptions), _NEW)
 _model_of = _declare("quantizer_model", c_void_p, c_void_p)
 _finish = _declare("quantizer_finish", _STATUS, c_void_p, POINTER(POINTER(_QuantizeReport)))
@@ -159,20 +157,18 @@ def quantize(
         raise InvalidArgument(f"{os.fspath(output)} is the model itself; name another output")
     how = _how(method, percentile, exclude)
     for_model, for_context = native_options(options)
-    graph, quantizer, context = c_void_p(), c_void_p(), c_void_p()
+    graph, quantizer, context = Graph(model, for_model), c_void_p(), c_void_p()
     with contextlib.ExitStack() as stack:
-        stack.callback(_free_graph, graph)
         stack.callback(_free, quantizer)
         stack.callback(library.tercel_context_free, context)
-        _load_graph(c_string(model), for_model, graph)
-        _create(graph, for_model, how, quantizer)
+        _create(graph.handle, for_model, how, quantizer)
         library.tercel_context_create(_model_of(quantizer), for_context, context)
         ports = _input_ports(_model_of(quantizer))
         for sample in samples:
             _run(context, ports, sample)
         finished = POINTER(_QuantizeReport)()
         _finish(quantizer, finished)
-        _save_graph(graph, c_string(output))
         report = finished.contents
         layers = [_read_layer(report.layers[i].contents) for i in range(report.layer_count)]
+        graph.save(output)
         return Report(report.opset_before, report.opset, layers)

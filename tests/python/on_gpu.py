@@ -1,11 +1,19 @@
 """The package on a CUDA device. test_gpu.py runs this on the simulated one; on a real one, name
 this file to pytest."""
 
+import contextlib
+import sys
+import types
+from ctypes import byref, c_uint64, c_void_p
+
 import numpy as np
 import pytest
 
 from bench.scoreboard.suite import import_tercel
-from tests.conformance.common import assert_same, floats, from_text, tercel
+from tests.conformance.common import assert_same, floats, from_text, one_node, tercel
+
+dlpack = import_tercel("bench.gpu_check.dlpack")
+framework = import_tercel("bench.gpu_check.framework")
 
 DOUBLE = from_text("g (float[?,?] x) => (float[?,?] y) { y = Add (x, x) }")
 X = floats(300, 100)
@@ -57,3 +65,121 @@ def test_a_tensor_on_another_device_is_refused(double):
         tercel.InferenceSession(DOUBLE, device="cpu").run(None, feed)
     with pytest.raises((BufferError, RuntimeError)):
         np.from_dlpack(feed["x"])
+
+
+@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize("check", dlpack.CHECKS)
+def test_work_is_ordered_with_another_frameworks(check, index):
+    if not import_tercel("tercel.backend").supports_device(f"CUDA:{index}"):
+        pytest.skip("there is one GPU")
+    check(framework.Gpu(index))
+
+
+def test_pytorch_is_told_of_the_device_in_its_own_way(double, monkeypatch):
+    """It remembers a current device that has no context yet, and does not ask CUDA."""
+    remembered = [7]
+
+    class Tensor(framework.Tensor):
+        def __dlpack__(self, stream):
+            if remembered[-1] != self.gpu.index:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return super().__dlpack__(stream)
+
+    @contextlib.contextmanager
+    def device(index):
+        remembered.append(index)
+        yield
+        remembered.pop()
+
+    torch = types.SimpleNamespace(Tensor=Tensor, cuda=types.SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert_same(double.run(None, {"x": Tensor(**vars(framework.Gpu(0).tensor(X)))}), [2 * X])
+    assert remembered == [7]
+
+
+def test_a_kept_output_holds_its_own_bytes_only():
+    graph = "g (float[?,?] x) => (float[1,1] y) { s = Softmax (x) y = ReduceMax (s) }"
+    session = tercel.InferenceSession(from_text(graph), device="cuda")
+    kept = session.run_dlpack(None, {"x": X})
+    before = session.device_memory.held
+    kept += [session.run_dlpack(None, {"x": n * X})[0] for n in range(2, 10)]
+    assert session.device_memory.held - before < X.nbytes / 10
+    gpu = framework.Gpu(0)
+    del session
+    for n, tensor in enumerate(kept, 1):
+        powers = np.exp(n * X.astype(float))
+        expected = (powers / powers.sum(1, keepdims=True)).max()
+        np.testing.assert_allclose(gpu.from_dlpack(tensor, 1).read(), [[expected]], 1e-5)
+
+
+def test_outputs_that_are_dropped_are_used_again(double):
+    gpu, addresses = framework.Gpu(0), set()
+    kept = [double.run_dlpack(None, {"x": X}) for _ in range(20)]
+    most = double.device_memory.held
+    del kept
+    assert double.device_memory.held <= most - 10 * X.nbytes
+    most = double.device_memory.held
+    for _ in range(10):
+        tensor = gpu.from_dlpack(double.run_dlpack(None, {"x": X})[0], 1)
+        addresses.add(tensor.address.value)
+    assert len(addresses) < 10 and double.device_memory.held == most
+
+
+def test_an_output_does_not_share_memory_with_an_input():
+    session = tercel.InferenceSession(from_text("g (float[?,?] x) => (float[?,?] x) {}"))
+    gpu = framework.Gpu(0)
+    x = gpu.tensor(X)
+    [y] = session.run_dlpack(None, {"x": x})
+    gpu.queue_copy(x, gpu.tensor(-X))
+    assert_same(gpu.from_dlpack(y, 1).read(), X)
+
+
+CUDA, TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
+A, B = floats(32, 64), floats(64, 32, seed=1)
+PRODUCT, FEED = one_node("MatMul", [A, B], constants=[1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "precision"),
+    [
+        ({"providers": [(CUDA, {"use_tf32": 0})]}, "fp32"),
+        ({"providers": [(CUDA, {"use_tf32": False})], "device": "cuda"}, "fp32"),
+        ({"providers": [CUDA], "provider_options": [{"use_tf32": "0"}]}, "fp32"),
+        ({"providers": [TENSORRT, (CUDA, {"use_tf32": "false"})]}, "fp32"),
+        ({"providers": [(CUDA, {"use_tf32": "1", "gpu_mem_limit": 2**64 - 1})]}, "tf32"),
+        ({"providers": [(CUDA, {"use_tf32": 0})], "precision": "fp16"}, "fp16"),
+        ({"providers": [(TENSORRT, {"trt_fp16_enable": True}), (CUDA, {"use_tf32": 0})]}, "fp16"),
+        ({"providers": [(TENSORRT, {"trt_fp16_enable": "False", "trt_dla_core": 0})]}, "tf32"),
+        ({"providers": [(CUDA, {"enable_cuda_graph": 0, "prefer_nhwc": 1})]}, "tf32"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_provider_options_choose_the_precision(arguments, precision):
+    [y] = tercel.InferenceSession(PRODUCT, **arguments).run(None, FEED)
+    [same] = tercel.InferenceSession(PRODUCT, device="cuda", precision=precision).run(None, FEED)
+    np.testing.assert_array_equal(y, same)
+    assert (abs(y - A.astype(float) @ B).max() < 1e-4) == (precision == "fp32")
+
+
+def test_the_memory_limit_holds_beside_other_limits():
+    providers = [(CUDA, {"gpu_mem_limit": str(3 * X.nbytes)})]
+    session = tercel.InferenceSession(DOUBLE, providers=providers, limits={"rank": 4})
+    assert_same(session.run(None, {"x": X}), [2 * X])
+    with pytest.raises(tercel.LimitExceeded):
+        session.run(None, {"x": np.tile(X, 2)})
+
+
+def test_a_run_inside_the_callers_capture():
+    gpu, graph, ready = framework.Gpu(0), c_void_p(), c_void_p()
+    stream = gpu.new_stream()
+    session = tercel.InferenceSession(DOUBLE, device="cuda", stream=stream)
+    x, y = gpu.tensor(0 * X, stream), gpu.tensor(0 * X, stream)
+    session.run(None, {"x": x}, out={"y": y})
+    gpu.call("cuStreamBeginCapture_v2", c_void_p(stream), 0)
+    session.run(None, {"x": x}, out={"y": y})
+    gpu.call("cuStreamEndCapture", c_void_p(stream), byref(graph))
+    gpu.call("cuGraphInstantiateWithFlags", byref(ready), graph, c_uint64(0))
+    gpu.queue_copy(x, gpu.tensor(X))
+    gpu.call("cuGraphLaunch", ready, c_void_p(stream))
+    gpu.call("cuCtxSynchronize")
+    assert_same(y.read(), 2 * X)

@@ -1,8 +1,10 @@
 """InferenceSession as its users meet it."""
 
+import contextlib
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +12,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from bench.scoreboard.suite import import_tercel
 from tests.conformance.common import assert_same, floats, from_text, one_node, tercel, text
 
 ADD = from_text("""
@@ -68,6 +71,29 @@ def test_a_provider_that_is_missing_gives_way_to_the_next():
 
 
 @pytest.mark.parametrize(
+    "settings",
+    [{"use_tf32": "off"}, {"gpu_mem_limit": "2GB"}, {"gpu_mem_limit": -1}, {"device_id": 0.5}],
+    ids=str,
+)
+def test_a_provider_option_that_cannot_be_read_is_named(settings):
+    with pytest.raises(tercel.InvalidArgument, match=f"{next(iter(settings))} must be"):
+        session(providers=[("CUDAExecutionProvider", settings)])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"use_tf_32": 0}, "no option 'use_tf_32'"),
+        ({"trt_bf16_enable": 1}, "trt_bf16_enable has no effect"),
+        ({"trt_int8_enable": 1, "trt_int8_calibration_table_name": "t"}, "table is not read"),
+    ],
+)
+def test_a_provider_option_that_is_not_followed_is_named(settings, message):
+    with pytest.warns(UserWarning, match=message):
+        session(providers=[("TensorrtExecutionProvider", settings)])
+
+
+@pytest.mark.parametrize(
     "a",
     [
         floats(3, 4).T,
@@ -122,6 +148,24 @@ def test_an_output_may_outgrow_its_last_size():
         assert_same(loaded.run(None, {"x0": x, "x1": x > threshold}), [x[x > threshold]])
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_model_runs_once_whatever_becomes_of_a_buffer(monkeypatch, fails):
+    model, _ = one_node("Compress", [floats(40_000), np.ones(40_000, bool)])
+    loaded, x = session(model), floats(40_000)
+    loaded.run(None, {"x0": x, "x1": x > 0})
+    library, runs = import_tercel("tercel._native").library, []
+
+    def counted(handle, run=library.tercel_context_run):
+        runs.append(run(handle))
+        if fails:
+            raise tercel.InvalidModel("the data is wrong")
+
+    monkeypatch.setattr(library, "tercel_context_run", counted)
+    with pytest.raises(tercel.InvalidModel) if fails else contextlib.nullcontext():
+        assert_same(loaded.run(None, {"x0": x, "x1": x > -9}), [x])
+    assert len(runs) == 1
+
+
 def test_outputs_go_to_the_callers_arrays(add):
     a, target = floats(2, 3), np.zeros((2, 3), np.float32)
     assert add.run(None, {"a": a, "b": a}, out={"sum": target})[0] is target
@@ -151,16 +195,19 @@ def test_dlpack_in_and_out_on_the_host():
 
 
 def test_inputs_are_not_copied():
-    x = floats(4)
-    loaded = session(from_text("g (float[4] x) => (float[4] x) {}"))
-    assert loaded.run_dlpack(None, {"x": x})[0].address == x.ctypes.data
+    x = floats(1_000_000)
+    loaded = session(from_text("g (float[?] x) => (float[?] x) {}"))
+    loaded.run(None, {"x": x}, out={"x": np.empty_like(x)})
+    assert loaded.host_memory.peak < x.nbytes
 
 
-def test_memory_is_used_again_once_its_tensors_are_dropped(add):
-    feed = {"a": floats(2, 3), "b": floats(2, 3)}
-    held = add.run_dlpack(None, feed)[0]
-    addresses = {add.run_dlpack(None, feed)[0].address for _ in range(3)}
-    assert len(addresses) == 1 and held.address not in addresses
+def test_dlpack_outputs_hold_no_working_memory(add):
+    inputs = [floats(2, 3, seed=seed) for seed in range(5)]
+    add.run(None, {"a": inputs[0], "b": inputs[0]})
+    before = add.host_memory.held
+    kept = [add.run_dlpack(["sum"], {"a": a, "b": a})[0] for a in inputs]
+    assert add.host_memory.held == before
+    assert_same([np.from_dlpack(tensor) for tensor in kept], [a + a for a in inputs])
 
 
 def test_many_threads_share_a_session(add):
@@ -180,6 +227,31 @@ def test_another_thread_runs_meanwhile_and_can_terminate_the_run():
             loaded.run(None, FOREVER, options)
     options.terminate = False
     assert loaded.run(None, {"n": np.array(3)}, options)[0] == -3
+
+
+def test_terminate_just_before_the_library_is_entered(add, monkeypatch):
+    library, options = import_tercel("tercel._native").library, tercel.RunOptions()
+    feed = {"a": floats(2, 3), "b": floats(2, 3)}
+
+    def late(handle, run=library.tercel_context_run):
+        options.terminate = True
+        run(handle)
+
+    monkeypatch.setattr(library, "tercel_context_run", late)
+    with pytest.raises(tercel.Cancelled):
+        add.run(None, feed, options)
+    assert_same(add.run(["negated"], feed), [-feed["a"]])
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_external_data_is_mapped_only_on_request(tmp_path, mapped):
+    table, rows = floats(1000, 64), np.array([3, 999])
+    model, feed = one_node("Gather", [table, rows], constants=[0])
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=True, location="table")
+    loaded = session(path, map_external_data=mapped)
+    assert_same(loaded.run(None, feed), [table[rows]])
+    assert (str(tmp_path / "table") in Path("/proc/self/maps").read_text()) == mapped
 
 
 def test_time_limit():

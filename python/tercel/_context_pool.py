@@ -1,0 +1,109 @@
+"""The contexts of a session, lent to one caller at a time.
+
+There is no lock, which a fork could leave held: lists and sets change atomically, and the counts
+need only be about right.
+"""
+
+import contextlib
+import os
+import queue
+import threading
+import time
+import weakref
+
+from tercel._context import Context
+from tercel._model import Model
+
+_IDLE_SECONDS = 10.0
+
+
+class ContextPool:
+    """Keeps as many idle contexts as are in use, and one more, so that one burst of callers leaves
+    a single context behind. Whenever it has to make a context that it has just freed, it keeps
+    another, until that one has gone unused for a while."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._idle: list[Context] = []  # the one that was used last is at the end
+        self._captured: set[Context] = set()  # a caller's CUDA graph uses their memory
+        self._start_counting()
+
+    def take(self) -> Context:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        return self._create()
+
+    def give_back(self, context: Context) -> None:
+        context.was_used = True
+        if context.in_callers_graph:
+            self._captured.add(context)
+        self._idle.append(context)
+        if len(self._idle) > self._spare:
+            self._free_surplus()
+
+    def _start_counting(self) -> None:
+        self._process = os.getpid()
+        self._contexts: set[weakref.ref[Context]] = set()
+        for context in self._idle:
+            self._count(context)
+        self._spare = 1
+        self._freed, self._freed_at = 0, 0.0
+
+    def _notice_fork(self) -> None:
+        """The threads that had contexts, and the one that frees them, stayed in the parent."""
+        if self._process != os.getpid():
+            self._start_counting()
+
+    def _count(self, context: Context) -> None:
+        self._contexts.add(weakref.ref(context, self._contexts.discard))
+
+    def _create(self) -> Context:
+        self._notice_fork()
+        if time.monotonic() - self._freed_at > _IDLE_SECONDS:
+            self._freed = 0
+        if self._freed > 0:
+            self._freed -= 1
+            self._keep_another()
+        context = Context(self._model)
+        self._count(context)
+        return context
+
+    def _keep_another(self) -> None:
+        self._spare += 1
+        if self._spare == 2:
+            wakeups: queue.SimpleQueue[object] = queue.SimpleQueue()
+            arguments = weakref.ref(self, wakeups.put), wakeups
+            try:
+                threading.Thread(None, _sweep, "tercel-idle", arguments, daemon=True).start()
+            except RuntimeError:  # no thread can start
+                self._spare = 1
+
+    def _free_surplus(self) -> None:
+        self._notice_fork()
+        with contextlib.suppress(IndexError):
+            while (idle := len(self._idle)) > self._spare + max(len(self._contexts) - idle, 0):
+                self._freed, self._freed_at = self._freed + 1, time.monotonic()
+                self._idle.pop(0)
+
+    def free_unused(self) -> bool:
+        """Frees those that no run has used since the last call. False once none is extra."""
+        with contextlib.suppress(IndexError):
+            while len(self._idle) > 1 and not self._idle[0].was_used:
+                self._idle.pop(0)
+        for context in self._idle.copy():
+            context.was_used = False
+        self._spare = spare = max(min(self._spare, len(self._contexts)), 1)
+        return spare > 1
+
+
+def _sweep(reference: "weakref.ref[ContextPool]", wakeups: "queue.SimpleQueue[object]") -> None:
+    """Is woken, to end, when the pool goes."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            wakeups.get(timeout=_IDLE_SECONDS)
+        pool = reference()
+        if pool is None or not pool.free_unused():
+            return
+        del pool

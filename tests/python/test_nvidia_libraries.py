@@ -1,0 +1,115 @@
+"""Which of NVIDIA's libraries get loaded, shown by mocks that tell where they came from."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.conformance.common import tercel  # noqa: F401 (chooses the library)
+from tests.python.processes import DEMO, python, script
+
+DRIVER = """
+int cuInit(unsigned flags) { return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+"""
+# The real cuDNN also opens its parts, and they NVRTC, by name.
+CUDNN = """
+#include <dlfcn.h>
+#include <stdio.h>
+static const char *origin_of(const char *name) {
+    void *library = dlopen(name, RTLD_NOW);
+    return library ? ((const char *(*)(void))dlsym(library, "origin"))() : "missing";
+}
+void report(const char *user) {
+    printf("%s: %s %s %s %s\\n", user, ORIGIN, origin_of("libcudnn_graph.so.9"),
+           origin_of("libcublasLt.so.13"), origin_of("libnvrtc.so.13"));
+    fflush(stdout);
+}
+"""
+PART = "const char *origin(void) { return ORIGIN; }"
+BACKEND = 'void report(const char *); void *tercel_cuda_backend() { report("tercel"); return 0; }'
+TORCH = 'void report(const char *); void start(void) { report("torch"); }'
+LOAD = "tercel.InferenceSession(DEMO)\n"
+
+
+def compile_library(path, source, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = [os.environ.get("CC", "cc"), "-shared", "-fPIC", f"-Wl,-soname,{path.name}"]
+    command += ["-o", path, "-xc", "-", "-xnone", "-Wl,--no-as-needed", *flags]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
+def install(origin, cudnn_folder, cuda_folder):
+    """Returns the two libraries that a user links to."""
+    flags = f'-DORIGIN="{origin}"', "-Wl,--enable-new-dtags,-rpath,$ORIGIN"
+    compile_library(cudnn_folder / "libcudnn_graph.so.9", PART, *flags)
+    compile_library(cuda_folder / "libnvrtc.so.13", PART, *flags)
+    return (
+        compile_library(cudnn_folder / "libcudnn.so.9", CUDNN, *flags),
+        compile_library(cuda_folder / "libcublasLt.so.13", PART, *flags),
+    )
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("machine")
+    compile_library(root / "driver/libcuda.so.1", DRIVER)
+    linked = install("system", root / "system", root / "system")
+    compile_library(root / "libtercel_cuda.so", BACKEND, *linked)
+    wheels = root / "site/nvidia/cudnn/lib", root / "site/nvidia/cu13/lib"
+    rpath = f"-Wl,--disable-new-dtags,-rpath,{wheels[0]}:{wheels[1]}"
+    compile_library(root / "libtorch.so", TORCH, *install("wheel", *wheels), rpath)
+    return root
+
+
+def machine(root, *folders):
+    return {
+        "LD_LIBRARY_PATH": ":".join(str(root / folder) for folder in ("driver", *folders)),
+        "TERCEL_CUDA_LIBRARY": root / "libtercel_cuda.so",
+        "CUDA_VISIBLE_DEVICES": "0",
+        "path": [root / "site"],
+    }
+
+
+def test_the_package_finds_the_wheels(root):
+    assert script(LOAD, **machine(root)).stdout == "tercel: wheel wheel wheel wheel\n"
+
+
+@pytest.mark.parametrize("system", [(), ("system",)])
+def test_the_command_finds_the_wheels(root, system):
+    arguments = "-m", "tercel", "inspect", DEMO, "--plan", "--device", "cuda"
+    done = python(*arguments, status=3, **machine(root, *system))
+    assert "tercel: wheel wheel wheel wheel\n" in done.stdout
+
+
+def test_pytorch_gets_its_own_libraries_after_tercel(root):
+    torch = f"ctypes.CDLL('{root}/libtorch.so').start()\n"
+    lines = script(LOAD + torch, **machine(root, "system")).stdout.splitlines()
+    assert lines == ["tercel: wheel wheel wheel wheel", "torch: wheel wheel wheel wheel"]
+
+
+def test_a_library_that_the_process_has_is_not_loaded_twice(root):
+    source = f"ctypes.CDLL('libcudnn.so.9')\n{LOAD}print(open('/proc/self/maps').read())"
+    output = script(source, **machine(root, "system")).stdout
+    assert output.startswith("tercel: system system wheel wheel\n")
+    assert "nvidia/cudnn" not in output
+
+
+def test_nothing_is_loaded_for_the_cpu_or_a_list(root):
+    source = """
+        tercel.InferenceSession(DEMO, device="cpu")
+        tercel.get_available_providers()
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        assert tercel.get_device() == "CPU"
+        print(open("/proc/self/maps").read())
+    """
+    assert "site/nvidia" not in script(source, **machine(root)).stdout
+
+
+def test_a_library_that_is_missing_is_named_in_a_warning(root):
+    (root / "lacking").mkdir()
+    needed = compile_library(root / "lacking/libabsent.so.9", "")
+    backend = compile_library(root / "lacking/libtercel_cuda.so", "", needed)
+    done = script(LOAD, **machine(root) | {"TERCEL_CUDA_LIBRARY": backend})
+    assert "running on the CPU" in done.stderr and "libabsent.so.9" in done.stderr
