@@ -20,27 +20,34 @@ static certainty declared_input(const tc_stage_input *input, tc_tensor *tensor) 
     return port->rank > 0 && port->shape[0] < 0 ? GUESSED_BATCH : EXACT;
 }
 
-/* Plugins take any batch, so one that fails at a guessed batch fails at all of them. */
 static bool is_plugin(const tc_node *node) {
-    return strncmp(node->op->name, "trt.", 4) == 0;
+    return node && strncmp(node->op->name, "trt.", 4) == 0;
+}
+
+/* A plugin takes any batch. But where only some inputs have a free one, the others may decide it.
+ */
+static bool may_blame_the_guess(tc_status status, const tc_node *culprit, bool all_are_guessed) {
+    return status == TERCEL_ERROR_INVALID && !(all_are_guessed && is_plugin(culprit));
 }
 
 static tc_status rehearse_first_segment(const tercel_model *model) {
     if (model->schedule->stages.count == 0) return TERCEL_OK;
     const tc_stage *stage = model->schedule->stages.items[0];
-    certainty least = stage->dynamic ? UNKNOWN : EXACT;
+    certainty least = stage->dynamic ? UNKNOWN : EXACT, most = UNKNOWN;
     tc_tensor *inputs;
     TC_NEW(inputs, model->pool, stage->inputs.count);
     for (size_t i = 0; i < stage->inputs.count; i++) {
         const certainty sure = declared_input(&stage->inputs.items[i], &inputs[i]);
         least = TC_MIN(least, sure);
+        most = TC_MAX(most, sure);
     }
     if (least == UNKNOWN) return TERCEL_OK;
+    tc_plan *plan = NULL;
     const tc_node *culprit;
-    const tc_status status = tc_rehearse_plan(stage, inputs, &model->devices, &culprit);
-    const bool may_be_the_guess =
-        status == TERCEL_ERROR_INVALID && least != EXACT && culprit && !is_plugin(culprit);
-    return may_be_the_guess ? TERCEL_OK : status;
+    const tc_status status = tc_rehearse_plan(stage, inputs, &model->devices, &plan, &culprit);
+    tc_free_plan(plan);
+    return least != EXACT && may_blame_the_guess(status, culprit, most != EXACT) ? TERCEL_OK
+                                                                                 : status;
 }
 
 /* Control flow only steers the device; any other dynamic node computes on the host. */

@@ -7,7 +7,7 @@
 typedef struct reporting {
     tercel_context *context;
     tercel_plan_info *info;
-    size_t arena_bytes[TC_SIDES], foreseen_syncs;
+    size_t arena_bytes[TC_SIDES];
 } reporting;
 
 static const char *device_name(const reporting *r, tc_side side) {
@@ -29,7 +29,6 @@ static tc_status add(reporting *r, const tc_node *node, tercel_step_info step) {
 static tc_status add_plan(reporting *r, const tc_plan *plan) {
     for (int side = 0; side < TC_SIDES; side++)
         r->arena_bytes[side] = TC_MAX(r->arena_bytes[side], plan->arena_bytes[side]);
-    r->foreseen_syncs += plan->host_syncs;
     for (size_t i = 0; i < plan->steps.count; i++) {
         const tc_step *step = &plan->steps.items[i];
         const tc_op *op = step->node->op;
@@ -67,19 +66,34 @@ static tc_status add_dynamic(reporting *r, const tc_stage *stage, const tc_stage
     return TERCEL_OK;
 }
 
+static bool is_reached(const tc_frame *frame, size_t stage) {
+    return frame->stages[stage].serial == frame->runner->serial && frame->runner->serial != 0;
+}
+
 static tc_status add_frame(reporting *r, const tc_frame *frame) {
     for (size_t i = 0; i < frame->schedule->stages.count; i++) {
         const tc_stage *stage = frame->schedule->stages.items[i];
         const tc_stage_state *state = &frame->stages[i];
-        const bool reached = state->serial == frame->runner->serial && state->serial != 0;
+        const bool reached = is_reached(frame, i);
         if (!reached && r->context->has_run) continue;
         r->info->segments += !stage->dynamic;
-        r->foreseen_syncs += i > 0 && frame->runner->queues[TC_DEVICE];
         TC_TRY(stage->dynamic ? add_dynamic(r, stage, state)
                : reached      ? add_plan(r, state->plans)
                               : add_unplanned(r, stage));
     }
     return TERCEL_OK;
+}
+
+static tc_status foresee_waits(tercel_context *context, size_t *waits) {
+    const tc_frame *frame = &context->frame;
+    const tc_schedule *schedule = frame->schedule;
+    tc_tensor *inputs;
+    TC_NEW(inputs, &context->report, schedule->slots.count);
+    for (size_t i = 0; i < schedule->slots.count; i++)
+        inputs[i] = (tc_tensor){frame->slots[i].tensor.type, frame->slots[i].tensor.shape};
+    const bool planned = schedule->stages.count && is_reached(frame, 0);
+    return tc_foresee_waits(schedule, inputs, planned ? frame->stages[0].plans : NULL,
+                            context->runner.devices, &context->report, waits);
 }
 
 tercel_status tercel_context_plan(tercel_context *context, const tercel_plan_info **plan) {
@@ -94,7 +108,9 @@ tercel_status tercel_context_plan(tercel_context *context, const tercel_plan_inf
     r.info->step_count = context->steps.count;
     r.info->arena_bytes = r.arena_bytes[TC_HOST] + r.arena_bytes[TC_DEVICE];
     r.info->weight_bytes = tc_cache_bytes(runner->devices->main->cache);
-    r.info->host_syncs = context->has_run ? runner->host_syncs : r.foreseen_syncs;
+    r.info->host_syncs = runner->host_syncs;
+    if (!context->has_run && runner->queues[TC_DEVICE])
+        TC_TRY(tc_public_status(foresee_waits(context, &r.info->host_syncs)));
     r.info->graph_launches = runner->graph_launches;
     r.info->direct_steps = runner->direct_steps;
     *plan = r.info;

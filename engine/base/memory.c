@@ -184,6 +184,22 @@ tc_status tc_pool_defer(tc_pool *pool, void (*cleanup)(void *), void *argument) 
     return TERCEL_OK;
 }
 
+void tc_pool_hand_over(tc_pool *pool, tc_pool *(*heir)(void *, const void *block, size_t bytes),
+                       void *argument) {
+    for (tc_chunk **link = &pool->chunks, *chunk; (chunk = *link);) {
+        tc_pool *taker = heir(argument, chunk_data(chunk), chunk->used - GUARD_BYTES);
+        if (!taker) {
+            link = &chunk->next;
+            continue;
+        }
+        *link = chunk->next;
+        pool->bytes -= chunk->capacity;
+        chunk->next = taker->chunks;
+        taker->chunks = chunk;
+        taker->bytes += chunk->capacity;
+    }
+}
+
 static void run_cleanups(tc_pool *pool) {
     for (; pool->cleanups; pool->cleanups = pool->cleanups->next)
         pool->cleanups->run(pool->cleanups->argument);

@@ -39,6 +39,11 @@ char *tc_pool_format(tc_pool *pool, const char *format, ...) TC_PRINTF(2);
  * at once. This is how a pool owns a mapping, a device buffer or a library's handle. */
 tc_status tc_pool_defer(tc_pool *pool, void (*cleanup)(void *), void *argument);
 
+/* Moves blocks that share their memory with no other to the pool that `heir` names for each, if it
+ * names one. That pool has the same allocator. Every block of more than 256 KiB qualifies. */
+void tc_pool_hand_over(tc_pool *pool, tc_pool *(*heir)(void *, const void *block, size_t bytes),
+                       void *argument);
+
 /* Forgets the contents but keeps the memory: the same requests again allocate nothing. */
 void tc_pool_rewind(tc_pool *pool);
 void tc_pool_free(tc_pool *pool);

@@ -1,6 +1,8 @@
 /* Shape inference and constant folding, one node at a time. */
 #include "engine/graph/evaluate.h"
 
+#include "engine/graph/weight.h"
+
 #include <string.h>
 
 static tc_status allocate_in_payload(const tc_call *call, size_t index) {
@@ -68,19 +70,56 @@ bool tc_node_is_foldable(const tc_node *node) {
     return true;
 }
 
-/* Beyond its largest input. Against their sum, a row of Concat nodes could double without end. */
 static bool grows_past_limit(const tc_call *call) {
     size_t largest = 0, needed = 0;
     for (size_t i = 0; i < call->input_count; i++)
         if (call->inputs[i]) largest = TC_MAX(largest, tc_bytes(call->inputs[i]));
     for (size_t i = 0; i < call->output_count; i++) needed += tc_bytes(call->outputs[i]);
-    return needed > largest && needed - largest > call->settings->limits->folded_bytes;
+    return tc_outgrows(needed, largest, call->settings->limits);
 }
 
-static tc_status compute_constants(tc_call *call) {
-    if (call->op->flags & TC_OP_RESHAPES) {
-        call->outputs[0]->data = call->inputs[0]->data;
-        return TERCEL_OK;
+double tc_call_work(const tc_call *call) {
+    double work = call->op->flops ? call->op->flops(call) : 0;
+    for (size_t i = 0; !(call->op->flags & TC_OP_SHAPE_ONLY) && i < call->input_count; i++)
+        if (call->inputs[i]) work += (double)tc_count(call->inputs[i]);
+    return work;
+}
+
+/* No time limit covers folding, and the reference kernels are slow. Work in proportion to a result
+ * is bounded by the memory that results take. For the rest, a graph has a budget of some 50 ms. */
+static bool spend_budget(tc_graph *graph, const tc_call *call) {
+    enum { FREE_FOR_A_NODE = 4096, FREE_FOR_AN_ELEMENT = 8, BUDGET = 1 << 25 };
+    double work = tc_call_work(call) - FREE_FOR_A_NODE;
+    for (size_t i = 0; i < call->output_count; i++)
+        work -= FREE_FOR_AN_ELEMENT * (double)tc_count(call->outputs[i]);
+    if (work <= 0) return true;
+    if (graph->folding_work + work > BUDGET) return false;
+    graph->folding_work += work;
+    return true;
+}
+
+static tc_status load_inputs(const tc_graph *graph, const tc_node *node, unsigned wanted) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (wanted & TC_BIT(TC_MIN(i, 31))) TC_TRY(tc_constant_load(node->inputs[i], graph->pool));
+    return TERCEL_OK;
+}
+
+static tc_status fold_reshape(const tc_graph *graph, const tc_node *node) {
+    const tc_value *input = node->inputs[0];
+    tc_value *output = node->outputs[0];
+    output->tensor.data = input->tensor.data;
+    output->lasting = input->lasting;
+    output->weight = input->weight;
+    return tc_is_weight_like(&output->tensor) ? TERCEL_OK : tc_constant_load(output, graph->pool);
+}
+
+static tc_status fold(const tc_graph *graph, const tc_node *node, tc_call *call) {
+    if (call->op->flags & TC_OP_RESHAPES) return fold_reshape(graph, node);
+    if (!(call->op->flags & TC_OP_SHAPE_ONLY)) {
+        bool is_lazy;
+        TC_TRY(tc_fold_lazily(graph, node, &is_lazy));
+        if (is_lazy) return TERCEL_OK;
+        TC_TRY(load_inputs(graph, node, ~0U));
     }
     for (size_t i = 0; !(call->op->flags & TC_OP_DYNAMIC) && i < call->output_count; i++)
         TC_TRY(allocate_in_payload(call, i));
@@ -96,14 +135,15 @@ tc_status tc_node_evaluate(tc_graph *graph, tc_node *node, bool must_fold, bool 
     *folded = false;
     tc_call call;
     TC_TRY(tc_node_call(graph, node, graph->pool, &call));
+    TC_TRY(load_inputs(graph, node, node->op->shape_inputs));
     TC_TRY(tc_call_infer(&call));
-    if (!tc_node_is_foldable(node) || (!must_fold && grows_past_limit(&call))) return TERCEL_OK;
-    TC_TRY(compute_constants(&call));
+    if (!tc_node_is_foldable(node)) return TERCEL_OK;
+    if (!must_fold && (grows_past_limit(&call) || !spend_budget(graph, &call))) return TERCEL_OK;
+    TC_TRY(fold(graph, node, &call));
     for (size_t i = 0; i < node->output_count; i++) {
         node->outputs[i]->constant = true;
         node->outputs[i]->producer = NULL;
     }
-    if (node->op->flags & TC_OP_RESHAPES) node->outputs[0]->lasting = node->inputs[0]->lasting;
     *folded = true;
     return TERCEL_OK;
 }

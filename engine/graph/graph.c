@@ -1,6 +1,7 @@
 /* Making and relinking nodes and values. */
 #include "engine/graph/graph.h"
 
+#include "engine/graph/weight.h"
 #include "engine/ops/op.h"
 
 #include <string.h>
@@ -116,7 +117,12 @@ void tc_digest_add_constant(tc_digest *digest, const tc_value *constant) {
         return;
     }
     const tc_tensor *tensor = &constant->tensor;
-    TC_DIGEST_INTEGERS(digest, tensor->type, constant->lasting ? (intptr_t)tensor->data : 0);
+    TC_DIGEST_INTEGERS(digest, tensor->type, constant->weight != NULL, constant->lasting);
     tc_digest_add(digest, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
-    if (!constant->lasting) tc_digest_add(digest, tensor->data, tc_bytes(tensor));
+    if (constant->weight)
+        tc_digest_add(digest, &constant->weight->identity, sizeof(tc_digest));
+    else if (constant->lasting)
+        TC_DIGEST_INTEGERS(digest, (intptr_t)tensor->data);
+    else
+        tc_digest_add(digest, tensor->data, tc_bytes(tensor));
 }

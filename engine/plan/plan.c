@@ -1,4 +1,5 @@
 /* Making, matching and freeing plans. */
+#include "engine/graph/weight.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/planner.h"
 
@@ -23,40 +24,54 @@ static tc_status start(tc_planner *p) {
 
 static tc_status optimize_and_place(tc_planner *p) {
     TC_TRY(tc_run_plan_passes(p->graph, &p->devices->main->traits));
-    return tc_place(p);
+    TC_TRY(tc_place(p));
+    tc_find_views(p);
+    p->plan->host_syncs = tc_count_waits(p);
+    return TERCEL_OK;
 }
 
 static tc_status build(tc_planner *p, const tc_tensor *inputs) {
     TC_TRY(start(p));
     TC_TRY(tc_specialize(p, inputs));
     TC_TRY(optimize_and_place(p));
-    tc_find_views(p);
     TC_TRY(tc_prepare_steps(p));
-    return tc_lay_out_memory(p);
+    TC_TRY(tc_lay_out_memory(p));
+    if (p->weights && p->weights->sole_segment == p->segment)
+        tc_release_after_sole_plan(p->weights);
+    return TERCEL_OK;
+}
+
+static tc_status finish(tc_planner *p, tc_status status, tc_plan **plan) {
+    tc_pool_free(&p->scratch);
+    if (status == TERCEL_OK)
+        *plan = p->plan;
+    else
+        tc_free_plan(p->plan);
+    return status;
 }
 
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
                        tc_queue *const *queues, tc_plan **plan) {
     tc_planner p = {segment, devices, queues};
-    const tc_status status = build(&p, inputs);
-    tc_pool_free(&p.scratch);
-    if (status == TERCEL_OK)
-        *plan = p.plan;
-    else
-        tc_free_plan(p.plan);
-    return status;
+    return finish(&p, build(&p, inputs), plan);
 }
 
 tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
-                           const tc_devices *devices, const tc_node **culprit) {
+                           const tc_devices *devices, tc_plan **plan, const tc_node **culprit) {
     tc_planner p = {segment, devices};
     tc_status status = start(&p);
     if (status == TERCEL_OK) status = tc_specialize(&p, inputs);
     if (status == TERCEL_OK && devices->on[TC_DEVICE]) status = optimize_and_place(&p);
     *culprit = p.culprit;
-    tc_pool_free(&p.scratch);
-    tc_free_plan(p.plan);
-    return status;
+    return finish(&p, status, plan);
+}
+
+void tc_bind_plan(const tc_plan *plan) {
+    for (size_t i = 0; i < plan->bindings.count; i++) {
+        const tc_binding *binding = &plan->bindings.items[i];
+        char *base = plan->bases[binding->base];
+        *binding->address = base ? base + binding->offset : NULL;
+    }
 }
 
 void tc_forget_recordings(tc_plan *plan) {

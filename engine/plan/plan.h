@@ -69,13 +69,22 @@ typedef struct tc_plan {
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
                        tc_queue *const *queues, tc_plan **plan);
 void tc_free_plan(tc_plan *plan);
+/* Points its tensors and workspaces into the memory at `bases`. */
+void tc_bind_plan(const tc_plan *plan);
 void tc_forget_recordings(tc_plan *plan);
 bool tc_plan_fits(const tc_plan *plan, const tc_stage *segment, const tc_tensor *inputs);
 
-/* Finds what planning would refuse or warn of, without preparing kernels. `culprit` is the node
- * whose shape rule failed, if one did. */
+/* Finds what planning would refuse or warn of, without preparing kernels. The plan has no steps,
+ * and its ports and waits only if there is a discrete device. `culprit` is the node whose shape
+ * rule failed, if one did. */
 tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
-                           const tc_devices *devices, const tc_node **culprit);
+                           const tc_devices *devices, tc_plan **plan, const tc_node **culprit);
+
+/* The waits for a discrete device that a run will make, the final one aside. `inputs` holds the
+ * types and shapes of the graph's inputs, by slot. `first` is the plan of stage 0, or NULL. */
+tc_status tc_foresee_waits(const tc_schedule *schedule, const tc_tensor *inputs,
+                           const tc_plan *first, const tc_devices *devices, tc_pool *pool,
+                           size_t *waits);
 
 /* Warns once for each operator, or refuses if the device is strict. */
 tc_status tc_report_fallback(const tc_device *device, const tc_node *node, tc_pool *pool);

@@ -28,6 +28,7 @@ typedef struct tc_planner {
     tc_graph *graph;
     tc_pool scratch;
     const tc_node *culprit;
+    struct tc_weight_store *weights; /* if the segment reads any */
     tc_node_notes *nodes;
     tc_value_notes *values;
 } tc_planner;
@@ -40,6 +41,9 @@ tc_status tc_place(tc_planner *p);
 
 /* Lets reshapes, slices and concatenations share memory instead of copying. */
 void tc_find_views(tc_planner *p);
+
+/* How often the host has to wait for a download between the steps. */
+size_t tc_count_waits(const tc_planner *p);
 
 tc_status tc_prepare_steps(tc_planner *p);
 

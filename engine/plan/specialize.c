@@ -1,5 +1,6 @@
 /* From a segment of the model's graph to a shaped graph of the plan's own. */
 #include "engine/graph/builder.h"
+#include "engine/graph/weight.h"
 #include "engine/plan/planner.h"
 
 typedef struct pairing {
@@ -55,6 +56,9 @@ static tc_status find_copy(const copying *c, const tc_value *value, tc_value **c
         TC_TRY_MEMORY(constant);
         constant->name = value->name;
         constant->lasting = true;
+        constant->weight = value->weight;
+        if (value->weight) c->planner->weights = value->weight->store;
+        if (value->weight && tc_is_weight_like(&value->tensor)) constant->tensor.data = NULL;
         *copy_of(c, value) = constant;
     }
     *copy = *copy_of(c, value);

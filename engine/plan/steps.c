@@ -1,5 +1,6 @@
 /* Turns placed nodes into steps: prepares their kernels and uploads their constants. */
 #include "engine/graph/evaluate.h"
+#include "engine/graph/weight.h"
 #include "engine/passes/needs.h"
 #include "engine/plan/planner.h"
 
@@ -56,6 +57,14 @@ static tc_status upload_constants(tc_planner *p, tc_step *step, unsigned baked) 
     return TERCEL_OK;
 }
 
+/* All but those whose bits are set in `skipped`. */
+static tc_status load_constants(tc_planner *p, const tc_node *node, unsigned skipped) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!(i < 32 && skipped & TC_BIT(i)))
+            TC_TRY(tc_constant_load(node->inputs[i], &p->plan->pool));
+    return TERCEL_OK;
+}
+
 static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
     const tc_call *call = &step->call;
     tc_setup setup = {{step->node, call->params, call->inputs, call->outputs, call->input_count,
@@ -63,7 +72,9 @@ static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
                       p->queues[step->side],
                       &p->plan->pool,
                       .name = step->kernel->name};
+    if (!(step->kernel->flags & TC_PACKS_WEIGHTS)) TC_TRY(load_constants(p, step->node, 0));
     if (step->kernel->prepare) TC_TRY(step->kernel->prepare(&setup));
+    TC_TRY(load_constants(p, step->node, setup.baked_inputs));
     p->nodes[step->node->id].may_overwrite = setup.may_overwrite;
     step->kernel_name = setup.name;
     step->workspace_bytes = setup.workspace_bytes;
@@ -85,28 +96,43 @@ static tc_status add_step(tc_planner *p, const tc_node *node) {
         step.kind = TC_STEP_KERNEL;
         step.flushes_subnormals = step.side == TC_HOST && tc_may_flush(node);
         TC_TRY(prepare_kernel(p, &step));
+    } else {
+        TC_TRY(load_constants(p, node, 0));
     }
     TC_PUSH(&p->plan->pool, &p->plan->steps, step);
     return TERCEL_OK;
 }
 
-static void find_stretches_and_waits(tc_plan *plan) {
+static void find_stretches(tc_plan *plan) {
     tc_step *first = NULL;
-    bool downloading = false;
     for (size_t i = 0; i < plan->steps.count; i++) {
         tc_step *step = &plan->steps.items[i];
         const bool recordable = step->side == TC_DEVICE && step->kind == TC_STEP_KERNEL;
         first = !recordable ? NULL : first ? first : step;
         if (first) first->stretch++;
-        plan->host_syncs += downloading && step->side == TC_HOST;
-        downloading = step->kind == TC_STEP_DOWNLOAD || (downloading && step->side == TC_DEVICE);
     }
+}
+
+size_t tc_count_waits(const tc_planner *p) {
+    size_t waits = 0;
+    bool downloading = false;
+    TC_FOR_NODES (node, p->graph) {
+        if (p->nodes[node->id].needs_no_step) continue;
+        if (tc_is_transfer(node)) {
+            downloading |= p->values[node->outputs[0]->id].side == TC_HOST;
+        } else if (p->nodes[node->id].side == TC_HOST) {
+            waits += downloading;
+            downloading = false;
+        }
+    }
+    return waits;
 }
 
 tc_status tc_prepare_steps(tc_planner *p) {
     TC_FOR_NODES (node, p->graph)
         if (!p->nodes[node->id].needs_no_step) TC_TRY(tc_node_blame(node, add_step(p, node)));
+    TC_TRY(load_constants(p, p->graph->sink, 0));
     p->plan->recorder = p->devices->on[TC_DEVICE];
-    find_stretches_and_waits(p->plan);
+    find_stretches(p->plan);
     return TERCEL_OK;
 }

@@ -1,6 +1,21 @@
 /* tercel.MatMul. */
 #include "engine/cpu/kernels/product.h"
 
+/* Weights that are packed without their scale can replace the original. From this depth on, scaling
+ * the sums instead costs under a hundredth of the product. */
+static void scale_late_if_that_frees_weights(const tc_operands *o, tc_product *p) {
+    enum { LEAST_DEPTH = 512 };
+    const tc_weight *weight = o->node->inputs[TC_IN_W]->weight;
+    const tc_tensor *scale = tc_operand(o, TC_IN_SCALE);
+    if (!scale || !weight || weight->recipe_length > 0 || weight->in_sole_plan ||
+        p->depth < LEAST_DEPTH || tc_operand(o, TC_IN_RESIDUAL))
+        return;
+    p->late_scale = scale->data;
+    p->weights.leaves_scale = true;
+    p->finish =
+        (tc_finish){.activation = ((const tc_matmul_params *)o->params)->epilogue.activation};
+}
+
 static tc_status prepare(tc_setup *setup) {
     const tc_operands *o = &setup->operands;
     const tc_matmul_params *params = o->params;
@@ -22,6 +37,7 @@ static tc_status prepare(tc_setup *setup) {
                                  .channel_stride = params->transpose_w ? 1 : columns},
                       .finish =
                           tc_split_epilogue(params->epilogue, tc_operand(o, TC_IN_RESIDUAL), true)};
+    scale_late_if_that_frees_weights(o, p);
     setup->state = p;
     tc_offer_residual(setup, p);
     return tc_prepare_product(setup, p);
@@ -59,6 +75,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(matmul) = {{"tercel.MatMul", "gemm", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+TC_CPU_KERNELS(matmul) = {{"tercel.MatMul", "gemm",
+                           TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
                            tc_takes_float32, prepare, run},
                           {NULL}};

@@ -50,7 +50,7 @@ static void pack_runs(const tc_packing *packing, const tc_weights *w, int64_t fi
         const int64_t inside = k % packing->depth_block;
         tc_store(packed + tc_packed_offset(packing, k - inside, first) + inside * width + column -
                      first,
-                 rows[at % TC_LANES] * scale);
+                 w->scale ? rows[at % TC_LANES] * scale : rows[at % TC_LANES]);
         k += w->channels;
         if (k >= packing->depth) k -= packing->depth - 1;
     }

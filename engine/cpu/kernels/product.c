@@ -29,6 +29,32 @@ static void pack_panels(const void *argument, size_t thread, int64_t begin, int6
     }
 }
 
+static void unpack_row(const tc_product *p, const float *packed, const float *scale, int64_t k,
+                       float *matrix) {
+    const tc_weights *layout = &p->layout;
+    const int64_t inside = k % p->packing.depth_block;
+    float *row = matrix + k % layout->channels * layout->channel_stride +
+                 k / layout->channels * layout->tap_stride;
+    for (int64_t panel = 0; panel < tc_panel_count(p->columns); panel++) {
+        const int64_t first = panel * TC_PANEL, end = tc_panel_start(panel + 1, p->columns);
+        const float *source = packed + tc_packed_offset(&p->packing, k - inside, first) +
+                              inside * tc_panel_width(p->columns - first);
+        for (int64_t n = first; n < end; n++)
+            row[n * layout->column_stride] =
+                scale ? source[n - first] / scale[n] : source[n - first];
+    }
+}
+
+static void unpack_panels(const void *item, float *weights) {
+    const tc_repack *r = item;
+    const tc_product *p = r->format;
+    for (int64_t matrix = 0; matrix < p->weight_count; matrix++)
+        for (int64_t k = 0; k < p->depth; k++)
+            unpack_row(p, r->packed + matrix * tc_packed_floats(&p->packing),
+                       r->scale ? r->scale + matrix * p->scale_stride : NULL, k,
+                       weights + matrix * p->weight_stride);
+}
+
 /* With room for a vector's overshoot, and never a power of two, which would crowd the cache's sets.
  */
 static int64_t buffer_pitch(const tc_product *p) {
@@ -76,7 +102,9 @@ tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     }
     if (!p->weights.task) {
         p->weights.format = p;
+        p->weights.format_bytes = sizeof *p;
         p->weights.task = pack_panels;
+        p->weights.unpack = unpack_panels;
         p->weights.items = p->weight_count * tc_panel_count(p->columns);
     }
     p->weights.floats = p->weight_count * tc_packed_floats(&p->packing);
@@ -113,19 +141,30 @@ static void multiply_rows(const tc_product *p, const tc_factors *f, tc_gemm_args
     }
 }
 
+static void scale_rows(tc_rows y, const float *scale, const float *bias, int64_t rows,
+                       int64_t columns) {
+    for (float *row = y.data; rows > 0; rows--, row += y.pitch)
+        for (int64_t n = 0; n < columns; n += TC_LANES) {
+            const int64_t lanes = columns - n;
+            const tc_vec scaled = tc_load_some(row + n, lanes) * tc_load_some(scale + n, lanes);
+            tc_store_some(row + n, bias ? scaled + tc_load_some(bias + n, lanes) : scaled, lanes);
+        }
+}
+
 void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int64_t rows,
                       int64_t first_panel, int64_t end_panel, float *buffer) {
     const int64_t column = tc_panel_start(first_panel, p->columns);
     const int64_t columns = tc_panel_start(end_panel, p->columns) - column;
     const tc_rows y = tc_rows_from(f->y, row - f->first_y_row, column);
     const tc_rows residual = tc_any_rows_from(f->residual, row - f->first_y_row, column);
+    const float *bias = f->bias ? f->bias + column : NULL;
     for (int64_t done = 0; done < rows;) {
         tc_gemm_args g = {.columns = columns,
                           .y = tc_rows_from(y, done, 0),
                           .residual = p->finish.adds_last ? (tc_rows){0}
                                                           : tc_any_rows_from(residual, done, 0),
                           .panels = f->packed + column * p->depth,
-                          .bias = f->bias ? f->bias + column : NULL,
+                          .bias = p->late_scale ? NULL : bias,
                           .fetches_output = p->depth >= 32 && columns > 2 * TC_PANEL,
                           .clamps = p->finish.clamps,
                           .low = p->finish.low,
@@ -138,6 +177,7 @@ void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int
             multiply_rows(p, f, g, row + done, column, buffer);
         done += g.rows;
     }
+    if (p->late_scale) scale_rows(y, p->late_scale + column, bias, rows, columns);
     tc_finish_rows(&p->finish, y, residual, rows, columns);
 }
 

@@ -18,7 +18,8 @@ typedef struct tc_product {
     tc_weights layout; /* its pointers are ignored */
     bool gathers;      /* its rows must be gathered into a buffer */
     tc_finish finish;
-    tc_packed weights; /* only if `layout` cannot describe them */
+    const float *late_scale; /* for the sums, if the packed weights leave it out; else NULL */
+    tc_packed weights;       /* only if `layout` cannot describe them */
 
     tc_packing packing;
     int64_t block_rows, row_blocks, column_blocks;

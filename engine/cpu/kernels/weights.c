@@ -1,7 +1,10 @@
 /* Packing weights once, through the model's cache, or for each run. */
 #include "engine/cpu/kernels/weights.h"
 
+#include "engine/ops/op.h"
 #include "engine/ops/primitives.h"
+
+#include <math.h>
 
 typedef struct request {
     tc_queue *queue;
@@ -9,11 +12,15 @@ typedef struct request {
     const tc_packed *packed;
 } request;
 
-static void pack(const request *r, float *target) {
+static const tc_value *scale_of(const request *r) {
     const tc_packed *p = r->packed;
-    const tc_tensor *scale = tc_operand(r->operands, p->first_input + TC_IN_SCALE);
-    const tc_repack repack = {p->format, r->operands->inputs[p->first_input + TC_IN_W]->data,
-                              p->leaves_scale ? NULL : tc_floats_of(scale), target};
+    return p->leaves_scale ? NULL : tc_node_input(r->operands->node, p->first_input + TC_IN_SCALE);
+}
+
+static void pack(const request *r, const float *weights, float *target) {
+    const tc_packed *p = r->packed;
+    const tc_value *scale = scale_of(r);
+    const tc_repack repack = {p->format, weights, scale ? scale->tensor.data : NULL, target};
     tc_parallel(r->queue, p->items, 2.0 * (double)p->floats / (double)p->items, p->task, &repack);
 }
 
@@ -27,13 +34,36 @@ static void touch_pages(const void *argument, size_t thread, int64_t begin, int6
 
 static tc_status pack_for_model(void *argument, tc_cached *cached) {
     const request *r = argument;
-    TC_TRY_MEMORY(cached->item = tc_pool_uninitialized(&cached->pool, (size_t)r->packed->floats,
-                                                       sizeof(float)));
+    const tc_packed *p = r->packed;
+    tc_repack *item;
+    TC_NEW(item, &cached->pool, 1);
+    cached->item = item;
+    TC_TRY_MEMORY(item->format = tc_pool_copy(&cached->pool, p->format, p->format_bytes, 1));
+    const tc_value *scale = scale_of(r);
+    if (scale && p->unpack)
+        TC_TRY_MEMORY(item->scale = tc_pool_copy(&cached->pool, scale->tensor.data,
+                                                 tc_bytes(&scale->tensor), 1));
+    TC_TRY_MEMORY(item->packed =
+                      tc_pool_uninitialized(&cached->pool, (size_t)p->floats, sizeof(float)));
     /* Where the system gives huge pages, threads that met one together would each clear it. */
-    tc_parallel(r->queue, r->packed->floats / FLOATS_IN_A_HUGE_PAGE, CYCLES_TO_CLEAR_ONE,
-                touch_pages, cached->item);
-    pack(r, cached->item);
-    return TERCEL_OK;
+    tc_parallel(r->queue, p->floats / FLOATS_IN_A_HUGE_PAGE, CYCLES_TO_CLEAR_ONE, touch_pages,
+                item->packed);
+    tc_pool scratch = {.allocator = cached->pool.allocator};
+    tc_tensor weights;
+    const tc_status status =
+        tc_constant_read(r->operands->node->inputs[p->first_input + TC_IN_W], &scratch, &weights);
+    if (status == TERCEL_OK) pack(r, weights.data, item->packed);
+    tc_pool_free(&scratch);
+    return status;
+}
+
+/* Whether any float16 weight times this scale is a normal number, from which it can be had back. */
+static bool is_reversible(const tc_value *scale) {
+    for (int64_t i = 0; scale && i < tc_count(&scale->tensor); i++) {
+        const double magnitude = fabs(tc_real_at(&scale->tensor, i));
+        if (!(magnitude > 0x1p-100 && magnitude < 0x1p100)) return false;
+    }
+    return true;
 }
 
 size_t tc_add_workspace(tc_setup *setup, int64_t floats) {
@@ -49,20 +79,27 @@ tc_status tc_prepare_weights(tc_setup *setup, tc_digest key, tc_packed *packed) 
         packed->offset = tc_add_workspace(setup, packed->floats);
         return TERCEL_OK;
     }
+    request r = {setup->queue, &setup->operands, packed};
     tc_digest_add_constant(&key, weights);
-    if (!packed->leaves_scale)
-        tc_digest_add_constant(&key, tc_node_input(node, packed->first_input + TC_IN_SCALE));
+    tc_digest_add_constant(&key, scale_of(&r));
     TC_DIGEST_INTEGERS(&key, (intptr_t)packed->task);
-    void *shared;
-    TC_TRY(tc_cache_get(setup->queue->device->cache, setup->pool, key, pack_for_model,
-                        &(request){setup->queue, &setup->operands, packed}, &shared));
-    packed->shared = shared;
+    const tc_derivative derivative = {.key = key,
+                                      .build = pack_for_model,
+                                      .argument = &r,
+                                      .unpack = is_reversible(scale_of(&r)) ? packed->unpack : NULL,
+                                      .unpack_rounds = scale_of(&r) != NULL};
+    void *item;
+    TC_TRY(tc_cache_get_from_weight(setup->queue->device->cache, setup->pool, weights, &derivative,
+                                    &item));
+    packed->shared = ((const tc_repack *)item)->packed;
+    setup->baked_inputs |= TC_BIT(packed->first_input + TC_IN_W);
     return TERCEL_OK;
 }
 
 const float *tc_weights_for_run(const tc_launch *launch, const tc_packed *packed) {
     if (packed->shared) return packed->shared;
     float *target = tc_workspace_at(launch, packed->offset);
-    pack(&(request){launch->queue, &launch->operands, packed}, target);
+    pack(&(request){launch->queue, &launch->operands, packed},
+         launch->operands.inputs[packed->first_input + TC_IN_W]->data, target);
     return target;
 }

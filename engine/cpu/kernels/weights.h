@@ -4,6 +4,7 @@
 #define TERCEL_ENGINE_CPU_KERNELS_WEIGHTS_H
 
 #include "engine/cpu/cpu.h"
+#include "engine/graph/weight.h"
 
 #define tc_prepare_weights TC_ISA(tc_prepare_weights)
 #define tc_weights_for_run TC_ISA(tc_weights_for_run)
@@ -23,12 +24,17 @@ typedef struct tc_packed {
     int64_t items, floats;
     size_t first_input; /* of the layer: its W and SCALE follow as in TC_IN_W and TC_IN_SCALE */
     bool leaves_scale;  /* for the kernel to apply, so layers that differ only in it share them */
+    /* Optional: the reverse of `task`, which lets the model release the original.
+     * Its item is a tc_repack, with a copy of the first `format_bytes` of the format. */
+    tc_unpack *unpack;
+    size_t format_bytes;
 
     const float *shared; /* NULL if they are packed in each run, */
     size_t offset;       /* this far into the workspace */
 } tc_packed;
 
-/* `key` must tell this format from any other that the same weights might be packed in. */
+/* `key` must tell this format from any other that the same weights might be packed in. Constant
+ * weights count as baked, and a kernel that reads them only through this is TC_PACKS_WEIGHTS. */
 tc_status tc_prepare_weights(tc_setup *setup, tc_digest key, tc_packed *packed);
 const float *tc_weights_for_run(const tc_launch *launch, const tc_packed *packed);
 

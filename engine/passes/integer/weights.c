@@ -1,4 +1,5 @@
 /* Keeps the weights of quantized layers as integers, and brings them into the kernels' form. */
+#include "engine/graph/weight.h"
 #include "engine/ops/registry.h"
 #include "engine/passes/integer/integer.h"
 
@@ -39,23 +40,85 @@ tc_status tc_keep_integer_weights(tc_graph *graph, const tc_traits *traits) {
     return TERCEL_OK;
 }
 
+/* Levels less their zero points, each of which serves `run` levels in a row. False if one does not
+ * fit int8. `centred` may be NULL. */
+static bool centre(const tc_tensor *levels, const tc_tensor *zero, int64_t run, int8_t *centred) {
+    for (int64_t first = 0; first < tc_count(levels); first += run) {
+        const int64_t offset = tc_integer_at(zero, first / run % tc_count(zero));
+        for (int64_t i = first; i < first + run; i++) {
+            const int64_t weight = tc_integer_at(levels, i) - offset;
+            if (weight < INT8_MIN || weight > INT8_MAX) return false;
+            if (centred) centred[i] = (int8_t)weight;
+        }
+    }
+    return true;
+}
+
+static tc_status infer_centred(const tc_call *call) {
+    tc_set_output(call, 0, TERCEL_INT8, call->inputs[0]->shape);
+    return TERCEL_OK;
+}
+
+static tc_status run_centred(const tc_call *call) {
+    centre(call->inputs[0], call->inputs[1], tc_integer_at(call->inputs[2], 0),
+           call->outputs[0]->data);
+    return TERCEL_OK;
+}
+
+/* An operator, so that its result is derived lazily as any other weight is. */
+static const tc_op centring = {.name = "tercel.CentreLevels",
+                               .since = 1,
+                               .inputs = {3, 3},
+                               .outputs = {1, 1},
+                               .infer = infer_centred,
+                               .run = run_centred};
+
+typedef struct range_check {
+    const tc_value *levels, *zero;
+    int64_t run;
+} range_check;
+
+/* The item is not NULL if the centred levels fit. */
+static tc_status check_range(void *argument, tc_cached *cached) {
+    const range_check *c = argument;
+    tc_pool scratch = {.allocator = cached->pool.allocator};
+    tc_tensor levels;
+    const tc_status status = tc_constant_read(c->levels, &scratch, &levels);
+    if (status == TERCEL_OK && centre(&levels, &c->zero->tensor, c->run, NULL))
+        cached->item = cached;
+    tc_pool_free(&scratch);
+    return status;
+}
+
+static bool fits_when_centred(tc_builder *b, range_check c) {
+    if (!c.levels->weight) return centre(&c.levels->tensor, &c.zero->tensor, c.run, NULL);
+    tc_derivative verdict = {.build = check_range, .argument = &c};
+    tc_digest_add_text(&verdict.key, "range of centred levels");
+    tc_digest_add_constant(&verdict.key, c.levels);
+    tc_digest_add_constant(&verdict.key, c.zero);
+    TC_DIGEST_INTEGERS(&verdict.key, c.run);
+    void *fits = NULL;
+    b->status = tc_cache_get_from_weight(c.levels->weight->store->cache, b->graph->pool, c.levels,
+                                         &verdict, &fits);
+    return b->status == TERCEL_OK && fits;
+}
+
 tc_value *tc_centre_weights(tc_builder *b, tc_value *levels, const tc_value *zero, int axis) {
     const tc_tensor *w = &levels->tensor;
     if (!levels->constant || !tc_is_level_type(w->type) || (zero && !zero->constant)) return NULL;
-    if (w->type == TERCEL_INT8 && (!zero || tc_is_all_zeros(zero))) return levels;
     const int64_t zeros = zero ? tc_count(&zero->tensor) : 1;
     if (zeros != 1 && zero->tensor.shape.rank != 1) return NULL;
+    if (w->type == TERCEL_INT8 && (!zero || tc_is_all_zeros(zero))) return levels;
     const int64_t run =
         zeros == 1 ? tc_count(w) : tc_shape_span(&w->shape, axis + 1, w->shape.rank);
-    tc_value *centred = tc_emit_constant(b, TERCEL_INT8, w->shape, NULL);
-    if (b->status != TERCEL_OK) return NULL;
-    for (int64_t i = 0; i < tc_count(w); i++) {
-        const int64_t weight =
-            tc_integer_at(w, i) - (zero ? tc_integer_at(&zero->tensor, i / run % zeros) : 0);
-        if (weight < INT8_MIN || weight > INT8_MAX) return NULL;
-        ((int8_t *)centred->tensor.data)[i] = (int8_t)weight;
-    }
-    return centred;
+    tc_value *offsets = tc_emit_constant(b, zero ? zero->tensor.type : w->type, TC_SHAPE(zeros),
+                                         zero ? zero->tensor.data : NULL);
+    if (b->status != TERCEL_OK || !fits_when_centred(b, (range_check){levels, offsets, run}))
+        return NULL;
+    tc_value *centred;
+    tc_emit_outputs(b, &centring, NULL, TC_VALUES(levels, offsets, tc_emit_integers(b, &run, 1)),
+                    &centred, 1);
+    return b->status == TERCEL_OK ? centred : NULL;
 }
 
 tc_value *tc_emit_integer_product(tc_builder *b, tc_integer_conv_params params, tc_value **inputs) {

@@ -1,0 +1,140 @@
+/* Weights that are derived from others, and computed only when they are read. */
+#include "engine/graph/evaluate.h"
+#include "engine/graph/weight.h"
+#include "engine/ops/primitives.h"
+#include "engine/ops/quantized/linear.h"
+
+/* Bounds a read's recursion, and its work where a recipe uses one result twice. */
+enum { LONGEST_RECIPE = 64 };
+
+typedef struct recipe {
+    tc_weight base;
+    const tc_graph *graph;
+    const tc_node *node;
+    tc_value *const *inputs; /* a folded node lets go of its own */
+    size_t output;
+} recipe;
+
+static tc_status run_recipe(const recipe *r, tc_pool *scratch, tc_pool *pool, void **data) {
+    const tc_node *node = r->node;
+    const tc_tensor **inputs;
+    tc_tensor *tensors, **outputs;
+    TC_NEW(inputs, scratch, node->input_count);
+    TC_NEW(outputs, scratch, node->output_count);
+    TC_NEW(tensors, scratch, node->input_count + node->output_count);
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!r->inputs[i]) continue;
+        TC_TRY(tc_constant_read(r->inputs[i], scratch, tensors));
+        inputs[i] = tensors++;
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        *tensors = node->outputs[i]->tensor;
+        TC_TRY_MEMORY(tensors->data = tc_pool_uninitialized(i == r->output ? pool : scratch,
+                                                            tc_bytes(tensors), 1));
+        outputs[i] = tensors++;
+    }
+    tc_call call;
+    TC_TRY(tc_node_call(r->graph, node, scratch, &call));
+    call.inputs = inputs;
+    call.outputs = outputs;
+    TC_TRY(tc_call_reference(&call));
+    *data = outputs[r->output]->data;
+    return TERCEL_OK;
+}
+
+static tc_status read_recipe(const tc_weight *weight, tc_pool *pool, void **data) {
+    tc_pool scratch = {.allocator = pool->allocator};
+    const tc_status status = run_recipe((const recipe *)weight, &scratch, pool, data);
+    tc_pool_free(&scratch);
+    return status;
+}
+
+static bool digest_attributes(const tc_node *node, tc_digest *digest) {
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const tc_attribute *a = &node->attributes[i];
+        if (!a->ints && !a->floats) return false;
+        tc_digest_add_text(digest, a->name);
+        if (a->ints) tc_digest_add(digest, a->ints, a->count * sizeof *a->ints);
+        if (a->floats) tc_digest_add(digest, a->floats, a->count * sizeof *a->floats);
+    }
+    return true;
+}
+
+/* Field by field, since padding and pointers say nothing of what the node computes. False for
+ * parameters of an unknown form. The outputs' shapes are mixed in by the caller. */
+static bool digest_params(const tc_node *node, tc_digest *digest) {
+    const int rank = node->outputs[0]->tensor.shape.rank;
+    if (node->attributes) return digest_attributes(node, digest);
+    if (tc_node_is(node, "tercel.Copy")) {
+        const tc_copy_params *copy = node->params;
+        for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, copy->source[k], copy->step[k]);
+        tc_digest_add(digest, copy->start,
+                      (size_t)node->inputs[0]->tensor.shape.rank * sizeof *copy->start);
+    } else if (tc_node_is(node, "tercel.Pad")) {
+        const tc_pad_params *pad = node->params;
+        for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, pad->mode, pad->begin[k]);
+    } else if (tc_node_is(node, "tercel.Elementwise")) {
+        const tc_program *program = node->params;
+        for (const tc_instruction *i = program->code; i < program->code + program->length; i++) {
+            TC_DIGEST_INTEGERS(digest, i->code, i->a, i->b);
+            tc_digest_add(digest, (const float[]){i->alpha, i->beta}, 2 * sizeof(float));
+        }
+    } else if (tc_node_is(node, "Concat")) {
+        TC_DIGEST_INTEGERS(digest, ((const tc_axis_params *)node->params)->axis);
+    } else if (tc_node_is(node, "DequantizeLinear")) {
+        const tc_quantization_params *linear = node->params;
+        TC_DIGEST_INTEGERS(digest, linear->axis, linear->block_size, linear->precision);
+    } else {
+        return node->op->params_size == 0;
+    }
+    return true;
+}
+
+static bool widens_half(const tc_node *node) {
+    return tc_node_is(node, "Cast") && node->inputs[0]->tensor.type == TERCEL_FLOAT16 &&
+           node->outputs[0]->tensor.type == TERCEL_FLOAT32;
+}
+
+/* What the node's outputs have in common as weights; `store` stays NULL if they cannot be any. */
+static tc_weight describe(const tc_node *node) {
+    tc_weight weight = {.recipe_length = 1, .read = read_recipe};
+    for (size_t i = 0; i < node->input_count; i++) {
+        const tc_weight *source = node->inputs[i] ? node->inputs[i]->weight : NULL;
+        if (!source) continue;
+        weight.store = source->store;
+        weight.recipe_length += source->recipe_length;
+        weight.in_sole_plan |= source->in_sole_plan;
+    }
+    if (!weight.store || weight.recipe_length > LONGEST_RECIPE ||
+        !digest_params(node, &weight.identity))
+        return (tc_weight){0};
+    if (widens_half(node)) weight.original = node->inputs[0]->weight->original;
+    TC_DIGEST_INTEGERS(&weight.identity, (intptr_t)node->op);
+    for (size_t i = 0; i < node->input_count; i++)
+        tc_digest_add_constant(&weight.identity, node->inputs[i]);
+    for (size_t i = 0; i < node->output_count; i++) {
+        const tc_tensor *output = &node->outputs[i]->tensor;
+        if (!tc_is_weight_like(output)) return (tc_weight){0};
+        TC_DIGEST_INTEGERS(&weight.identity, output->type);
+        tc_digest_add(&weight.identity, output->shape.dims,
+                      (size_t)output->shape.rank * sizeof(int64_t));
+    }
+    return weight;
+}
+
+tc_status tc_fold_lazily(const tc_graph *graph, const tc_node *node, bool *done) {
+    const tc_weight common = describe(node);
+    *done = common.store != NULL;
+    if (!*done) return TERCEL_OK;
+    recipe *recipes;
+    TC_NEW(recipes, graph->pool, node->output_count);
+    tc_value **inputs = tc_pool_copy(graph->pool, node->inputs, node->input_count, sizeof *inputs);
+    TC_TRY_MEMORY(inputs);
+    for (size_t i = 0; i < node->output_count; i++) {
+        recipes[i] =
+            (recipe){.base = common, .graph = graph, .node = node, .inputs = inputs, .output = i};
+        TC_DIGEST_INTEGERS(&recipes[i].base.identity, (int64_t)i);
+        node->outputs[i]->weight = &recipes[i].base;
+    }
+    return TERCEL_OK;
+}

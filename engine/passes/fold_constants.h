@@ -1,0 +1,16 @@
+/* The parts of the pass `fold-constants`, for folding by other kernels than the reference. */
+#ifndef TERCEL_ENGINE_PASSES_FOLD_CONSTANTS_H
+#define TERCEL_ENGINE_PASSES_FOLD_CONSTANTS_H
+
+#include "engine/graph/graph.h"
+
+/* Whether it reads only constants, and gives the same result every time. */
+bool tc_is_constant_node(const tc_node *node);
+
+/* Removes the node if the reference kernel can fold it. What a failed attempt leaves is unused. */
+tc_status tc_fold_node(tc_graph *graph, tc_node *node);
+
+/* Removes the node, and gives its outputs these tensors, whose data the graph's pool holds. */
+tc_status tc_replace_by_constants(tc_graph *graph, tc_node *node, const tc_tensor *const *results);
+
+#endif
