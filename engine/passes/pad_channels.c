@@ -1,9 +1,11 @@
 /* Pads the channels of dense convolutions to the multiple that tensor cores need.
  *
- * A convolution gets zero filters, and its readers get a slice of its wider output. A reader that
+ * A convolution gets more filters, and its readers get a slice of its wider output. A reader that
  * can work on the wider tensor takes that instead, so a chain of layers is padded once where it
- * starts and sliced once where it ends. Spare channels may hold any finite numbers, since the next
- * convolution meets them with zero weights. */
+ * starts and sliced once where it ends.
+ *
+ * Spare channels repeat the real ones from the first on, and the next convolution shares a weight
+ * among a channel's copies. Zeros would be simpler, but a zero times an infinity is NaN. */
 #include "engine/backend/products.h"
 #include "engine/graph/builder.h"
 #include "engine/passes/passes.h"
@@ -29,32 +31,39 @@ static tc_value *wide_source(const widening *w, const tc_value *value) {
     return is_ours(w, value->producer, "tercel.Copy") ? value->producer->inputs[0] : NULL;
 }
 
-/* A copy of a constant with zeros after the end of an axis, up to the multiple. */
-static tc_value *grow_constant(widening *w, tc_value *constant, int axis) {
-    const tc_tensor *from = &constant->tensor;
-    tc_shape shape = from->shape;
-    shape.dims[axis] = tc_round_up(shape.dims[axis], w->multiple);
-    if (tc_shape_equal(&shape, &from->shape)) return constant;
-    tc_value *grown = tc_emit_constant(&w->b, from->type, shape, NULL);
-    if (w->b.status != TERCEL_OK) return grown;
-    const size_t runs = (size_t)tc_shape_span(&shape, 0, axis);
-    const size_t old_run = tc_bytes(from) / runs, new_run = tc_bytes(&grown->tensor) / runs;
-    for (size_t i = 0; i < runs; i++)
-        memcpy((char *)grown->tensor.data + i * new_run, (const char *)from->data + i * old_run,
-               old_run);
-    return grown;
+/* Repeats an axis from its start, up to the multiple. */
+static tc_value *wrap(widening *w, tc_value *value, int axis) {
+    const int64_t size = value->tensor.shape.dims[axis];
+    tc_pad_params pad = {.mode = TC_PAD_WRAP};
+    pad.end[axis] = tc_round_up(size, w->multiple) - size;
+    return pad.end[axis] ? TC_EMIT(&w->b, "tercel.Pad", &pad, value) : value;
+}
+
+/* What copy number `copy` of `copies` gets of a weight: a power of two, so that nothing rounds. */
+static float share_of(int64_t copy, int64_t copies) {
+    int64_t power = 1;
+    while (2 * power <= copies) power *= 2;
+    return 1.0F / (float)(copy < 2 * power - copies ? power : 2 * power);
+}
+
+/* Widens the axis of the weights that runs along the input's channels. */
+static tc_value *share_weights(widening *w, tc_value *weights, int axis) {
+    const int64_t real = weights->tensor.shape.dims[axis], wide = tc_round_up(real, w->multiple);
+    if (wide == real) return weights;
+    tc_shape along = TC_SHAPE(1, 1, 1, 1);
+    along.dims[axis] = wide;
+    tc_value *shares = tc_emit_constant(&w->b, TERCEL_FLOAT32, along, NULL);
+    for (int64_t c = 0; w->b.status == TERCEL_OK && c < wide; c++)
+        tc_set_real(&shares->tensor, c, share_of(c / real, tc_divide_up(wide - c % real, real)));
+    return TC_OP(&w->b, "Mul", wrap(w, weights, axis), shares);
 }
 
 static tc_value *widen(widening *w, tc_value *value) {
     if (!value || channels_of(value) % w->multiple == 0) return value;
-    const int last = value->tensor.shape.rank - 1;
-    if (value->constant) return grow_constant(w, value, last);
     if (wide_source(w, value)) return wide_source(w, value);
     TC_FOR_USES (use, value)
         if (is_ours(w, use->node, "tercel.Pad")) return use->node->outputs[0];
-    tc_pad_params pad = {TC_PAD_CONSTANT};
-    pad.end[last] = w->multiple - channels_of(value) % w->multiple;
-    return TC_EMIT(&w->b, "tercel.Pad", &pad, value);
+    return wrap(w, value, value->tensor.shape.rank - 1);
 }
 
 static tc_status replace_by_wide(widening *w, tc_node *node, const void *params,
@@ -77,24 +86,16 @@ static tc_status widen_convolution(widening *w, tc_node *node) {
     if (!weights->constant || !(dense || depthwise) ||
         (inputs % w->multiple == 0 && outputs % w->multiple == 0))
         return TERCEL_OK;
-    tc_value *wide[TC_LINEAR_INPUTS] = {[TC_IN_W] = grow_constant(w, weights, 0)};
+    const int output_axis = dense && tc_node_is(node, "tercel.ConvTranspose");
+    tc_value *wide[TC_LINEAR_INPUTS] = {[TC_IN_W] = wrap(w, weights, output_axis)};
     for (size_t i = 0; i < node->input_count; i++)
         if (i != TC_IN_W) wide[i] = widen(w, node->inputs[i]);
     TC_TRY(w->b.status);
     if (dense)
-        wide[TC_IN_W] = grow_constant(w, wide[TC_IN_W], 1);
+        wide[TC_IN_W] = share_weights(w, wide[TC_IN_W], !output_axis);
     else
         conv.groups = tc_round_up(conv.groups, w->multiple);
     return replace_by_wide(w, node, &conv, wide);
-}
-
-static bool keeps_numbers_finite(const tc_program *program) {
-    for (int i = 0; i < program->length; i++) {
-        const tc_opcode code = program->code[i].code;
-        const bool tame_binary = tc_opcode_is_binary(code) && code != TC_DIVIDE && code != TC_POWER;
-        if (code > TC_TANH && !tame_binary) return false;
-    }
-    return true;
 }
 
 /* Only if that needs no padding step. */
@@ -106,7 +107,7 @@ static tc_status widen_program(widening *w, tc_node *node) {
         if (!input->constant && !wide_source(w, input)) return TERCEL_OK;
         any_wide |= !input->constant;
     }
-    if (!any_wide || !keeps_numbers_finite(node->params)) return TERCEL_OK;
+    if (!any_wide) return TERCEL_OK;
     tc_value *wide[TC_PROGRAM_INPUTS];
     for (size_t i = 0; i < node->input_count; i++)
         wide[i] = channels_of(node->inputs[i]) == 1 ? node->inputs[i] : widen(w, node->inputs[i]);
@@ -135,6 +136,7 @@ tc_status tc_pad_channels(tc_graph *graph, const tc_traits *traits) {
     widening w = {.multiple = traits->channel_multiple, .old_nodes = graph->node_count};
     TC_FOR_NODES (node, graph) {
         w.b = tc_builder_at(graph, node);
+        w.b.must_fold = true; /* weights must stay constant, however large */
         TC_TRY(widen_node(&w, node));
     }
     return TERCEL_OK;
