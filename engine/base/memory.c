@@ -207,13 +207,16 @@ static void run_cleanups(tc_pool *pool) {
 
 void tc_pool_rewind(tc_pool *pool) {
     run_cleanups(pool);
+    size_t used = 0;
     while (pool->chunks) {
         tc_chunk *chunk = pool->chunks;
+        used += chunk->used;
         pool->chunks = chunk->next;
         chunk->next = pool->spare;
         pool->spare = chunk;
         TC_POISON(chunk_data(chunk), chunk->capacity);
     }
+    pool->most_used = TC_MAX(pool->most_used, used);
 }
 
 void tc_pool_free(tc_pool *pool) {

@@ -24,7 +24,8 @@ typedef struct tc_pool {
     struct tc_chunk *chunks; /* the one being filled comes first */
     struct tc_chunk *spare;  /* emptied by tc_pool_rewind() */
     struct tc_cleanup *cleanups;
-    size_t bytes; /* held from the allocator */
+    size_t bytes;     /* held from the allocator */
+    size_t most_used; /* between two rewinds, since its owner last reset this */
 } tc_pool;
 
 /* Room for `count` items, or NULL with the message set. A count of zero gives a valid pointer. */
