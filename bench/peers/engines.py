@@ -17,18 +17,12 @@ Loader = Callable[[str, Feed, int], Run]
 
 def tercel() -> Loader:
     import tercel as engine
-    from tercel._native import library
-    from tercel._values import Lender
+    from tercel._context import Context
 
     def load(path: str, feed: Feed, threads: int) -> Run:
         session = engine.InferenceSession(path, device="cpu", threads=threads)
         # The package leaves planning and packing to the first run, but they belong to loading.
-        context = session._take_context()
-        lender = Lender(None, None)
-        context._set_inputs(feed, lender)
-        if library.tercel_context_prepare(context._handle):
-            raise RuntimeError(library.tercel_last_error().decode(errors="replace"))
-        session._idle.append(context)
+        session._with_context(Context.prepare, feed)
         return lambda: session.run(None, feed)
 
     return load
