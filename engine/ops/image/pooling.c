@@ -6,9 +6,10 @@
 
 typedef struct pool_spec {
     tc_window_spec window;
-    bool counts_padding; /* AveragePool */
-    bool column_major;   /* MaxPool's indices */
-    double power;        /* LpPool */
+    bool counts_padding;  /* AveragePool */
+    bool counts_overhang; /* AveragePool: of a window that is larger than the padded image */
+    bool column_major;    /* MaxPool's indices */
+    double power;         /* LpPool */
 } pool_spec;
 
 /* One position of the window, on one channel of one image. */
@@ -27,6 +28,7 @@ typedef struct pooling {
 
 static tc_status parse_pool(tc_parse *p, pool_spec *spec) {
     tc_require_attribute(p, "kernel_shape");
+    spec->window.may_overhang = true;
     spec->window.ceil_mode = tc_attribute_flag(p, "ceil_mode", false);
     return tc_parse_window(p, &spec->window);
 }
@@ -37,8 +39,12 @@ static tc_status parse_maximum(tc_parse *p, void *params) {
 }
 
 static tc_status parse_average(tc_parse *p, void *params) {
-    ((pool_spec *)params)->counts_padding = tc_attribute_flag(p, "count_include_pad", false);
-    return parse_pool(p, params);
+    pool_spec *spec = params;
+    TC_TRY(parse_pool(p, spec));
+    spec->counts_padding = tc_attribute_flag(p, "count_include_pad", false);
+    /* ONNX leaves this open, so it is as in ONNX Runtime. */
+    spec->counts_overhang = spec->counts_padding && !spec->window.ceil_mode && p->opset < 19;
+    return TERCEL_OK;
 }
 
 static tc_status parse_norm(tc_parse *p, void *params) {
@@ -100,7 +106,9 @@ static const pooling average = {TC_FLOATS, reduce_average};
 static const pooling norm = {TC_FLOATS, reduce_norm};
 
 static tc_status fit(const pool_spec *spec, const tc_tensor *x, tc_window *window) {
-    return tc_fit_window(&spec->window, tc_spatial_shape(&x->shape), NULL, window);
+    TC_TRY(tc_fit_window(&spec->window, tc_spatial_shape(&x->shape), NULL, window));
+    if (spec->counts_overhang) tc_pad_to_window(window);
+    return TERCEL_OK;
 }
 
 static tc_status infer_pool(const tc_call *call) {
@@ -155,11 +163,19 @@ static tc_status expand_pool(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+static double pool_flops(const tc_call *call) {
+    const tc_ints kernel = ((const pool_spec *)call->params)->window.kernel;
+    double flops = (double)tc_count(call->outputs[0]);
+    for (size_t k = 0; k < kernel.count; k++)
+        flops *= (double)TC_MIN(kernel.items[k], call->inputs[0]->shape.dims[2 + k]);
+    return flops;
+}
+
 #define POOL(name, kind, outputs, expansion)                                                       \
     {                                                                                              \
         name, 1, {1, 1}, {1, outputs}, .params_size = sizeof(pool_spec), .variant = &(kind),       \
                                        .parse = parse_##kind, .infer = infer_pool,                 \
-                                       .run = run_pool, .expand = (expansion)                      \
+                                       .run = run_pool, .expand = (expansion), .flops = pool_flops \
     }
 
 TC_OP_FAMILY(image_pooling) = {

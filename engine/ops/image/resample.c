@@ -3,32 +3,51 @@
 
 #include <math.h>
 
-/* Multiplying before dividing keeps a position exact when it is whole or a half. */
-static double source_position(tc_coordinates coordinates, const tc_resized_axis *axis, double x) {
+static double to_float32(double x) {
+    return (float)x;
+}
+
+static double unrounded(double x) {
+    return x;
+}
+
+/* A given scale such as 0.7 is slightly off, which matters where the nearest pixel is a close call.
+ * Rounding each step to float32 mostly cancels that, and is what ONNX Runtime does. */
+static bool steps_in_float32(const tc_resampling *how, const tc_resized_axis *axis) {
+    return how->interpolation == TC_NEAREST && axis->scale_is_given &&
+           how->coordinates != TC_TF_CROP && axis->from <= 1 << 24 && axis->to <= 1 << 23;
+}
+
+static double source_position(const tc_resampling *how, const tc_resized_axis *axis, double x) {
+    double (*const step)(double) = steps_in_float32(how, axis) ? to_float32 : unrounded;
     const double from = (double)axis->from, to = (double)axis->to;
-    const double centre = (x + 0.5) * from / axis->length;
-    switch (coordinates) {
-    case TC_HALF_PIXEL: return centre - 0.5;
-    case TC_HALF_PIXEL_SYMMETRIC: return from / 2 * (1 - to / axis->length) + centre - 0.5;
-    case TC_PYTORCH_HALF_PIXEL: return to > 1 ? centre - 0.5 : 0;
-    case TC_ALIGN_CORNERS: return to > 1 ? x * (from - 1) / (axis->length - 1) : 0;
-    case TC_ASYMMETRIC: return x * from / axis->length;
-    case TC_TF_HALF_PIXEL: return centre;
+    const double centre = (x + 0.5) * axis->unscaled / axis->scaled;
+    switch (how->coordinates) {
+    case TC_HALF_PIXEL: return step(step(centre) - 0.5);
+    case TC_HALF_PIXEL_SYMMETRIC: {
+        const double filled = step(to / step(from * axis->scaled / axis->unscaled));
+        return step(step(from / 2 * step(1 - filled)) + centre - 0.5);
+    }
+    case TC_PYTORCH_HALF_PIXEL: return to > 1 ? step(step(centre) - 0.5) : 0;
+    case TC_ALIGN_CORNERS: return to > 1 ? x * (from - 1) / (to - 1) : 0;
+    case TC_ASYMMETRIC: return step(x * axis->unscaled / axis->scaled);
+    case TC_TF_HALF_PIXEL: return step(centre);
     case TC_TF_CROP: break;
     }
     if (to == 1) return (axis->start + axis->end) / 2 * (from - 1);
     return axis->start * (from - 1) + x * (axis->end - axis->start) * (from - 1) / (to - 1);
 }
 
-static double nearest_position(tc_nearest_rule rule, const tc_resized_axis *axis, double x) {
-    switch (rule) {
-    case TC_HALF_DOWN: return ceil(x - 0.5);
-    case TC_HALF_UP: return floor(x + 0.5);
+static double nearest_position(const tc_resampling *how, const tc_resized_axis *axis, double x) {
+    const double near_tie = steps_in_float32(how, axis) ? 1e-6 : 0;
+    switch (how->nearest) {
+    case TC_HALF_DOWN: return ceil(x - 0.5 - near_tie);
+    case TC_HALF_UP: return floor(x + 0.5 + near_tie);
     case TC_ALWAYS_DOWN: return floor(x);
     case TC_ALWAYS_UP: return ceil(x);
     case TC_UP_WHEN_SHRINKING: break;
     }
-    return axis->length < (double)axis->from ? ceil(x) : floor(x);
+    return axis->scaled < axis->unscaled ? ceil(x) : floor(x);
 }
 
 static double kernel_at(const tc_resampling *how, double distance) {
@@ -44,7 +63,8 @@ static int64_t clamp_inside(const tc_resized_axis *axis, double position) {
 
 /* Antialiasing widens the kernel by this much when the axis shrinks. */
 static double stretch(const tc_resampling *how, const tc_resized_axis *axis) {
-    return how->antialias ? fmax((double)axis->from / fmax(axis->length, 0.5), 1) : 1;
+    return how->antialias ? fmax(fmin(axis->unscaled / axis->scaled, 2 * (double)axis->from), 1)
+                          : 1;
 }
 
 static void weigh_neighbours(const tc_resampling *how, const tc_resized_axis *axis, double x,
@@ -74,13 +94,13 @@ tc_status tc_make_filter(tc_pool *pool, const tc_resampling *how, const tc_resiz
     TC_TRY_MEMORY(filter->weights = tc_pool_zeroed(pool, axis->to, width * sizeof(double)));
     TC_NEW(filter->outside, pool, axis->to);
     for (int64_t i = 0; i < axis->to; i++) {
-        const double x = source_position(how->coordinates, axis, (double)i);
+        const double x = source_position(how, axis, (double)i);
         filter->outside[i] =
             how->coordinates == TC_TF_CROP && !(x >= 0 && x <= (double)(axis->from - 1));
         filter->extrapolates |= filter->outside[i];
         if (filter->outside[i]) continue;
         if (how->interpolation == TC_NEAREST) {
-            filter->sources[i] = clamp_inside(axis, nearest_position(how->nearest, axis, x));
+            filter->sources[i] = clamp_inside(axis, nearest_position(how, axis, x));
             filter->weights[i] = 1;
         } else {
             weigh_neighbours(how, axis, x, width, filter->sources + i * width,

@@ -34,8 +34,10 @@ typedef struct tc_resampling {
 
 typedef struct tc_resized_axis {
     int64_t from, to;
-    double length;     /* `from` times the scale, which `to` rounds */
-    double start, end; /* the region of TC_TF_CROP, from 0 to 1 */
+    /* The scale is scaled / unscaled. As a ratio of sizes, it keeps whole positions exact. */
+    double scaled, unscaled;
+    bool scale_is_given; /* by the input `scales`, and so rounded to float32 */
+    double start, end;   /* the region of TC_TF_CROP, from 0 to 1 */
 } tc_resized_axis;
 
 /* Target position i sums `width` terms, at [i * width, (i + 1) * width) in both lists. */

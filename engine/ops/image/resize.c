@@ -59,11 +59,10 @@ static tc_status parse_resize(tc_parse *p, void *params) {
     return tc_attribute_per_axis(p, "axes", &resize->axes);
 }
 
-static tc_status set_length(tc_resized_axis *axis, double length, double rounded) {
-    TC_REQUIRE(rounded >= 0 && rounded < 0x1p53 && (axis->from > 0 || rounded == 0),
-               "an axis of size %" PRId64 " cannot be resized to %g", axis->from, length);
-    axis->length = length;
-    axis->to = (int64_t)rounded;
+static tc_status set_size(tc_resized_axis *axis, double size) {
+    TC_REQUIRE(size >= 0 && size < 0x1p53 && (axis->from > 0 || size == 0),
+               "an axis of size %" PRId64 " cannot be resized to %g", axis->from, size);
+    axis->to = (int64_t)size;
     return TERCEL_OK;
 }
 
@@ -75,9 +74,10 @@ static tc_status apply_scales(const tc_tensor *scales, const tc_shape *listed,
         tc_resized_axis *axis = &axes[listed->dims[i]];
         const double scale = tc_real_at(scales, i);
         TC_REQUIRE(scale > 0, "a scale must be positive, not %g", scale);
+        axis->scaled = scale;
+        axis->scale_is_given = true;
         /* Rounded to float32 like the scale itself, so that 0.7 of 10 is 7. */
-        const double length = (float)(scale * (double)axis->from);
-        if (scale != 1) TC_TRY(set_length(axis, length, floor(length)));
+        if (scale != 1) TC_TRY(set_size(axis, floorf((float)(scale * (double)axis->from))));
     }
     return TERCEL_OK;
 }
@@ -86,16 +86,22 @@ static tc_status apply_sizes(const tc_tensor *sizes, aspect_policy policy, const
                              tc_resized_axis *axes) {
     TC_TRY(tc_expect_type(sizes, "sizes", TC_INTEGERS));
     TC_TRY(tc_expect_shape(sizes, "sizes", TC_SHAPE(listed->rank)));
-    double common = NAN;
-    for (int i = 0; policy != STRETCH && i < listed->rank; i++) {
+    int ruling = 0; /* the axis whose scale keeps the aspect ratio */
+    double best = NAN;
+    for (int i = 0; i < listed->rank; i++) {
         const double scale = tc_real_at(sizes, i) / (double)axes[listed->dims[i]].from;
-        common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
+        if (!isnan(best) && !(policy == NOT_LARGER ? scale < best : scale > best)) continue;
+        best = scale;
+        ruling = i;
     }
     for (int i = 0; i < listed->rank; i++) {
         tc_resized_axis *axis = &axes[listed->dims[i]];
-        const double length =
-            policy == STRETCH ? tc_real_at(sizes, i) : common * (double)axis->from;
-        TC_TRY(set_length(axis, length, round(length)));
+        const int model = policy == STRETCH ? i : ruling;
+        axis->scaled = tc_real_at(sizes, model);
+        axis->unscaled = (double)axes[listed->dims[model]].from;
+        TC_TRY(set_size(axis, model == i
+                                  ? axis->scaled
+                                  : round((double)axis->from * axis->scaled / axis->unscaled)));
     }
     return TERCEL_OK;
 }
@@ -116,6 +122,21 @@ static const tc_tensor *given(const tc_call *call, size_t index) {
     return input && tc_count(input) > 0 ? input : NULL;
 }
 
+/* As in PyTorch and ONNX Runtime, scales that change no size change nothing. */
+static void find_changes(tc_resizing *resize) {
+    bool keeps_shape = true;
+    for (int k = 0; k < resize->result.rank; k++) {
+        resize->result.dims[k] = resize->axes[k].to;
+        keeps_shape &= resize->axes[k].to == resize->axes[k].from;
+    }
+    for (int k = 0; k < resize->result.rank; k++) {
+        const tc_resized_axis *axis = &resize->axes[k];
+        resize->changes[k] =
+            (!keeps_shape && axis->scaled != axis->unscaled) || axis->start != 0 || axis->end != 1;
+        resize->change_count += resize->changes[k];
+    }
+}
+
 static tc_status fit(const tc_call *call, tc_resizing *resize) {
     const resize_params *params = call->params;
     const tc_tensor *scales = given(call, SCALES), *sizes = given(call, SIZES);
@@ -125,18 +146,12 @@ static tc_status fit(const tc_call *call, tc_resizing *resize) {
     TC_TRY(tc_resolve_axes_or_first(&listed, from->rank, from->rank));
     *resize = (tc_resizing){params->how, params->extrapolation, *from};
     for (int k = 0; k < from->rank; k++)
-        resize->axes[k] =
-            (tc_resized_axis){from->dims[k], from->dims[k], (double)from->dims[k], 0, 1};
+        resize->axes[k] = (tc_resized_axis){
+            .from = from->dims[k], .to = from->dims[k], .scaled = 1, .unscaled = 1, .end = 1};
     TC_TRY(scales ? apply_scales(scales, &listed, resize->axes)
                   : apply_sizes(sizes, params->policy, &listed, resize->axes));
     if (given(call, ROI)) TC_TRY(apply_region(call->inputs[ROI], &listed, resize->axes));
-    for (int k = 0; k < from->rank; k++) {
-        const tc_resized_axis *axis = &resize->axes[k];
-        resize->result.dims[k] = axis->to;
-        resize->changes[k] =
-            axis->length != (double)axis->from || axis->start != 0 || axis->end != 1;
-        resize->change_count += resize->changes[k];
-    }
+    find_changes(resize);
     return TERCEL_OK;
 }
 

@@ -39,6 +39,21 @@ static tc_value *emit_image(tc_builder *b, const tc_resizing *resize, const tc_f
     return rows == 2 ? tc_emit_channels_first(b, y) : y;
 }
 
+/* A pixel that has no weight may be infinite, so its term takes a share of the heaviest instead. */
+static void share_heaviest_term(int64_t width, int64_t *sources, double *weights) {
+    int64_t heaviest = 0, sharers = 1;
+    for (int64_t k = 0; k < width; k++) {
+        if (weights[k] > weights[heaviest]) heaviest = k;
+        sharers += weights[k] == 0;
+    }
+    weights[heaviest] /= (double)sharers;
+    for (int64_t k = 0; k < width; k++) {
+        if (weights[k] != 0) continue;
+        sources[k] = sources[heaviest];
+        weights[k] = weights[heaviest];
+    }
+}
+
 /* Term `k` of the filter's sum, for every target position at once. */
 static tc_value *emit_term(tc_builder *b, const tc_filter *filter, int64_t k, int axis,
                            int64_t size, tc_value *x) {
@@ -58,9 +73,11 @@ static tc_value *emit_gathers(tc_builder *b, const tc_resizing *resize, const tc
                               tc_value *x) {
     for (int axis = resize->result.rank - 1; axis >= 0; axis--) {
         if (!filters[axis].sources) continue;
-        const int64_t size = resize->result.dims[axis];
+        const int64_t size = resize->result.dims[axis], width = filters[axis].width;
+        for (int64_t at = 0; at < size * width; at += width)
+            share_heaviest_term(width, filters[axis].sources + at, filters[axis].weights + at);
         tc_value *sum = emit_term(b, &filters[axis], 0, axis, size, x);
-        for (int64_t k = 1; k < filters[axis].width; k++)
+        for (int64_t k = 1; k < width; k++)
             sum = TC_OP(b, "Add", sum, emit_term(b, &filters[axis], k, axis, size, x));
         x = sum;
     }

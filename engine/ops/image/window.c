@@ -104,13 +104,17 @@ static tc_status fit_axis(const tc_window_spec *spec, int axis, tc_window *w) {
         return TERCEL_OK;
     }
     const int64_t padded = size + w->pad_begin[axis] + w->pad_end[axis];
-    const int64_t travel = padded - reach(w, axis) + (spec->ceil_mode ? stride - 1 : 0);
-    TC_REQUIRE(travel >= 0 || size == 0,
+    const int64_t room = padded - reach(w, axis);
+    const int64_t travel = room + (spec->ceil_mode && room > 0 ? stride - 1 : 0);
+    /* As in ONNX's shape inference and in ONNX Runtime, a negative quotient is rounded up. */
+    *count = travel / stride + 1;
+    TC_REQUIRE(room >= 0 || size == 0 || (spec->may_overhang && *count >= 0),
                "the window spans %" PRId64 " on axis %d, where the padded image has only %" PRId64,
                reach(w, axis), axis + 2, padded);
-    *count = travel < 0 ? 0 : travel / stride + 1;
+    if (size == 0 && room < 0) *count = 0;
     /* Rounding up adds no window that would start past the image. */
-    if (spec->ceil_mode && (*count - 1) * stride >= size + w->pad_begin[axis]) --*count;
+    if (spec->ceil_mode && *count > 0 && (*count - 1) * stride >= size + w->pad_begin[axis])
+        --*count;
     return TERCEL_OK;
 }
 
@@ -120,6 +124,14 @@ tc_status tc_fit_window(const tc_window_spec *spec, tc_shape image, const tc_sha
     window->image = image;
     for (int axis = 0; axis < image.rank; axis++) TC_TRY(fit_axis(spec, axis, window));
     return TERCEL_OK;
+}
+
+void tc_pad_to_window(tc_window *window) {
+    for (int axis = 0; axis < window->image.rank; axis++) {
+        const int64_t missing =
+            reach(window, axis) - window->pad_begin[axis] - window->image.dims[axis];
+        window->pad_end[axis] = TC_MAX(window->pad_end[axis], missing);
+    }
 }
 
 static tc_status fit_transposed_axis(const tc_window_spec *spec, int axis, tc_window *w) {

@@ -12,6 +12,7 @@ typedef struct tc_window_spec {
     tc_ints kernel, strides, dilations, pads;
     tc_auto_pad auto_pad;
     bool ceil_mode;
+    bool may_overhang;                    /* a pool's window may be larger than the padded image */
     tc_ints output_padding, output_shape; /* for transposed windows */
 } tc_window_spec;
 
@@ -38,6 +39,9 @@ tc_status tc_fit_window(const tc_window_spec *spec, tc_shape image, const tc_sha
                         tc_window *window);
 tc_status tc_fit_transposed_window(const tc_window_spec *spec, tc_shape positions,
                                    const tc_shape *kernel, tc_window *window);
+
+/* Pads the end of each axis until at least one window fits. */
+void tc_pad_to_window(tc_window *window);
 
 /* Row-major places in the kernel and in the image. */
 typedef struct tc_tap {

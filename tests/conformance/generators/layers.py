@@ -117,14 +117,11 @@ def resize(d):
     coordinates = ["half_pixel", "asymmetric", "pytorch_half_pixel"]
     attributes = {
         "mode": mode,
-        "coordinate_transformation_mode": d.choice(
-            coordinates + ["align_corners"] * (mode != "nearest")
-        ),
+        "coordinate_transformation_mode": d.choice([*coordinates, "align_corners"]),
         "nearest_mode": d.choice(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
     }
     absent = d.array([0]) if d.opset < 13 else None
-    # Where a scale gives a fractional size, ONNX Runtime aligns corners otherwise than ONNX does.
-    if mode == "nearest" or ("align_corners" not in attributes.values() and d.chance()):
+    if mode == "nearest" or d.chance():
         return Node([x, absent, scales], attributes)
     return Node([x, absent, absent, ints([*x.shape[:2], d.size() + 1, d.size() + 1])], attributes)
 
