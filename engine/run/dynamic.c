@@ -79,6 +79,12 @@ static void pass_captures(const caller *c, tc_frame *inner, tc_value *const *cap
     }
 }
 
+tc_tensor tc_captured_tensor(const tc_call *call, size_t index) {
+    const caller *c = call->caller;
+    return tc_slot_on_host(
+        tc_frame_slot(c->frame, c->stage->dynamic->inputs[call->input_count + index]));
+}
+
 /* So that the text and members that a loop's body makes do not pile up over the trips. */
 static tc_status run_with_own_payload(tc_frame *inner) {
     tc_pool *payload = &inner->runner->payload;

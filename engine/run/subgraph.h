@@ -20,4 +20,8 @@ static inline size_t tc_subgraph_output_count(const tc_graph *graph) {
 tc_status tc_run_subgraph(const tc_call *call, const tc_graph *graph, const tc_tensor *inputs,
                           tc_tensor *outputs);
 
+/* What a node's only subgraph reads from outside as its capture `index`. It has data only if that
+ * happens to be on the host. */
+tc_tensor tc_captured_tensor(const tc_call *call, size_t index);
+
 #endif

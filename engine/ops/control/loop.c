@@ -12,8 +12,7 @@ static tc_status parse_loop(tc_parse *p, void *params) {
     return tc_describe_stacked_outputs(p, body);
 }
 
-/* Some exporters declare the trip number and the condition as vectors of one element. */
-static tc_shape counter_shape(const tc_graph *body, size_t input) {
+tc_shape tc_counter_shape(const tc_graph *body, size_t input) {
     const tercel_port *port = body->inputs.items[input]->declared;
     return port && port->has_shape && port->rank == 1 ? TC_SHAPE(1) : (tc_shape){0};
 }
@@ -41,8 +40,8 @@ static tc_status run_loop(const tc_call *call) {
     int64_t trip = 0;
     bool going = true;
     TC_TRY(tc_trips_start(&trips, call, body));
-    trips.inputs[0] = (tc_tensor){TERCEL_INT64, counter_shape(body->graph, 0), &trip};
-    trips.inputs[1] = (tc_tensor){TERCEL_BOOL, counter_shape(body->graph, 1), &going};
+    trips.inputs[0] = (tc_tensor){TERCEL_INT64, tc_counter_shape(body->graph, 0), &trip};
+    trips.inputs[1] = (tc_tensor){TERCEL_BOOL, tc_counter_shape(body->graph, 1), &going};
     tc_tensor *carried = trips.inputs + TC_LOOP_FIRST_CARRIED;
     for (size_t i = 0; i < body->carried_count; i++)
         carried[i] = *call->inputs[TC_LOOP_FIRST_CARRIED + i];

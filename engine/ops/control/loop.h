@@ -11,4 +11,7 @@ enum { TC_LOOP_TRIP_COUNT, TC_LOOP_CONDITION, TC_LOOP_FIRST_CARRIED };
 
 typedef tc_body tc_loop_params;
 
+/* Some exporters declare the trip number and the condition as vectors of one element. */
+tc_shape tc_counter_shape(const tc_graph *body, size_t input);
+
 #endif

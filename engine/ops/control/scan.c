@@ -23,6 +23,14 @@ static tc_status parse_list(tc_parse *p, const char *name, size_t count, tc_ints
     return TERCEL_OK;
 }
 
+static tc_status parse_directions(tc_parse *p, const char *name, size_t count, tc_ints *list) {
+    TC_TRY(parse_list(p, name, count, list));
+    for (size_t i = 0; i < list->count; i++)
+        TC_REQUIRE(list->items[i] == 0 || list->items[i] == 1,
+                   "%s holds %" PRId64 ", but must hold 0 or 1", name, list->items[i]);
+    return TERCEL_OK;
+}
+
 static tc_status parse_scan(tc_parse *p, void *params) {
     scan_params *scan = params;
     tc_body *body = &scan->body;
@@ -37,11 +45,12 @@ static tc_status parse_scan(tc_parse *p, void *params) {
     TC_TRY(tc_parse_subgraph(p, "body", given, TC_MAX(body->carried_count, p->node->output_count),
                              &body->graph));
     TC_TRY(tc_describe_stacked_outputs(p, body));
-    if (scan->batched) return parse_list(p, "directions", scanned, &scan->input_directions);
+    if (scan->batched) return parse_directions(p, "directions", scanned, &scan->input_directions);
     TC_TRY(parse_list(p, "scan_input_axes", scanned, &scan->input_axes));
-    TC_TRY(parse_list(p, "scan_input_directions", scanned, &scan->input_directions));
+    TC_TRY(parse_directions(p, "scan_input_directions", scanned, &scan->input_directions));
     TC_TRY(parse_list(p, "scan_output_axes", body->stacked_count, &scan->output_axes));
-    return parse_list(p, "scan_output_directions", body->stacked_count, &scan->output_directions);
+    return parse_directions(p, "scan_output_directions", body->stacked_count,
+                            &scan->output_directions);
 }
 
 /* A scanned input and its axis. */
@@ -68,8 +77,8 @@ static tc_status open_sources(tc_trips *trips, source **opened, int64_t *length)
                    shape->dims[from->axis], *length);
         tc_tensor *slice = &trips->inputs[scan->body.carried_count + i];
         *slice = (tc_tensor){from->tensor.type, tc_shape_without(*shape, from->axis)};
-        slice->data = tc_pool_uninitialized(call->scratch, *length ? tc_bytes(slice) : 0, 1);
-        TC_TRY_MEMORY(slice->data);
+        if (*length > 0)
+            TC_TRY_MEMORY(slice->data = tc_pool_zeroed(call->scratch, tc_bytes(slice), 1));
     }
     return TERCEL_OK;
 }
@@ -155,7 +164,11 @@ static tc_status run_batch(tc_trips *trips) {
     int64_t batch, longest = 0;
     TC_TRY(check_batch(call, &batch));
     TC_TRY(open_sources(trips, &sources, &longest));
-    for (size_t i = 0; i < states; i++) TC_TRY(tc_copy_to_output(call, i, call->inputs[1 + i]));
+    for (size_t i = 0; i < states; i++) {
+        const tc_tensor *state = call->inputs[1 + i];
+        trips->inputs[i] = (tc_tensor){state->type, tc_shape_without(state->shape, 0)};
+        TC_TRY(tc_copy_to_output(call, i, state));
+    }
     for (int64_t item = 0; item < batch; item++)
         TC_TRY(run_batch_item(trips, sources, item, longest));
     for (size_t i = states; i < call->output_count; i++) {

@@ -1,6 +1,7 @@
 /* Carried values and stacked outputs. */
 #include "engine/ops/control/trips.h"
 
+#include "engine/ops/control/dry_run.h"
 #include "engine/ops/sequence/values.h"
 #include "engine/run/subgraph.h"
 
@@ -19,6 +20,13 @@ typedef struct tc_stack {
     tc_tensor item; /* its data is that of all items, and NULL before the first */
     int64_t capacity;
 } tc_stack;
+
+/* What the file says of one item of a stacked output. */
+typedef struct tc_declared_item {
+    tercel_type type; /* TERCEL_UNDEFINED if it does not say */
+    bool has_shape;
+    tc_shape shape; /* free dimensions are negative */
+} tc_declared_item;
 
 tc_status tc_parse_subgraph(tc_parse *p, const char *name, size_t inputs, size_t outputs,
                             const tc_graph **graph) {
@@ -55,28 +63,29 @@ tc_status tc_check_trips(const tc_call *call, int64_t trips) {
 }
 
 /* Fills in what `port` knows. `stacked` says that it has the axis of the trips in front. */
-static void apply_port(const tercel_port *port, bool stacked, tc_tensor *item) {
+static void apply_port(const tercel_port *port, bool stacked, tc_declared_item *item) {
     if (!port) return;
     if (tc_type_is(port->type, TC_ELEMENTS)) item->type = port->type;
     if (!port->has_shape || port->rank < stacked || port->rank > TC_MAX_RANK) return;
-    item->shape.rank = (int)port->rank - stacked;
-    for (int axis = 0; axis < item->shape.rank; axis++)
-        item->shape.dims[axis] = TC_MAX(port->shape[axis + stacked], 0);
+    const int rank = (int)port->rank - stacked;
+    const bool refines = item->has_shape && item->shape.rank == rank;
+    for (int axis = 0; axis < rank; axis++)
+        if (!refines || port->shape[axis + stacked] >= 0)
+            item->shape.dims[axis] = port->shape[axis + stacked];
+    item->shape.rank = rank;
+    item->has_shape = true;
 }
 
 tc_status tc_describe_stacked_outputs(tc_parse *p, tc_body *body) {
     const size_t first = body->first_carried_output + body->carried_count;
     body->stacked_count = tc_subgraph_output_count(body->graph) - first;
-    tc_tensor *items;
+    tc_declared_item *items;
     TC_NEW(items, p->graph->pool, body->stacked_count);
     for (size_t i = 0; i < body->stacked_count; i++) {
-        const tc_value *inner = body->graph->sink->inputs[first + i];
         const size_t output = body->carried_count + i;
-        items[i].type = TERCEL_FLOAT32;
         if (output < p->node->output_count)
             apply_port(p->node->outputs[output]->declared, true, &items[i]);
-        apply_port(inner->declared, false, &items[i]);
-        if (inner->constant) items[i] = (tc_tensor){inner->tensor.type, inner->tensor.shape};
+        apply_port(body->graph->sink->inputs[first + i]->declared, false, &items[i]);
     }
     body->declared_items = items;
     return TERCEL_OK;
@@ -168,13 +177,40 @@ tc_status tc_trips_step(tc_trips *trips, int64_t position) {
     return TERCEL_OK;
 }
 
+static bool is_complete(const tc_declared_item *item) {
+    for (int axis = 0; axis < item->shape.rank; axis++)
+        if (item->shape.dims[axis] < 0) return false;
+    return item->type && item->has_shape;
+}
+
+/* The item that a trip would have given. A dry run fills in what the file leaves open. */
+static tc_status foresee_item(tc_trips *trips, size_t index, tc_tensor *item) {
+    const tc_body *body = trips->body;
+    const tc_declared_item *declared = &body->declared_items[index];
+    *item = (tc_tensor){declared->type, declared->shape};
+    if (is_complete(declared)) return TERCEL_OK;
+    if (!trips->has_dry_run)
+        TC_TRY(tc_dry_run(trips->call, body->graph, trips->inputs, trips->outputs));
+    trips->has_dry_run = true;
+    const tc_tensor *found =
+        &trips->outputs[body->first_carried_output + body->carried_count + index];
+    const bool is_tensor = tc_type_is(found->type, TC_ELEMENTS);
+    if (!item->type) item->type = is_tensor ? found->type : TERCEL_FLOAT32;
+    if (is_tensor && !declared->has_shape) item->shape = found->shape;
+    for (int axis = 0; axis < item->shape.rank; axis++)
+        if (item->shape.dims[axis] < 0)
+            item->shape.dims[axis] =
+                found->shape.rank == item->shape.rank ? found->shape.dims[axis] : 0;
+    return TERCEL_OK;
+}
+
 tc_status tc_trips_unstack(tc_trips *trips, size_t index, int64_t count, int64_t axis,
                            bool reversed) {
     const tc_call *call = trips->call;
     const size_t output = trips->body->carried_count + index;
     if (output >= call->output_count) return TERCEL_OK;
     tc_stack *stack = &trips->stacks[index];
-    if (!stack->item.data) stack->item = trips->body->declared_items[index];
+    if (!stack->item.data) TC_TRY(foresee_item(trips, index, &stack->item));
     TC_TRY(reserve(call, stack, count));
     tc_shape shape = stack->item.shape;
     int resolved;

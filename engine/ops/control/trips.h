@@ -23,8 +23,7 @@ tc_status tc_check_trips(const tc_call *call, int64_t trips);
 typedef struct tc_body {
     const tc_graph *graph;
     size_t first_carried_input, first_carried_output, carried_count, stacked_count;
-    /* For when there is no trip: each stacked output as declared, with 0 for a free dimension. */
-    const tc_tensor *declared_items;
+    const struct tc_declared_item *declared_items; /* of each stacked output */
 } tc_body;
 
 /* Fills in the last two fields from the others. */
@@ -39,6 +38,7 @@ typedef struct tc_trips {
     tercel_allocator scratch;
     struct tc_carried *carried;
     struct tc_stack *stacks;
+    bool has_dry_run; /* `outputs` hold its results, as there was no trip */
 } tc_trips;
 
 /* `trips` must stay where it is afterwards. */

@@ -1,0 +1,12 @@
+/* The types and shapes that a subgraph would give, for a Loop or Scan that makes no trip. */
+#ifndef TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
+#define TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
+
+#include "engine/ops/op.h"
+
+/* `body` is the call's only subgraph, and `inputs` need no data. An axis whose size depends on an
+ * empty axis or on data gets 0, and an output that cannot be told gets TERCEL_UNDEFINED. */
+tc_status tc_dry_run(const tc_call *call, const tc_graph *body, const tc_tensor *inputs,
+                     tc_tensor *outputs);
+
+#endif
