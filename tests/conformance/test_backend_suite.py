@@ -11,7 +11,7 @@ from bench.scoreboard.check import read_known_failures, surprises
 from bench.scoreboard.suite import Case, run_cases
 from tests.conformance.common import run_module, tercel
 
-GOALS = {"1.22.0": 1914 - 1885, "1.16.1": 1431 * 2 // 100}  # the most failures
+GOALS = {"1.24.0": 15, "1.16.1": 1431 * 2 // 100}  # the most failures
 
 
 def test_everything_on_cpu():

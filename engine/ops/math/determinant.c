@@ -52,7 +52,11 @@ static tc_status run_det(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static double det_flops(const tc_call *call) {
+    return 2.0 / 3 * tc_count(call->inputs[0]) * tc_shape_last(&call->inputs[0]->shape);
+}
+
 TC_OP_FAMILY(determinant) = {
-    {"Det", 11, {1, 1}, {1, 1}, .infer = infer_det, .run = run_det},
+    {"Det", 11, {1, 1}, {1, 1}, .infer = infer_det, .run = run_det, .flops = det_flops},
     {NULL},
 };

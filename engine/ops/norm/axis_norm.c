@@ -132,6 +132,11 @@ static tc_status expand_lrn(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+static double lrn_flops(const tc_call *call) {
+    const tc_tensor *x = call->inputs[0];
+    return 2.0 * tc_count(x) * TC_MIN(((const lrn_params *)call->params)->size, x->shape.dims[1]);
+}
+
 #define NORM(name, since, params, ...)                                                             \
     { name, since, {1, 1}, {1, 1}, 0, 0, sizeof(params), NULL, __VA_ARGS__ }
 
@@ -139,6 +144,6 @@ TC_OP_FAMILY(axis_norm) = {
     NORM("LpNormalization", 1, lp_params, parse_lp, .expand = expand_lp),
     NORM("MeanVarianceNormalization", 9, mean_variance_params, parse_mean_variance,
          .expand = expand_mean_variance),
-    NORM("LRN", 1, lrn_params, parse_lrn, infer_lrn, run_lrn, expand_lrn),
+    NORM("LRN", 1, lrn_params, parse_lrn, infer_lrn, run_lrn, expand_lrn, lrn_flops),
     {NULL},
 };

@@ -171,6 +171,15 @@ static tc_status expand_conv(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+static double matmul_flops(const tc_call *call) {
+    return 2.0 * tc_count(call->outputs[0]) * tc_shape_last(&call->inputs[0]->shape);
+}
+
+static double conv_flops(const tc_call *call) {
+    const tc_shape *w = &call->inputs[1]->shape;
+    return 2.0 * tc_count(call->outputs[0]) * tc_shape_span(w, 1, w->rank);
+}
+
 TC_OP_FAMILY(quantized_integer) = {
     {"MatMulInteger",
      10,
@@ -179,7 +188,8 @@ TC_OP_FAMILY(quantized_integer) = {
      .variant = matmul_axes,
      .infer = infer_matmul,
      .run = run_matmul,
-     .expand = expand_matmul},
+     .expand = expand_matmul,
+     .flops = matmul_flops},
     {"ConvInteger",
      10,
      {2, 4},
@@ -189,6 +199,7 @@ TC_OP_FAMILY(quantized_integer) = {
      .parse = tc_parse_convolution,
      .infer = infer_conv,
      .run = run_conv,
-     .expand = expand_conv},
+     .expand = expand_conv,
+     .flops = conv_flops},
     {NULL},
 };
