@@ -35,6 +35,18 @@ tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const t
     return TERCEL_OK;
 }
 
+tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape) {
+    const tercel_port *port = value->declared;
+    const bool same_rank = port->rank == (size_t)shape->rank;
+    return tc_declare(graph, value, port->type, shape, same_rank ? port->dim_names : NULL);
+}
+
+tc_status tc_redeclare_inputs(tc_graph *graph, const tc_shape *shapes) {
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (shapes[i].rank >= 0) TC_TRY(tc_redeclare(graph, graph->inputs.items[i], &shapes[i]));
+    return TERCEL_OK;
+}
+
 /* The name that every free axis 0 of the inputs has, or "". */
 static const char *batch_name(const tc_graph *graph) {
     const char *name = NULL;

@@ -13,15 +13,10 @@ static void free_context(void *context) {
 /* A model with `values` as its outputs, of no declared type. */
 static tc_status write_probe(tc_edit *edit, tc_value *const *values, size_t count,
                              tercel_string *bytes) {
-    tc_graph *graph = edit->document.graph;
     tc_document probe = edit->document;
-    tc_value *const *outputs = graph->sink->inputs;
-    const size_t output_count = graph->sink->input_count;
-    tc_value **kept = tc_pool_copy(&edit->scratch, outputs, output_count, sizeof *kept);
-    TC_TRY_MEMORY(kept);
-    TC_TRY(tc_node_set_inputs(graph, graph->sink, values, count));
-    TC_TRY(tc_graph_copy(graph, &probe.graph));
-    TC_TRY(tc_node_set_inputs(graph, graph->sink, kept, output_count));
+    tc_graph original = *probe.graph;
+    original.sink = &(tc_node){.inputs = (tc_value **)values, .input_count = count};
+    TC_TRY(tc_graph_copy(&original, &probe.graph));
     TC_TRY(tc_remove_dead_nodes(probe.graph, NULL));
     return tc_write_memory(&edit->scratch, &probe, bytes);
 }

@@ -1,96 +1,9 @@
-/* Changes the sizes of inputs. Exporters bake sizes into Reshape and Resize nodes, so the graph is
- * surveyed before and after, and each changed axis is followed into the sizes that hold it. */
-#include "engine/edit/spell.h"
-#include "engine/edit/survey.h"
+/* Changes the sizes of inputs, in steps (resizing.h). A size that the file leaves free is only
+ * declared, since the model takes any. */
+#include "engine/edit/resizing.h"
 
 #include <inttypes.h>
-
-typedef struct resizing {
-    tc_graph *graph;
-    tc_survey before, after;
-    int64_t old_batch, new_batch; /* 0 when other axes are changing */
-} resizing;
-
-/* The axis of a reshaped tensor that holds a factor of `size` which has `outer` elements' worth of
- * axes before it; -1 if it is split between axes. */
-static int axis_holding(const tc_shape *shape, int64_t outer, int64_t size) {
-    for (int k = 0; k < shape->rank; k++)
-        if (tc_shape_span(shape, 0, k) == outer && shape->dims[k] % size == 0) return k;
-    for (int k = 0; k < shape->rank; k++)
-        if (outer % tc_shape_span(shape, 0, k) == 0 &&
-            tc_shape_span(shape, 0, k + 1) % (outer * size) == 0)
-            return k;
-    return -1;
-}
-
-/* What the node's output should become, from its old shape `output`. */
-static tc_shape follow_axes(const resizing *r, bool reshapes, const tc_shape *was,
-                            const tc_shape *is, const tc_shape *output) {
-    tc_shape result = *output;
-    for (int axis = 0; axis < was->rank; axis++) {
-        if (was->dims[axis] == is->dims[axis]) continue;
-        const int64_t from = r->old_batch ? r->old_batch : was->dims[axis];
-        const int64_t to = r->old_batch ? r->new_batch : is->dims[axis];
-        if (was->dims[axis] % from != 0) continue;
-        const int k = reshapes ? axis_holding(output, tc_shape_span(was, 0, axis), from) : axis;
-        int64_t scaled;
-        if (k >= 0 && result.dims[k] % from == 0 &&
-            !__builtin_mul_overflow(result.dims[k] / from, to, &scaled))
-            result.dims[k] = scaled;
-    }
-    return result;
-}
-
-/* A size that still has its old value, though it should have changed, was hard-coded. */
-static tc_status repair_sizes(resizing *r, tc_node *node) {
-    const bool reshapes = tc_node_spells(node, "Reshape");
-    const size_t index = reshapes ? 1 : 3;
-    if ((!reshapes && !tc_node_spells(node, "Resize")) || node->output_count != 1) return TERCEL_OK;
-    const tc_value *target = tc_node_input(node, index);
-    const tc_tensor *was = tc_surveyed(&r->before, tc_node_input(node, 0));
-    const tc_tensor *is = tc_surveyed(&r->after, tc_node_input(node, 0));
-    const tc_tensor *output = tc_surveyed(&r->before, node->outputs[0]);
-    const tc_tensor *sizes = tc_surveyed(&r->after, target);
-    if (!was || !is || !output || !sizes || !sizes->data || tc_survey_varies(&r->after, target) ||
-        was->shape.rank != is->shape.rank || tc_count(was) == 0 ||
-        tc_count(sizes) != output->shape.rank)
-        return TERCEL_OK;
-    tc_shape wanted = follow_axes(r, reshapes, &was->shape, &is->shape, &output->shape);
-    bool stale = false;
-    for (int k = 0; k < wanted.rank; k++) {
-        const int64_t size = tc_integer_at(sizes, k);
-        if (size != output->shape.dims[k]) wanted.dims[k] = size;
-        stale |= wanted.dims[k] != size;
-    }
-    if (!stale) return TERCEL_OK;
-    tc_speller s = {r->graph, .name = tc_node_label(node)};
-    tc_value *repaired = tc_spell_constant(&s, TERCEL_INT64, TC_SHAPE(wanted.rank), wanted.dims);
-    if (s.status == TERCEL_OK) tc_node_set_input(node, index, repaired);
-    return s.status;
-}
-
-static tc_status redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape) {
-    const tercel_port *port = value->declared;
-    const bool same_rank = port->rank == (size_t)shape->rank;
-    return tc_declare(graph, value, port->type, shape, same_rank ? port->dim_names : NULL);
-}
-
-/* `shapes` is by input; a negative rank leaves that input alone. */
-static tc_status resize(tc_edit *edit, resizing r, const tc_shape *shapes) {
-    tc_graph *graph = r.graph = edit->document.graph;
-    TC_TRY(tc_survey_take(&r.before, &edit->scratch, graph, TC_SMALL_STAND_INS));
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (shapes[i].rank >= 0) TC_TRY(redeclare(graph, graph->inputs.items[i], &shapes[i]));
-    TC_TRY(tc_survey_start(&r.after, &edit->scratch, graph, TC_SMALL_STAND_INS));
-    TC_FOR_NODES (node, graph) {
-        TC_TRY(repair_sizes(&r, node));
-        TC_TRY(tc_survey_step(&r.after, node));
-    }
-    if (r.after.culprit &&
-        (r.after.culprit != r.before.culprit || !tc_survey_is_guessing(&r.after)))
-        TC_TRY_IN(tc_survey_complain(&r.after), "the model cannot take the new size");
-    return TERCEL_OK;
-}
+#include <string.h>
 
 /* Where no survey reaches an output, the sizes that the file declared can no longer be trusted. */
 static tc_status redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
@@ -102,32 +15,9 @@ static tc_status redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
         tc_shape shape;
         TC_TRY(tc_shape_from(port->shape, port->rank, &shape));
         for (int k = 0; k < shape.rank; k++) shape.dims[k] = -1;
-        TC_TRY(redeclare(graph, output, &shape));
+        TC_TRY(tc_redeclare(graph, output, &shape));
     }
     return tc_declare_inferred(edit, graph->sink->inputs, NULL, graph->sink->input_count);
-}
-
-/* The batch changes first and alone, since it is followed by its factor rather than by its axis. */
-static tc_status change_shapes(tc_edit *edit, const tc_shape *shapes) {
-    const tc_graph *graph = edit->document.graph;
-    resizing batch = {0};
-    tc_shape *halfway;
-    bool fixed_sizes_changed = false;
-    TC_NEW(halfway, &edit->scratch, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const tercel_port *port = graph->inputs.items[i]->declared;
-        halfway[i] = shapes[i];
-        for (int k = 0; port->has_shape && k < shapes[i].rank; k++) {
-            fixed_sizes_changed |= port->shape[k] >= 0 && port->shape[k] != shapes[i].dims[k];
-            if (k > 0) halfway[i].dims[k] = port->shape[k];
-        }
-        if (batch.old_batch || shapes[i].rank < 1 || !port->has_shape) continue;
-        batch.old_batch = TC_MAX(port->shape[0], 1);
-        batch.new_batch = TC_MAX(shapes[i].dims[0], 1);
-    }
-    if (batch.old_batch != batch.new_batch) TC_TRY(resize(edit, batch, halfway));
-    TC_TRY(resize(edit, (resizing){0}, shapes));
-    return redeclare_outputs(edit, fixed_sizes_changed);
 }
 
 static tc_status unchanged_shapes(tc_edit *edit, tc_shape **shapes) {
@@ -135,6 +25,129 @@ static tc_status unchanged_shapes(tc_edit *edit, tc_shape **shapes) {
     TC_NEW(*shapes, &edit->scratch, count);
     for (size_t i = 0; i < count; i++) (*shapes)[i].rank = -1;
     return TERCEL_OK;
+}
+
+/* `shapes` is by input, and has a negative rank for one that stays. */
+typedef struct request {
+    tc_edit *edit;
+    const tc_shape *shapes;
+    bool is_batch; /* axis 0 is the batch, whatever it looks like */
+} request;
+
+/* A change of one axis. `from` is negative for a free size. */
+typedef struct change {
+    int axis;
+    int64_t from, to;
+} change;
+
+static change change_at(const request *q, size_t input, int axis) {
+    const tercel_port *port = q->edit->document.graph->inputs.items[input]->declared;
+    return (change){.axis = axis,
+                    .from = port->has_shape ? port->shape[axis] : -1,
+                    .to = q->shapes[input].dims[axis]};
+}
+
+typedef bool change_test(change c, change like);
+
+static bool is_free_side(change c, change like) {
+    (void)like;
+    return c.axis > 0 && c.from < 0;
+}
+
+static bool is_same_batch(change c, change like) {
+    return c.axis == 0 && c.from == like.from && c.to == like.to;
+}
+
+static bool has_same_ratio(change c, change like) {
+    return c.from > 0 && (double)c.from * (double)like.to == (double)like.from * (double)c.to;
+}
+
+/* The inputs' shapes with only those changes made that pass the test. */
+static tc_status shapes_after(const request *q, change_test *passes, change like,
+                              tc_shape **shapes) {
+    TC_TRY(unchanged_shapes(q->edit, shapes));
+    for (size_t i = 0; i < q->edit->document.graph->inputs.count; i++) {
+        tc_shape shape = q->shapes[i];
+        for (int k = 0; k < shape.rank; k++) {
+            const change c = change_at(q, i, k);
+            if (passes(c, like))
+                (*shapes)[i].rank = shape.rank;
+            else
+                shape.dims[k] = c.from;
+        }
+        if ((*shapes)[i].rank >= 0) (*shapes)[i] = shape;
+    }
+    return TERCEL_OK;
+}
+
+/* Whether the outputs that share the name of the input's free batch have the batch's size. */
+static bool outputs_hold_batch(const tc_survey *survey, const tercel_port *input, int64_t batch) {
+    const tc_node *sink = survey->graph->sink;
+    for (size_t i = 0; input->has_shape && *input->dim_names[0] && i < sink->input_count; i++) {
+        const tercel_port *port = sink->inputs[i]->declared;
+        const tc_tensor *output = tc_surveyed(survey, sink->inputs[i]);
+        if (port && output && port->rank && output->shape.rank && port->shape[0] < 0 &&
+            strcmp(port->dim_names[0], input->dim_names[0]) == 0 && output->shape.dims[0] != batch)
+            return false;
+    }
+    return true;
+}
+
+/* A batch that was made free by hand may still be hard-coded inside. */
+static tc_status fix_free_batch(const request *q, size_t input, int64_t batch,
+                                const tc_shape *shapes) {
+    tc_graph *graph = q->edit->document.graph, *trial;
+    tc_survey survey;
+    TC_TRY(tc_graph_copy_to(&q->edit->scratch, graph->settings, graph, &trial));
+    TC_TRY(tc_redeclare_inputs(trial, shapes));
+    TC_TRY(tc_survey_take(&survey, &q->edit->scratch, trial, TC_SMALL_STAND_INS));
+    const bool takes_it =
+        !survey.culprit && outputs_hold_batch(&survey, graph->inputs.items[input]->declared, batch);
+    if (takes_it || batch == 1) return tc_redeclare_inputs(graph, shapes);
+    return tc_resize_in_step(q->edit, (tc_resize_step){.old_batch = 1, .new_batch = batch}, shapes);
+}
+
+/* The batch changes alone, since it is followed by its factor rather than by its axis. Other axes
+ * change together only if in one ratio: height and width could otherwise make up for each other,
+ * and a flattened grid for the old map would fit the new one. */
+static tc_status make_change(const request *q, size_t input, change c) {
+    enum { PICTURE_RANK = 4 };
+    const bool is_batch =
+        c.axis == 0 && (q->is_batch || c.from <= 1 || q->shapes[input].rank >= PICTURE_RANK);
+    tc_shape *shapes;
+    TC_TRY(shapes_after(q, is_batch ? is_same_batch : has_same_ratio, c, &shapes));
+    if (c.from <= 0 && is_batch) return fix_free_batch(q, input, c.to, shapes);
+    const tc_resize_step step = {.old_batch = is_batch ? c.from : 0,
+                                 .new_batch = is_batch ? c.to : 0};
+    return tc_resize_in_step(q->edit, step, shapes);
+}
+
+static tc_status make_changes(const request *q, bool *fixed_sizes_changed) {
+    tc_graph *graph = q->edit->document.graph;
+    tc_shape *shapes;
+    tc_survey survey;
+    TC_TRY(shapes_after(q, is_free_side, (change){0}, &shapes));
+    TC_TRY(tc_redeclare_inputs(graph, shapes));
+    for (int axis = 0; axis < TC_MAX_RANK; axis++)
+        for (size_t i = 0; i < graph->inputs.count; i++) {
+            if (axis >= q->shapes[i].rank) continue;
+            const change c = change_at(q, i, axis);
+            *fixed_sizes_changed |= c.from >= 0 && c.from != c.to;
+            if (c.from != c.to) TC_TRY(make_change(q, i, c));
+        }
+    TC_TRY(tc_redeclare_inputs(graph, q->shapes));
+    TC_TRY(tc_survey_take(&survey, &q->edit->scratch, graph, TC_SMALL_STAND_INS));
+    return survey.culprit && !tc_survey_is_guessing(&survey) ? tc_survey_complain(&survey)
+                                                             : TERCEL_OK;
+}
+
+static tc_status change_shapes(const request *q) {
+    bool fixed_sizes_changed = false;
+    const tc_status status = make_changes(q, &fixed_sizes_changed);
+    if (status == TERCEL_OK) return redeclare_outputs(q->edit, fixed_sizes_changed);
+    tc_message_prefix("the model cannot take the new size");
+    if (status == TERCEL_ERROR_INVALID) tc_message_append("; export the model again at that size");
+    return status;
 }
 
 tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch) {
@@ -152,7 +165,7 @@ tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch) {
         TC_TRY(tc_shape_from(port->shape, port->rank, &shapes[i]));
         shapes[i].dims[0] = batch;
     }
-    return change_shapes(edit, shapes);
+    return change_shapes(&(request){.edit = edit, .shapes = shapes, .is_batch = true});
 }
 
 static tc_status read_shape(const tercel_tensor_spec *spec, const tercel_port *port,
@@ -178,5 +191,5 @@ tc_status tc_edit_set_shapes(tc_edit *edit, tc_specs inputs) {
         TC_TRY_IN(read_shape(&inputs.items[i], input->declared, &shapes[index]), "input '%s'",
                   input->name);
     }
-    return change_shapes(edit, shapes);
+    return change_shapes(&(request){.edit = edit, .shapes = shapes});
 }

@@ -50,6 +50,25 @@ bool tc_survey_varies(const tc_survey *s, const tc_value *value) {
     return value && !value->constant && value->id < s->fact_count && s->facts[value->id].varies;
 }
 
+tc_status tc_survey_borrow(tc_survey *s, const tc_value *value, const tc_survey *other,
+                           const tc_value *others_value) {
+    const tc_tensor *tensor = tc_surveyed(other, others_value);
+    if (!tensor) return TERCEL_OK;
+    tc_value *shaped =
+        tensor->data ? tc_constant_create(s->copy, tensor) : tc_value_create(s->copy, value->name);
+    TC_TRY_MEMORY(shaped);
+    shaped->tensor = *tensor;
+    s->facts[value->id] =
+        (tc_fact){.shaped = shaped, .varies = tc_survey_varies(other, others_value)};
+    return TERCEL_OK;
+}
+
+void tc_survey_forget_content(tc_survey *s, const tc_value *value) {
+    tc_value *shaped = s->facts[value->id].shaped;
+    shaped->constant = false;
+    shaped->tensor.data = NULL;
+}
+
 tc_status tc_bind_copy(tc_graph *graph, const tc_node *source, tc_value *const *inputs,
                        tc_node **node) {
     const tc_op *op = tc_find_node_op(graph->settings, source);

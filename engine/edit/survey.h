@@ -39,6 +39,12 @@ tc_status tc_survey_take(tc_survey *survey, tc_pool *pool, const tc_graph *graph
 const tc_tensor *tc_surveyed(const tc_survey *survey, const tc_value *value);
 bool tc_survey_varies(const tc_survey *survey, const tc_value *value);
 
+/* Takes over what another survey knows of the same tensor, as a subgraph does from outside. */
+tc_status tc_survey_borrow(tc_survey *survey, const tc_value *value, const tc_survey *other,
+                           const tc_value *others_value);
+/* Keeps only the type and the shape of what was borrowed. */
+void tc_survey_forget_content(tc_survey *survey, const tc_value *value);
+
 /* Whether the culprit may have failed only because of a stand-in. */
 bool tc_survey_is_guessing(const tc_survey *survey);
 /* Fails with the culprit's complaint. */
@@ -58,6 +64,11 @@ tc_status tc_observe(tc_edit *edit, tc_value *const *values, size_t count, tc_te
 /* Sizes below zero are free. `dim_names` may be NULL. */
 tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const tc_shape *shape,
                      const char *const *dim_names);
+
+/* Keeps the type, and the names of free sizes. */
+tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape);
+/* `shapes` is by input; a negative rank leaves that input alone. */
+tc_status tc_redeclare_inputs(tc_graph *graph, const tc_shape *shapes);
 
 /* Declares each value as inferred, where its spec does not say otherwise. `specs` may be NULL. */
 tc_status tc_declare_inferred(tc_edit *edit, tc_value *const *values,

@@ -1,0 +1,359 @@
+/* Finds constants that were made for the old size, yet fit the new one's shapes: bounds, padding,
+ * pooling windows, the picture's width as a number, and tables behind shapes that are unknown. No
+ * file says what a constant means, so these go by where it is used and by what it equals. */
+#include "engine/edit/resizing.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A border that is trimmed or padded at any size is no wider than this. */
+enum { WIDEST_BORDER = 8 };
+
+static bool was_size(const tc_resizing *r, int64_t size, bool of_input) {
+    const tc_resize_step *step = r->step;
+    for (size_t i = 0; size > 1 && i < step->changes.count; i++)
+        if (step->changes.items[i].from == size && (step->changes.items[i].of_input || !of_input))
+            return true;
+    return false;
+}
+
+static bool has_old_axis(const tc_resizing *r, const tc_tensor *tensor) {
+    for (int k = 0; tensor && k < tensor->shape.rank; k++)
+        if (was_size(r, tensor->shape.dims[k], false)) return true;
+    return false;
+}
+
+static bool any_axis_changes(const tc_resizing *r, const tc_value *value) {
+    return tc_batch_axis(r, value) >= 0;
+}
+
+/* The value's shape is known, and `axis` is one of its own. */
+static int64_t old_size(const tc_resizing *r, const tc_value *value, int64_t axis) {
+    const tc_shape *shape = &tc_surveyed(&r->before, value)->shape;
+    return shape->dims[axis < 0 ? axis + shape->rank : axis];
+}
+
+/* ---- Nodes whose shapes are known ------------------------------------------------------------ */
+
+static bool is_border(int64_t distance, int64_t size) {
+    return distance <= 1 || (distance <= WIDEST_BORDER && 4 * distance < size);
+}
+
+/* Whether a bound means the same at both sizes: near one end, or past it. */
+static bool is_near_an_end(int64_t bound, int64_t was, int64_t is) {
+    const int64_t larger = TC_MAX(was, is);
+    return bound >= larger || bound <= -larger || is_border(llabs(bound), was);
+}
+
+static tc_status check_slice(const tc_resizing *r, const tc_node *node) {
+    const tc_value *x = node->inputs[0];
+    const tc_operand bounds[] = {tc_find_operand(r, node, "starts", 1),
+                                 tc_find_operand(r, node, "ends", 2)};
+    const tc_operand axes = tc_find_operand(r, node, "axes", 3);
+    const tc_shape *is = &tc_surveyed(&r->after, x)->shape;
+    for (const tc_operand *b = bounds; b < bounds + TC_COUNT(bounds); b++)
+        for (int64_t i = 0; b->is_hard_coded && i < tc_operand_count(b); i++) {
+            const int64_t axis = tc_operand_at(&axes, i, i);
+            if (tc_axis_changes(r, x, axis) &&
+                !is_near_an_end(tc_operand_at(b, i, 0), old_size(r, x, axis),
+                                is->dims[(axis + is->rank) % is->rank]))
+                return tc_refuse_operand(r, b);
+        }
+    return TERCEL_OK;
+}
+
+/* The first or the last element, such as a class token, is the same at any size. */
+static tc_status check_gather(const tc_resizing *r, const tc_node *node) {
+    const tc_tensor *indices = tc_hard_coded(r, node->inputs[1]);
+    if (!indices ||
+        !tc_axis_changes(r, node->inputs[0], (int64_t)tc_written_number(node, "axis", 0)))
+        return TERCEL_OK;
+    if (tc_count(indices) == 1 &&
+        (tc_integer_at(indices, 0) == 0 || tc_integer_at(indices, 0) == -1))
+        return TERCEL_OK;
+    return tc_refuse_constant(r, node->inputs[1]);
+}
+
+/* Indices or a grid with an entry for each old position. */
+static tc_status check_addresses(const tc_resizing *r, const tc_node *node) {
+    const tc_value *x = node->inputs[0];
+    const tc_tensor *addresses = tc_hard_coded(r, node->inputs[1]);
+    if (!addresses || !any_axis_changes(r, x)) return TERCEL_OK;
+    const int64_t first = (int64_t)tc_written_number(node, "batch_dims", 0);
+    const bool addresses_changed_axis =
+        !TC_SPELLS_ANY(node, "GatherND", "ScatterND") ||
+        tc_batch_axis(r, x) < first + tc_shape_last(&addresses->shape);
+    const bool is_stale =
+        tc_node_spells(node, "GridSample") ? has_old_axis(r, addresses) : addresses_changed_axis;
+    return is_stale ? tc_refuse_constant(r, node->inputs[1]) : TERCEL_OK;
+}
+
+static bool only_feeds_windows(const tc_value *value) {
+    TC_FOR_USES (use, value)
+        if (!TC_SPELLS_ANY(use->node, "Conv", "MaxPool", "AveragePool", "QuantizeLinear"))
+            return false;
+    return true;
+}
+
+/* A border is thin, and even unless a window follows. Other padding fills up to some size. */
+static tc_status check_pad(const tc_resizing *r, const tc_node *node) {
+    const tc_operand pads = tc_find_operand(r, node, "pads", 1),
+                     axes = tc_find_operand(r, node, NULL, 3);
+    const int64_t count = tc_operand_count(&pads) / 2;
+    for (int64_t i = 0; pads.is_hard_coded && i < count; i++) {
+        const int64_t lead = tc_operand_at(&pads, i, 0), trail = tc_operand_at(&pads, count + i, 0);
+        const bool is_thin = TC_MAX(llabs(lead), llabs(trail)) <= WIDEST_BORDER;
+        if (tc_axis_changes(r, node->inputs[0], tc_operand_at(&axes, i, i)) &&
+            !(is_thin && (llabs(lead - trail) <= 1 || only_feeds_windows(node->outputs[0]))))
+            return tc_refuse_operand(r, &pads);
+    }
+    return TERCEL_OK;
+}
+
+/* Exporters write global and adaptive pooling as a window that divides the old map. */
+static tc_status check_pool(const tc_resizing *r, const tc_node *node) {
+    enum { FIRST_SIDE = 2, MOST_BINS = 8, USUAL_WINDOW = 3 };
+    const tc_operand window = tc_find_operand(r, node, "kernel_shape", SIZE_MAX);
+    const tc_operand strides = tc_find_operand(r, node, "strides", SIZE_MAX);
+    const tc_operand pads = tc_find_operand(r, node, "pads", SIZE_MAX);
+    for (int64_t i = 0; i < tc_operand_count(&window); i++) {
+        if (!tc_axis_changes(r, node->inputs[0], FIRST_SIDE + i) || tc_operand_at(&pads, i, 0))
+            continue;
+        const int64_t side = tc_operand_at(&window, i, 1),
+                      bins = old_size(r, node->outputs[0], FIRST_SIDE + i);
+        const bool is_global = side > 1 && side == old_size(r, node->inputs[0], FIRST_SIDE + i) &&
+                               (side > USUAL_WINDOW || !tc_node_spells(node, "MaxPool"));
+        const bool is_adaptive = side > USUAL_WINDOW && (side & (side - 1)) && bins <= MOST_BINS &&
+                                 tc_operand_at(&strides, i, 1) > 1;
+        if (is_global || is_adaptive) return tc_refuse_operand(r, &window);
+    }
+    return TERCEL_OK;
+}
+
+/* Spreads one element over what was a map. */
+static tc_status check_spread(const tc_resizing *r, const tc_node *node) {
+    const tc_operand sizes = tc_find_operand(r, node, NULL, 1);
+    const tc_shape *x = &tc_surveyed(&r->before, node->inputs[0])->shape;
+    const tc_shape *y = &tc_surveyed(&r->before, node->outputs[0])->shape;
+    for (size_t i = 0; sizes.is_hard_coded && i < r->step->changes.count; i++) {
+        const tc_size_change *c = &r->step->changes.items[i];
+        const int own_axis = c->axis - (y->rank - x->rank);
+        if (c->rank == y->rank && c->from > 1 && y->dims[c->axis] == c->from &&
+            (own_axis < 0 || x->dims[own_axis] == 1))
+            return tc_refuse_operand(r, &sizes);
+    }
+    return TERCEL_OK;
+}
+
+/* A flattened map gets its sides back, one of them hard-coded and the other -1. */
+static tc_status check_reshape(const tc_resizing *r, const tc_node *node) {
+    const tc_value *x = node->inputs[0];
+    const tc_operand sizes = tc_find_operand(r, node, NULL, 1);
+    const tc_shape *was = &tc_surveyed(&r->before, x)->shape;
+    const tc_shape *y = &tc_surveyed(&r->before, node->outputs[0])->shape;
+    const tc_tensor *renewed = tc_surveyed(&r->after, sizes.input);
+    if (y->rank < 4 || !renewed || !renewed->data || tc_shape_count(was) == 0 ||
+        memcmp(renewed->data, sizes.list.data, tc_bytes(renewed)) != 0)
+        return TERCEL_OK;
+    for (int axis = 0; axis < was->rank; axis++) {
+        const int64_t outer = tc_shape_span(was, 0, axis);
+        if (!tc_axis_changes(r, x, axis) || tc_axis_holding(y, outer, was->dims[axis]) >= 0)
+            continue;
+        for (int k = 0; k < y->rank; k++) {
+            const bool is_part = tc_shape_span(y, 0, k) >= outer &&
+                                 tc_shape_span(y, 0, k + 1) <= outer * was->dims[axis];
+            if (is_part && was_size(r, tc_operand_at(&sizes, k, 0), false) &&
+                !was_size(r, was->dims[axis], true))
+                return tc_refuse_operand(r, &sizes);
+        }
+    }
+    return TERCEL_OK;
+}
+
+/* Exporters write "all, if there are fewer than so many" as the old count. */
+static tc_status check_top_k(const tc_resizing *r, const tc_node *node) {
+    const tc_operand k = tc_find_operand(r, node, "k", 1);
+    const int64_t axis = (int64_t)tc_written_number(node, "axis", -1);
+    const bool is_stale = k.is_hard_coded && tc_axis_changes(r, node->inputs[0], axis) &&
+                          tc_operand_at(&k, 0, 0) == old_size(r, node->inputs[0], axis);
+    return is_stale ? tc_refuse_operand(r, &k) : TERCEL_OK;
+}
+
+/* An axis that has shrunk to 1 broadcasts against any grid. */
+static tc_status check_broadcast(const tc_resizing *r, const tc_node *node) {
+    for (size_t c = 0; c < node->input_count; c++) {
+        const tc_tensor *constant = tc_hard_coded(r, node->inputs[c]);
+        for (int k = 0; constant && k < constant->shape.rank; k++)
+            for (size_t i = 0; constant->shape.dims[k] > 1 && i < node->input_count; i++)
+                if (tc_axis_changes(r, node->inputs[i], k - constant->shape.rank))
+                    return tc_refuse_constant(r, node->inputs[c]);
+    }
+    return TERCEL_OK;
+}
+
+static bool is_arithmetic(const tc_node *node) {
+    return TC_SPELLS_ANY(node, "Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "Sum",
+                         "Where", "Less", "LessOrEqual", "Greater", "GreaterOrEqual");
+}
+
+static tc_status check_known(const tc_resizing *r, const tc_node *node) {
+    if (tc_node_spells(node, "Slice")) return check_slice(r, node);
+    if (TC_SPELLS_ANY(node, "Gather", "GatherElements", "ScatterElements", "Scatter"))
+        return check_gather(r, node);
+    if (TC_SPELLS_ANY(node, "GatherND", "ScatterND", "GridSample")) return check_addresses(r, node);
+    if (tc_node_spells(node, "Pad")) return check_pad(r, node);
+    if (TC_SPELLS_ANY(node, "AveragePool", "MaxPool", "LpPool")) return check_pool(r, node);
+    if (TC_SPELLS_ANY(node, "Expand", "Tile")) return check_spread(r, node);
+    if (tc_node_spells(node, "Reshape")) return check_reshape(r, node);
+    if (tc_node_spells(node, "TopK")) return check_top_k(r, node);
+    return is_arithmetic(node) ? check_broadcast(r, node) : TERCEL_OK;
+}
+
+/* ---- Sizes as numbers ------------------------------------------------------------------------ */
+
+static bool is_about(double a, double b) {
+    return fabs(a - b) <= 0x1p-10 * b; /* in float16 too */
+}
+
+/* As it scales, clips, mirrors or centres coordinates. Small sizes are too like strides and other
+ * factors, and 255 is a range of colours. */
+static bool stands_for_side(double number, int64_t size) {
+    enum { LEAST_SIDE = 8, LEAST_HALVED_SIDE = 128, COLOURS = 255 };
+    for (int64_t side = size - 1; size >= LEAST_SIDE && side <= size; side++) {
+        if (side == COLOURS && size != COLOURS) continue;
+        if (number == (double)side || is_about(number, 1.0 / (double)side)) return true;
+        if (size >= LEAST_HALVED_SIDE &&
+            (2 * number == (double)side || is_about(number, 2.0 / (double)side)))
+            return true;
+    }
+    return false;
+}
+
+/* `divides_positions` is how a flat index becomes a row and a column, in a map of any level. */
+static bool stands_for_size(const tc_resizing *r, double number, bool divides_positions) {
+    enum { LEAST_DIVISOR = 4 };
+    for (size_t i = 0; i < r->step->changes.count; i++) {
+        const tc_size_change *c = &r->step->changes.items[i];
+        if (c->of_input && stands_for_side(fabs(number), c->from)) return true;
+        if (divides_positions && number >= LEAST_DIVISOR &&
+            (number == (double)c->from || number == (double)c->from - 1))
+            return true;
+    }
+    return false;
+}
+
+/* Such as [W,H,W,H], but not a list of anchors in which one happens to match. */
+static bool holds_sizes(const tc_resizing *r, const tc_tensor *numbers, bool divides_positions) {
+    enum { MOST_NUMBERS = 512 };
+    int64_t matches = 0;
+    for (int64_t i = 0; tc_count(numbers) <= MOST_NUMBERS && i < tc_count(numbers); i++)
+        matches += stands_for_size(r, tc_real_at(numbers, i), divides_positions);
+    return matches > 0 && 4 * matches >= tc_count(numbers);
+}
+
+/* A mean that is written as a sum and the old count. */
+static bool divides_by_old_count(const tc_resizing *r, const tc_value *sum,
+                                 const tc_tensor *number) {
+    if (!sum || !sum->producer || !tc_node_spells(sum->producer, "ReduceSum") ||
+        tc_count(number) != 1)
+        return false;
+    double counts[2];
+    const tc_survey *surveys[] = {&r->before, &r->after};
+    for (size_t i = 0; i < 2; i++) {
+        const tc_tensor *x = tc_surveyed(surveys[i], sum->producer->inputs[0]),
+                        *y = tc_surveyed(surveys[i], sum);
+        if (!x || !y || tc_count(y) == 0) return false;
+        counts[i] = (double)tc_count(x) / (double)tc_count(y);
+    }
+    const double value = tc_real_at(number, 0);
+    return counts[0] != counts[1] && (value == counts[0] || is_about(value, 1 / counts[0]));
+}
+
+static bool is_shape_arithmetic(const tc_resizing *r, const tc_node *node) {
+    const tc_tensor *result = tc_surveyed(&r->before, node->outputs[0]);
+    return result && result->data && result->shape.rank <= 1 && tc_count(result) <= 4;
+}
+
+static tc_status check_numbers(const tc_resizing *r, const tc_node *node) {
+    const tc_trail result = tc_trail_of(r, node->outputs[0]);
+    /* Normalisation and activations have numbers of their own. */
+    const bool of_features =
+        (result.feeds_layer && !result.positions) || is_shape_arithmetic(r, node);
+    for (size_t i = 0; i < node->input_count; i++) {
+        const tc_tensor *numbers = tc_hard_coded(r, node->inputs[i]);
+        if (!numbers) continue;
+        const bool divides_positions =
+            result.positions && i == 1 && TC_SPELLS_ANY(node, "Div", "Mod");
+        if ((!of_features && holds_sizes(r, numbers, divides_positions)) ||
+            (TC_SPELLS_ANY(node, "Div", "Mul") &&
+             divides_by_old_count(r, tc_node_input(node, !i), numbers)))
+            return tc_refuse_constant(r, node->inputs[i]);
+    }
+    const bool clips = !of_features && stands_for_size(r, tc_written_number(node, "max", 0), false);
+    return clips ? tc_refuse_attribute("max") : TERCEL_OK;
+}
+
+/* ---- Tables, and nodes whose shapes are unknown ---------------------------------------------- */
+
+/* Anchors that are looked up by the indices of the best scores. */
+static tc_status check_lookup(const tc_resizing *r, const tc_node *node) {
+    const tc_tensor *table = tc_hard_coded(r, tc_node_input(node, 0));
+    const tc_trail indices = tc_trail_of(r, tc_node_input(node, 1));
+    const int64_t axis = (int64_t)tc_written_number(node, "axis", 0);
+    if (!table || !(indices.positions || indices.opaque) || axis >= table->shape.rank ||
+        axis < -table->shape.rank)
+        return TERCEL_OK;
+    const bool is_stale = tc_node_spells(node, "GatherND")
+                              ? has_old_axis(r, table)
+                              : was_size(r, old_size(r, node->inputs[0], axis), false);
+    return is_stale ? tc_refuse_constant(r, node->inputs[0]) : TERCEL_OK;
+}
+
+/* After a selection, small sizes are those of boxes and crops, whatever a map's may have been. */
+static tc_status check_unknown(const tc_resizing *r, const tc_node *node) {
+    const bool is_opaque = tc_trail_of(r, node->outputs[0]).opaque;
+    const bool takes_sizes =
+        TC_SPELLS_ANY(node, "Reshape", "Resize", "Expand", "Tile", "Slice", "Split");
+    for (size_t i = 0; i < node->input_count - node->capture_count; i++) {
+        const tc_tensor *constant = tc_hard_coded(r, node->inputs[i]);
+        if (!constant) continue;
+        bool is_stale = is_opaque &&
+                        (is_arithmetic(node) || TC_SPELLS_ANY(node, "Concat", "Loop", "Scan")) &&
+                        has_old_axis(r, constant);
+        if (i == 0 && tc_node_spells(node, "Loop") && tc_count(constant) == 1)
+            is_stale = was_size(r, tc_integer_at(constant, 0), false);
+        for (int64_t k = 0; takes_sizes && i > 0 && tc_type_is(constant->type, TC_INTEGERS) &&
+                            k < tc_count(constant);
+             k++)
+            is_stale |= was_size(r, tc_integer_at(constant, k), !is_opaque) &&
+                        tc_integer_at(constant, k) > 3;
+        if (is_stale) return tc_refuse_constant(r, node->inputs[i]);
+    }
+    return TERCEL_OK;
+}
+
+/* Prior boxes, or the picture's size, that the model hands to its caller. */
+static tc_status check_outputs(const tc_resizing *r, const tc_node *sink) {
+    enum { FEW_NUMBERS = 16 };
+    for (size_t i = 0; i < sink->input_count; i++) {
+        const tc_tensor *constant = tc_hard_coded(r, sink->inputs[i]);
+        if (constant &&
+            (has_old_axis(r, constant) || holds_sizes(r, constant, false) ||
+             (tc_count(constant) > FEW_NUMBERS && tc_type_is(constant->type, TC_FLOATS))))
+            return tc_refuse_constant(r, sink->inputs[i]);
+    }
+    return TERCEL_OK;
+}
+
+tc_status tc_check_sizes(const tc_resizing *r, const tc_node *node) {
+    if (node == r->graph->sink) return check_outputs(r, node);
+    if (node->output_count == 0) return TERCEL_OK;
+    /* PyramidROIAlign_TRT takes the size that it was exported for, whether it is written or not. */
+    if (strcmp(node->op_type, "PyramidROIAlign_TRT") == 0) return tc_refuse_attribute("image_size");
+    if (is_arithmetic(node)) TC_TRY(check_numbers(r, node));
+    if (TC_SPELLS_ANY(node, "Gather", "GatherElements", "GatherND")) TC_TRY(check_lookup(r, node));
+    const bool is_known =
+        tc_surveyed(&r->before, node->outputs[0]) && tc_surveyed(&r->after, node->outputs[0]);
+    return is_known ? check_known(r, node) : check_unknown(r, node);
+}
