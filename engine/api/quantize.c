@@ -29,10 +29,6 @@ static tercel_status note_tensor(void *user, const tercel_origin *origin,
     return TERCEL_OK;
 }
 
-static void free_model(void *model) {
-    tercel_model_free(model);
-}
-
 static tc_status open_model(tercel_quantizer *q, const tercel_options *options) {
     tc_quantization *work = &q->work;
     tc_pool *pool = &work->edit.scratch;
@@ -44,8 +40,7 @@ static tc_status open_model(tercel_quantizer *q, const tercel_options *options) 
     }
     const tercel_watch watch = {
         TERCEL_INIT(tercel_watch), note_tensor, q, {names, work->tensors.count}};
-    TC_TRY(tc_model_from_document(&work->edit.document, options, &watch, &q->model));
-    return tc_pool_defer(pool, free_model, q->model);
+    return tc_model_from_document(&work->edit.document, options, &watch, &q->model);
 }
 
 static tc_status prepare(tercel_quantizer *q, const tercel_options *options) {
@@ -71,6 +66,24 @@ static tc_status read_options(const tercel_quantize_options *theirs, tercel_quan
     return TERCEL_OK;
 }
 
+static void destroy(void *quantizer) {
+    tercel_quantizer *q = quantizer;
+    tc_pool *graph_pool = q->graph->pool;
+    const tercel_allocator *allocator = q->work.edit.scratch.allocator;
+    tc_pool_free(&q->work.edit.scratch);
+    tc_release(allocator, q);
+    tc_root_release(graph_pool);
+}
+
+/* The model owns the quantizer, since its contexts keep it and their runs write the histograms. A
+ * failure leaves neither. */
+static tc_status give_to_model(tercel_quantizer *q) {
+    tercel_model *model = q->model;
+    const tc_status status = tc_pool_defer(model->pool, destroy, q);
+    if (status != TERCEL_OK) tercel_model_free(model);
+    return status;
+}
+
 tercel_status tercel_quantizer_create(tercel_graph *graph, const tercel_options *options,
                                       const tercel_quantize_options *how,
                                       tercel_quantizer **quantizer) {
@@ -83,19 +96,18 @@ tercel_status tercel_quantizer_create(tercel_graph *graph, const tercel_options 
     tercel_quantizer *q = tc_allocate(allocator, sizeof *q);
     if (!q) return tc_public_status(TERCEL_ERROR_MEMORY);
     *q = (tercel_quantizer){{{graph->document, {.allocator = allocator}}}, graph, ours};
-    const tc_status status = prepare(q, options);
+    tc_root_retain(graph->pool);
+    tc_status status = prepare(q, options);
     if (status == TERCEL_OK)
-        *quantizer = q;
+        status = give_to_model(q);
     else
-        tercel_quantizer_free(q);
+        destroy(q);
+    if (status == TERCEL_OK) *quantizer = q;
     return tc_public_status(status);
 }
 
 void tercel_quantizer_free(tercel_quantizer *quantizer) {
-    if (!quantizer) return;
-    const tercel_allocator *allocator = quantizer->work.edit.scratch.allocator;
-    tc_pool_free(&quantizer->work.edit.scratch);
-    tc_release(allocator, quantizer);
+    if (quantizer) tercel_model_free(quantizer->model);
 }
 
 const tercel_model *tercel_quantizer_model(const tercel_quantizer *quantizer) {

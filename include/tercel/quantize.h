@@ -41,18 +41,18 @@ typedef struct tercel_quantize_options {
 
 typedef struct tercel_quantizer tercel_quantizer;
 
-/* The graph must outlive the quantizer, and not be edited meanwhile. `options` are for the model
- * that calibrates. Both structs may be NULL, and are not needed after the call. */
+/* The graph must not be edited until the quantizer is finished. `options` are for the model that
+ * calibrates. Both structs may be NULL, and are not needed after the call. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_quantizer_create(tercel_graph *graph,
                                                                 const tercel_options *options,
                                                                 const tercel_quantize_options *how,
                                                                 tercel_quantizer **quantizer);
 
-/* Free the contexts of its model first. */
 TERCEL_API void tercel_quantizer_free(tercel_quantizer *quantizer);
 
 /* The float model, to run on typical inputs, one run at a time. Its notes have a fixed size. A run
- * fails if a tensor that is to be quantized is not finite. The quantizer owns the model. */
+ * fails if the input of a layer that is to be quantized is not finite. The quantizer owns the
+ * model. */
 TERCEL_API const tercel_model *tercel_quantizer_model(const tercel_quantizer *quantizer);
 
 /* A Conv, ConvTranspose, Gemm or MatMul of the main graph. */
