@@ -20,7 +20,7 @@ static tc_status refuse(const tc_resizing *r, const tc_node *node) {
     const tc_value *blamed = tc_node_input(node, index);
     const bool is_named = TC_SPELLS_ANY(node, "Reshape", "Slice", "RoiAlign", "Gather",
                                         "GatherElements", "GatherND", "ScatterND") &&
-                          tc_hard_coded(r, blamed) && blamed->id < r->before.fact_count;
+                          tc_hard_coded(r, blamed);
     return is_named ? tc_refuse_constant(r, blamed) : mixes_images();
 }
 

@@ -153,7 +153,8 @@ static tc_status check_reshape(const tc_resizing *r, const tc_node *node) {
     const tc_shape *was = &tc_surveyed(&r->before, x)->shape;
     const tc_shape *y = &tc_surveyed(&r->before, node->outputs[0])->shape;
     const tc_tensor *renewed = tc_surveyed(&r->after, sizes.input);
-    if (y->rank < 4 || !renewed || !renewed->data || tc_shape_count(was) == 0 ||
+    if (y->rank < 4 || !renewed || !renewed->data || tc_is_repaired(r, sizes.input) ||
+        !sizes.list.data || tc_shape_count(was) == 0 ||
         memcmp(renewed->data, sizes.list.data, tc_bytes(renewed)) != 0)
         return TERCEL_OK;
     for (int axis = 0; axis < was->rank; axis++) {

@@ -154,6 +154,8 @@ tc_status tc_repair_sizes(tc_resizing *r, tc_node *node) {
     if (!is_stale) return TERCEL_OK;
     tc_speller s = {.graph = r->graph, .name = tc_node_label(node)};
     tc_value *constant = tc_spell_list(&s, repaired);
-    if (s.status == TERCEL_OK) tc_node_set_input(node, index, constant);
-    return s.status;
+    TC_TRY(s.status);
+    constant->name = target->name;
+    tc_node_set_input(node, index, constant);
+    return TERCEL_OK;
 }

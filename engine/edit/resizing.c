@@ -4,10 +4,11 @@
 #include "engine/ops/registry.h"
 
 tc_trail tc_trail_of(const tc_resizing *r, const tc_value *value) {
-    return value && value->id < r->before.fact_count ? r->trails[value->id] : (tc_trail){0};
+    return value && !tc_is_repaired(r, value) ? r->trails[value->id] : (tc_trail){0};
 }
 
 const tc_tensor *tc_hard_coded(const tc_resizing *r, const tc_value *value) {
+    if (!value || tc_is_repaired(r, value)) return NULL;
     const tc_tensor *tensor = tc_surveyed(&r->before, value);
     const bool is_known = tensor && tensor->data && tc_type_is(tensor->type, TC_NUMBERS | TC_BOOLS);
     return is_known && !tc_trail_of(r, value).affected ? tensor : NULL;
@@ -77,8 +78,7 @@ static tc_status refuse_clash(const tc_resizing *r, const tc_node *node) {
     const tc_value *constant = largest_hard_coded_input(r, node);
     const bool is_blameless =
         TC_SPELLS_ANY(node, "Conv", "Squeeze") || (r->step->old_batch && is_layer(node));
-    if (!constant || constant->id >= r->before.fact_count || is_blameless)
-        return tc_survey_complain(&r->after);
+    if (!constant || is_blameless) return tc_survey_complain(&r->after);
     return tc_node_blame(node, tc_refuse_constant(r, constant));
 }
 

@@ -48,7 +48,12 @@ typedef struct tc_resizing {
 /* Gives the inputs these shapes; a negative rank leaves an input alone. */
 tc_status tc_resize_in_step(tc_edit *edit, tc_resize_step step, const tc_shape *shapes);
 
-/* All zeros for NULL, and for a constant that a repair has made. */
+/* Whether it is a constant that a repair has made in this step. */
+static inline bool tc_is_repaired(const tc_resizing *r, const tc_value *value) {
+    return value->id >= r->before.fact_count;
+}
+
+/* All zeros for NULL, and for such a constant. */
 tc_trail tc_trail_of(const tc_resizing *r, const tc_value *value);
 
 /* The value's content if the file hard-codes it, or else NULL. */

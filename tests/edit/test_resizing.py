@@ -23,6 +23,7 @@ def constants_for(n, h, w):
         "flat": [n, 2, r * c],
         "open": [n, 2, -1],
         "unflat": [n, 2, -1, c],
+        "cube": [n, 2, r, c],
         "shuffled": [n * 2, 1, h, w],
         "whole": [n, 2, h, w],
         "sides": [h, w],
@@ -80,6 +81,7 @@ ANY_SIZE = {
     "a stride": f"{ROWS} y = Mul(rows, stride)",
     "a free size": f"{CELLS} rows = Reshape(cells, open) y = Reshape(rows, pairs)",
     "flattening undone": f"{ROWS} y = Reshape(rows, unflat)",
+    "flattening undone in full": f"{ROWS} y = Reshape(rows, cube)",
     "a shuffle": "s = Reshape(x, shuffled) y = Reshape(s, whole)",
     "every other column": "y = Slice(x, one, far, three, two)",
     "a class token": f"{ROWS} y = Gather<axis = 2>(rows, first)",
@@ -94,7 +96,7 @@ ANY_SIZE = {
 }
 
 
-@pytest.mark.parametrize("shape", [TURNED, (3, 2, 64, 96)])
+@pytest.mark.parametrize("shape", [TURNED, (3, 2, 32, 96)])
 @pytest.mark.parametrize("text", ANY_SIZE.values(), ids=ANY_SIZE)
 def test_a_model_for_any_size_is_resized(edit, oracle, text, shape):
     inputs = noise(*shape), np.array(True)
@@ -154,14 +156,14 @@ ONE_IMAGE = {
     "a slice of the batch": "y = Slice(x, zero, one, zero)",
     "a mean of everything": "m = ReduceMean(x) y = Sub(x, m)",
     "a softmax over merged rows": f"{CELLS} m = Reshape(cells, merged) y = Softmax<axis = 0>(m)",
-    "rows that attend to each other": f"{CELLS} m = Reshape(cells, merged) t = Transpose(m) y = MatMul(m, t)",
+    "attention": f"{CELLS} m = Reshape(cells, merged) t = Transpose(m) y = MatMul(m, t)",
     "a running sum": f"{CELLS} m = Reshape(cells, merged) y = CumSum(m, first)",
     "a flatten of everything": f"{CELLS} f = Flatten<axis = 0>(cells) y, i = TopK(f, two)",
     "stacking": "n = Neg(x) y = Concat<axis = 0>(x, n)",
     "a transposed batch": f"{ROWS} t = Transpose<perm = [1,0,2]>(rows) y = Reshape(t, flat)",
     "a loop over the batch": LOOP,
     "a subgraph": branches("t = Gather(x, first)"),
-    "boxes whatever their image": f"{NMS} i = Gather<axis = 1>(kept, two) y = Gather<axis = 1>(b, i)",
+    "boxes of any image": f"{NMS} i = Gather<axis = 1>(kept, two) y = Gather<axis = 1>(b, i)",
 }
 
 
