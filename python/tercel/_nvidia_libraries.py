@@ -4,6 +4,7 @@ A process has one library of each name. PyTorch raises if that is older than its
 backend takes any cuDNN 9, so the environment's are loaded ahead of the system's.
 """
 
+import contextlib
 import ctypes
 import functools
 import logging
@@ -52,16 +53,22 @@ def _is_loaded(name: str) -> bool:
     return True
 
 
+def _load(path: Path) -> None:
+    for pattern in _PARTS[path.name]:
+        for part in sorted(path.parent.glob(pattern)):
+            with contextlib.suppress(OSError):  # the library reports a part that it needs
+                ctypes.CDLL(str(part))
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        logging.getLogger("tercel").warning("%s cannot be loaded: %s", path, error)
+
+
 @functools.cache
 def load_libraries() -> None:
-    """Leaves alone one that the process has already."""
+    """Leaves out one that the process already has from elsewhere."""
     folders = _folders()
-    for name, patterns in _PARTS.items():
-        if _is_loaded(name) or not (path := _find(name, folders)):
-            continue
-        parts = [part for pattern in patterns for part in sorted(path.parent.glob(pattern))]
-        try:
-            for file in (*parts, path):
-                ctypes.CDLL(str(file))
-        except OSError as error:
-            logging.getLogger("tercel").warning("%s cannot be loaded: %s", path, error)
+    for name in _PARTS:
+        path = _find(name, folders)
+        if path and (_is_loaded(str(path)) or not _is_loaded(name)):
+            _load(path)

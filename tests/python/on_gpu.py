@@ -183,3 +183,22 @@ def test_a_run_inside_the_callers_capture():
     gpu.call("cuGraphLaunch", ready, c_void_p(stream))
     gpu.call("cuCtxSynchronize")
     assert_same(y.read(), 2 * X)
+
+
+def test_a_buffer_takes_only_an_output_that_is_there_and_fits(double):
+    library, buffer = import_tercel("tercel._native").library, c_void_p()
+    on_cpu = tercel.InferenceSession(DOUBLE, device="cpu")
+    with pytest.raises(tercel.InvalidArgument, match="needs a GPU"):
+        library.tercel_buffer_create(on_cpu._model.handle, 8, buffer)
+    library.tercel_buffer_create(double._model.handle, X.nbytes - 1, buffer)
+    other = tercel.InferenceSession(DOUBLE, device="cuda")
+    for run, message in [
+        (double.run, "no output 0 in device memory"),
+        (double.run_dlpack, f"needs {X.nbytes} bytes"),
+        (other.run_dlpack, "another model"),
+    ]:
+        run(None, {"x": X})
+        context = run.__self__._contexts.take()
+        with pytest.raises(tercel.InvalidArgument, match=message):
+            library.tercel_context_copy_output(context._handle, 0, buffer)
+    library.tercel_buffer_free(buffer)

@@ -58,6 +58,8 @@ def root(tmp_path_factory):
     linked = install("system", root / "system", root / "system")
     compile_library(root / "libtercel_cuda.so", BACKEND, *linked)
     wheels = root / "site/nvidia/cudnn/lib", root / "site/nvidia/cu13/lib"
+    wheels[0].mkdir(parents=True)
+    (wheels[0] / "libcudnn_damaged.so.9").write_text("a part that nothing needs")
     rpath = f"-Wl,--disable-new-dtags,-rpath,{wheels[0]}:{wheels[1]}"
     compile_library(root / "libtorch.so", TORCH, *install("wheel", *wheels), rpath)
     return root
@@ -76,16 +78,17 @@ def test_the_package_finds_the_wheels(root):
     assert script(LOAD, **machine(root)).stdout == "tercel: wheel wheel wheel wheel\n"
 
 
-@pytest.mark.parametrize("system", [(), ("system",)])
-def test_the_command_finds_the_wheels(root, system):
+def test_the_command_finds_the_wheels(root):
     arguments = "-m", "tercel", "inspect", DEMO, "--plan", "--device", "cuda"
-    done = python(*arguments, status=3, **machine(root, *system))
+    done = python(*arguments, status=3, **machine(root, "system"))
     assert "tercel: wheel wheel wheel wheel\n" in done.stdout
 
 
-def test_pytorch_gets_its_own_libraries_after_tercel(root):
-    torch = f"ctypes.CDLL('{root}/libtorch.so').start()\n"
-    lines = script(LOAD + torch, **machine(root, "system")).stdout.splitlines()
+@pytest.mark.parametrize("torch_first", [False, True])
+def test_pytorch_and_tercel_share_its_libraries(root, torch_first):
+    torch = f"torch = ctypes.CDLL('{root}/libtorch.so')\n"
+    source = (torch + LOAD if torch_first else LOAD + torch) + "torch.start()"
+    lines = script(source, **machine(root, "system")).stdout.splitlines()
     assert lines == ["tercel: wheel wheel wheel wheel", "torch: wheel wheel wheel wheel"]
 
 
