@@ -4,6 +4,7 @@
 #include "engine/custom/custom.h"
 #include "engine/edit/edit.h"
 #include "engine/passes/passes.h"
+#include "engine/plan/load.h"
 
 #include <string.h>
 
@@ -39,8 +40,7 @@ static tc_status read_and_optimize(tercel_model *model, const source *from) {
     TC_TRY(tc_list_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(from->watch ? bind_watched(model, from->watch) : tc_bind_graph(document->graph));
-    TC_TRY(tc_run_load_passes(document->graph, &model->devices.main->traits));
-    TC_TRY(tc_make_schedule(document->graph, &model->schedule));
+    TC_TRY(tc_optimize_model(document->graph, &model->devices, &model->schedule));
     return tc_check_model(model);
 }
 
