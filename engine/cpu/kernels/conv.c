@@ -149,6 +149,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv) = {
-    {"tercel.Conv", "conv", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, prepare, run},
-    {NULL}};
+TC_CPU_KERNELS(conv) = {{"tercel.Conv", "conv",
+                         TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, tc_takes_float32,
+                         prepare, run},
+                        {NULL}};

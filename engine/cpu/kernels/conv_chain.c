@@ -172,6 +172,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(conv_chain) = {{"tercel.ConvChain", "conv_chain",
-                               TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .prepare = prepare,
-                               .run = run},
+                               TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                               .prepare = prepare, .run = run},
                               {NULL}};

@@ -183,6 +183,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(conv_transpose) = {{"tercel.ConvTranspose", "conv_transpose",
-                                   TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, prepare,
-                                   run},
+                                   TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                                   tc_takes_float32, prepare, run},
                                   {NULL}};

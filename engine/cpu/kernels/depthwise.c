@@ -234,6 +234,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(depthwise) = {
-    {"tercel.Conv", "depthwise", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, prepare, run},
-    {NULL}};
+TC_CPU_KERNELS(depthwise) = {{"tercel.Conv", "depthwise",
+                              TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, supports,
+                              prepare, run},
+                             {NULL}};
