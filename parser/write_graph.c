@@ -4,6 +4,7 @@
 #include "engine/ops/registry.h"
 #include "parser/writer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct scope {
@@ -74,6 +75,24 @@ static tc_status list_names(const scope *s, tc_value *const *values, size_t coun
     return TERCEL_OK;
 }
 
+/* An inlined function's nodes are written at the model's opset. Most then mean the same or are
+ * plainly invalid, but these would compute something else. */
+static tc_status check_opset(const tc_writer *writer, const tc_node *node) {
+    static const struct {
+        const char *op_type;
+        int64_t opset;
+    } changes[] = {{"Softmax", 13},  {"LogSoftmax", 13}, {"Hardmax", 13},           {"Resize", 11},
+                   {"RoiAlign", 16}, {"DFT", 20},        {"GroupNormalization", 21}};
+    const int64_t written = tc_opset_version(&writer->imports, "");
+    for (size_t i = 0; !*node->domain && node->opset && written && i < TC_COUNT(changes); i++)
+        if (strcmp(node->op_type, changes[i].op_type) == 0 &&
+            (node->opset < changes[i].opset) != (written < changes[i].opset))
+            return TC_UNSUPPORTED("its function has opset %" PRId64
+                                  ", and it means something else in the model's opset %" PRId64,
+                                  node->opset, written);
+    return TERCEL_OK;
+}
+
 /* ONNX's checker refuses a plugin node in ONNX's own domain, and TensorRT ignores the domain. */
 static tc_status import_domain(tc_writer *writer, const tc_node *node, char **domain) {
     const tc_op *op = *node->domain ? NULL : tc_find_onnx_op("", node->op_type);
@@ -124,6 +143,7 @@ static tc_status write_node(scope *s, const tc_node *node) {
         TC_TRY(tc_names_set(&s->node_names, pool, message->name, message));
     }
     TC_TRY(TC_WRITE_COMMENT(pool, tc_comment_in(node->notes), message));
+    TC_TRY(check_opset(s->writer, node));
     TC_TRY(import_domain(s->writer, node, &message->domain));
     message->n_input = node->input_count - node->capture_count;
     message->n_output = node->output_count;

@@ -2,6 +2,8 @@
 #include "engine/edit/survey.h"
 #include "engine/passes/passes.h"
 
+#include <string.h>
+
 static tc_status find_all(tc_edit *edit, tc_specs specs, tc_value ***values) {
     TC_NEW(*values, &edit->scratch, specs.count);
     for (size_t i = 0; i < specs.count; i++) {
@@ -85,11 +87,42 @@ static tc_status follow_given_inputs(tc_edit *edit, tc_specs outputs) {
                                graph->sink->input_count);
 }
 
+/* Splits the specs in two: what the inputs are declared with, and the changes of fixed sizes, which
+ * the graph is checked for as in any other change of size. */
+static tc_status set_resizing_aside(tc_edit *edit, tc_value *const *values, tc_specs *inputs,
+                                    tc_specs *resized) {
+    tercel_tensor_spec *first = tc_pool_copy(&edit->scratch, inputs->items, inputs->count,
+                                             sizeof *first),
+                       *later;
+    tc_survey survey;
+    TC_TRY_MEMORY(first);
+    TC_NEW(later, &edit->scratch, inputs->count);
+    TC_TRY(tc_survey_take(&survey, &edit->scratch, edit->document.graph, TC_SMALL_STAND_INS));
+    *resized = (tc_specs){.items = later};
+    for (size_t i = 0; i < inputs->count; i++) {
+        const tc_tensor *old = tc_surveyed(&survey, values[i]);
+        if (!old || !first[i].has_shape || first[i].rank != (size_t)old->shape.rank ||
+            tc_survey_varies(&survey, values[i]))
+            continue;
+        int64_t *sizes = tc_pool_copy(&edit->scratch, first[i].shape, first[i].rank, sizeof *sizes);
+        TC_TRY_MEMORY(sizes);
+        for (size_t k = 0; k < first[i].rank; k++)
+            if (sizes[k] > 0) sizes[k] = old->shape.dims[k];
+        if (memcmp(sizes, first[i].shape, first[i].rank * sizeof *sizes) != 0)
+            later[resized->count++] = first[i];
+        first[i].shape = sizes;
+    }
+    inputs->items = first;
+    return TERCEL_OK;
+}
+
 tc_status tc_edit_cut(tc_edit *edit, tc_specs inputs, tc_specs outputs) {
     tc_graph *graph = edit->document.graph;
     tc_value **starts, **ends;
     TC_TRY(find_all(edit, inputs, &starts));
     TC_TRY(find_all(edit, outputs, &ends));
+    tc_specs resized = {0};
+    if (any_is_given(inputs)) TC_TRY(set_resizing_aside(edit, starts, &inputs, &resized));
     if (inputs.count) TC_TRY(tc_declare_inferred(edit, starts, inputs.items, inputs.count));
     if (outputs.count) TC_TRY(tc_node_set_inputs(graph, graph->sink, ends, outputs.count));
     TC_TRY(correct_false_scalars(edit));
@@ -99,5 +132,10 @@ tc_status tc_edit_cut(tc_edit *edit, tc_specs inputs, tc_specs outputs) {
     for (size_t i = 0; i < inputs.count; i++) TC_TRY(detach(graph, &starts[i]));
     TC_TRY(tc_remove_dead_nodes(graph, NULL));
     TC_TRY(list_inputs(graph, starts, inputs.count));
+    if (resized.count) {
+        TC_TRY(tc_declare_inferred(edit, graph->sink->inputs, outputs.count ? outputs.items : NULL,
+                                   graph->sink->input_count));
+        TC_TRY(tc_edit_set_shapes(edit, resized));
+    }
     return given ? follow_given_inputs(edit, outputs) : TERCEL_OK;
 }

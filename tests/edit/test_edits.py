@@ -186,3 +186,14 @@ def test_the_model_is_never_written_over(tercel, tmp_path):
     onnx.save(parse(NETWORK), path := tmp_path / "model.onnx")
     tercel("edit", path, "--fold", "--output", path, status=2)
     assert onnx.load(path) == parse(NETWORK)
+
+
+@pytest.mark.parametrize(("opset", "refused"), [(11, True), (13, False)])
+def test_a_function_whose_opset_gives_a_node_another_meaning(edit, opset, refused):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 16, "f": 1]>
+        net (float[2,3,4] x) => (float[2,3,4] y) {{ y = f.Share(x) }}
+        <domain: "f", opset_import: ["": {opset}]> Share (a) => (b) {{ b = Softmax(a) }}""")
+    result = edit(model, refused=refused)
+    assert (
+        "means something else" in result if refused else result.graph.node[0].op_type == "Softmax"
+    )

@@ -193,3 +193,10 @@ def test_a_batch_that_was_made_free_by_hand(edit, oracle):
         y = Reshape(x, row) }""")
     x = noise(4, 2, 3)
     assert_allclose(oracle(edit(model, "--batch", 4), x)[0], x.reshape(4, 6), strict=True)
+
+
+def test_a_cut_to_another_size_is_a_change_of_size(edit, oracle):
+    turned = "--inputs", "cells=1x2x6x4"
+    assert "'grid'" in edit(export(f"{ROWS} y = Add(rows, grid)", OLD), *turned, refused=True)
+    part = edit(export(f"{ROWS} y = Reshape(rows, cube)", OLD), *turned, "--outputs", "y")
+    assert_allclose(oracle(part, x := noise(1, 2, 6, 4))[0], x, strict=True)
