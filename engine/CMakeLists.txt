@@ -4,7 +4,7 @@ pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 # Only their headers: these are opened when an image, or a zipped model, needs one.
-pkg_check_modules(CODECS REQUIRED libopenjp2 libpng libtiff-4 libturbojpeg libwebp libzip)
+pkg_check_modules(CODECS REQUIRED libopenjp2 libpng libtiff-4 libjpeg libwebp libzip)
 find_program(PROTOC_C protoc-c REQUIRED)
 set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT Threads::Threads m
               ${CMAKE_DL_LIBS})

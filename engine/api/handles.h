@@ -4,6 +4,7 @@
 
 #include "engine/accuracy/detections.h"
 #include "engine/accuracy/watch.h"
+#include "engine/base/lock.h"
 #include "engine/run/runner.h"
 #include "parser/parser.h"
 
@@ -11,6 +12,11 @@ typedef struct tc_ports {
     const tercel_port **inputs, **outputs;
     size_t input_count, output_count;
 } tc_ports;
+
+typedef struct tc_contexts {
+    tc_lock lock;
+    LIST_HEAD(, tercel_context) all;
+} tc_contexts;
 
 struct tercel_model {
     tc_pool *pool; /* holds everything, itself included */
@@ -20,6 +26,7 @@ struct tercel_model {
     tc_devices devices;
     const tc_schedule *schedule;
     tc_watch watch;
+    tc_contexts *contexts;
 };
 
 struct tercel_graph {
@@ -27,22 +34,36 @@ struct tercel_graph {
     tc_document document;
 };
 
-typedef struct tc_bound_input {
-    bool is_set;
-    tc_side side;
-    tc_tensor tensor; /* the members of a container are still the caller's tercel_tensors */
-} tc_bound_input;
-
 typedef struct tc_bound_output {
     tc_side side;
-    tc_buffer memory; /* the caller's, if it gave any */
-    bool is_offer;    /* that memory need not be used */
+    tc_span memory; /* the caller's, if it gave any */
+    bool is_offer;  /* that memory need not be used */
+    tc_lease flat;  /* for strings or a container */
+    /* Of the last run: */
+    tc_tensor tensor;  /* type and shape only */
+    void *target;      /* the caller's memory, if it went there */
+    tc_buffer *buffer; /* otherwise, until a run reuses it */
     tercel_tensor result;
 } tc_bound_output;
 
+typedef struct tc_bound_input {
+    bool is_set;
+    tc_side side;
+    tc_tensor tensor;  /* what a run reads; the members of a container are tercel_tensors */
+    const void *given; /* its data as it was bound */
+    /* If that lies in an output: */
+    const tc_bound_output *source; /* for numbers only */
+    size_t offset;
+    tc_lease copy;
+    bool is_copied; /* `tensor` points to the copy */
+} tc_bound_input;
+
 struct tercel_context {
-    tc_pool pool;
+    tc_pool pool, runner_pool;
     const tercel_model *model;
+    LIST_ENTRY(tercel_context) in_model;
+    atomic_uint claim;
+    tercel_context_options options;
     tc_runner runner;
     tc_frame frame;
     tc_bound_input *inputs;
@@ -66,12 +87,51 @@ struct tercel_context {
 tc_status tc_model_from_document(const tc_document *document, const tercel_options *options,
                                  const tercel_watch *watch, tercel_model **model);
 
+/* ---- context.c ---- */
+
+/* Around any use of the runner's memory, which other threads may take while the context is idle.
+ * Fails if another thread is using the context. */
+tc_status tc_claim(tercel_context *context);
+void tc_unclaim(tercel_context *context);
+/* Frees their working memory and old plans, and the weights that only those needed. */
+void tc_trim_idle_contexts(const tercel_model *model);
+
+/* ---- inputs.c ---- */
+
+tc_slot *tc_input_slot(const tercel_context *context, size_t index);
+/* Puts the inputs in their slots. If the run `executes`, none is left in an output's memory. */
+tc_status tc_show_inputs(tercel_context *context, bool executes);
+
+/* ---- outputs.c, in the order of a run ---- */
+
+void tc_forget_results(tercel_context *context);
+/* Lets the step that computes an output write it straight to the caller's memory. */
+void tc_offer_memory(tercel_context *context);
+void tc_withdraw_offers(tercel_context *context);
+tc_status tc_deliver_outputs(tercel_context *context);
+void tc_publish_results(tercel_context *context);
+
+/* ---- flat.c ---- */
+
+static inline bool tc_holds_pointers(const tc_tensor *tensor) {
+    return tc_type_is(tensor->type, TC_STRINGS | TC_CONTAINERS);
+}
+
+/* Leases a buffer that holds the tensor's elements, and after them all that they point to. */
+tc_status tc_flatten(tc_runner *runner, const tc_tensor *tensor, tc_lease *lease,
+                     tc_buffer_use use);
+/* The bytes from `address` up to that memory: 0 from inside it, and SIZE_MAX from beyond it. */
+size_t tc_room_before(const void *address, const void *start, size_t bytes);
+/* The same for the nearest of a tensor's elements, texts and members. */
+size_t tc_room_before_tensor(const void *address, const tc_tensor *tensor);
+
 /* ---- ports.c ---- */
 
 /* Of a graph as written, in its pool. */
 tc_status tc_list_ports(const tc_graph *graph, tc_ports *ports);
 tc_status tc_find_port(const tercel_port *const *ports, size_t count, const char *kind,
                        const char *name, size_t *index);
+tc_status tc_side_of(const tercel_model *model, tercel_memory memory, tc_side *side);
 tc_status tc_check_against_port(const tc_tensor *tensor, const tercel_port *port);
 
 /* ---- tensor.c ---- */

@@ -5,6 +5,7 @@
 #include "engine/edit/edit.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/load.h"
+#include "plugins/nms/thresholds.h"
 
 #include <string.h>
 
@@ -39,6 +40,7 @@ static tc_status read_and_optimize(tercel_model *model, const source *from) {
     TC_TRY(read_document(model, from));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
+    TC_TRY(tc_apply_threshold_options(document->graph));
     TC_TRY(from->watch ? bind_watched(model, from->watch) : tc_bind_graph(document->graph));
     TC_TRY(tc_optimize_model(document->graph, &model->devices, &model->schedule));
     return tc_check_model(model);
@@ -51,6 +53,8 @@ static tc_status build(tc_pool *pool, const tc_settings *settings, const source 
     if (from->owner) TC_TRY(tc_root_keep(pool, from->owner->pool));
     TC_NEW(model, pool, 1);
     *model = (tercel_model){pool, settings};
+    TC_NEW(model->contexts, pool, 1);
+    TC_TRY(tc_lock_init(&model->contexts->lock));
     TC_TRY(tc_check_disabled(settings));
     TC_TRY(tc_open_devices(pool, settings, &model->devices));
     if (from->document)

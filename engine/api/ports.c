@@ -65,3 +65,11 @@ tc_status tc_check_against_port(const tc_tensor *tensor, const tercel_port *port
     tc_message_append("], but is %s", TC_SHAPE_TEXT(&tensor->shape));
     return TERCEL_ERROR_INVALID;
 }
+
+tc_status tc_side_of(const tercel_model *model, tercel_memory memory, tc_side *side) {
+    TC_REQUIRE_ARGUMENT(
+        memory == TERCEL_HOST || (memory == TERCEL_DEVICE && model->devices.on[TC_DEVICE]),
+        "it must be in host memory, since the model runs on %s", model->devices.main->info.name);
+    *side = memory == TERCEL_HOST ? TC_HOST : TC_DEVICE;
+    return TERCEL_OK;
+}

@@ -3,15 +3,24 @@
 
 #include "engine/base/lock.h"
 
+#include <stdlib.h>
 #include <sys/queue.h>
 
-enum { FIRST_BUCKETS = 256 };
+enum { FIRST_BUCKETS = 256, SPARE_IDLE_BYTES = 4 << 20 };
+
+/* It lives in its holder. */
+typedef struct hold {
+    struct entry *entry;
+    const tc_pool *holder;
+    LIST_ENTRY(hold) in_entry;
+} hold;
 
 typedef struct entry {
     tc_cached cached;
     tc_cache *cache;
     tc_digest key;
-    size_t holders, bytes;
+    size_t bytes;
+    LIST_HEAD(, hold) holds;
     LIST_ENTRY(entry) in_bucket;
     TAILQ_ENTRY(entry) in_idle;
 } entry;
@@ -54,6 +63,7 @@ void tc_cache_trim(tc_cache *cache) {
     tc_cache_lock(cache);
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removal updates the head through a back link
     while (!TAILQ_EMPTY(&cache->idle)) evict_oldest(cache);
+    cache->most_held_bytes = cache->bytes;
     tc_cache_unlock(cache);
 }
 
@@ -72,13 +82,16 @@ tc_status tc_cache_create(tc_pool *owner, tc_cache **cache) {
 }
 
 static void let_go(void *argument) {
-    entry *e = argument;
+    hold *h = argument;
+    entry *e = h->entry;
     tc_cache *cache = e->cache;
     tc_cache_lock(cache);
-    if (--e->holders == 0) {
+    LIST_REMOVE(h, in_entry);
+    if (LIST_EMPTY(&e->holds)) {
         TAILQ_INSERT_TAIL(&cache->idle, e, in_idle);
         cache->idle_bytes += e->bytes;
-        while (cache->idle_bytes > cache->most_held_bytes) evict_oldest(cache);
+        while (cache->idle_bytes && cache->bytes > cache->most_held_bytes + SPARE_IDLE_BYTES)
+            evict_oldest(cache);
     }
     tc_cache_unlock(cache);
 }
@@ -104,7 +117,7 @@ static entry *hold_existing(tc_cache *cache, tc_digest key) {
     if (!cache->buckets) return NULL;
     entry *e = LIST_FIRST(&cache->buckets[key.low % cache->bucket_count]);
     while (e && !tc_digest_equal(e->key, key)) e = LIST_NEXT(e, in_bucket);
-    if (e && e->holders++ == 0) {
+    if (e && LIST_EMPTY(&e->holds)) {
         TAILQ_REMOVE(&cache->idle, e, in_idle);
         cache->idle_bytes -= e->bytes;
     }
@@ -116,8 +129,7 @@ static tc_status hold_new(tc_cache *cache, tc_digest key, tc_status (*build)(voi
     TC_TRY(make_room(cache));
     entry *e = tc_allocate(cache->allocator, sizeof *e);
     TC_TRY_MEMORY(e);
-    *e = (entry){
-        .cached.pool.allocator = cache->allocator, .cache = cache, .key = key, .holders = 1};
+    *e = (entry){.cached.pool.allocator = cache->allocator, .cache = cache, .key = key};
     const tc_status status = build(argument, &e->cached);
     if (status != TERCEL_OK) {
         free_entry(e);
@@ -134,14 +146,18 @@ static tc_status hold_new(tc_cache *cache, tc_digest key, tc_status (*build)(voi
 tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
                        tc_status (*build)(void *argument, tc_cached *cached), void *argument,
                        void **item) {
+    hold *h;
+    TC_NEW(h, holder, 1);
     tc_cache_lock(cache);
     entry *e = hold_existing(cache, key);
     const tc_status status = e ? TERCEL_OK : hold_new(cache, key, build, argument, &e);
+    *h = (hold){.entry = e, .holder = holder};
+    if (status == TERCEL_OK) LIST_INSERT_HEAD(&e->holds, h, in_entry);
     cache->most_held_bytes = TC_MAX(cache->most_held_bytes, cache->bytes - cache->idle_bytes);
     tc_cache_unlock(cache);
     TC_TRY(status);
     *item = e->cached.item;
-    return tc_pool_defer(holder, let_go, e);
+    return tc_pool_defer(holder, let_go, h);
 }
 
 size_t tc_cache_bytes(tc_cache *cache) {
@@ -149,4 +165,38 @@ size_t tc_cache_bytes(tc_cache *cache) {
     const size_t bytes = cache->bytes;
     tc_cache_unlock(cache);
     return bytes;
+}
+
+static int by_pool(const void *a, const void *b) {
+    const uintptr_t first = (uintptr_t)(*(tc_cache_holder *const *)a)->pool;
+    const uintptr_t second = (uintptr_t)(*(tc_cache_holder *const *)b)->pool;
+    return (first > second) - (first < second);
+}
+
+/* NULL if one of its holders is not among these. */
+static tc_cache_holder *latest_holder(const entry *e, tc_cache_holder **sorted, size_t count) {
+    tc_cache_holder *latest = NULL;
+    for (const hold *h = LIST_FIRST(&e->holds); h; h = LIST_NEXT(h, in_entry)) {
+        const tc_cache_holder *wanted = &(tc_cache_holder){.pool = h->holder};
+        tc_cache_holder **found = bsearch(&wanted, sorted, count, sizeof *sorted, by_pool);
+        if (!found) return NULL;
+        if (!latest || (*found)->last_used > latest->last_used) latest = *found;
+    }
+    return latest;
+}
+
+size_t tc_cache_charge(tc_cache *cache, tc_cache_holder **holders, size_t count) {
+    qsort(holders, count, sizeof *holders, by_pool);
+    for (size_t i = 0; i < count; i++) holders[i]->bytes = 0;
+    tc_cache_lock(cache);
+    size_t shared_bytes = cache->bytes - cache->idle_bytes;
+    for (size_t i = 0; i < cache->bucket_count; i++)
+        for (const entry *e = LIST_FIRST(&cache->buckets[i]); e; e = LIST_NEXT(e, in_bucket)) {
+            tc_cache_holder *holder = latest_holder(e, holders, count);
+            if (!holder) continue;
+            holder->bytes += e->bytes;
+            shared_bytes -= e->bytes;
+        }
+    tc_cache_unlock(cache);
+    return shared_bytes;
 }

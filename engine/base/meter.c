@@ -2,6 +2,7 @@
 #include "engine/base/meter.h"
 
 #include "engine/base/poison.h"
+#include "engine/base/system_memory.h"
 
 #include <stdatomic.h>
 
@@ -13,6 +14,7 @@ typedef struct gauge {
 typedef struct meter {
     tercel_allocator source;
     gauge gauges[2]; /* by tercel_memory */
+    atomic_size_t refusals;
 } meter;
 
 static _Thread_local bool refused_by_a_limit;
@@ -21,11 +23,13 @@ static tc_status add(meter *m, tercel_memory memory, size_t bytes) {
     gauge *g = &m->gauges[memory];
     size_t held = g->held;
     do {
-        if (held > g->limit || bytes > g->limit - held)
+        if (held > g->limit || bytes > g->limit - held) {
+            m->refusals++;
             return TC_FAIL(
                 TERCEL_ERROR_LIMIT,
                 "%zu more bytes of %s memory were needed, but %zu are held and the limit is %zu",
                 bytes, memory == TERCEL_HOST ? "host" : "device", held, g->limit);
+        }
     } while (!atomic_compare_exchange_weak(&g->held, &held, held + bytes));
     return TERCEL_OK;
 }
@@ -44,7 +48,8 @@ static void *take_from(const tercel_allocator *source, size_t bytes) {
     /* A model that works for another draws on that one's meter, which has said why. */
     if (block || source->allocate == allocate) return block;
     refused_by_a_limit = false;
-    tc_message_set("out of host memory: %zu bytes were needed", bytes);
+    if (source->allocate != tc_default_allocator.allocate)
+        tc_message_set("out of host memory: %zu bytes were needed", bytes);
     return NULL;
 }
 
@@ -116,6 +121,10 @@ size_t tc_meter_peak(const tc_settings *settings, tercel_memory memory) {
     const gauge *g = &meter_of(settings)->gauges[memory];
     const size_t held = g->held, peak = g->peak;
     return TC_MAX(held, peak);
+}
+
+size_t tc_meter_refusals(const tc_settings *settings) {
+    return meter_of(settings)->refusals;
 }
 
 tc_status tc_public_status(tc_status status) {

@@ -17,6 +17,8 @@ void tc_meter_subtract(const tc_settings *settings, tercel_memory memory, size_t
 
 size_t tc_meter_held(const tc_settings *settings, tercel_memory memory);
 size_t tc_meter_peak(const tc_settings *settings, tercel_memory memory);
+/* How many requests the limits have refused. */
+size_t tc_meter_refusals(const tc_settings *settings);
 
 /* Inside the library a failed allocation is TERCEL_ERROR_MEMORY, whatever refused it. A public
  * function returns its status through this, which makes it TERCEL_ERROR_LIMIT if a meter did. */

@@ -3,12 +3,15 @@
 
 #include "engine/base/lock.h"
 #include "engine/base/meter.h"
+#include "engine/base/system_memory.h"
 #include "engine/base/tensor.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+
+enum { MOST_NESTING = 128 }; /* each level takes over 1 KiB of stack */
 
 #define OR_DEFAULT(field, fallback) ((field) = (field) ? (field) : (fallback))
 
@@ -66,7 +69,7 @@ static tc_status read_options(const tercel_options *options, root *r) {
     tc_settings *s = &r->settings;
     TC_TRY(tc_read_sized("tercel_options", options, s, sizeof *s));
     TC_TRY(tc_read_sized("tercel_limits", s->limits, &r->limits, sizeof r->limits));
-    TC_TRY(tc_read_sized("tercel_allocator", s->allocator ? s->allocator : &tc_system_allocator,
+    TC_TRY(tc_read_sized("tercel_allocator", s->allocator ? s->allocator : &tc_default_allocator,
                          &r->allocator, sizeof r->allocator));
     if (!r->allocator.allocate || !r->allocator.release)
         return TC_FAIL(TERCEL_ERROR_ARGUMENT, "tercel_allocator needs both allocate and release");
@@ -78,6 +81,7 @@ static tc_status read_options(const tercel_options *options, root *r) {
     OR_DEFAULT(s->disable, "");
     OR_DEFAULT(s->plan_cache_size, 16);
     OR_DEFAULT(r->limits.nesting, 32);
+    r->limits.nesting = TC_MIN(r->limits.nesting, MOST_NESTING);
     OR_DEFAULT(r->limits.nodes, 2000000);
     OR_DEFAULT(r->limits.tensor_bytes, (size_t)16 << 30);
     OR_DEFAULT(r->limits.folded_bytes, (size_t)64 << 20);

@@ -11,6 +11,7 @@ typedef struct node_facts {
 
 typedef struct value_marks {
     const tc_stage *input_of, *key_of;
+    bool is_needed_later;
 } value_marks;
 
 typedef struct cutting {
@@ -148,6 +149,35 @@ static tc_status add_stages(const cutting *c) {
     return TERCEL_OK;
 }
 
+static tc_status note_last_use(const cutting *c, tc_stage *stage, const tc_value *value) {
+    if (!value || c->values[value->id].is_needed_later) return TERCEL_OK;
+    c->values[value->id].is_needed_later = true;
+    TC_PUSH(c->pool, &stage->dead_slots, tc_slot_index(c->schedule, value));
+    return TERCEL_OK;
+}
+
+static tc_status note_last_uses(const cutting *c, tc_stage *stage) {
+    const tc_node *node = stage->dynamic;
+    for (size_t i = 0; i < stage->inputs.count; i++)
+        TC_TRY(note_last_use(c, stage, stage->inputs.items[i].value));
+    for (size_t i = 0; i < stage->outputs.count; i++)
+        TC_TRY(note_last_use(c, stage, stage->outputs.items[i]));
+    for (size_t i = 0; node && i < node->input_count; i++)
+        TC_TRY(note_last_use(c, stage, node->inputs[i]));
+    for (size_t i = 0; node && i < node->output_count; i++)
+        TC_TRY(note_last_use(c, stage, node->outputs[i]));
+    return TERCEL_OK;
+}
+
+static tc_status find_lifetimes(const cutting *c) {
+    const tc_node *sink = c->schedule->graph->sink;
+    for (size_t i = 0; i < sink->input_count; i++)
+        c->values[sink->inputs[i]->id].is_needed_later = true;
+    for (size_t i = c->schedule->stages.count; i-- > 0;)
+        TC_TRY(note_last_uses(c, c->schedule->stages.items[i]));
+    return TERCEL_OK;
+}
+
 tc_status tc_make_schedule(const tc_graph *graph, const tc_schedule **schedule) {
     cutting c = {.pool = graph->pool};
     TC_NEW(c.schedule, c.pool, 1);
@@ -163,5 +193,6 @@ tc_status tc_make_schedule(const tc_graph *graph, const tc_schedule **schedule) 
     TC_TRY(give_slots(&c, graph->inputs.items, graph->inputs.count));
     TC_TRY(give_slots(&c, graph->sink->inputs, graph->sink->input_count));
     *schedule = c.schedule;
-    return add_stages(&c);
+    TC_TRY(add_stages(&c));
+    return find_lifetimes(&c);
 }

@@ -25,6 +25,8 @@ typedef struct tc_stage {
     /* Or a dynamic node, with a schedule for each of its subgraphs in attribute order: */
     const tc_node *dynamic;
     TC_LIST(const tc_schedule *) subgraphs;
+    /* Of either: the slots that no later stage reads, and that are not outputs of the graph. */
+    TC_LIST(size_t) dead_slots;
 } tc_stage;
 
 struct tc_schedule {

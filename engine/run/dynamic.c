@@ -20,7 +20,7 @@ static tc_status allocate_in_slot(const tc_call *call, size_t index) {
 static tc_status make_call(caller *c, tc_call *call) {
     const tc_node *node = c->stage->dynamic;
     tc_runner *runner = c->frame->runner;
-    tc_pool *scratch = &c->frame->scratch;
+    tc_pool *scratch = c->frame->scratch;
     const size_t input_count = node->input_count - node->capture_count;
     tc_tensor *tensors, **pointers;
     TC_NEW(tensors, scratch, input_count + node->output_count);
@@ -64,6 +64,8 @@ tc_status tc_run_dynamic(tc_frame *frame, const tc_stage *stage, tc_stage_state 
     state->serial = runner->serial;
     const double start_ms = runner->profile ? tc_now_ms() : 0, profiled_ms = runner->profiled_ms;
     TC_TRY(tc_node_blame(stage->dynamic, run_node(&(caller){frame, stage, state})));
+    for (size_t s = 0; s < stage->subgraphs.count; s++)
+        tc_frame_release_outputs(&state->subgraphs[s]);
     if (runner->profile) tc_add_time(runner, &state->timing, start_ms, profiled_ms);
     return TERCEL_OK;
 }
@@ -104,6 +106,7 @@ tc_status tc_run_subgraph(const tc_call *call, const tc_graph *graph, const tc_t
     tc_frame *inner = c->state->subgraphs;
     for (; inner->schedule->graph != graph; inner++)
         captured += inner->schedule->graph->capture_count;
+    tc_frame_release_outputs(inner);
     pass_captures(c, inner, captured);
     for (size_t i = 0; i < tc_subgraph_input_count(graph); i++)
         tc_slot_show(tc_frame_slot(inner, graph->inputs.items[i]), &inputs[i], TC_HOST);

@@ -41,8 +41,8 @@ static tc_status run_step(tc_frame *frame, tc_step *step) {
     tc_flush_subnormals(step->flushes_subnormals);
     if (step->kind == TC_STEP_KERNEL) return step->kernel->run(&step->launch);
     if (step->kind != TC_STEP_REFERENCE) return run_transfer(frame->runner, step);
-    tc_pool_rewind(&frame->scratch);
-    step->call.scratch = &frame->scratch;
+    tc_pool_rewind(frame->scratch);
+    step->call.scratch = frame->scratch;
     step->call.payload = &frame->runner->payload;
     return tc_call_reference(&step->call);
 }

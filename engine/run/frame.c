@@ -1,42 +1,39 @@
 /* A graph's state in one context, and running its stages in order. */
 #include "engine/run/runner.h"
 
-static void free_frame(void *argument) {
-    tc_frame *frame = argument;
-    for (size_t i = 0; i < frame->schedule->stages.count; i++) {
-        tc_stage_state *state = &frame->stages[i];
-        for (tc_plan *plan; (plan = state->plans); tc_free_plan(plan)) state->plans = plan->next;
-        state->serial = 0;
+static tc_status create_subgraphs(tc_runner *runner, const tc_stage *stage, tc_scratch *scratch,
+                                  tc_stage_state *state) {
+    if (!scratch->deeper) {
+        TC_NEW(scratch->deeper, runner->pool, 1);
+        scratch->deeper->pool.allocator = runner->pool->allocator;
     }
-    for (size_t i = 0; i < frame->schedule->slots.count; i++)
-        for (tc_side side = 0; side < TC_SIDES; side++)
-            tc_release_buffer(frame->runner, side, &frame->slots[i].own[side]);
-    tc_pool_free(&frame->scratch);
-    tc_pool_free(&frame->payload);
-}
-
-tc_status tc_frame_create(tc_runner *runner, const tc_schedule *schedule, tc_pool *pool,
-                          tc_frame *frame) {
-    *frame =
-        (tc_frame){runner, schedule, .scratch = {pool->allocator}, .payload = {pool->allocator}};
-    TC_NEW(frame->slots, pool, schedule->slots.count);
-    TC_NEW(frame->stages, pool, schedule->stages.count);
-    TC_TRY(tc_pool_defer(pool, free_frame, frame));
-    for (size_t i = 0; i < schedule->stages.count; i++) {
-        const tc_stage *stage = schedule->stages.items[i];
-        TC_NEW(frame->stages[i].subgraphs, pool, stage->subgraphs.count);
-        for (size_t s = 0; s < stage->subgraphs.count; s++)
-            TC_TRY(tc_frame_create(runner, stage->subgraphs.items[s], pool,
-                                   &frame->stages[i].subgraphs[s]));
-    }
+    TC_NEW(state->subgraphs, runner->pool, stage->subgraphs.count);
+    for (size_t s = 0; s < stage->subgraphs.count; s++)
+        TC_TRY(tc_frame_create(runner, stage->subgraphs.items[s], scratch->deeper,
+                               &state->subgraphs[s]));
     return TERCEL_OK;
 }
 
-void tc_frame_empty(tc_frame *frame) {
-    free_frame(frame);
-    for (size_t i = 0; i < frame->schedule->stages.count; i++)
-        for (size_t s = 0; s < frame->schedule->stages.items[i]->subgraphs.count; s++)
-            tc_frame_empty(&frame->stages[i].subgraphs[s]);
+tc_status tc_frame_create(tc_runner *runner, const tc_schedule *schedule, tc_scratch *scratch,
+                          tc_frame *frame) {
+    *frame = (tc_frame){.runner = runner,
+                        .schedule = schedule,
+                        .scratch = &scratch->pool,
+                        .payload.allocator = runner->pool->allocator,
+                        .next = runner->frames};
+    TC_NEW(frame->slots, runner->pool, schedule->slots.count);
+    TC_NEW(frame->stages, runner->pool, schedule->stages.count);
+    runner->frames = frame;
+    for (size_t i = 0; i < schedule->stages.count; i++)
+        if (schedule->stages.items[i]->subgraphs.count)
+            TC_TRY(create_subgraphs(runner, schedule->stages.items[i], scratch, &frame->stages[i]));
+    return TERCEL_OK;
+}
+
+void tc_frame_release_outputs(tc_frame *frame) {
+    const tc_node *sink = frame->schedule->graph->sink;
+    for (size_t i = 0; i < sink->input_count; i++)
+        tc_slot_release(tc_frame_slot(frame, sink->inputs[i]));
 }
 
 static void show_constants(tc_frame *frame) {
@@ -51,8 +48,10 @@ tc_status tc_frame_run(tc_frame *frame) {
     show_constants(frame);
     for (size_t i = 0; i < frame->schedule->stages.count; i++) {
         const tc_stage *stage = frame->schedule->stages.items[i];
-        tc_pool_rewind(&frame->scratch);
+        tc_pool_rewind(frame->scratch);
         TC_TRY((stage->dynamic ? tc_run_dynamic : tc_run_segment)(frame, stage, &frame->stages[i]));
+        for (size_t s = 0; s < stage->dead_slots.count; s++)
+            tc_slot_release(&frame->slots[stage->dead_slots.items[s]]);
     }
     return TERCEL_OK;
 }
@@ -71,7 +70,7 @@ static bool is_plannable(const tc_frame *frame, const tc_stage *stage) {
 tc_status tc_frame_prepare(tc_frame *frame) {
     if (frame->schedule->stages.count == 0) return TERCEL_OK;
     const tc_stage *first = frame->schedule->stages.items[0];
-    tc_pool_rewind(&frame->scratch);
+    tc_pool_rewind(frame->scratch);
     return is_plannable(frame, first) ? tc_plan_segment(frame, first, &frame->stages[0])
                                       : TERCEL_OK;
 }

@@ -2,7 +2,7 @@
 #include "engine/run/runner.h"
 
 static tc_status describe_inputs(tc_frame *frame, const tc_stage *stage, tc_tensor **inputs) {
-    TC_NEW(*inputs, &frame->scratch, stage->inputs.count);
+    TC_NEW(*inputs, frame->scratch, stage->inputs.count);
     for (size_t i = 0; i < stage->inputs.count; i++) {
         tc_slot *slot = tc_frame_slot(frame, stage->inputs.items[i].value);
         if (stage->inputs.items[i].is_key) TC_TRY(tc_slot_fetch(frame->runner, slot, TC_HOST));
@@ -11,32 +11,12 @@ static tc_status describe_inputs(tc_frame *frame, const tc_stage *stage, tc_tens
     return tc_finish_downloads(frame->runner);
 }
 
-/* Unlinks the plan that fits, if there is one. */
-static tc_plan *take_cached(tc_stage_state *state, const tc_stage *stage, const tc_tensor *inputs) {
-    tc_plan **link = &state->plans;
-    while (*link && !tc_plan_fits(*link, stage, inputs)) link = &(*link)->next;
-    tc_plan *plan = *link;
-    if (plan) *link = plan->next;
-    return plan;
-}
-
-static void trim_cache(tc_plan *plan, size_t size) {
-    while (plan->next && --size > 0) plan = plan->next;
-    tc_free_plan(plan->next); /* plans come one at a time, so at most one is too many */
-    plan->next = NULL;
-}
-
 tc_status tc_plan_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state) {
     tc_runner *runner = frame->runner;
     tc_tensor *inputs;
     TC_TRY(describe_inputs(frame, stage, &inputs));
-    tc_plan *plan = take_cached(state, stage, inputs);
-    if (!plan && tc_is_captured(runner))
-        return tc_refuse_capture("the context has not run these shapes before");
-    if (!plan) TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
-    plan->next = state->plans;
-    state->plans = plan;
-    trim_cache(plan, runner->settings->plan_cache_size);
+    TC_TRY(tc_find_plan(runner, stage, state, inputs));
+    tc_plan *plan = state->plans;
     if (plan->serial != runner->serial && runner->profile)
         for (size_t i = 0; i < plan->steps.count; i++) plan->steps.items[i].timing = (tc_timing){0};
     state->serial = plan->serial = runner->serial;
@@ -48,7 +28,7 @@ static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_pla
     tc_runner *runner = frame->runner;
     for (tc_side side = 0; side < TC_SIDES; side++, bases++) {
         if (side == TC_DEVICE && plan->arena_bytes[side] == 0) continue;
-        TC_TRY(tc_reserve(runner, side, &runner->arenas[side], plan->arena_bytes[side]));
+        TC_TRY(tc_reserve(runner, &runner->arenas[side], plan->arena_bytes[side]));
         *bases = runner->arenas[side].data;
     }
     for (size_t i = 0; i < stage->inputs.count; i++, bases++) {
@@ -86,11 +66,7 @@ static void bind(const tc_stage *stage, tc_plan *plan, void *const *bases) {
         moved = true;
         if (side_of_base(stage, plan, i) == TC_DEVICE) plan->settled = false;
     }
-    for (size_t i = 0; moved && i < plan->bindings.count; i++) {
-        const tc_binding *binding = &plan->bindings.items[i];
-        char *base = bases[binding->base];
-        *binding->address = base ? base + binding->offset : NULL;
-    }
+    if (moved) tc_bind_plan(plan);
 }
 
 tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state) {
@@ -98,7 +74,7 @@ tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state 
     tc_plan *plan = state->plans;
     const bool is_new = plan->bases[TC_HOST] == NULL;
     void **bases;
-    TC_NEW(bases, &frame->scratch, plan->base_count);
+    TC_NEW(bases, frame->scratch, plan->base_count);
     TC_TRY(find_bases(frame, stage, plan, bases));
     bind(stage, plan, bases);
     if (tc_is_captured(frame->runner)) {

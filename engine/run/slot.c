@@ -3,31 +3,6 @@
 
 #include <string.h>
 
-void tc_release_buffer(tc_runner *runner, tc_side side, tc_buffer *buffer) {
-    tc_device *device = runner->devices->on[TC_DEVICE];
-    if (side == TC_HOST)
-        tc_release(runner->settings->allocator, buffer->data);
-    else if (buffer->data && !tc_keep_for_capture(runner, buffer->data, buffer->capacity))
-        device->backend->release(device, buffer->data, buffer->capacity);
-    *buffer = (tc_buffer){0};
-}
-
-tc_status tc_reserve(tc_runner *runner, tc_side side, tc_buffer *buffer, size_t bytes) {
-    if (buffer->data && bytes <= buffer->capacity) return TERCEL_OK;
-    /* What has grown once, such as a list of detections, is likely to grow again. */
-    bytes = TC_MAX(buffer->data ? bytes + bytes / 4 : bytes, TC_ALIGNMENT);
-    tc_release_buffer(runner, side, buffer);
-    tc_device *device = runner->devices->on[TC_DEVICE];
-    void *data = NULL;
-    if (side == TC_HOST)
-        TC_TRY_MEMORY(data = tc_allocate(runner->settings->allocator, bytes));
-    else
-        TC_TRY(device->backend->allocate(device, bytes, &data));
-    if (side == TC_HOST) tc_prefer_huge_pages(data, bytes);
-    *buffer = (tc_buffer){data, bytes};
-    return TERCEL_OK;
-}
-
 void tc_slot_show(tc_slot *slot, const tc_tensor *tensor, tc_side side) {
     static max_align_t nothing; /* so that even an empty tensor is somewhere */
     const bool empty = tc_bytes(tensor) == 0;
@@ -43,12 +18,13 @@ static bool is_aligned(const tc_runner *runner, tc_side side, const void *data) 
 
 static tc_status find_room(tc_runner *runner, tc_slot *slot, size_t bytes, tc_side side,
                            void **room) {
-    const tc_buffer *buffer = &slot->offered[side];
-    if (!buffer->data || buffer->capacity < bytes || !is_aligned(runner, side, buffer->data)) {
-        TC_TRY(tc_reserve(runner, side, &slot->own[side], bytes));
-        buffer = &slot->own[side];
+    const tc_span *offer = &slot->offered[side];
+    if (offer->data && offer->bytes >= bytes && is_aligned(runner, side, offer->data)) {
+        *room = offer->data;
+        return TERCEL_OK;
     }
-    *room = buffer->data;
+    TC_TRY(tc_lease_buffer(runner, &slot->own[side], side, bytes, TC_BUFFER_VALUE));
+    *room = slot->own[side].buffer->data;
     return TERCEL_OK;
 }
 
@@ -83,6 +59,15 @@ tc_status tc_slot_fetch(tc_runner *runner, tc_slot *slot, tc_side side) {
     TC_TRY(find_room(runner, slot, tc_bytes(&slot->tensor), side, &room));
     TC_TRY(tc_slot_copy_to(runner, slot, room, side));
     slot->data[side] = room;
+    return TERCEL_OK;
+}
+
+tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side) {
+    tc_lease *own = &slot->own[side];
+    if (tc_holds_buffer(own) && slot->data[side] == own->buffer->data) return TERCEL_OK;
+    TC_TRY(tc_lease_buffer(runner, own, side, tc_bytes(&slot->tensor), TC_BUFFER_VALUE));
+    TC_TRY(tc_slot_copy_to(runner, slot, own->buffer->data, side));
+    slot->data[side] = own->buffer->data;
     return TERCEL_OK;
 }
 

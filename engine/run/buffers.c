@@ -1,0 +1,128 @@
+/* Choosing a buffer for a value, and giving buffers their memory. */
+#include "engine/run/runner.h"
+
+enum { SMALL_BYTES = 4096, MOST_SLACK_BYTES = 64 << 20 };
+
+void tc_release_buffer(tc_runner *runner, tc_buffer *buffer) {
+    tc_device *device = runner->devices->on[TC_DEVICE];
+    if (buffer->side == TC_HOST)
+        tc_release(runner->settings->allocator, buffer->data);
+    else if (buffer->data && !tc_keep_for_capture(runner, buffer->data, buffer->capacity))
+        device->backend->release(device, buffer->data, buffer->capacity);
+    buffer->data = NULL;
+    buffer->capacity = buffer->shrink_to = 0;
+    buffer->usage = (tc_usage){0};
+}
+
+static tc_status reallocate(tc_runner *runner, tc_buffer *buffer, size_t bytes) {
+    tc_release_buffer(runner, buffer);
+    tc_device *device = runner->devices->on[TC_DEVICE];
+    void *data = NULL;
+    bytes = TC_MAX(bytes, TC_ALIGNMENT);
+    if (buffer->side == TC_HOST) {
+        TC_TRY_MEMORY(data = tc_allocate(runner->settings->allocator, bytes));
+        tc_prefer_huge_pages(data, bytes);
+    } else {
+        TC_TRY(device->backend->allocate(device, bytes, &data));
+    }
+    buffer->data = data;
+    buffer->capacity = bytes;
+    return TERCEL_OK;
+}
+
+/* What has grown once, such as a list of detections, is likely to grow again. */
+static size_t with_slack(const tc_runner *runner, size_t bytes) {
+    return runner->is_short_of_memory ? bytes : bytes + TC_MIN(bytes / 4, MOST_SLACK_BYTES);
+}
+
+tc_status tc_reserve(tc_runner *runner, tc_buffer *buffer, size_t bytes) {
+    if (!buffer->data || bytes > buffer->capacity)
+        TC_TRY(reallocate(runner, buffer, buffer->data ? with_slack(runner, bytes) : bytes));
+    else if (buffer->shrink_to && bytes <= buffer->capacity / 2 && !tc_is_captured(runner))
+        TC_TRY(reallocate(runner, buffer, TC_MAX(bytes, buffer->shrink_to)));
+    buffer->shrink_to = 0;
+    buffer->usage.needed = TC_MAX(buffer->usage.needed, bytes);
+    return TERCEL_OK;
+}
+
+/* The free buffers that could serve a request. */
+typedef struct candidates {
+    tc_buffer *fitting;  /* the smallest that is large enough, unless it would be half empty */
+    tc_buffer *growable; /* the largest that is too small, by at most half */
+    tc_buffer *empty;
+    bool sizes_are_rising;
+} candidates;
+
+/* Growing a buffer that an earlier value of this run has had would move that value in the next. */
+static bool may_grow(const tc_runner *runner, const tc_lease *lease, const tc_buffer *buffer) {
+    return buffer->serial != runner->serial || buffer->last_user == lease ||
+           runner->is_short_of_memory;
+}
+
+static candidates find_candidates(tc_runner *runner, const tc_lease *lease, tc_side side,
+                                  size_t bytes, size_t after) {
+    candidates c = {0};
+    TC_FOR_BUFFERS (b, runner) {
+        if (b->side != side || b->use != TC_BUFFER_FREE || b->number <= after) continue;
+        if (!b->data) {
+            c.empty = c.empty ? c.empty : b;
+        } else if (b->capacity >= bytes) {
+            const bool is_snug = b->capacity / 2 <= bytes || b->capacity <= SMALL_BYTES;
+            if (is_snug && (!c.fitting || b->capacity < c.fitting->capacity)) c.fitting = b;
+        } else if (b->capacity >= bytes / 2) {
+            c.sizes_are_rising = true;
+            if (may_grow(runner, lease, b) && (!c.growable || b->capacity > c.growable->capacity))
+                c.growable = b;
+        }
+    }
+    return c;
+}
+
+static tc_status add_buffer(tc_runner *runner, tc_side side, tc_buffer **buffer) {
+    TC_NEW(*buffer, runner->pool, 1);
+    **buffer = (tc_buffer){.side = side, .number = ++runner->buffer_count};
+    STAILQ_INSERT_TAIL(&runner->buffers, *buffer, in_runner);
+    return TERCEL_OK;
+}
+
+/* A value that finds its buffer taken moves only to a later one, so the values of two branches
+ * cannot push each other back and forth for ever. */
+static tc_status choose_buffer(tc_runner *runner, tc_lease *lease, tc_side side, size_t bytes) {
+    const tc_buffer *old = lease->buffer;
+    const bool is_taken = old && old->use != TC_BUFFER_FREE;
+    if (is_taken) bytes = TC_MAX(bytes, TC_MIN(lease->most_bytes, old->capacity));
+    const candidates c = find_candidates(runner, lease, side, bytes, is_taken ? old->number : 0);
+    tc_buffer *chosen = c.fitting ? c.fitting : c.growable ? c.growable : c.empty;
+    if (!chosen) TC_TRY(add_buffer(runner, side, &chosen));
+    if (chosen != c.fitting)
+        TC_TRY(reallocate(runner, chosen, c.sizes_are_rising ? with_slack(runner, bytes) : bytes));
+    lease->buffer = chosen;
+    return TERCEL_OK;
+}
+
+tc_status tc_lease_buffer(tc_runner *runner, tc_lease *lease, tc_side side, size_t bytes,
+                          tc_buffer_use use) {
+    tc_end_lease(lease);
+    if (lease->buffer && lease->buffer->side != side) *lease = (tc_lease){0};
+    const tc_buffer *old = lease->buffer;
+    if (!old || !old->data || old->use != TC_BUFFER_FREE || old->capacity < bytes)
+        TC_TRY(choose_buffer(runner, lease, side, bytes));
+    tc_buffer *buffer = lease->buffer;
+    TC_TRY(tc_reserve(runner, buffer, bytes));
+    lease->most_bytes = TC_MAX(TC_MIN(lease->most_bytes, buffer->capacity), bytes);
+    buffer->use = use;
+    buffer->last_user = lease;
+    buffer->serial = runner->serial;
+    return TERCEL_OK;
+}
+
+void tc_end_leases(tc_runner *runner, tc_buffer_use use) {
+    TC_FOR_BUFFERS (buffer, runner)
+        if (buffer->use == use) buffer->use = TC_BUFFER_FREE;
+}
+
+bool tc_is_in_a_buffer(const tc_runner *runner, const void *address) {
+    TC_FOR_BUFFERS (buffer, runner)
+        if (tc_lies_in(address, buffer->data, buffer->capacity)) return true;
+    return false;
+}

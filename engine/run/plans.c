@@ -1,0 +1,164 @@
+/* The plans that a context keeps. Each segment has at most plan_cache_size. Heavy ones, which hold
+ * folded constants or weights packed for them alone, also share a budget of bytes. The budget grows
+ * when a plan that it pushed out is needed again, so a steady cycle of shapes stays planned. */
+#include "engine/base/meter.h"
+#include "engine/run/runner.h"
+
+enum { HEAVY_BYTES = 1 << 20, FIRST_BUDGET = 48 << 20, MOST_EXTRA_BUDGET = 256 << 20 };
+
+static void add_input(tc_digest *digest, const tc_stage_input *input, const tc_tensor *tensor) {
+    TC_DIGEST_INTEGERS(digest, (intptr_t)input, tensor->type);
+    tc_digest_add(digest, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
+    if (input->is_key && tc_bytes(tensor)) tc_digest_add(digest, tensor->data, tc_bytes(tensor));
+}
+
+static tc_digest identify(const tc_stage *stage, const tc_plan *plan) {
+    tc_digest digest = {0};
+    for (size_t i = 0; i < stage->inputs.count; i++)
+        add_input(&digest, &stage->inputs.items[i], &plan->inputs[i].value->tensor);
+    return digest;
+}
+
+static void note_new_plan(tc_plan_budget *budget, const tc_stage *stage, tc_stage_state *state,
+                          const tc_plan *plan) {
+    const tc_digest identity = identify(stage, plan);
+    for (tc_evicted_plan *e = budget->evicted; e < budget->evicted + TC_COUNT(budget->evicted); e++)
+        if (state->plans_made < e->expiry && tc_digest_equal(e->identity, identity)) {
+            budget->extra_bytes += e->bytes;
+            e->expiry = 0;
+        }
+    state->plans_made++;
+    budget->has_new_plans = true;
+}
+
+static void drop_plans_from(tc_plan **link) {
+    for (tc_plan *plan; (plan = *link); tc_free_plan(plan)) *link = plan->next;
+}
+
+static void keep_latest(tc_stage_state *state, size_t count) {
+    tc_plan **link = &state->plans;
+    while (*link && count-- > 0) link = &(*link)->next;
+    drop_plans_from(link);
+}
+
+/* Unlinks the plan that fits, if there is one. */
+static tc_plan *take_cached(tc_stage_state *state, const tc_stage *stage, const tc_tensor *inputs) {
+    tc_plan **link = &state->plans;
+    while (*link && !tc_plan_fits(*link, stage, inputs)) link = &(*link)->next;
+    tc_plan *plan = *link;
+    if (plan) *link = plan->next;
+    return plan;
+}
+
+tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state *state,
+                       const tc_tensor *inputs) {
+    tc_plan *plan = take_cached(state, stage, inputs);
+    const bool is_new = !plan;
+    if (is_new) {
+        if (tc_is_captured(runner))
+            return tc_refuse_capture("the context has not run these shapes before");
+        if (runner->is_short_of_memory) keep_latest(state, 0);
+        TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
+        note_new_plan(&runner->plan_budget, stage, state, plan);
+    }
+    plan->next = state->plans;
+    state->plans = plan;
+    if (is_new) keep_latest(state, runner->settings->plan_cache_size);
+    return TERCEL_OK;
+}
+
+void tc_drop_plans(tc_runner *runner, bool keep_current) {
+    for (tc_frame *frame = runner->frames; frame; frame = frame->next)
+        for (size_t i = 0; i < frame->schedule->stages.count; i++) {
+            tc_stage_state *state = &frame->stages[i];
+            if (!keep_current || state->serial != runner->serial) state->serial = 0;
+            keep_latest(state, state->serial != 0);
+        }
+}
+
+/* A plan that the last run did not use. */
+typedef struct old_plan {
+    tc_cache_holder holder;
+    const tc_stage *stage;
+    tc_stage_state *state;
+    tc_plan *plan;
+    size_t rank; /* among its segment's, the latest used first */
+} old_plan;
+
+typedef TC_LIST(tc_cache_holder *) old_plans;
+
+static tc_status list_of_segment(tc_runner *runner, old_plan old, old_plans *list) {
+    tc_pool *scratch = &runner->scratch.pool;
+    for (old.plan = old.state->plans; old.plan; old.plan = old.plan->next, old.rank++) {
+        if (old.plan->serial == runner->serial || old.plan->held_by_capture) continue;
+        old.holder = (tc_cache_holder){.pool = &old.plan->pool, .last_used = old.plan->serial};
+        old_plan *kept = tc_pool_copy(scratch, &old, 1, sizeof old);
+        TC_TRY_MEMORY(kept);
+        TC_PUSH(scratch, list, &kept->holder);
+    }
+    return TERCEL_OK;
+}
+
+static tc_status list_old_plans(tc_runner *runner, old_plans *list) {
+    for (tc_frame *frame = runner->frames; frame; frame = frame->next)
+        for (size_t i = 0; i < frame->schedule->stages.count; i++) {
+            const old_plan segment = {.stage = frame->schedule->stages.items[i],
+                                      .state = &frame->stages[i]};
+            TC_TRY(list_of_segment(runner, segment, list));
+        }
+    return TERCEL_OK;
+}
+
+static size_t weight_of(const old_plan *old) {
+    return old->plan->pool.bytes + old->holder.bytes;
+}
+
+static bool outgrows_arenas(const tc_runner *runner, const tc_plan *plan) {
+    return plan->arena_bytes[TC_HOST] > runner->arenas[TC_HOST].capacity ||
+           plan->arena_bytes[TC_DEVICE] > runner->arenas[TC_DEVICE].capacity;
+}
+
+/* Gives its index, or the count for none. The plans of the run before the last are spared, so that
+ * two shapes can alternate from the start. */
+static size_t choose_victim(tc_runner *runner, const old_plans *list, bool has_shrunk) {
+    tc_cache *cache = runner->devices->main->cache;
+    const size_t shared_bytes = tc_cache_charge(cache, list->items, list->count);
+    size_t bytes = 0, oldest = list->count;
+    for (size_t i = 0; i < list->count; i++) {
+        const old_plan *old = (const old_plan *)list->items[i];
+        if (weight_of(old) < HEAVY_BYTES) continue;
+        if (has_shrunk && outgrows_arenas(runner, old->plan)) return i;
+        bytes += weight_of(old);
+        if (old->plan->serial + 1 < runner->serial &&
+            (oldest == list->count || old->holder.last_used < list->items[oldest]->last_used))
+            oldest = i;
+    }
+    const size_t extra = TC_MIN(runner->plan_budget.extra_bytes, MOST_EXTRA_BUDGET + shared_bytes);
+    return bytes > FIRST_BUDGET + extra ? oldest : list->count;
+}
+
+static void evict(tc_runner *runner, const old_plan *old) {
+    tc_plan_budget *budget = &runner->plan_budget;
+    const size_t places_left = runner->settings->plan_cache_size - old->rank;
+    budget->evicted[budget->evictions++ % TC_COUNT(budget->evicted)] =
+        (tc_evicted_plan){.identity = identify(old->stage, old->plan),
+                          .bytes = weight_of(old),
+                          .expiry = old->state->plans_made + TC_MIN(places_left, UINT32_MAX)};
+    tc_plan **link = &old->state->plans;
+    while (*link != old->plan) link = &(*link)->next;
+    *link = old->plan->next;
+    tc_free_plan(old->plan);
+}
+
+void tc_bound_plans(tc_runner *runner, bool has_shrunk) {
+    if (!runner->plan_budget.has_new_plans && !has_shrunk) return;
+    old_plans list = {0};
+    if (tc_public_status(list_old_plans(runner, &list)) != TERCEL_OK) return; /* until next time */
+    runner->plan_budget.has_new_plans = false;
+    const size_t count = list.count;
+    for (size_t i; list.count && (i = choose_victim(runner, &list, has_shrunk)) < list.count;) {
+        evict(runner, (const old_plan *)list.items[i]);
+        list.items[i] = list.items[--list.count];
+    }
+    if (list.count < count) tc_cache_trim(runner->devices->main->cache);
+}
