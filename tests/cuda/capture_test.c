@@ -35,7 +35,7 @@ Test(capture, a_warm_run_goes_into_the_callers_graph) {
         caller_change_input(g, &second, stream);
         OK(tercel_context_run(s.context)); /* our own graph holds the first addresses */
         caller_expect(g, second.output, stream);
-        OK(driver.destroy_instance(graph) | driver.destroy_instance(moved));
+        OK(driver.destroy_instance(graph) || driver.destroy_instance(moved));
         gpu_close(&s);
     }
 }
@@ -105,9 +105,9 @@ static void expect_capture_intact(test_graph *g, const caller_buffers *buffers, 
     *seen = 77;
     OK(driver.copy(buffers->output, seen, sizeof *seen, stream));
     OK(driver.launch(graph, stream));
-    OK(driver.copy(seen, buffers->output, sizeof *seen, stream) | driver.wait(stream));
+    OK(driver.copy(seen, buffers->output, sizeof *seen, stream) || driver.wait(stream));
     cr_assert_eq(*seen, 77);
-    OK(driver.copy(seen, buffers->next_input, bytes, stream) | driver.wait(stream));
+    OK(driver.copy(seen, buffers->next_input, bytes, stream) || driver.wait(stream));
     cr_assert_arr_eq(seen, g->inputs.items[0]->tensor.data, bytes);
     OK(driver.destroy_instance(graph));
 }

@@ -148,7 +148,7 @@ Test(recording, the_second_gpu_leaves_no_context_on_the_first) {
         for (int run = 0; run < 2; run++) run_and_check(&s);
         gpu_close(&s);
         int active = -1, current = -1;
-        OK(driver.primary_state(0, &(unsigned){0}, &active) | rig.get_device(&current));
+        OK(driver.primary_state(0, &(unsigned){0}, &active) || rig.get_device(&current));
         cr_assert(active == 0 && current == 0);
     }
 }
@@ -165,7 +165,7 @@ Test(recording, a_run_waits_for_no_other_context_and_host_data_not_for_the_defau
         const caller_buffers buffers = caller_allocate(g);
         gpu_session on_device = gpu_open(g, "cuda", NULL), on_host = gpu_open(g, "cuda", NULL);
         caller_bind(&on_device, &buffers);
-        OK(tercel_context_run(on_device.context) | gpu_run(&on_host));
+        OK(tercel_context_run(on_device.context) || gpu_run(&on_host));
         bool other_ran = false, default_ran = false;
         OK(driver.call_on_host(DEFAULT_STREAM, note_call, &default_ran));
         OK(gpu_run(&on_host));
@@ -189,7 +189,7 @@ Test(recording, what_a_capture_kept_goes_with_the_context) {
         const sim_counters before = gpu_counters();
         gpu_session s = gpu_open(g, "cuda", stream);
         caller_bind(&s, &buffers);
-        OK(tercel_context_run(s.context) | driver.begin_capture(stream, CAPTURE_GLOBAL));
+        OK(tercel_context_run(s.context) || driver.begin_capture(stream, CAPTURE_GLOBAL));
         OK(tercel_context_run(s.context));
         OK(driver.destroy_instance(caller_end_capture(stream)));
         x->shape.dims[0] = 40;

@@ -7,9 +7,12 @@
 
 TestSuite(streams, .init = caller_start);
 
-static void follow_changes(test_graph *g, void *ours, void *callers) {
+static caller_buffers network_with_buffers(test_graph *g) {
     caller_network(g, 2);
-    const caller_buffers buffers = caller_allocate(g);
+    return caller_allocate(g);
+}
+
+static void follow_changes(test_graph *g, caller_buffers buffers, void *ours, void *callers) {
     gpu_session s = gpu_open(g, "cuda", ours);
     caller_bind(&s, &buffers);
     for (int run = 0; run < 3; run++) {
@@ -21,24 +24,23 @@ static void follow_changes(test_graph *g, void *ours, void *callers) {
 }
 
 Test(streams, a_run_takes_its_place_in_the_callers_stream) {
-    TEST_CASE(g) {
-        void *stream = caller_stream(NON_BLOCKING);
-        follow_changes(g, stream, stream);
-    }
+    void *stream = caller_stream(NON_BLOCKING);
+    TEST_CASE(g) follow_changes(g, network_with_buffers(g), stream, stream);
 }
 
 Test(streams, without_a_stream_a_run_follows_the_default_one) {
-    TEST_CASE(g) follow_changes(g, NULL, DEFAULT_STREAM);
+    TEST_CASE(g) follow_changes(g, network_with_buffers(g), NULL, DEFAULT_STREAM);
 }
 
 Test(streams, without_a_stream_a_run_follows_blocking_ones) {
-    TEST_CASE(g) follow_changes(g, NULL, caller_stream(BLOCKING));
+    TEST_CASE(g) follow_changes(g, network_with_buffers(g), NULL, caller_stream(BLOCKING));
 }
 
 Test(streams, a_run_follows_the_default_stream_of_the_callers_own_context) {
     TEST_CASE(g) {
+        const caller_buffers of_primary = network_with_buffers(g);
         OK(driver.create_context(&(void *){0}, NULL, 0, 0));
-        follow_changes(g, NULL, DEFAULT_STREAM);
+        follow_changes(g, of_primary, NULL, DEFAULT_STREAM);
     }
 }
 
