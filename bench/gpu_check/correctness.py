@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from bench.gpu_check import suites
 from bench.gpu_check.machine import Failed, Machine, Skipped
 from bench.gpu_check.speed import timing
 from bench.models.files import write_message
@@ -31,10 +32,9 @@ def identify(machine: Machine) -> str:
 
 
 def graphs(machine: Machine) -> str:
-    """Runs go on without a graph when recording fails, so no other step would notice."""
+    """Runs go on without a graph when recording fails, so no other step would fail for that."""
+    suites.backend(machine, "streams/*replayed_from_a_graph")
     replayed = machine.tercel_json("bench", DEMO, "--duration", "1")
-    if not replayed["graph_launches"] or replayed["direct_steps"]:
-        raise Failed(f"a repeated run is not replayed from a graph\n{replayed}")
     direct = machine.tercel_json("bench", DEMO, "--duration", "1", "--disable", "cuda-graphs")
     return f"{timing(replayed)}; without graphs: {timing(direct)}"
 

@@ -7,6 +7,25 @@
 
 TestSuite(streams, .init = caller_start);
 
+/* With both libraries, our own kernels, and the clearing of memory that a scatter does. */
+Test(streams, a_repeated_run_is_replayed_from_a_graph) {
+    TEST_CASE(g) {
+        test_value *x = GPU_INPUT(g, 1, 4, 3, 3);
+        test_value *y = gpu_conv(g, TEST_OP(g, "Exp", gpu_conv(g, x, 4, 4, 3, 1)), 4, 20, 1, 1);
+        TEST_OP(g, "ScatterElements", y, TEST_INPUT(g, TERCEL_INT64, TC_SHAPE(1, 1, 1, 1), 0),
+                GPU_INPUT(g, 1, 1, 1, 1));
+        gpu_session s = gpu_open(g, "cuda", NULL);
+        OK(gpu_run(&s));
+        *(float *)x->tensor.data += 1;
+        OK(gpu_run(&s));
+        gpu_expect_output(&s, test_run_reference(g).outputs);
+        const tercel_plan_info *plan;
+        OK(tercel_context_plan(s.context, &plan));
+        cr_assert(plan->graph_launches == 1 && plan->direct_steps == 0);
+        gpu_close(&s);
+    }
+}
+
 static caller_buffers network_with_buffers(test_graph *g) {
     caller_network(g, 2);
     return caller_allocate(g);

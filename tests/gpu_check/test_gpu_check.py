@@ -51,12 +51,11 @@ def test_the_binaries_need_only_packed_libraries(archive, tmp_path):
 def test_a_rehearsal_passes_and_gives_no_time(simulated_gpu, archive, tmp_path):
     steps = [
         "detector, fp16",
-        "detector on the CPU",
         "long product, fp16",
         "models, fp32",
         "DLPack",
+        "load time of resnet50, fp16",
     ]
-    steps += ["load time of resnet50, fp16"]
     only = f"--only=^({'|'.join(steps)}|memcheck)"
     status, report = rehearse(simulated_gpu, archive, tmp_path, only)
     assert status == 0, report.read_text()
@@ -64,6 +63,12 @@ def test_a_rehearsal_passes_and_gives_no_time(simulated_gpu, archive, tmp_path):
     assert "the demo: ref's 10 boxes in 1 photo; not timed" in report.read_text()
     assert "simulated GPU. Nothing here ran on hardware" in report.read_text()
     assert not re.search(r"\d ms", report.read_text())
+
+
+def test_a_real_device_gives_the_detectors_time(archive, tmp_path):
+    unpack(archive, tmp_path)
+    result = detections.on_cpu(Machine(tmp_path, "cuda", 1, simulated=False))
+    assert re.fullmatch(r"the demo: ref's 10 boxes in 1 photo; [\d.]+ ms/inference", result)
 
 
 def test_the_operator_step_runs_kernels_on_the_device(simulated_gpu, archive, tmp_path):
