@@ -1,8 +1,12 @@
 /* The tercel command: picks a subcommand, and reports its failure. */
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "cli/base/drafts.h"
 #include "cli/base/interrupt.h"
 #include "cli/commands/commands.h"
 
@@ -46,16 +50,23 @@ static tc_exit dispatch(char **arguments) {
     return TC_EXIT_OK;
 }
 
+static bool reader_has_left(void) {
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return poll(&output, 1, 0) == 1 && output.revents & POLLERR;
+}
+
 int main(int count, char **arguments) {
     if (count < 2) {
         print_help(stderr);
         return TC_EXIT_BAD_INPUT;
     }
     tc_interrupt_install();
+    atexit(tc_abandon_drafts);
     tc_exit status = dispatch(arguments + 1);
-    if (tc_check_interrupt() != TC_EXIT_OK) status = TC_EXIT_INTERRUPTED;
-    if (status == TC_EXIT_OK && (fflush(stdout) != 0 || ferror(stdout)))
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == TC_EXIT_OK && !reader_has_left())
         status = TC_REFUSE("cannot write the results: %s", strerror(errno));
+    status = tc_finish_drafts(status);
     if (status != TC_EXIT_OK) tc_note("%s", tc_problem());
+    if (status == TC_EXIT_INTERRUPTED) tc_end_interrupted();
     return status;
 }

@@ -41,7 +41,7 @@ void tc_note(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    char *printable = tc_printable(message, TC_KEEP_LINES);
+    char *printable = tc_printable(message, TC_KEEP_NONE);
     fflush(stdout);
     tc_clear_progress();
     fprintf(stderr, "tercel: %s\n", printable);

@@ -41,7 +41,7 @@ static inline tc_exit tc_about(const char *subject, tc_exit status) {
 /* The exit status for a library call, with the library's message. */
 tc_exit tc_from_library(tercel_status status);
 
-/* A line on standard error. */
+/* One line on standard error, whatever the names in it hold. */
 void tc_note(const char *format, ...) TC_PRINTF(1);
 
 /* "[3/20] subject" on standard error. On a terminal it stays only until the next note or clear. */

@@ -1,4 +1,4 @@
-/* Reading whole files, and writing files that take their name only once they are complete. */
+/* Reading whole files, and what paths lead to. */
 #ifndef TC_CLI_FILE_H
 #define TC_CLI_FILE_H
 
@@ -18,23 +18,9 @@ bool tc_bytes_start_with(tc_bytes bytes, const char *magic);
 
 bool tc_is_file(const char *path);
 bool tc_is_folder(const char *path);
-bool tc_is_same_file(const char *a, const char *b);
 
-/* Whether `path` could be written. Call it before the work whose result goes there. */
-tc_exit tc_check_writable(const char *path);
-
-/* The file that `path` leads to, so that replacing it keeps a link a link. The caller frees it. */
+/* The file that `path` leads to, or would once made, so that replacing it keeps a link a link. The
+ * caller frees it. */
 char *tc_final_path(const char *path);
-
-typedef struct tc_new_file {
-    FILE *stream;
-    char *path;
-    char *temporary;
-} tc_new_file;
-
-tc_exit tc_new_file_open(const char *path, tc_new_file *file);
-
-/* Puts the file in place if `status` is success and every write arrived; else discards it. */
-tc_exit tc_new_file_close(tc_new_file *file, tc_exit status);
 
 #endif

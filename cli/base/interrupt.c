@@ -1,49 +1,82 @@
-/* The signal handler, and the contexts that it cancels. */
+/* The signal handler, and the thread that ends a command which is stuck in a read or a long step.
+ */
 #include "cli/base/interrupt.h"
 
-#include <sched.h>
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
 
-static _Atomic(tercel_context *) watched[TC_MAX_CONTEXTS];
-static atomic_bool interrupted;
-static atomic_bool cancelling;
+#include "cli/base/drafts.h"
 
-static void on_interrupt(int number) {
-    (void)number;
-    interrupted = true;
-    cancelling = true;
-    for (size_t i = 0; i < TC_MAX_CONTEXTS; i++) {
-        tercel_context *context = watched[i];
-        if (context) tercel_context_cancel(context);
+enum { GRACE_SECONDS = 1 };
+
+static atomic_int first_signal;
+static tercel_cancel_flag cancel;
+static sem_t signals;
+
+static void on_signal(int number) {
+    const int error = errno;
+    int none = 0;
+    atomic_compare_exchange_strong(&first_signal, &none, number);
+    tercel_cancel_flag_set(&cancel, true);
+    sem_post(&signals);
+    errno = error;
+}
+
+void tc_end_interrupted(void) {
+    if (first_signal != SIGINT) {
+        sigset_t none;
+        sigemptyset(&none);
+        pthread_sigmask(SIG_SETMASK, &none, NULL);
+        signal(first_signal, SIG_DFL);
+        raise(first_signal);
     }
-    cancelling = false;
+    _exit(TC_EXIT_INTERRUPTED);
+}
+
+static void *watch(void *unused) {
+    (void)unused;
+    struct timespec deadline;
+    while (sem_wait(&signals) != 0) continue;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += GRACE_SECONDS;
+    while (sem_timedwait(&signals, &deadline) != 0 && errno == EINTR) continue;
+    tc_abandon_drafts();
+    tc_end_interrupted();
+}
+
+/* It takes no signal itself, so that they reach the thread that may be blocked in a call. */
+static void start_watcher(void) {
+    sigset_t all, before;
+    pthread_t watcher;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&watcher, NULL, watch, NULL) == 0) pthread_detach(watcher);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void tc_interrupt_install(void) {
-    const struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND};
+    const struct sigaction action = {.sa_handler = on_signal};
+    struct sigaction hangup;
+    sem_init(&signals, 0, 0);
+    start_watcher();
     sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    /* Under nohup it stays ignored. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
     /* Past a file size limit, let the write fail, so that the half-written file is removed. */
     signal(SIGXFSZ, SIG_IGN);
 }
 
 tc_exit tc_check_interrupt(void) {
-    return interrupted ? TC_STOP(TC_EXIT_INTERRUPTED, "interrupted") : TC_EXIT_OK;
+    return first_signal ? TC_STOP(TC_EXIT_INTERRUPTED, "interrupted") : TC_EXIT_OK;
 }
 
-static void replace(tercel_context *from, tercel_context *to) {
-    for (size_t i = 0; i < TC_MAX_CONTEXTS; i++) {
-        tercel_context *expected = from;
-        if (atomic_compare_exchange_strong(&watched[i], &expected, to)) return;
-    }
-}
-
-void tc_interrupt_watch(tercel_context *context) {
-    replace(NULL, context);
-}
-
-void tc_interrupt_forget(tercel_context *context) {
-    replace(context, NULL);
-    /* The handler may be on another thread, about to use the context that our caller will free. */
-    while (cancelling) sched_yield();
+const tercel_cancel_flag *tc_interrupt_flag(void) {
+    return &cancel;
 }

@@ -1,18 +1,19 @@
-/* Ctrl-C: the first cancels the runs in progress and lets the command tidy up; a second ends it. */
+/* SIGINT, SIGTERM and SIGHUP cancel the work in progress and let the command tidy up. If it has not
+ * ended within a second, or another comes, its drafts are removed and it is ended. */
 #ifndef TC_CLI_INTERRUPT_H
 #define TC_CLI_INTERRUPT_H
 
 #include "cli/base/error.h"
 
-enum { TC_MAX_CONTEXTS = 256 };
-
 void tc_interrupt_install(void);
 
-/* TC_EXIT_INTERRUPTED once the user has asked to stop. */
+/* TC_EXIT_INTERRUPTED once a signal has come. */
 tc_exit tc_check_interrupt(void);
 
-/* Has Ctrl-C cancel this context's runs, until it is forgotten. */
-void tc_interrupt_watch(tercel_context *context);
-void tc_interrupt_forget(tercel_context *context);
+/* For the library's options. */
+const tercel_cancel_flag *tc_interrupt_flag(void);
+
+/* Ends the process with status 130 after SIGINT, and otherwise as the signal would have. */
+_Noreturn void tc_end_interrupted(void);
 
 #endif

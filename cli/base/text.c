@@ -39,8 +39,14 @@ void tc_text_join(char **text, const char *separator, const char *format, ...) {
     *text = joined;
 }
 
+/* With Unicode's own line breaks, and the marks that turn the rest of a line round. */
+static bool is_control(utf8proc_int32_t code) {
+    return utf8proc_category(code) == UTF8PROC_CATEGORY_CC || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
 static bool is_kept(utf8proc_int32_t code, tc_controls keep) {
-    if (utf8proc_category(code) != UTF8PROC_CATEGORY_CC) return true;
+    if (!is_control(code)) return true;
     return keep == TC_KEEP_ALL || (keep == TC_KEEP_LINES && code == '\n');
 }
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/file.h"
+#include "cli/base/drafts.h"
 #include "cli/base/text.h"
 #include "cli/bench/timing.h"
 #include "cli/model/plan.h"

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/data/pb.h"
 
@@ -177,14 +178,15 @@ tc_exit tc_check_case(const tc_case *test_case, const tc_check_settings *setting
     return tc_checker_close(&check, status);
 }
 
-bool tc_case_reads(const tc_case *test_case, const char *path) {
+tc_exit tc_claim_case(const tc_case *test_case) {
     tc_list sets = {0}, files = {0};
-    bool reads = tc_is_same_file(test_case->model_path, path);
     (void)list_folder(test_case->folder, data_sets, tc_is_folder, &sets);
     for (size_t i = 0; i < sets.count; i++)
         (void)list_folder(sets.items[i], "*.pb", tc_is_file, &files);
-    for (size_t i = 0; i < files.count; i++) reads |= tc_is_same_file(files.items[i], path);
+    tc_exit status = tc_claim_input(test_case->model_path);
+    for (size_t i = 0; i < files.count && status == TC_EXIT_OK; i++)
+        status = tc_claim_input(files.items[i]);
     tc_list_clear(&sets, free);
     tc_list_clear(&files, free);
-    return reads;
+    return status;
 }

@@ -19,7 +19,7 @@ void tc_case_free(void *test_case);
 /* Runs every data set, and fills `result` as a tc_checker does. */
 tc_exit tc_check_case(const tc_case *test_case, const tc_check_settings *settings, json_t *result);
 
-/* Whether `path` is the case's model or one of its tensors. */
-bool tc_case_reads(const tc_case *test_case, const char *path);
+/* Claims its model and its tensors as inputs. */
+tc_exit tc_claim_case(const tc_case *test_case);
 
 #endif

@@ -5,11 +5,16 @@
 
 #include "cli/bench/timing.h"
 
-static tc_exit choose_tolerance(const char *model_path, tc_checker *check) {
+/* The graph comes first, so that the files of a model that cannot run are claimed too. */
+static tc_exit load(const char *model_path, tc_checker *check) {
+    const tc_engine_settings *engine = &check->settings->engine;
     tercel_graph *graph = NULL;
     const tercel_graph_info *info = NULL;
-    TC_NEED(tc_load_graph(model_path, &check->settings->engine, &graph));
-    const tc_exit status = tc_from_library(tercel_graph_describe(graph, &info));
+    tc_engine_settings unread = *engine;
+    unread.map_external_data = true; /* nothing looks at the graph's weights */
+    TC_NEED(tc_load_graph(model_path, &unread, &graph));
+    tc_exit status = tc_load_model(model_path, engine, &check->model);
+    if (status == TC_EXIT_OK) status = tc_from_library(tercel_graph_describe(graph, &info));
     if (status == TC_EXIT_OK)
         tc_tolerance_for_model(info, tercel_model_device(check->model)->precision,
                                &check->tolerance);
@@ -20,9 +25,8 @@ static tc_exit choose_tolerance(const char *model_path, tc_checker *check) {
 tc_exit tc_checker_open(const char *model_path, const tc_check_settings *settings, json_t *result,
                         tc_checker *check) {
     *check = (tc_checker){settings, .tolerance = settings->tolerance, .result = result};
-    TC_NEED(tc_load_model(model_path, &settings->engine, &check->model));
+    TC_NEED(load(model_path, check));
     tc_device_to_json(check->model, result);
-    TC_NEED(choose_tolerance(model_path, check));
     return tc_open_context(check->model, &settings->engine, false, &check->context);
 }
 
@@ -83,7 +87,7 @@ tc_exit tc_checker_run(tc_checker *check, const char *data_set, const tercel_ten
 }
 
 tc_exit tc_checker_close(tc_checker *check, tc_exit status) {
-    tc_close_context(check->context);
+    tercel_context_free(check->context);
     tercel_model_free(check->model);
     return status == TC_EXIT_OK && check->differs ? TC_EXIT_DIFFERENT : status;
 }

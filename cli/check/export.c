@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/file.h"
+#include "cli/base/drafts.h"
 #include "cli/base/text.h"
 
 /* The error, or else the remarks; for the caller to free. */

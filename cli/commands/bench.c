@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/base/interrupt.h"
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/bench/profile.h"
 #include "cli/bench/timing.h"
@@ -13,6 +13,7 @@
 
 enum { DEFAULT_WARMUP_MS = 200, DEFAULT_SECONDS = 3, DEFAULT_ITERATIONS = 10 };
 enum { PROFILE_MS = 1000, MIN_PROFILE_RUNS = 3, MAX_PROFILE_RUNS = 50 };
+enum { MAX_CONTEXTS = 256 };
 enum { SIMULATED_RUNS = 2 }; /* the second shows what a repeated run does */
 
 typedef struct bench_settings {
@@ -48,7 +49,7 @@ typedef struct benchmark {
     const char *path;
     tercel_model *model;
     tc_feed feed;
-    tercel_context *contexts[TC_MAX_CONTEXTS]; /* one for each stream, then one for profiling */
+    tercel_context *contexts[MAX_CONTEXTS]; /* one for each stream, then one for profiling */
     double load_ms;
     tc_timings timings;
     size_t peak_rss_bytes;
@@ -210,16 +211,16 @@ static tc_exit report_counts(benchmark *bench) {
 }
 
 static tc_exit bench_model(const bench_settings *settings, const char *path) {
-    if (settings->streams >= TC_MAX_CONTEXTS)
-        return TC_REFUSE("--streams: expected at most %d", TC_MAX_CONTEXTS - 1);
-    if (settings->trace) TC_NEED(tc_check_destination(settings->trace, path, &settings->inputs));
+    if (settings->streams >= MAX_CONTEXTS)
+        return TC_REFUSE("--streams: expected at most %d", MAX_CONTEXTS - 1);
+    TC_NEED(tc_claim_output(settings->trace));
     benchmark bench = {.settings = settings, .path = path};
     tc_exit status = get_ready(&bench);
     if (status == TC_EXIT_OK)
         status = tercel_model_device(bench.model)->simulated ? report_counts(&bench)
                                                              : report_timings(&bench);
     free(bench.profile.step_ms);
-    for (size_t i = 0; i <= settings->streams; i++) tc_close_context(bench.contexts[i]);
+    for (size_t i = 0; i <= settings->streams; i++) tercel_context_free(bench.contexts[i]);
     tc_feed_close(&bench.feed);
     tercel_model_free(bench.model);
     return status;

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "cli/accuracy/differences.h"
+#include "cli/base/claims.h"
+#include "cli/base/drafts.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"
 #include "cli/commands/commands.h"
@@ -159,6 +161,8 @@ static tc_exit compare(comparer *c, const tercel_options *subject) {
     const tc_engine_settings engine = reference_of(s);
     tc_engine_options reference;
     tc_read_engine_options(&engine, &reference);
+    const char *case_draft = NULL;
+    if (s->case_folder) TC_NEED(tc_draft_path(s->case_folder, &case_draft));
     const tercel_compare_spec spec = {TERCEL_INIT(tercel_compare_spec),
                                       .options = subject,
                                       .reference = s->against ? NULL : &reference.options,
@@ -172,7 +176,7 @@ static tc_exit compare(comparer *c, const tercel_options *subject) {
                                       .iou = if_given(&s->iou),
                                       .min_score = if_given(&s->min_score),
                                       .bisect = s->bisect,
-                                      .case_folder = s->case_folder,
+                                      .case_folder = case_draft,
                                       .time_limit_ms = s->engine.time_limit_ms.value,
                                       .progress = show_progress,
                                       .user = c};
@@ -180,22 +184,20 @@ static tc_exit compare(comparer *c, const tercel_options *subject) {
     return c->stopped ? c->stopped : tc_from_library(status);
 }
 
-static tc_exit check_settings(const compare_settings *s, const char *path) {
+static tc_exit check_settings(const compare_settings *s) {
     if (s->against && (s->devices.reference || s->precisions.reference))
         return TC_REFUSE("--against takes the reference's place: use --device and --precision");
     if ((s->devices.subject && s->engine.device) || (s->precisions.subject && s->engine.precision))
         return TC_REFUSE("--devices replaces --device, and --precisions replaces --precision");
-    if (s->report && s->against && tc_is_same_file(s->report, s->against))
-        return TC_REFUSE("will not write over %s, which this command reads", s->report);
-    return s->report ? tc_check_destination(s->report, path, &s->inputs) : TC_EXIT_OK;
+    tc_announce_drafts();
+    TC_NEED(tc_claim_output(s->report));
+    return tc_claim_case_folder(s->case_folder);
 }
 
 static tc_exit save_report(const comparer *c) {
-    char *path = tc_final_path(c->settings->report);
-    const tc_exit status = tc_from_library(tercel_comparison_save(c->comparison, c->path, path));
-    free(path);
-    if (status == TC_EXIT_OK) tc_note("wrote %s", c->settings->report);
-    return status;
+    const char *draft = NULL;
+    TC_NEED(tc_draft_path(c->settings->report, &draft));
+    return tc_from_library(tercel_comparison_save(c->comparison, c->path, draft));
 }
 
 static tc_exit compare_and_report(comparer *c) {
@@ -203,7 +205,7 @@ static tc_exit compare_and_report(comparer *c) {
     const tc_engine_settings engine = subject_of(s);
     tc_engine_options subject;
     tc_read_engine_options(&engine, &subject);
-    TC_NEED(check_settings(s, c->path));
+    TC_NEED(check_settings(s));
     if (s->against) TC_NEED(tc_about(s->against, tc_npz_reader_open(s->against, &c->saved)));
     TC_NEED(tc_load_graph(c->path, &engine, &c->graph));
     TC_NEED(tc_about(

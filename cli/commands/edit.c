@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/file.h"
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/model/describe.h"
@@ -70,6 +70,7 @@ static const tc_flag general_flags[] = {
      "know the shape rules of this library's operators; repeatable"},
     {"limit", "NAME=N", tc_flag_limit, FIELD(engine.limits),
      "move a limit, such as nodes=5000 or host-bytes=2G; repeatable"},
+    {"map-external-data", NULL, tc_flag_switch, FIELD(engine.map_external_data), TC_MAP_DATA_HELP},
     {"json", NULL, tc_flag_switch, FIELD(json), "print the results as JSON"},
     {0},
 };
@@ -86,7 +87,7 @@ static const tc_flag input_flags[] = {
 
 static const tc_flag nms_flags[] = {
     {"score-threshold", "X", tc_flag_repeated, FIELD(score_thresholds),
-     "of every NMS node, or as NODE=X of one"},
+     "of the last NMS stage, or as NODE=X of any one"},
     {"iou-threshold", "X", tc_flag_repeated, FIELD(iou_thresholds), "likewise"},
     {"nms-boxes", "NAME", tc_flag_text, FIELD(nms.boxes),
      "append EfficientNMS_TRT to these boxes, [B,N,4] or [B,N,C,4],"},
@@ -173,10 +174,7 @@ static tc_exit apply_edits(const edit_settings *s, tercel_graph *graph) {
 }
 
 static tc_exit save_and_report(const edit_settings *s, tercel_graph *graph) {
-    char *path = tc_final_path(s->output);
-    const tc_exit status = tc_from_library(tercel_graph_save(graph, path));
-    free(path);
-    TC_NEED(status);
+    TC_NEED(tc_save_graph(graph, s->output));
     const tercel_graph_info *info = NULL;
     TC_NEED(tc_from_library(tercel_graph_describe(graph, &info)));
     if (s->json)
@@ -188,9 +186,7 @@ static tc_exit save_and_report(const edit_settings *s, tercel_graph *graph) {
 
 static tc_exit edit_file(const edit_settings *s, const char *path) {
     if (!s->output) return TC_REFUSE("edit needs --output FILE");
-    if (tc_is_same_file(path, s->output))
-        return TC_REFUSE("%s is the model itself; --output must name another file", s->output);
-    TC_NEED(tc_check_writable(s->output));
+    TC_NEED(tc_claim_output(s->output));
     tercel_graph *graph = NULL;
     TC_NEED(tc_load_graph(path, &s->engine, &graph));
     tc_exit status = apply_edits(s, graph);

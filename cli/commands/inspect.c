@@ -54,7 +54,7 @@ static tc_exit report_plan(const inspect_settings *settings, const tercel_model 
     } else if (status == TC_EXIT_OK) {
         print_plan(model, context, plan);
     }
-    tc_close_context(context);
+    tercel_context_free(context);
     tc_feed_close(&feed);
     return status;
 }

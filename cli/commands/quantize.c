@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/base/file.h"
+#include "cli/base/claims.h"
 #include "cli/commands/commands.h"
 #include "cli/model/feed.h"
 #include "cli/model/session.h"
@@ -70,7 +70,7 @@ static tc_exit calibrate(const quantize_settings *s, const tercel_model *model) 
     tc_exit status = tc_feed_open(model, &s->inputs, TC_MISSING_REFUSED, &feed);
     if (status == TC_EXIT_OK) status = tc_open_context(model, &s->engine, false, &context);
     if (status == TC_EXIT_OK) status = run_samples(&feed, context);
-    tc_close_context(context);
+    tercel_context_free(context);
     tc_feed_close(&feed);
     return status;
 }
@@ -78,11 +78,9 @@ static tc_exit calibrate(const quantize_settings *s, const tercel_model *model) 
 static tc_exit finish(const quantize_settings *s, tercel_graph *graph, tercel_quantizer *quantizer,
                       tc_quantize_summary *summary) {
     TC_NEED(tc_from_library(tercel_quantizer_finish(quantizer, &summary->report)));
-    char *path = tc_final_path(s->output);
-    const tc_exit status = tc_from_library(tercel_graph_save(graph, path));
-    free(path);
-    if (status == TC_EXIT_OK) tc_print_quantize_summary(summary, s->json);
-    return status;
+    TC_NEED(tc_save_graph(graph, s->output));
+    tc_print_quantize_summary(summary, s->json);
+    return TC_EXIT_OK;
 }
 
 static tc_exit quantize_graph(const quantize_settings *s, tercel_graph *graph,
@@ -110,7 +108,7 @@ static tc_exit quantize_file(quantize_settings *s, const char *path) {
         return TC_REFUSE("--percentile must be above 0");
     size_t skipped_files = 0;
     TC_NEED(tc_find_samples(s->calibration, &s->inputs.files, &skipped_files));
-    TC_NEED(tc_check_destination(s->output, path, &s->inputs));
+    TC_NEED(tc_claim_output(s->output));
     tercel_graph *graph = NULL;
     TC_NEED(tc_load_graph(path, &s->engine, &graph));
     const tc_exit status = quantize_graph(s, graph, skipped_files);

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/claims.h"
+#include "cli/base/drafts.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"
 #include "cli/commands/commands.h"
@@ -18,7 +20,7 @@ static const tc_flag run_flags[] = {
     {"draw", "FILE.png", tc_flag_text, FIELD(draw),
      "save the picture with boxes, labels and masks"},
     {"labels", "FILE", tc_flag_text, FIELD(labels),
-     "class names, one a line (default: the model's own)"},
+     "class names: a list, CSV, JSON, YAML or a label map"},
     {"font", "FILE.ttf", tc_flag_text, FIELD(font), "for drawn labels (default: DejaVu Sans)"},
     {"json", NULL, tc_flag_switch, FIELD(json), "print the results as JSON"},
     {0},
@@ -58,10 +60,10 @@ static tc_exit save_outputs(const tc_run_state *run) {
     return TC_EXIT_OK;
 }
 
-static tc_exit save_case(const tc_run_state *run) {
-    const char *folder = run->settings->case_folder;
-    return tc_from_library(run->run_count ? tercel_case_add(folder, run->context)
-                                          : tercel_case_save(folder, run->graph, run->context));
+static tc_exit save_case(tc_run_state *run) {
+    if (run->case_draft) return tc_from_library(tercel_case_add(run->case_draft, run->context));
+    TC_NEED(tc_draft_path(run->settings->case_folder, &run->case_draft));
+    return tc_from_library(tercel_case_save(run->case_draft, run->graph, run->context));
 }
 
 /* Models with a free input size often need a multiple of their stride, and fail deep inside. */
@@ -72,7 +74,7 @@ static tc_exit hint_at_size(const tc_run_state *run, tc_exit status) {
     const tercel_port *port = &run->feed.ports.items[input - run->feed.inputs];
     tc_picture_form form;
     if (!tc_picture_form_of(port, &form) || form.sides[TC_X] >= 0) return status;
-    return TC_REFUSE("%s\nThe picture went in as %s. If the model needs another size, such as a "
+    return TC_REFUSE("%s. The picture went in as %s. If the model needs another size, such as a "
                      "multiple of 32, give it with --resize.",
                      tc_problem(),
                      tc_shape_text(input->array->view.rank, input->array->shape).text);
@@ -83,7 +85,6 @@ static tc_exit run_once(tc_run_state *run) {
     run->tensors = tc_dump_is_wanted(&run->settings->dump) ? json_array() : NULL;
     for (size_t i = 0; i < tercel_model_watched_count(run->model); i++)
         json_array_append_new(run->tensors, json_null());
-    TC_NEED(tc_check_interrupt());
     const tercel_status status = tercel_context_run(run->context);
     TC_NEED(run->stopped);
     TC_NEED(tc_check_interrupt());
@@ -121,9 +122,11 @@ static tc_exit load(tc_run_state *run) {
 
 static tc_exit run_all(tc_run_state *run) {
     const tc_run_settings *settings = run->settings;
-    if (settings->draw) TC_NEED(tc_check_destination(settings->draw, run->path, &settings->inputs));
-    if (settings->output)
-        TC_NEED(tc_check_destination(settings->output, run->path, &settings->inputs));
+    tc_announce_drafts();
+    TC_NEED(tc_claim_output(settings->draw));
+    TC_NEED(tc_claim_output(settings->output));
+    TC_NEED(tc_claim_case_folder(settings->case_folder));
+    TC_NEED(tc_claim_input(settings->font));
     if (settings->labels) TC_NEED(tc_labels_read(settings->labels, &run->labels));
     TC_NEED(load(run));
     if (!settings->labels) read_model_labels(run);
@@ -142,8 +145,6 @@ static tc_exit run_model(const tc_run_settings *settings, const char *path) {
         .settings = settings, .path = path, .runs = settings->json ? json_array() : NULL};
     tc_exit status = run_all(&run);
     status = tc_npz_close(run.archive, status);
-    if (status == TC_EXIT_OK && settings->output) tc_note("wrote %s", settings->output);
-    if (status == TC_EXIT_OK && settings->case_folder) tc_note("wrote %s", settings->case_folder);
     if (status == TC_EXIT_OK && run.runs) {
         json_t *document = json_pack("{so}", "model", tc_json_text(path));
         tc_device_to_json(run.model, document);
@@ -153,7 +154,7 @@ static tc_exit run_model(const tc_run_settings *settings, const char *path) {
     json_decref(run.runs);
     json_decref(run.tensors);
     tc_list_clear(&run.labels, free);
-    tc_close_context(run.context);
+    tercel_context_free(run.context);
     tc_feed_close(&run.feed);
     tercel_model_free(run.model);
     tercel_graph_free(run.graph);

@@ -1,8 +1,8 @@
 /* tercel verify: runs cases and suites, and compares their outputs with the expected ones. */
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "cli/base/claims.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"
 #include "cli/bench/timing.h"
@@ -60,35 +60,29 @@ static tc_exit read_source(source *s) {
     return tc_about(s->path, status);
 }
 
-static tc_exit check_destination(const campaign *c, const char *path) {
-    if (!path) return TC_EXIT_OK;
-    bool needed = false;
-    for (const source *s = c->sources; s < c->sources + c->source_count; s++) {
-        needed |= tc_is_same_file(s->path, path);
-        for (size_t i = 0; i < s->cases.count; i++)
-            needed |= tc_case_reads(s->cases.items[i], path);
-        for (size_t i = 0; i < s->suite.count; i++)
-            needed |= tc_entry_reads(&s->suite.entries[i], s->path, path);
-    }
-    if (needed) return TC_REFUSE("will not write over %s, which this command reads", path);
-    return tc_check_writable(path);
+/* A model's external data is claimed when it is loaded. */
+static tc_exit claim_files(const source *s) {
+    for (size_t i = 0; i < s->cases.count; i++) TC_NEED(tc_claim_case(s->cases.items[i]));
+    for (size_t i = 0; i < s->suite.count; i++)
+        TC_NEED(tc_claim_entry(&s->suite.entries[i], s->path));
+    return TC_EXIT_OK;
 }
 
 static tc_exit prepare(campaign *c) {
     const char *csv = c->settings->csv, *junit = c->settings->junit;
     if (c->settings->check.tolerance.ptol.value > 100)
         return TC_REFUSE("--ptol: expected a percentage, at most 100");
-    if (csv && junit && (strcmp(csv, junit) == 0 || tc_is_same_file(csv, junit)))
-        return TC_REFUSE("--csv and --junit name the same file");
+    TC_NEED(tc_claim_output(csv));
+    TC_NEED(tc_claim_output(junit));
     for (source *s = c->sources; s < c->sources + c->source_count; s++) {
         TC_NEED(read_source(s));
+        if (csv || junit) TC_NEED(claim_files(s));
         c->case_count += s->cases.count + s->suite.count;
     }
-    TC_NEED(check_destination(c, csv));
-    return check_destination(c, junit);
+    return TC_EXIT_OK;
 }
 
-/* Fails only if interrupted. */
+/* Fails only if interrupted, or if a report would replace one of its files. */
 static tc_exit verify_one(campaign *c, const source *s, size_t index) {
     const tc_case *test_case = s->cases.count ? s->cases.items[index] : NULL;
     const tc_suite_entry *entry = test_case ? NULL : &s->suite.entries[index];
@@ -104,6 +98,7 @@ static tc_exit verify_one(campaign *c, const source *s, size_t index) {
                                    : tc_check_entry(entry, s->path, &c->settings->check, result);
         tc_clear_progress();
         TC_NEED(tc_check_interrupt());
+        TC_NEED(tc_check_claims());
         const tc_grade grade = status == TC_EXIT_OK          ? TC_PASS
                                : status == TC_EXIT_DIFFERENT ? TC_FAIL
                                                              : TC_ERROR;

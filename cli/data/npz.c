@@ -7,6 +7,8 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "cli/base/claims.h"
+#include "cli/base/drafts.h"
 #include "cli/base/text.h"
 #include "cli/data/npy.h"
 
@@ -93,6 +95,7 @@ struct tc_npz_reader {
 };
 
 tc_exit tc_npz_reader_open(const char *path, tc_npz_reader **reader) {
+    TC_NEED(tc_claim_input(path));
     if (access(path, R_OK) != 0) return TC_REFUSE("cannot read it: %s", strerror(errno));
     int code = 0;
     zip_t *archive = zip_open(path, ZIP_RDONLY, &code);
@@ -135,8 +138,8 @@ struct tc_npz_writer {
 tc_exit tc_npz_open(const char *path, tc_npz_writer **writer) {
     tc_new_file spool;
     TC_NEED(tc_new_file_open(path, &spool));
-    unlink(spool.temporary);
-    zip_t *archive = zip_open(spool.path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    unlink(spool.draft);
+    zip_t *archive = zip_open(spool.draft, ZIP_CREATE | ZIP_TRUNCATE, NULL);
     if (!archive) return tc_new_file_close(&spool, TC_REFUSE("cannot write %s", path));
     *writer = tc_zeroed(1, sizeof **writer);
     **writer = (tc_npz_writer){archive, spool, tc_text("/proc/self/fd/%d", fileno(spool.stream))};
@@ -182,11 +185,11 @@ tc_exit tc_npz_close(tc_npz_writer *writer, tc_exit status) {
     /* libzip would delete the file rather than write an empty archive. */
     if (status == TC_EXIT_OK && zip_get_num_entries(writer->archive, 0) == 0)
         status = TC_REFUSE("there are no tensors to write to %s", path);
-    /* It writes beside the file and then renames, as tc_new_file does. */
+    /* The draft appears only if this succeeds. */
     if (status == TC_EXIT_OK && zip_close(writer->archive) != 0)
         status = TC_REFUSE("cannot write %s: %s", path, zip_strerror(writer->archive));
     if (status != TC_EXIT_OK) zip_discard(writer->archive);
-    tc_new_file_close(&writer->spool, TC_EXIT_BAD_INPUT);
+    fclose(writer->spool.stream);
     free(writer->spool_path);
     free(writer);
     return status;

@@ -30,7 +30,7 @@ tc_exit tc_npz_open(const char *path, tc_npz_writer **writer);
 /* The elements of a container get the keys "key/0", "key/1"; an empty optional is left out. */
 tc_exit tc_npz_add(tc_npz_writer *writer, const char *key, const tercel_tensor *tensor);
 
-/* Puts the file in place if `status` is success; else discards it. Takes NULL. */
+/* Leaves a draft of the file only if `status` is success. Takes NULL. */
 tc_exit tc_npz_close(tc_npz_writer *writer, tc_exit status);
 
 #endif

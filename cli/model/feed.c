@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/data/content.h"
 
@@ -25,16 +26,11 @@ void tc_input_settings_free(tc_input_settings *settings) {
     tc_list_clear(&settings->shapes, NULL);
 }
 
-tc_exit tc_check_destination(const char *path, const char *model_path,
-                             const tc_input_settings *settings) {
-    bool needed = tc_is_same_file(path, model_path);
+/* Those of later runs too, so that no work is done before a clash is found. */
+static tc_exit claim_files(const tc_input_settings *settings) {
     for (size_t i = 0; i < settings->files.count; i++)
-        needed |= tc_is_same_file(path, settings->files.items[i]);
-    for (size_t i = 0; i < settings->inputs.count; i++)
-        for (const char *at = settings->inputs.items[i]; (at = strchr(at, '=')) != NULL;)
-            needed |= tc_is_same_file(path, ++at);
-    if (needed) return TC_REFUSE("will not write over %s, which this command reads", path);
-    return tc_check_writable(path);
+        TC_NEED(tc_claim_input(settings->files.items[i]));
+    return TC_EXIT_OK;
 }
 
 static void free_photo(void *photo) {
@@ -171,6 +167,7 @@ tc_exit tc_feed_open(const tercel_model *model, const tc_input_settings *setting
                      tc_missing missing, tc_feed *feed) {
     *feed = (tc_feed){.model = model, .settings = settings, .missing = missing};
     feed->inputs = tc_zeroed(tercel_model_input_count(model), sizeof *feed->inputs);
+    TC_NEED(claim_files(settings));
     TC_NEED(tc_ports_read(model, &settings->shapes, &feed->ports));
     for (size_t i = 0; i < settings->inputs.count; i++)
         TC_NEED(read_named_input(feed, settings->inputs.items[i]));

@@ -19,10 +19,6 @@ extern const tc_flag tc_input_flags[];
 
 void tc_input_settings_free(tc_input_settings *settings);
 
-/* Whether a result may be written to `path`: it can be, and is neither the model nor an input. */
-tc_exit tc_check_destination(const char *path, const char *model_path,
-                             const tc_input_settings *settings);
-
 /* What becomes of an input that no file gives. */
 typedef enum tc_missing { TC_MISSING_REFUSED, TC_MISSING_RANDOM, TC_MISSING_SHAPE_ONLY } tc_missing;
 

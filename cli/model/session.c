@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/claims.h"
+#include "cli/base/drafts.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"
 #include "cli/model/limits.h"
@@ -28,14 +30,15 @@ const tc_flag tc_engine_flags[] = {
     {"tune", NULL, tc_flag_switch, FIELD(tune), "time the GPU's kernels and use the fastest"},
     {"tuning-cache", "FILE", tc_flag_text, FIELD(tuning_cache), "where those choices are kept"},
     {"score-threshold", "X", tc_flag_amount, FIELD(score_threshold),
-     "replace the score threshold of every NMS node"},
+     "replace the score threshold of the last NMS stage"},
     {"iou-threshold", "X", tc_flag_amount, FIELD(iou_threshold),
-     "replace the IoU threshold of every NMS node"},
+     "replace the IoU threshold of the last NMS stage"},
     {"nms-max-candidates", "N", tc_flag_count, FIELD(nms_max_candidates),
      "cap on an NMS plugin's candidates; TensorRT's is 5000"},
     {"time-limit", "MS", tc_flag_amount, FIELD(time_limit_ms), "stop any run that takes longer"},
     {"limit", "NAME=N", tc_flag_limit, FIELD(limits),
      "move a limit, such as nodes=5000 or host-bytes=2G; repeatable"},
+    {"map-external-data", NULL, tc_flag_switch, FIELD(map_external_data), TC_MAP_DATA_HELP},
     {"plugin", "LIBRARY", tc_flag_plugin, FIELD(registry),
      "add the operators of this shared library; repeatable"},
     {0},
@@ -100,13 +103,23 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
         .float32_nodes = (const char *const *)settings->float32_nodes.items,
         .float32_node_count = settings->float32_nodes.count,
         .registry = settings->registry,
+        .map_external_data = settings->map_external_data,
+        .cancel = tc_interrupt_flag(),
     };
+}
+
+static tc_exit claim_before_loading(const char *path, const tc_engine_settings *settings) {
+    TC_NEED(tc_claim_input(settings->tuning_cache));
+    return tc_claim_input(path);
 }
 
 tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, tercel_model **model) {
     tc_engine_options read;
     tc_read_engine_options(settings, &read);
+    TC_NEED(claim_before_loading(path, settings));
     TC_NEED(tc_from_library(tercel_model_load(path, &read.options, model)));
+    for (size_t i = 0; tercel_model_file(*model, i); i++)
+        TC_NEED(tc_claim_input(tercel_model_file(*model, i)));
     tc_announce_device(*model, settings);
     return TC_EXIT_OK;
 }
@@ -114,7 +127,23 @@ tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, terc
 tc_exit tc_load_graph(const char *path, const tc_engine_settings *settings, tercel_graph **graph) {
     tc_engine_options read;
     tc_read_engine_options(settings, &read);
-    return tc_from_library(tercel_graph_load(path, &read.options, graph));
+    TC_NEED(claim_before_loading(path, settings));
+    TC_NEED(tc_from_library(tercel_graph_load(path, &read.options, graph)));
+    tc_exit status = TC_EXIT_OK;
+    for (size_t i = 0; status == TC_EXIT_OK && tercel_graph_file(*graph, i); i++)
+        status = tc_claim_input(tercel_graph_file(*graph, i));
+    if (status == TC_EXIT_OK) return status;
+    tercel_graph_free(*graph);
+    *graph = NULL;
+    return status;
+}
+
+tc_exit tc_save_graph(tercel_graph *graph, const char *path) {
+    const char *draft = NULL;
+    TC_NEED(tc_check_interrupt());
+    TC_NEED(tc_draft_path(path, &draft));
+    TC_NEED(tc_from_library(tercel_graph_save(graph, draft)));
+    return tc_draft_companion(path, ".data");
 }
 
 tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *settings, bool profile,
@@ -122,19 +151,10 @@ tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *set
     const tercel_context_options options = {TERCEL_INIT(tercel_context_options),
                                             .time_limit_ms = settings->time_limit_ms.value,
                                             .profile = profile};
-    TC_NEED(tc_from_library(tercel_context_create(model, &options, context)));
-    tc_interrupt_watch(*context);
-    return TC_EXIT_OK;
-}
-
-void tc_close_context(tercel_context *context) {
-    if (!context) return;
-    tc_interrupt_forget(context);
-    tercel_context_free(context);
+    return tc_from_library(tercel_context_create(model, &options, context));
 }
 
 tc_exit tc_run_context(tercel_context *context) {
-    TC_NEED(tc_check_interrupt());
     const tercel_status status = tercel_context_run(context);
     TC_NEED(tc_check_interrupt());
     return tc_from_library(status);

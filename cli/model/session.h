@@ -15,6 +15,7 @@ typedef struct tc_engine_settings {
     size_t nms_max_candidates;
     bool strict_device;
     bool tune;
+    bool map_external_data;
     tc_amount score_threshold;
     tc_amount iou_threshold;
     tc_amount time_limit_ms;
@@ -24,6 +25,8 @@ typedef struct tc_engine_settings {
 } tc_engine_settings;
 
 extern const tc_flag tc_engine_flags[];
+
+#define TC_MAP_DATA_HELP "map external weights instead of reading them, to save memory"
 
 /* The library's options, with what they point to. */
 typedef struct tc_engine_options {
@@ -37,15 +40,18 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
 /* Says once which device `auto` chose, or that it is simulated. */
 void tc_announce_device(const tercel_model *model, const tc_engine_settings *settings);
 
+/* Both loaders claim the files that they read. */
 tc_exit tc_load_graph(const char *path, const tc_engine_settings *settings, tercel_graph **graph);
 
-/* Warnings, and the device that `auto` chose, go to standard error. */
+/* As a draft for `path`, which has been claimed. */
+tc_exit tc_save_graph(tercel_graph *graph, const char *path);
+
+/* Warnings, and the device that `auto` chose, go to standard error. Free the model even after a
+ * failure. */
 tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, tercel_model **model);
 
-/* A context that Ctrl-C cancels. */
 tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *settings, bool profile,
                         tercel_context **context);
-void tc_close_context(tercel_context *context);
 tc_exit tc_run_context(tercel_context *context);
 
 /* "cpu (the hardware), 2 threads, fp32", for the caller to free. It says so if simulated. */

@@ -7,6 +7,7 @@
 #include <utf8proc.h>
 #include FT_FREETYPE_H
 
+#include "cli/base/claims.h"
 #include "cli/base/memory.h"
 
 struct tc_font {
@@ -43,6 +44,7 @@ static const char *system_font(void) {
 tc_exit tc_font_open(const char *path, int size, tc_font **font) {
     if (!path) path = system_font();
     if (!path) return TC_REFUSE("no font found; install fonts-dejavu-core, or give --font");
+    TC_NEED(tc_claim_input(path));
     tc_font *opened = tc_zeroed(1, sizeof *opened);
     if (FT_Init_FreeType(&opened->library) ||
         FT_New_Face(opened->library, path, 0, &opened->face) ||

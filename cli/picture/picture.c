@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/base/drafts.h"
 #include "cli/base/limits.h"
 #include "cli/base/memory.h"
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/detect/draw.h"
 #include "cli/model/results.h"
@@ -16,22 +17,21 @@ static char *run_title(const tc_run_state *run) {
 }
 
 /* With several photos, out.png becomes out-0.png, out-1.png and so on. */
-static char *drawing_path(tc_run_state *run) {
-    const char *path = run->settings->draw, *dot = strrchr(path, '.');
-    if (!tc_has_several_runs(run) && !tc_photo_of_item(&run->feed, 1)) return tc_text_copy(path);
+static char *numbered_path(const char *path, size_t number) {
+    const char *dot = strrchr(path, '.');
     if (!dot || strchr(dot, '/')) dot = path + strlen(path);
-    return tc_text("%.*s-%zu%s", (int)(dot - path), path, run->drawn_count++, dot);
+    return tc_text("%.*s-%zu%s", (int)(dot - path), path, number, dot);
 }
 
 static tc_exit draw_photo(tc_run_state *run, const tc_photo *photo,
                           const tc_detections *detections) {
-    char *path = drawing_path(run);
-    tc_exit status = tc_check_destination(path, run->path, &run->settings->inputs);
+    const bool several = tc_has_several_runs(run) || tc_photo_of_item(&run->feed, 1);
+    char *numbered = several ? numbered_path(run->settings->draw, run->drawn_count++) : NULL;
+    tc_exit status = tc_claim_output(numbered);
     if (status == TC_EXIT_OK)
         status = tc_draw_detections(&photo->picture, detections, &run->labels, run->settings->font,
-                                    path);
-    if (status == TC_EXIT_OK) tc_note("wrote %s", path);
-    free(path);
+                                    numbered ? numbered : run->settings->draw);
+    free(numbered);
     return status;
 }
 

@@ -29,9 +29,10 @@ typedef struct tc_run_state {
     tc_feed feed;
     tc_list labels;
     tc_npz_writer *archive;
-    json_t *tensors; /* summaries of this run's inner tensors, by their index */
-    tc_exit stopped; /* by a failure to save one */
-    json_t *runs;    /* the results so far, if they are JSON */
+    const char *case_draft; /* once the first run is saved */
+    json_t *tensors;        /* summaries of this run's inner tensors, by their index */
+    tc_exit stopped;        /* by a failure to save one */
+    json_t *runs;           /* the results so far, if they are JSON */
     size_t run_count;
     size_t drawn_count;
 } tc_run_state;

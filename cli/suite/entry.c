@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/data/content.h"
 #include "cli/model/feed.h"
@@ -218,7 +219,7 @@ tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
     if (status == TC_EXIT_OK) status = run_trial(&t);
     if (status != TC_EXIT_OK)
         tc_set_problem("%s: line %zu: %s", suite_path, entry->line, tc_problem());
-    tc_close_context(t.ref_context);
+    tercel_context_free(t.ref_context);
     tercel_model_free(t.ref_model);
     tc_feed_close(&t.feed);
     tc_input_settings_free(&t.input_settings);
@@ -229,21 +230,19 @@ tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
     return tc_checker_close(&t.check, status);
 }
 
-static bool leads_to(const char *suite_path, const char *written, const char *path) {
-    if (!written) return false;
-    char *located = beside_suite(suite_path, written);
-    const bool same = tc_is_same_file(located, path);
+static tc_exit claim_file(const char *suite_path, const char *written) {
+    char *located = written ? beside_suite(suite_path, written) : NULL;
+    const tc_exit status = tc_claim_input(located);
     free(located);
-    return same;
+    return status;
 }
 
-bool tc_entry_reads(const tc_suite_entry *entry, const char *suite_path, const char *path) {
-    bool reads = leads_to(suite_path, entry->model, path) ||
-                 leads_to(suite_path, entry->inputs.file, path) ||
-                 leads_to(suite_path, entry->expected.file, path);
+tc_exit tc_claim_entry(const tc_suite_entry *entry, const char *suite_path) {
     for (size_t i = 0; i < entry->inputs.count; i++)
-        reads |= leads_to(suite_path, entry->inputs.items[i].file, path);
+        TC_NEED(claim_file(suite_path, entry->inputs.items[i].file));
     for (size_t i = 0; i < entry->expected.count; i++)
-        reads |= leads_to(suite_path, entry->expected.items[i].file, path);
-    return reads;
+        TC_NEED(claim_file(suite_path, entry->expected.items[i].file));
+    TC_NEED(claim_file(suite_path, entry->inputs.file));
+    TC_NEED(claim_file(suite_path, entry->expected.file));
+    return claim_file(suite_path, entry->model);
 }

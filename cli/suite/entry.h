@@ -9,7 +9,7 @@
 tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
                        const tc_check_settings *settings, json_t *result);
 
-/* Whether `path` is the entry's model, or one of its inputs or expected outputs. */
-bool tc_entry_reads(const tc_suite_entry *entry, const char *suite_path, const char *path);
+/* Claims its model, inputs and expected outputs as inputs, even if it is disabled. */
+tc_exit tc_claim_entry(const tc_suite_entry *entry, const char *suite_path);
 
 #endif

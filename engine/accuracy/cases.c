@@ -99,13 +99,31 @@ tc_status tc_save_case(tc_pool *pool, const char *folder, const tc_document *doc
     return finish_draft(draft, folder, write_case(pool, draft, document, data));
 }
 
+static bool has_data_set(const char *folder, size_t number) {
+    char path[PATH_MAX];
+    return (size_t)snprintf(path, sizeof path, "%s/test_data_set_%zu", folder, number) <
+               sizeof path &&
+           access(path, F_OK) == 0;
+}
+
+/* By doubling and then halving, since a case may get thousands, one call at a time. */
+static size_t count_data_sets(const char *folder) {
+    size_t present = 0, absent = 1;
+    for (; has_data_set(folder, absent); absent *= 2) present = absent;
+    while (present + 1 < absent) {
+        const size_t middle = present + (absent - present) / 2;
+        *(has_data_set(folder, middle) ? &present : &absent) = middle;
+    }
+    return absent;
+}
+
 tc_status tc_add_to_case(tc_pool *pool, const char *folder, const tc_data_set *data) {
-    const char *data_set, *draft;
-    size_t number = 0;
-    do TC_TRY_MEMORY(data_set = tc_pool_format(pool, "%s/test_data_set_%zu", folder, number++));
-    while (access(data_set, F_OK) == 0);
-    if (number == 1)
+    if (!has_data_set(folder, 0))
         return TC_FAIL(TERCEL_ERROR_IO, "%s is not a case: it has no data set", folder);
+    const char *data_set =
+        tc_pool_format(pool, "%s/test_data_set_%zu", folder, count_data_sets(folder));
+    const char *draft;
+    TC_TRY_MEMORY(data_set);
     TC_TRY(start_draft(pool, data_set, &draft));
     return finish_draft(draft, data_set, write_data_set(pool, draft, data));
 }

@@ -73,8 +73,7 @@ static tc_status say_of_culprit(notes *n, const tercel_difference *d) {
     TC_TRY(say_how_it_is_wrong(n, d));
     const size_t others = count_wrong(n->result->tensors, n->result->tensor_count) - 1;
     if (others) TC_TRY(SAY(n, "Likewise wrong: %zu later tensor%s.", others, plural(others)));
-    const char *folder = n->c->spec.case_folder;
-    return folder ? SAY(n, "It is saved as a case in %s.", folder) : TERCEL_OK;
+    return n->c->spec.case_folder ? SAY(n, "It is saved as a case.") : TERCEL_OK;
 }
 
 static tc_status say_of_nodes(notes *n) {

@@ -40,18 +40,25 @@ TC_PRINTF(2) static void format(page *p, const char *pattern, ...) {
     markup(p, line);
 }
 
+/* With Unicode's own line breaks, and the marks that turn the rest of a line round. */
+static bool is_control(utf8proc_int32_t code) {
+    return utf8proc_category(code) == UTF8PROC_CATEGORY_CC || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
 /* Control characters and bytes that are not UTF-8 are spelled as \xNN. */
 static void text(page *p, const char *rest) {
     while (*rest) {
         utf8proc_int32_t code;
         const utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)rest, -1, &code);
-        if (size < 0 || code < ' ' || code == 0x7F)
+        const bool spelled = size < 0 || is_control(code);
+        if (spelled)
             format(p, "\\x%02x", (uint8_t)*rest);
         else if (strchr("<>&\"'", *rest))
             format(p, "&#%d;", *rest);
         else
             put(p, rest, (size_t)size);
-        rest += TC_MAX(size, 1);
+        rest += spelled ? 1 : size;
     }
 }
 

@@ -71,6 +71,11 @@ def _optional(pointer: Any) -> Difference | None:
     return _difference(pointer.contents) if pointer else None
 
 
+def _printable(text: str) -> str:
+    """Keeps a line break in a tensor's name from starting a line of its own."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 class Comparison:
     """What `compare` found. accuracy.h describes each attribute, and str() gives the findings."""
 
@@ -96,7 +101,8 @@ class Comparison:
 
     def __str__(self) -> str:
         verdict = "agrees with" if self.agree else "differs from"
-        return "\n".join([f"{self.subject} {verdict} {self.reference}", *self.findings])
+        lines = f"{self.subject} {verdict} {self.reference}", *self.findings
+        return "\n".join(map(_printable, lines))
 
     def save(self, path: FilePath) -> None:
         """Writes a page of HTML that plots error by layer."""
