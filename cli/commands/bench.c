@@ -36,7 +36,8 @@ static const tc_flag bench_flags[] = {
     {"duration", "S", tc_flag_amount, FIELD(seconds),
      "time runs for at least this long (default 3)"},
     {"iterations", "N", tc_flag_count, FIELD(iterations), "and at least this many (default 10)"},
-    {"streams", "N", tc_flag_count, FIELD(streams), "contexts that run at once, sharing the cores"},
+    {"streams", "N", tc_flag_count, FIELD(streams),
+     "contexts that run at once, sharing the threads"},
     {"profile", NULL, tc_flag_switch, FIELD(profile), "add tables of time by step and by kernel"},
     {"trace", "FILE.json", tc_flag_text, FIELD(trace),
      "save one run's steps for Perfetto or Chrome"},
@@ -63,25 +64,12 @@ static tc_exit add_context(benchmark *bench, size_t index, bool profile) {
     return tc_from_library(tercel_context_prepare(bench->contexts[index]));
 }
 
-/* Only a loaded model tells how many cores the library would use, so dividing them takes a reload.
- */
-static tc_exit divide_cores(benchmark *bench) {
-    tc_engine_settings engine = bench->settings->engine;
-    const size_t cores = tercel_model_device(bench->model)->threads;
-    if (engine.threads || bench->settings->streams == 1 || cores == 1) return TC_EXIT_OK;
-    engine.threads = cores > bench->settings->streams ? cores / bench->settings->streams : 1;
-    tercel_model_free(bench->model);
-    bench->model = NULL;
-    return tc_load_model(bench->path, &engine, &bench->model);
-}
-
 /* The load time covers the model, one context and its plan, and leaves out reading the inputs. */
 static tc_exit get_ready(benchmark *bench) {
     const bench_settings *settings = bench->settings;
     double start_ms = tc_now_ms();
     TC_NEED(tc_load_model(bench->path, &settings->engine, &bench->model));
     bench->load_ms = tc_now_ms() - start_ms;
-    TC_NEED(divide_cores(bench));
 
     TC_NEED(tc_feed_open(bench->model, &settings->inputs, TC_MISSING_RANDOM, &bench->feed));
     TC_NEED(tc_feed_next(&bench->feed));

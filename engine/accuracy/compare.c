@@ -3,6 +3,7 @@
 
 #include "engine/accuracy/cases.h"
 #include "engine/edit/edit.h"
+#include "plugins/nms/thresholds.h"
 
 #include <string.h>
 
@@ -240,6 +241,7 @@ static tc_status set_out(tc_comparing *c, const tc_document *document,
     c->document = *document;
     TC_TRY(tc_graph_copy_to(&c->work, settings, document->graph, &c->document.graph));
     TC_TRY(tc_pin_nodes(c->document.graph));
+    TC_TRY(tc_apply_threshold_options(c->document.graph));
     c->options.float32_node_count = 0; /* a part of the graph has only some of those nodes */
     c->result->reference = "saved tensors";
     TC_TRY(list_tensors(c));

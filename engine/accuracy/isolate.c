@@ -143,7 +143,9 @@ static tc_status try_node(tc_comparing *c, const tc_node *node) {
             TC_PUSH(&c->scratch, &p.outputs, node->outputs[i]);
     }
     if (p.outputs.count == 0 || is_random(node)) return TERCEL_OK;
-    const tercel_options options = tc_quiet_options(c);
+    tercel_options options = tc_quiet_options(c);
+    /* The graph holds these already. Alone, any NMS would pass for the last stage. */
+    options.score_threshold = options.iou_threshold = NULL;
     tc_trial trial;
     TC_TRY(cut_out(c, &p));
     const tc_status status =

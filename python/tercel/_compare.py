@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from typing_extensions import Unpack
@@ -13,7 +14,9 @@ from tercel import _native as native
 from tercel._callbacks import Relay
 from tercel._context import lend_input
 from tercel._graph import FilePath, Graph
-from tercel._native import free_with, library
+from tercel._interrupts import replace_unless_interrupted
+from tercel._lifetime import free_with
+from tercel._native import library
 from tercel._options import Options, c_string, c_strings, native_options
 from tercel._values import Lender
 
@@ -106,8 +109,11 @@ class Comparison:
 
     def save(self, path: FilePath) -> None:
         """Writes a page of HTML that plots error by layer."""
-        final = c_string(os.path.realpath(path))
-        library.tercel_comparison_save(self._handle, c_string(self._title), final)
+
+        def write(draft: Path) -> None:
+            library.tercel_comparison_save(self._handle, c_string(self._title), c_string(draft))
+
+        replace_unless_interrupted(Path(os.path.realpath(path)), write)
 
 
 class _Saved:
