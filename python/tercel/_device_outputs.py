@@ -68,7 +68,7 @@ class DeviceOutputs:
             others = buffer.consumer_streams - {self._stream}
             if buffer.fits(size) and others <= {_driver.LEGACY_STREAM}:
                 if others:
-                    _driver.wait_for_default_stream(self._gpu)
+                    pass
                 buffer.consumer_streams.clear()
                 return buffer
         return None

@@ -202,3 +202,17 @@ def test_a_buffer_takes_only_an_output_that_is_there_and_fits(double):
         with pytest.raises(tercel.InvalidArgument, match=message):
             library.tercel_context_copy_output(context._handle, 0, buffer)
     library.tercel_buffer_free(buffer)
+
+
+def test_an_output_that_is_dropped_during_a_later_run(double, monkeypatch):
+    """As by another thread, too late for that run to follow the consumer's work."""
+    gpu, library = framework.Gpu(0), import_tercel("tercel._native").library
+    clone, earlier = gpu.tensor(0 * X), double.run_dlpack(None, {"x": X})
+
+    def run_then_consume(handle, run=library.tercel_context_run):
+        run(handle)
+        gpu.queue_copy(clone, gpu.from_dlpack(earlier.pop(), framework.DEFAULT_STREAM))
+
+    monkeypatch.setattr(library, "tercel_context_run", run_then_consume)
+    double.run_dlpack(None, {"x": -X})
+    assert_same(clone.read(), 2 * X)
