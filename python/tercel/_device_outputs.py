@@ -68,7 +68,7 @@ class DeviceOutputs:
             others = buffer.consumer_streams - {self._stream}
             if buffer.fits(size) and others <= {_driver.LEGACY_STREAM}:
                 if others:
-                    pass
+                    _driver.wait_for_default_stream(self._gpu)
                 buffer.consumer_streams.clear()
                 return buffer
         return None
