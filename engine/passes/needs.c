@@ -50,11 +50,12 @@ static const char *const operators[] = {
     [DIVIDES] = " Div ",
     [QUANTIZES] = " DynamicQuantizeLinear QuantizeLinear com.microsoft.QuantizeLinear ",
     [BATCH_NORM] = " BatchNormalization ",
-    [LAYER] = " Conv ConvTranspose Einsum Gemm MatMul com.microsoft.FusedConv"
+    [LAYER] = " Conv ConvTranspose Einsum Gemm GroupedMatMul MatMul com.microsoft.FusedConv"
               " com.microsoft.FusedGemm com.microsoft.FusedMatMul ",
-    [SATURATES] = " Attention Cos Exp GRU GroupNormalization HardSigmoid InstanceNormalization LSTM"
-                  " LayerNormalization LogSoftmax RNN ReduceLogSumExp Sigmoid Softmax Softplus"
-                  " tercel.QuantizedLayer ",
+    [SATURATES] =
+        " Attention Cos Exp GRU GroupNormalization HardSigmoid InstanceNormalization LSTM"
+        " LayerNormalization LogCumSumExp LogSoftmax RNN ReduceLogSumExp Sigmoid Softmax Softplus"
+        " tercel.QuantizedLayer ",
     [MAGNIFIES] = " Log LpNormalization Pow Reciprocal ReduceL2 ReduceLogSum Sqrt ",
     [COMPARES] = " Equal Greater GreaterOrEqual Less LessOrEqual ",
     [STEPS] =
@@ -152,6 +153,24 @@ static bool looks_trained(sample weights) {
     return weights.any_long && weights.any_negative && weights.any_positive;
 }
 
+/* Weights whose conversion was too large to fold at load. */
+static bool comes_from_constants(const tc_value *value, int depth) {
+    if (!value || value->constant) return true;
+    const tc_node *node = value->producer;
+    if (!node || depth == 0 || node->input_count > 3) return false;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!comes_from_constants(node->inputs[i], depth - 1)) return false;
+    return true;
+}
+
+/* Weights that cannot be read yet are taken for trained ones. */
+static sample sample_weights(const tc_value *value) {
+    enum { MOST_CONVERSIONS = 3 };
+    if (!value || value->tensor.data || !comes_from_constants(value, MOST_CONVERSIONS))
+        return sample_of(value);
+    return (sample){.any_negative = true, .any_positive = true, .any_long = true};
+}
+
 /* ---- One node -------------------------------------------------------------------------------- */
 
 typedef struct verdict {
@@ -162,13 +181,15 @@ typedef struct verdict {
 /* A trained layer lands on a step only by chance, or by giving 0 for zeros: a bias prevents that.
  */
 static verdict judge_layer(const tc_node *node, unsigned asked) {
-    const sample left = sample_of(node->inputs[0]), right = sample_of(tc_node_input(node, 1));
+    const sample left = sample_weights(node->inputs[0]),
+                 right = sample_weights(tc_node_input(node, 1));
     const bool biased =
         (asked & (STEP | TC_NEED_SUBNORMALS)) && swamps_subnormals(tc_node_input(node, 2));
     const unsigned scaled_up = left.any_huge || right.any_huge ? TINY : 0;
     const unsigned tiny = scaled_up | ((asked & TC_NEED_SUBNORMALS) && !biased ? TINY : 0);
     if (looks_trained(left) || looks_trained(right))
-        return (verdict){tiny | (asked & (biased ? TC_NEED_ROUNDING : STEP)), scaled_up};
+        return (verdict){tiny | (asked & (biased ? TC_NEED_ROUNDING : STEP)),
+                         scaled_up | (tiny & TC_NEED_VISIBLE)};
     if (asked & TC_NEED_ROUNDING) return (verdict){tiny | STEP, tiny | TC_NEED_ROUNDING};
     return (verdict){tiny, tiny};
 }
@@ -193,15 +214,18 @@ static verdict judge_cast(const tc_node *node, unsigned asked) {
     return (verdict){asked, asked};
 }
 
-/* The square is no steeper than a product, and it is in every spelled-out variance. */
-static bool is_whole_power(const tc_node *node) {
+/* Flat at zero, like the square in every spelled-out variance. */
+static bool is_gentle_power(const tc_node *node) {
     const tc_value *exponent = tc_node_is(node, "Pow") ? node->inputs[1] : NULL;
-    return exponent && exponent->constant && tc_count(&exponent->tensor) == 1 &&
+    const sample s = sample_of(exponent);
+    return s.any_positive && tc_count(&exponent->tensor) == 1 &&
            tc_real_at(&exponent->tensor, 0) >= 1;
 }
 
 static verdict judge(const tc_node *node, unsigned asked) {
     const unsigned inexact = asked & ~TC_NEED_EXACT;
+    /* A function of one element keeps equal numbers equal, as a zero beside a threshold may be. */
+    const unsigned passed = node->op && (node->op->flags & TC_OP_POINTWISE) ? inexact : 0;
     switch (role_of(node)) {
     case SELECTS: return (verdict){asked, asked};
     case CONVERTS: return judge_cast(node, asked);
@@ -219,12 +243,12 @@ static verdict judge(const tc_node *node, unsigned asked) {
     }
     case BATCH_NORM: return judge_batch_norm(node, asked);
     case LAYER: return judge_layer(node, asked);
-    case SATURATES: return (verdict){inexact, 0};
-    case MAGNIFIES: return judge_arithmetic(is_whole_power(node) ? asked : asked | TINY);
+    case SATURATES: return (verdict){inexact, passed & ~TINY};
+    case MAGNIFIES: return judge_arithmetic(is_gentle_power(node) ? asked : asked | TINY);
     case COMPARES: return (verdict){TC_NEED_VISIBLE, has_swamping_input(node) ? STEP : STEP | TINY};
     case STEPS: return (verdict){TINY, STEP | TINY};
     case IGNORES: return (verdict){0};
-    default: return (verdict){inexact | TC_NEED_VISIBLE, (asked & TINY) | TC_NEED_VISIBLE};
+    default: return (verdict){inexact | TC_NEED_VISIBLE, passed | TC_NEED_VISIBLE};
     }
 }
 
