@@ -21,7 +21,7 @@
     X(cuStreamIsCapturing)
 
 static struct {
-#define DECLARE(name) __typeof__(name) *name;
+#define DECLARE(name) __typeof__(name) *(name);
     DRIVER_FUNCTIONS(DECLARE)
     const char *missing;
 } driver;

@@ -55,18 +55,11 @@ static tc_status explain_fault(tc_fault_word word) {
     return TERCEL_ERROR_INVALID;
 }
 
-static tc_status take_fault(tc_cuda_queue *queue) {
-    volatile tc_fault_word *fault = queue->fault;
-    const tc_fault_word word = *fault;
-    if (word == TC_FAULT_NONE) return TERCEL_OK;
-    *fault = TC_FAULT_NONE;
-    return explain_fault(word);
-}
-
 /* Runs that only queue work never wait, so what their kernels found is looked for afterwards. */
 static tc_status take_earlier_fault(tc_cuda_queue *queue) {
-    if (!queue->base.captured)
-        TC_TRY_IN(take_fault(queue), "an earlier run, which was only queued");
+    const volatile tc_fault_word *fault = queue->fault;
+    if (*fault != TC_FAULT_NONE && !queue->base.captured)
+        TC_TRY_IN(tc_cuda_wait(&queue->base), "an earlier run, which was only queued");
     return TERCEL_OK;
 }
 
@@ -114,11 +107,12 @@ tc_status tc_cuda_copy(tc_queue *queue, void *target, const void *source, size_t
 tc_status tc_cuda_wait(tc_queue *queue) {
     tc_cuda_queue *q = (tc_cuda_queue *)queue;
     if (queue->captured) return tc_refuse_capture("it waits for the GPU");
-    const tc_status status = tc_staging_deliver(q->staging);
+    tc_status status = tc_staging_deliver(q->staging);
     tc_staging_abandon(q->staging);
     const cudaError_t error = cudaStreamSynchronize(q->stream);
     if (error != cudaSuccess) return tc_cuda_status(error, "running the model");
-    if (status == TERCEL_OK) return take_fault(q);
-    *q->fault = TC_FAULT_NONE;
+    volatile tc_fault_word *fault = q->fault;
+    if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
+    *fault = TC_FAULT_NONE;
     return status;
 }
