@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 from tercel._errors import BY_STATUS, TercelError
-from tercel._lifetime import free_with as free_with
 from tercel._log import LogFunction, log_notes, notes
 
 UNDEFINED, STRING, SEQUENCE, MAP = 0, 8, 256, 257

@@ -216,3 +216,11 @@ def test_an_output_that_is_dropped_during_a_later_run(double, monkeypatch):
     monkeypatch.setattr(library, "tercel_context_run", run_then_consume)
     double.run_dlpack(None, {"x": -X})
     assert_same(clone.read(), 2 * X)
+
+
+def test_a_target_may_be_an_input():
+    square = floats(48, 48)
+    model, _ = one_node("Transpose", [square])
+    x = framework.Gpu(0).tensor(square)
+    tercel.InferenceSession(model, device="cuda").run(None, {"x0": x}, out={"y0": x})
+    assert_same(x.read(), square.T)

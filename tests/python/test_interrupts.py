@@ -128,3 +128,17 @@ def test_while_a_quantized_model_is_saved(path, tmp_path, monkeypatch):
         quantization.quantize(path, output, [X], device="cpu")
     assert output.read_text() == "the earlier model"
     assert sorted(tmp_path.iterdir()) == [output, path]
+
+
+def test_while_a_comparison_is_saved(path, tmp_path, monkeypatch):
+    page, save = tmp_path / "page.html", native.library.tercel_comparison_save
+    comparison = tercel.compare(path, FEED, device="cpu")
+    page.write_text("the earlier page")
+    page.chmod(0o600)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(native.library, "tercel_comparison_save", lambda *how: save(*how) or send())
+        comparison.save(page)
+    assert page.read_text() == "the earlier page"
+    assert sorted(tmp_path.iterdir()) == [path, page]
+    comparison.save(page)
+    assert "<html" in page.read_text() and page.stat().st_mode & 0o777 == 0o600

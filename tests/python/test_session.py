@@ -166,6 +166,22 @@ def test_the_model_runs_once_whatever_becomes_of_a_buffer(monkeypatch, fails):
     assert len(runs) == 1
 
 
+@pytest.mark.parametrize("shift", [0, 1, -1])
+def test_a_target_may_overlap_an_input(shift):
+    memory = floats(66, 64)
+    x, target = memory[1:65], memory[1 + shift : 65 + shift]
+    model, _ = one_node("MatMul", [x, x])
+    expected = x @ x
+    session(model).run(None, {"x0": x, "x1": x}, out={"y0": target})
+    assert_same(target, expected, atol=1e-4)
+
+
+def test_targets_that_overlap_each_other_are_refused(add):
+    a, memory = floats(2, 3), floats(3, 3)
+    with pytest.raises(tercel.InvalidArgument, match="overlap"):
+        add.run(None, {"a": a, "b": a}, out={"sum": memory[:2], "negated": memory[1:]})
+
+
 def test_outputs_go_to_the_callers_arrays(add):
     a, target = floats(2, 3), np.zeros((2, 3), np.float32)
     assert add.run(None, {"a": a, "b": a}, out={"sum": target})[0] is target
