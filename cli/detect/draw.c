@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/base/text.h"
 #include "cli/detect/labels.h"
@@ -148,9 +147,8 @@ tc_exit tc_draw_detections(const tc_picture *photo, const tc_detections *detecti
     tc_exit status = tc_font_open(font_path, sheet.font_size, &sheet.font);
     if (status != TC_EXIT_OK && font_path) return status;
     if (status != TC_EXIT_OK) tc_note("warning: drawing without labels: %s", tc_problem());
-    status = tc_picture_new(photo->width, photo->height, &sheet.picture);
+    status = tc_picture_to_bytes(photo, &sheet.picture);
     if (status == TC_EXIT_OK) {
-        memcpy(sheet.picture.rgb, photo->rgb, 3 * (size_t)photo->width * (size_t)photo->height);
         for (size_t i = detections->count; i-- > 0;)
             if (detections->items[i].mask) draw_mask(&sheet, &detections->items[i]);
         for (size_t i = detections->count; i-- > 0;) draw_box(&sheet, &detections->items[i]);

@@ -58,7 +58,7 @@ static tc_exit read_picture(struct jpeg_decompress_struct *codec, tc_bytes bytes
     jpeg_save_markers(codec, EXIF_MARKER, 0xffff);
     jpeg_read_header(codec, TRUE);
     read_orientation(codec, orientation);
-    TC_NEED(tc_picture_new(codec->image_width, codec->image_height, picture));
+    TC_NEED(tc_picture_new(codec->image_width, codec->image_height, false, picture));
     const bool inks = codec->num_components == 4;
     codec->out_color_space = inks ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(codec);

@@ -13,7 +13,7 @@
 
 enum { UPRIGHT = 1, LAST_ORIENTATION = 8 };
 
-tc_exit tc_picture_new(int64_t width, int64_t height, tc_picture *picture) {
+tc_exit tc_picture_new(int64_t width, int64_t height, bool deep, tc_picture *picture) {
     const size_t limit = tc_command_limits.image_pixels;
     if (width < 1 || height < 1)
         return TC_REFUSE("a picture of %" PRId64 "x%" PRId64 " is too small", width, height);
@@ -21,8 +21,18 @@ tc_exit tc_picture_new(int64_t width, int64_t height, tc_picture *picture) {
         return TC_REFUSE("a picture of %" PRId64 "x%" PRId64
                          " is too large: the limit is %zu pixels",
                          width, height, limit);
-    *picture = (tc_picture){(int)width, (int)height, malloc(3 * (size_t)(width * height))};
+    *picture = (tc_picture){.width = (int)width, .height = (int)height, .deep = deep};
+    picture->rgb = reallocarray(NULL, (size_t)(width * height), tc_pixel_bytes(picture));
     return picture->rgb ? TC_EXIT_OK : TC_STOP(TC_EXIT_DEVICE, "out of memory for a picture");
+}
+
+tc_exit tc_picture_to_bytes(const tc_picture *picture, tc_picture *copy) {
+    TC_NEED(tc_picture_new(picture->width, picture->height, false, copy));
+    const size_t count = tc_sample_count(picture);
+    if (!picture->deep) memcpy(copy->rgb, picture->rgb, count);
+    for (size_t i = 0; picture->deep && i < count; i++)
+        copy->rgb[i] = (uint8_t)((tc_sample(picture, i) + TC_DEEP_FACTOR / 2) / TC_DEEP_FACTOR);
+    return TC_EXIT_OK;
 }
 
 bool tc_is_picture(tc_bytes bytes) {
@@ -53,12 +63,13 @@ static tc_exit turn_upright(tc_picture *picture, int orientation) {
     const bool swap = turns[orientation].swap;
     tc_picture upright;
     TC_NEED(tc_picture_new(swap ? picture->height : picture->width,
-                           swap ? picture->width : picture->height, &upright));
+                           swap ? picture->width : picture->height, picture->deep, &upright));
     for (int y = 0; y < picture->height; y++) {
         for (int x = 0; x < picture->width; x++) {
             const int u = turns[orientation].mirror_x ? picture->width - 1 - x : x;
             const int v = turns[orientation].mirror_y ? picture->height - 1 - y : y;
-            memcpy(tc_pixel(&upright, swap ? v : u, swap ? u : v), tc_pixel(picture, x, y), 3);
+            memcpy(tc_pixel(&upright, swap ? v : u, swap ? u : v), tc_pixel(picture, x, y),
+                   tc_pixel_bytes(picture));
         }
     }
     free(picture->rgb);

@@ -10,14 +10,41 @@
 typedef struct tc_picture {
     int width;
     int height;
-    uint8_t *rgb; /* three bytes a pixel, row by row; the owner frees it */
+    uint8_t *rgb; /* three samples a pixel, row by row; the owner frees it */
+    bool deep;    /* a sample is a uint16_t rather than a byte */
 } tc_picture;
 
-static inline uint8_t *tc_pixel(const tc_picture *picture, int x, int y) {
-    return picture->rgb + 3 * ((size_t)y * (size_t)picture->width + (size_t)x);
+/* Times an 8-bit level, it gives the 16-bit level of the same brightness. */
+enum { TC_DEEP_FACTOR = 257 };
+
+static inline size_t tc_pixel_bytes(const tc_picture *picture) {
+    return picture->deep ? 3 * sizeof(uint16_t) : 3;
 }
 
-tc_exit tc_picture_new(int64_t width, int64_t height, tc_picture *picture);
+static inline uint8_t *tc_pixel(const tc_picture *picture, int x, int y) {
+    return picture->rgb +
+           tc_pixel_bytes(picture) * ((size_t)y * (size_t)picture->width + (size_t)x);
+}
+
+static inline size_t tc_sample_count(const tc_picture *picture) {
+    return 3 * (size_t)picture->width * (size_t)picture->height;
+}
+
+static inline unsigned tc_sample(const tc_picture *picture, size_t index) {
+    return picture->deep ? ((const uint16_t *)picture->rgb)[index] : picture->rgb[index];
+}
+
+static inline void tc_set_sample(const tc_picture *picture, size_t index, unsigned level) {
+    if (picture->deep)
+        ((uint16_t *)picture->rgb)[index] = (uint16_t)level;
+    else
+        picture->rgb[index] = (uint8_t)level;
+}
+
+tc_exit tc_picture_new(int64_t width, int64_t height, bool deep, tc_picture *picture);
+
+/* A copy with a byte a sample, which is what painting and saving take. */
+tc_exit tc_picture_to_bytes(const tc_picture *picture, tc_picture *copy);
 
 bool tc_is_picture(tc_bytes bytes);
 

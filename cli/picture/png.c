@@ -28,10 +28,10 @@ static void take_bytes(png_structp png, png_bytep out, size_t size) {
 static tc_exit read_picture(png_structp png, png_infop info, tc_picture *picture,
                             int *orientation) {
     png_read_info(png, info);
-    TC_NEED(
-        tc_picture_new(png_get_image_width(png, info), png_get_image_height(png, info), picture));
+    TC_NEED(tc_picture_new(png_get_image_width(png, info), png_get_image_height(png, info),
+                           png_get_bit_depth(png, info) == 16, picture));
     png_set_expand(png);
-    png_set_scale_16(png);
+    if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) png_set_swap(png);
     png_set_strip_alpha(png);
     png_set_gray_to_rgb(png);
     const int passes = png_set_interlace_handling(png);

@@ -150,39 +150,64 @@ tc_exit tc_plan_placement(const tc_picture_settings *settings, const tc_picture_
     return TC_EXIT_OK;
 }
 
-/* What each of the 256 levels becomes in one channel. Integer types take the nearest value. */
-static void fill_levels(const tc_picture_settings *settings, tercel_type type, size_t channel,
-                        float levels[256]) {
-    const double mean = settings->mean.given ? settings->mean.values[channel] : 0;
-    const double std = settings->std.given ? settings->std.values[channel] : 1;
-    const double scale = settings->scale.given ? settings->scale.values[channel] : 1;
-    for (int level = 0; level < 256; level++) {
-        double value = (level - mean) / std * scale;
-        if (type == TERCEL_UINT8) value = fmin(fmax(value, 0), UINT8_MAX);
-        if (type == TERCEL_INT8) value = fmin(fmax(value, INT8_MIN), INT8_MAX);
-        levels[level] = (float)(tc_holds_floats(type) ? value : round(value));
+static bool takes_deep_levels(tercel_type type) {
+    return tc_holds_integers(type) && tercel_type_size(type) > 1;
+}
+
+static double nearest_in(tercel_type type, double value) {
+    switch (type) {
+    case TERCEL_UINT8: return round(fmin(fmax(value, 0), UINT8_MAX));
+    case TERCEL_INT8: return round(fmin(fmax(value, INT8_MIN), INT8_MAX));
+    case TERCEL_UINT16: return round(fmin(fmax(value, 0), UINT16_MAX));
+    default: return tc_holds_floats(type) ? value : round(value);
     }
 }
 
+/* What each level becomes in one channel. 16-bit levels go to wide integers as they are, and to
+ * other types as 0..255 with fractions, so that the same flags suit a picture of either depth. */
+static void fill_levels(const tc_picture_settings *settings, tercel_type type, size_t channel,
+                        bool deep, float *levels) {
+    const double mean = settings->mean.given ? settings->mean.values[channel] : 0;
+    const double std = settings->std.given ? settings->std.values[channel] : 1;
+    const double scale = settings->scale.given ? settings->scale.values[channel] : 1;
+    const double unit = deep && !takes_deep_levels(type) ? TC_DEEP_FACTOR : 1;
+    for (int level = 0; level <= (deep ? UINT16_MAX : UINT8_MAX); level++)
+        levels[level] = (float)nearest_in(type, (level / unit - mean) / std * scale);
+}
+
 /* ITU-R 601 luma, which Pillow and OpenCV use. */
-static uint8_t grey_of(const uint8_t *rgb) {
-    return (uint8_t)((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000);
+static unsigned grey_of(const tc_picture *frame, size_t pixel) {
+    return (299 * tc_sample(frame, 3 * pixel) + 587 * tc_sample(frame, 3 * pixel + 1) +
+            114 * tc_sample(frame, 3 * pixel + 2) + 500) /
+           1000;
 }
 
 static void fill_values(const tc_picture_settings *settings, const tc_picture_form *form,
                         const tc_picture *frame, float *values) {
     const size_t pixels = (size_t)frame->width * (size_t)frame->height;
     const size_t channels = (size_t)form->channels;
+    float *levels = tc_zeroed(1 + (frame->deep ? UINT16_MAX : UINT8_MAX), sizeof *levels);
     for (size_t channel = 0; channel < channels; channel++) {
-        float levels[256];
-        fill_levels(settings, form->type, channel, levels);
+        fill_levels(settings, form->type, channel, frame->deep, levels);
         const size_t source = settings->bgr ? 2 - channel : channel;
-        for (size_t i = 0; i < pixels; i++) {
-            const uint8_t *rgb = frame->rgb + 3 * i;
+        for (size_t i = 0; i < pixels; i++)
             values[form->channels_last ? i * channels + channel : channel * pixels + i] =
-                levels[channels == 1 ? grey_of(rgb) : rgb[source]];
-        }
+                levels[channels == 1 ? grey_of(frame, i) : tc_sample(frame, 3 * i + source)];
     }
+    free(levels);
+}
+
+/* Half of a 16-bit picture's levels are past int16. */
+static tc_exit check_range(tercel_type type, const tc_array *item) {
+    const float *values = item->data;
+    const size_t count = type == TERCEL_INT16 ? tercel_tensor_count(&item->view) : 0;
+    for (size_t i = 0; i < count; i++)
+        if (values[i] < INT16_MIN || values[i] > INT16_MAX)
+            return TC_REFUSE(
+                "the input is int16, which cannot hold the value %.0f; --mean or --scale "
+                "can bring it into range",
+                values[i]);
+    return TC_EXIT_OK;
 }
 
 tc_exit tc_fill_batch(const tc_picture_settings *settings, const tc_picture_form *form,
@@ -201,6 +226,9 @@ tc_exit tc_fill_batch(const tc_picture_settings *settings, const tc_picture_form
     if (status == TC_EXIT_OK) status = tc_array_new(TERCEL_FLOAT32, 3, shape + 1, 0, &item);
     if (status == TC_EXIT_OK) {
         fill_values(settings, form, &frame, item->data);
+        status = check_range(form->type, item);
+    }
+    if (status == TC_EXIT_OK) {
         const size_t item_bytes = tercel_tensor_count(&item->view) * tercel_type_size(form->type);
         status = tc_from_library(tercel_tensor_convert(
             &item->view, form->type, (char *)(*batch)->data + index * item_bytes));

@@ -43,32 +43,42 @@ static void blend_rows(const tc_picture *photo, const filter *down, int y, float
     for (int k = 0; k < down->taps; k++) {
         const float weight = down->weights[(size_t)y * (size_t)down->taps + (size_t)k];
         const uint8_t *source = tc_pixel(photo, 0, down->first[y] + k);
-        for (size_t i = 0; i < samples; i++) row[i] += weight * (float)source[i];
+        if (photo->deep)
+            for (size_t i = 0; i < samples; i++)
+                row[i] += weight * (float)((const uint16_t *)source)[i];
+        else
+            for (size_t i = 0; i < samples; i++) row[i] += weight * (float)source[i];
     }
 }
 
-static void blend_columns(const float *row, const filter *across, uint8_t *out) {
+static void blend_columns(const float *row, const filter *across, const tc_picture *frame, int y) {
+    const size_t start = 3 * (size_t)y * (size_t)frame->width;
+    const float brightest = frame->deep ? UINT16_MAX : UINT8_MAX;
     for (int x = across->begin; x < across->end; x++) {
         const float *weights = across->weights + (size_t)x * (size_t)across->taps;
         for (int c = 0; c < 3; c++) {
             float sum = 0;
             for (int k = 0; k < across->taps; k++)
                 sum += weights[k] * row[3 * (across->first[x] + k) + c];
-            out[3 * x + c] = (uint8_t)lrintf(fminf(sum, 255));
+            tc_set_sample(frame, start + 3 * (size_t)x + (size_t)c,
+                          (unsigned)lrintf(fminf(sum, brightest)));
         }
     }
 }
 
 tc_exit tc_picture_place(const tc_picture *photo, const tc_placement *placement,
                          tc_picture *frame) {
-    TC_NEED(tc_picture_new(placement->axes[TC_X].frame, placement->axes[TC_Y].frame, frame));
-    memset(frame->rgb, PADDING_GREY, 3 * (size_t)frame->width * (size_t)frame->height);
+    TC_NEED(tc_picture_new(placement->axes[TC_X].frame, placement->axes[TC_Y].frame, photo->deep,
+                           frame));
+    /* In both bytes of a deep sample, it is the same grey. */
+    memset(frame->rgb, PADDING_GREY,
+           tc_pixel_bytes(frame) * (size_t)frame->width * (size_t)frame->height);
     const filter across = make_filter(&placement->axes[TC_X]);
     const filter down = make_filter(&placement->axes[TC_Y]);
     float *row = tc_zeroed(3 * (size_t)photo->width, sizeof *row);
     for (int y = down.begin; y < down.end; y++) {
         blend_rows(photo, &down, y, row);
-        blend_columns(row, &across, tc_pixel(frame, 0, y));
+        blend_columns(row, &across, frame, y);
     }
     free(row);
     free(across.first);
