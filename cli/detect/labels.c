@@ -1,157 +1,75 @@
 /* Reads class names in the encodings and layouts that people keep them in. */
 #include "cli/detect/labels.h"
 
-#include <ctype.h>
 #include <iconv.h>
-#include <jansson.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "cli/base/file.h"
-#include "cli/base/flags.h"
 #include "cli/base/text.h"
+#include "cli/detect/label_formats.h"
+#include "cli/suite/yaml.h"
 
 enum { MAX_CLASSES = 1 << 20 };
-
-static const char spaces[] = " \t\r\n";
 
 const char *tc_label_of(const tc_list *labels, int64_t class_index) {
     return class_index >= 0 && (size_t)class_index < labels->count ? labels->items[class_index]
                                                                    : NULL;
 }
 
-/* Takes `name`. */
-static tc_exit set_label(tc_list *labels, int64_t index, char *name) {
-    if (index >= MAX_CLASSES) {
+tc_exit tc_set_label(tc_list *labels, int64_t index, char *name) {
+    const char *earlier = tc_label_of(labels, index);
+    if (index >= MAX_CLASSES || earlier) {
+        if (earlier)
+            tc_set_problem("class %" PRId64 " is both '%.40s' and '%.40s'", index, earlier, name);
+        if (!earlier) tc_set_problem("a class number is above the limit of %d", MAX_CLASSES);
         free(name);
-        return TC_REFUSE("a class number is above the limit of %d", MAX_CLASSES);
+        return TC_EXIT_BAD_INPUT;
     }
     while (labels->count <= (size_t)index) tc_list_add(labels, NULL);
-    free(labels->items[index]);
     labels->items[index] = name;
     return TC_EXIT_OK;
 }
 
-static void skip_spaces(const char **text) {
-    *text += strspn(*text, spaces);
+/* ---- A data set's YAML file, as YOLO trainers use ---- */
+
+static bool is_data_set(const char *text) {
+    return strncmp(text, "names:", strlen("names:")) == 0 || strstr(text, "\nnames:");
 }
 
-/* A JSON string, or a Python one as repr() writes it. NULL if there is none. */
-static char *scan_string(const char **text) {
-    const char quote = **text, *start = *text, *end = start + 1;
-    if (quote != '"' && quote != '\'') return NULL;
-    for (; *end != quote; end++)
-        if (!*end || (*end == '\\' && !*++end)) return NULL;
-    *text = end + 1;
-    json_t *json = json_loadb(start, (size_t)(*text - start), JSON_DECODE_ANY, NULL);
-    char *string =
-        json ? tc_text_copy(json_string_value(json)) : tc_zeroed((size_t)(end - start), 1);
-    char *out = string;
-    for (const char *in = start + 1; !json && in < end; in++) *out++ = *in == '\\' ? *++in : *in;
-    json_decref(json);
-    return string;
-}
-
-/* The start of a dictionary's entry: `3:` or `"3":`. */
-static bool scan_key(const char **text, int64_t *index) {
-    const bool quoted = **text == '"' || **text == '\'';
-    *text += quoted;
-    if (!tc_scan_whole(text, index) || (quoted && !**text)) return false;
-    *text += quoted;
-    skip_spaces(text);
-    if (**text != ':') return false;
-    ++*text;
-    skip_spaces(text);
-    return true;
-}
-
-static tc_exit parse_literal(const char *text, tc_list *labels) {
-    const char closing = *text++ == '{' ? '}' : ']';
-    for (int64_t index = 0; skip_spaces(&text), *text != closing; index++) {
-        const char *entry = text;
-        char *name = closing == ']' || scan_key(&text, &index) ? scan_string(&text) : NULL;
-        if (!name)
-            return TC_REFUSE("expected %sa name in quotes at '%.20s'",
-                             closing == '}' ? "a class number and " : "", entry);
-        TC_NEED(set_label(labels, index, name));
-        skip_spaces(&text);
-        text += *text == ',';
-    }
-    return TC_EXIT_OK;
-}
-
-static size_t space_bytes(const char *text, size_t length) {
-    utf8proc_int32_t code = 0;
-    const utf8proc_ssize_t bytes =
-        utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)length, &code);
-    const bool space = bytes > 0 && (code == '\t' || code == 0xfeff || code == 0x1a ||
-                                     utf8proc_category(code) == UTF8PROC_CATEGORY_ZS);
-    return space ? (size_t)bytes : 0;
-}
-
-/* Without the spaces around it, of any script. */
-static char *trimmed(const char *text, size_t length) {
-    size_t start = 0, end = 0;
-    for (size_t at = 0; at < length;) {
-        const size_t space = space_bytes(text + at, length - at);
-        if (!space && !end) start = at;
-        at += space ? space : 1;
-        if (!space) end = at;
-    }
-    return tc_or_exit(strndup(text + start, end - start));
-}
-
-/* What follows "3 ", "3: " or "3,", or NULL. */
-static const char *after_number(const char *line, int64_t *index) {
-    if (!tc_scan_whole(&line, index)) return NULL;
-    const size_t gap = strspn(line, " \t:,;");
-    return gap && line[gap] ? line + gap : NULL;
-}
-
-/* A heading, or the start of another format, would shift every class after it. */
-static tc_exit check_name(const char *line) {
-    static const char *const starts[] = {"```", "//", "/*", "# ", "{\"", "[\"", "names:"};
-    for (size_t i = 0; i < TC_LENGTH(starts); i++)
-        if (strncmp(line, starts[i], strlen(starts[i])) == 0)
-            return TC_REFUSE("'%.40s' does not look like a class name; the file must hold only the "
-                             "names, one a line or as JSON",
-                             line);
-    return TC_EXIT_OK;
-}
-
-static tc_exit parse_lines(const char *text, tc_list *labels) {
-    tc_list lines = {0};
-    /* Numbers that rise from 0 or 1 are classes. In "20 km/h" and "30 km/h" they are names. */
-    bool numbered = true;
-    for (int64_t index = 0, last = -1; *text; last = index) {
-        const size_t length = strcspn(text, "\r\n");
-        char *line = trimmed(text, length);
-        text += length + strspn(text + length, "\r\n");
-        if (*line)
-            numbered &= after_number(line, &index) && index > last && (lines.count || index <= 1);
-        if (*line)
-            tc_list_add(&lines, line);
-        else
-            free(line);
-        if (!lines.count) index = -1;
-    }
-    tc_exit status = TC_EXIT_OK;
-    for (size_t i = 0; i < lines.count && status == TC_EXIT_OK; i++) {
+static tc_exit read_yaml_names(const tc_yaml *names, tc_list *labels) {
+    const size_t step = names->kind == TC_YAML_MAP ? 2 : 1;
+    if (names->kind == TC_YAML_TEXT)
+        return TC_REFUSE_AT(names, "'names' must hold a list or a mapping");
+    for (size_t i = 0; i < names->items.count; i += step) {
+        const tc_yaml *key = names->items.items[i], *name = names->items.items[i + step - 1];
         int64_t index = (int64_t)i;
-        const char *name = numbered ? after_number(lines.items[i], &index) : lines.items[i];
-        status = check_name(lines.items[i]);
-        if (name && status == TC_EXIT_OK) status = set_label(labels, index, tc_text_copy(name));
+        if (!name->text || (step == 2 && !tc_is_class_number(key->text, &index)))
+            return TC_REFUSE_AT(key, "expected a name, or a class number and a name");
+        TC_NEED(tc_set_label(labels, index, tc_text_copy(name->text)));
     }
-    tc_list_clear(&lines, free);
+    return TC_EXIT_OK;
+}
+
+static tc_exit parse_data_set(const char *text, tc_list *labels) {
+    tc_list nodes = {0};
+    tc_exit status = tc_yaml_parse((tc_bytes){(unsigned char *)text, strlen(text)}, &nodes);
+    const tc_yaml *root = status == TC_EXIT_OK ? nodes.items[0] : NULL;
+    for (size_t i = 0; root && root->kind == TC_YAML_MAP && i < root->items.count; i += 2)
+        if (strcmp(((const tc_yaml *)root->items.items[i])->text, "names") == 0)
+            status = read_yaml_names(root->items.items[i + 1], labels);
+    tc_list_clear(&nodes, tc_yaml_free);
     return status;
 }
 
+/* ---- Any format ---- */
+
 tc_exit tc_labels_parse(const char *text, tc_list *labels) {
-    skip_spaces(&text);
-    /* "[background]" is a name. */
-    const bool literal = (*text == '[' || *text == '{') && !isalpha((unsigned char)text[1]);
-    TC_NEED(literal ? parse_literal(text, labels) : parse_lines(text, labels));
+    TC_NEED(tc_is_label_literal(text) ? tc_parse_label_literal(text, labels)
+            : tc_is_label_map(text)   ? tc_parse_label_map(text, labels)
+            : is_data_set(text)       ? parse_data_set(text, labels)
+                                      : tc_parse_label_lines(text, labels));
     return labels->count ? TC_EXIT_OK : TC_REFUSE("it holds no class names");
 }
 

@@ -5,8 +5,8 @@
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
 
-/* Both fill a list of texts, indexed by class, with NULL in any gaps. The text is a name a line, a
- * number and a name a line, a JSON or Python list, or a dictionary from numbers to names. */
+/* Both fill a list of texts, indexed by class, with NULL in any gaps. docs/command-line.md lists
+ * the formats. Text that could be read in two ways is refused. */
 tc_exit tc_labels_read(const char *path, tc_list *labels);
 tc_exit tc_labels_parse(const char *text, tc_list *labels);
 

@@ -109,7 +109,7 @@ def test_label_files(tercel, tmp_path, black, content):
 
 @pytest.mark.parametrize(
     "text",
-    ['```json\n["a"]\n```', '// exported\n["a"]', "# classes\na\nb", "nc: 1\nnames:\n  0: a"],
+    ['```json\n["a"]\n```', '// exported\n["a"]', "# classes\na\nb"],
 )
 def test_a_heading_is_not_taken_for_a_class(tercel, tmp_path, black, text):
     model = fixed_outputs(tmp_path, NCHW, TORCHVISION)
