@@ -8,10 +8,13 @@
 
 /* cuDNN compiles each int8 layer, for a second or more, which so few products would not repay. */
 enum { LEAST_PRODUCTS_FOR_CUDNN = 1 << 20, WORKSPACE_ALIGNMENT = 256 };
+/* Turing has int8 engines only for channels in such multiples, and for no pitched output. */
+enum { CHANNEL_MULTIPLE = 16 };
 
 /* The workspace holds the copy of X, then the real numbers, then cuDNN's own. */
 typedef struct layer {
-    tc_cudnn_plan *plan; /* NULL for our own kernel */
+    tc_cudnn_plan *plan;     /* NULL for our own kernel */
+    int64_t inputs, outputs; /* channels, with any spare ones for cuDNN, whose weights are zero */
     const void *weights, *scale, *bias;
     float scalars[TC_INTEGER_SCALARS];
     tc_tensor copy; /* of X, as cuDNN needs it; or no type */
@@ -44,12 +47,13 @@ static void pack(const void *argument, void *host) {
 static tc_status upload_weights(tc_setup *setup, layer *l) {
     const tc_value *w = setup->operands.node->inputs[TC_IN_W];
     const tc_filters f = tc_filters_of(setup->operands.params, &w->tensor);
-    const packing p = l->plan ? (packing){f, f.taps * f.channels, f.channels, 1}
+    const packing p = l->plan ? (packing){f, f.taps * l->inputs, l->inputs, 1}
                               : (packing){f, 1, f.channels * f.outputs, f.outputs};
     tc_digest key = {0};
     tc_digest_add_constant(&key, w);
-    TC_DIGEST_INTEGERS(&key, (intptr_t)pack, f.output_stride, p.output_step);
-    return tc_cuda_constant(setup, key, tc_bytes(&w->tensor), pack, &p, &l->weights);
+    TC_DIGEST_INTEGERS(&key, (intptr_t)pack, f.output_stride, p.output_step, l->outputs);
+    return tc_cuda_constant(setup, key, (size_t)(l->outputs * f.taps * l->inputs), pack, &p,
+                            &l->weights);
 }
 
 static double total_weight(const tc_filters *f, int64_t output) {
@@ -65,7 +69,7 @@ static tc_status upload_vectors(tc_setup *setup, layer *l, double unit, double o
     const tc_tensor *bias = tc_operand(o, TC_IN_BIAS);
     const tc_filters f = tc_filters_of(o->params, o->inputs[TC_IN_W]);
     const int32_t zero = l->plan ? signed_zero(o) : 0;
-    const size_t count = (size_t)f.outputs;
+    const size_t count = (size_t)l->outputs;
     float *scales, *biases;
     TC_NEW(scales, setup->pool, count);
     TC_NEW(biases, setup->pool, count);
@@ -107,14 +111,14 @@ static bool can_fuse(const tc_operands *o) {
 }
 
 /* The layer up to its bias. A batch that varies is rounded up to a power of two, through the
- * workspace, so that a few plans serve every size. */
+ * workspace, so that a few plans serve every size. Spare channels go through it too. */
 static tc_status pose_problem(tc_setup *setup, layer *l, tc_cudnn_problem *problem) {
     const tc_operands *o = &setup->operands;
     const tc_tensor *x = o->inputs[TC_IN_X], *y = o->outputs[0];
     *problem = (tc_cudnn_problem){.type = TERCEL_INT8,
                                   .x = x->shape,
                                   .y = y->shape,
-                                  .y_pitch = y->shape.dims[3],
+                                  .y_pitch = l->outputs,
                                   .groups = 1,
                                   .alignment = (int64_t)setup->queue->device->traits.view_alignment,
                                   .window = ((const tc_conv_params *)o->params)->window,
@@ -125,6 +129,8 @@ static tc_status pose_problem(tc_setup *setup, layer *l, tc_cudnn_problem *probl
     int64_t batch = usual ? x->shape.dims[0] : 1;
     while (batch < x->shape.dims[0]) batch *= 2;
     problem->x.dims[0] = problem->y.dims[0] = batch;
+    problem->x.dims[3] = l->inputs;
+    problem->y.dims[3] = l->outputs;
     tc_window2d *w = &problem->window;
     for (int axis = 0; axis < 2 && signed_zero(o) != 0; axis++) {
         problem->x.dims[axis + 1] =
@@ -134,8 +140,9 @@ static tc_status pose_problem(tc_setup *setup, layer *l, tc_cudnn_problem *probl
     }
     if (x->type == TERCEL_INT8 && !x->pitch && tc_shape_equal(&problem->x, &x->shape))
         return TERCEL_OK;
-    l->copy = (tc_tensor){TERCEL_INT8, problem->x};
+    l->copy = (tc_tensor){.type = TERCEL_INT8, .shape = problem->x, .pitch = l->inputs};
     l->copy.shape.dims[0] = x->shape.dims[0];
+    l->copy.shape.dims[3] = x->shape.dims[3];
     l->copy_bytes = room_for(TERCEL_INT8, problem->x);
     return TERCEL_OK;
 }
@@ -165,10 +172,28 @@ static tc_status plan_cudnn(tc_setup *setup, layer *l) {
     TC_TRY(find_plan(setup, l, &problem));
     l->real_bytes = room_for(TERCEL_FLOAT32, problem.y);
     l->scalars[TC_OUTPUT_FACTOR] = 1;
-    if (!l->plan)
-        tc_log(setup->queue->device->settings, TERCEL_LOG_WARNING,
-               "cuDNN has no int8 engine for node '%s', so it runs on a slow kernel",
-               tc_node_label(o->node));
+    return TERCEL_OK;
+}
+
+static layer with_channels_in(const tc_operands *o, int64_t multiple) {
+    const tc_filters f = tc_filters_of(o->params, o->inputs[TC_IN_W]);
+    return (layer){.inputs = tc_round_up(f.channels, multiple),
+                   .outputs = tc_round_up(f.outputs, multiple)};
+}
+
+/* Spare channels cost a copy or the fused epilogue, so they are the second try. */
+static tc_status plan_dense(tc_setup *setup, layer *l) {
+    const tc_operands *o = &setup->operands;
+    const layer plain = *l, padded = with_channels_in(o, CHANNEL_MULTIPLE);
+    TC_TRY(plan_cudnn(setup, l));
+    if (l->plan) return TERCEL_OK;
+    *l = padded;
+    TC_TRY(plan_cudnn(setup, l));
+    if (l->plan) return TERCEL_OK;
+    *l = plain;
+    tc_log(setup->queue->device->settings, TERCEL_LOG_WARNING,
+           "cuDNN has no int8 engine for node '%s', so it runs on a slow kernel",
+           tc_node_label(o->node));
     return TERCEL_OK;
 }
 
@@ -178,8 +203,9 @@ static tc_status prepare_conv(tc_setup *setup) {
         (double)tc_shape_span(&o->outputs[0]->shape, 0, 3) * (double)tc_count(o->inputs[TC_IN_W]);
     layer *l;
     TC_NEW(l, setup->pool, 1);
+    *l = with_channels_in(o, 1);
     if (((const tc_conv_params *)o->params)->groups == 1 && products >= LEAST_PRODUCTS_FOR_CUDNN)
-        TC_TRY(plan_cudnn(setup, l));
+        TC_TRY(plan_dense(setup, l));
     setup->state = l;
     setup->baked_inputs = TC_BIT(TC_IN_W) | TC_BIT(TC_IN_BIAS) | TC_BIT(TC_IN_SCALE);
     if (l->plan) {
@@ -202,9 +228,9 @@ static tc_status run_conv(const tc_launch *launch) {
         return tc_cuda_launched(
             tc_launch_integer_conv(&finish, x, l->weights, l->scale, l->bias, stream));
     char *workspace = launch->workspace;
-    const tc_tensor copy = {TERCEL_INT8, l->copy.shape, workspace};
-    const tc_tensor reals = {TERCEL_FLOAT32, y->shape,
-                             workspace ? workspace + l->copy_bytes : NULL};
+    const tc_tensor copy = {TERCEL_INT8, l->copy.shape, workspace, l->copy.pitch};
+    const tc_tensor reals = {TERCEL_FLOAT32, y->shape, workspace ? workspace + l->copy_bytes : NULL,
+                             l->outputs};
     if (l->copy.type)
         TC_TRY(
             tc_cuda_launched(tc_launch_signed_image(x, l->copy_at, signed_zero(o), &copy, stream)));
