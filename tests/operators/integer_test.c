@@ -240,9 +240,11 @@ Test(integer, large_layers_in_each_form_that_cudnn_takes) {
         cr_assert_eq(got.status, TERCEL_OK, "%s", got.message);
         const char *difference = test_difference(g, got.outputs, want.outputs, TEST_EXACT);
         cr_expect_null(difference, "form %d: %s", test_case, difference);
+        const bool has_spare_outputs = f->outputs % 16 != 0 && test_targets_turing();
         for (size_t i = 0; i < got.plan.step_count && !test_targets_cpu(); i++)
             if (strstr(got.steps[i].op, "IntegerConv"))
-                cr_expect_str_eq(got.steps[i].kernel, f->kernel);
+                cr_expect_str_eq(got.steps[i].kernel,
+                                 has_spare_outputs ? "cudnn_int8+epilogue" : f->kernel);
     }
 }
 
@@ -362,7 +364,11 @@ Test(integer, sums_with_a_zero_point_that_comes_at_run_time) {
                                                  : TC_SHAPE(outputs, channels, 3, 3),
                                        -128, 127),
                          zero);
-        compare_layers(g, test_targets_cpu());
+        /* Float16 would round the sums, so they are taken in float64, which has no kernel. */
+        if (test_targets_half())
+            test_compare(g);
+        else
+            compare_layers(g, test_targets_cpu());
     }
 }
 
@@ -382,6 +388,7 @@ Test(integer, any_pass_can_be_left_out) {
         end_as_levels_or_floats(g, TEST_OP(g, "Relu", convolve(g, 1, 4, 8)));
         g->options.disable = cases[test_case].passes;
         test_expect_steps(g, "IntegerConv", NULL, cases[test_case].layers);
-        test_compare(g);
+        /* A float16 layer rounds, so its levels are not exactly those of `ref`. */
+        if (cases[test_case].layers > 0 || !test_targets_half()) test_compare(g);
     }
 }

@@ -70,6 +70,35 @@ bool test_targets_cpu(void) {
     return strcmp(targets()->items[1].device, "cpu") == 0;
 }
 
+bool test_targets_half(void) {
+    return targets()->items[1].precision == TERCEL_PRECISION_FP16;
+}
+
+bool test_targets_turing(void) {
+    bool turing = false;
+    TEST_CASE(g) {
+        test_output(g, test_input(g, TERCEL_FLOAT32, TC_SHAPE(1), 0, 1));
+        const tercel_string file = test_serialize(g);
+        tercel_model *model;
+        g->options.device = targets()->items[1].device;
+        cr_assert_eq(tercel_model_load_memory(file.data, file.size, &g->options, &model),
+                     TERCEL_OK);
+        turing = strstr(tercel_model_device(model)->description, "sm_75");
+        tercel_model_free(model);
+    }
+    return turing;
+}
+
+/* But for the offset, a case's seed ends in its number. */
+static bool is_left_out(const test_graph *g) {
+    const char *limit = getenv("TERCEL_TEST_MODELS"), *offset = getenv("TERCEL_TEST_SEED");
+    if (!limit) return false;
+    char *end;
+    const unsigned long most = strtoul(limit, &end, 10);
+    cr_assert(most > 0 && !*end, "TERCEL_TEST_MODELS must be a number above 0");
+    return (g->seed - (offset ? strtoull(offset, NULL, 10) : 0)) % 1000 >= most;
+}
+
 test_result test_run_reference(test_graph *g) {
     return run_on(g, &targets()->items[0], NULL, 0);
 }
@@ -94,7 +123,8 @@ static test_tolerance tolerance_for(const test_graph *g, const target *t, tercel
     return tolerance;
 }
 
-static void hold_to(test_graph *g, const target *t, const tc_tensor *expected, size_t count) {
+static test_result hold_to(test_graph *g, const target *t, const tc_tensor *expected,
+                           size_t count) {
     const test_result result = run_on(g, t, expected, count);
     if (result.status != TERCEL_OK) fail(g, t, result.message);
     if (result.output_count != count || count == 0)
@@ -106,22 +136,32 @@ static void hold_to(test_graph *g, const target *t, const tc_tensor *expected, s
                                                  tolerance_for(g, t, expected[i].type));
         if (difference) fail(g, t, test_format(g, "output %zu: %s", i, difference));
     }
+    return result;
 }
 
-void test_compare(test_graph *g) {
+/* Returns the best target's result. */
+static test_result compare(test_graph *g) {
     const target_list *list = targets();
     const test_result reference = test_run_reference(g);
     if (reference.status != TERCEL_OK) fail(g, &list->items[0], reference.message);
-    for (size_t i = 1; i < list->count; i++)
+    const test_result best = hold_to(g, &list->items[1], reference.outputs, reference.output_count);
+    for (size_t i = 2; i < list->count; i++)
         hold_to(g, &list->items[i], reference.outputs, reference.output_count);
+    return best;
+}
+
+void test_compare(test_graph *g) {
+    if (!is_left_out(g)) compare(g);
 }
 
 void test_expect(test_graph *g, const tc_tensor *expected, size_t count) {
+    if (is_left_out(g)) return;
     const target_list *list = targets();
     for (size_t i = 0; i < list->count; i++) hold_to(g, &list->items[i], expected, count);
 }
 
 void test_expect_error(test_graph *g, tercel_status status, const char *text) {
+    if (is_left_out(g)) return;
     const target_list *list = targets();
     for (size_t i = 0; i < list->count; i++) {
         const test_result result = run_on(g, &list->items[i], NULL, 0);
@@ -133,8 +173,8 @@ void test_expect_error(test_graph *g, tercel_status status, const char *text) {
 }
 
 /* Also lists the whole plan in `listing`. */
-static size_t count_steps(test_graph *g, const char *op, const char *kernel, const char **listing) {
-    const test_result result = test_run_target(g);
+static size_t count_steps(test_graph *g, test_result result, const char *op, const char *kernel,
+                          const char **listing) {
     if (result.status != TERCEL_OK) fail(g, &targets()->items[1], result.message);
     if (op && strrchr(op, '.')) op = strrchr(op, '.') + 1;
     size_t count = 0;
@@ -150,19 +190,23 @@ static size_t count_steps(test_graph *g, const char *op, const char *kernel, con
 
 size_t test_count_steps(test_graph *g, const char *op, const char *kernel) {
     const char *listing;
-    return count_steps(g, op, kernel, &listing);
+    return count_steps(g, test_run_target(g), op, kernel, &listing);
 }
 
-void test_expect_steps(test_graph *g, const char *op, const char *kernel, size_t count) {
+static void expect_steps(test_graph *g, test_result result, const char *op, const char *kernel,
+                         size_t count) {
     const char *listing;
-    const size_t found = count_steps(g, op, kernel, &listing);
+    const size_t found = count_steps(g, result, op, kernel, &listing);
     if (found != count)
         fail(g, &targets()->items[1],
              test_format(g, "%zu steps, not %zu, are %s by %s:%s", found, count,
                          op ? op : "any operator", kernel ? kernel : "any kernel", listing));
 }
 
+void test_expect_steps(test_graph *g, const char *op, const char *kernel, size_t count) {
+    if (!is_left_out(g)) expect_steps(g, test_run_target(g), op, kernel, count);
+}
+
 void test_compare_tuned(test_graph *g) {
-    test_compare(g);
-    test_expect_steps(g, NULL, "reference", 0);
+    if (!is_left_out(g)) expect_steps(g, compare(g), NULL, "reference", 0);
 }

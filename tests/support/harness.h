@@ -23,6 +23,7 @@
  * The targets are `cpu` with each instruction set that the machine has, on 1 and on 3 threads. If
  * TERCEL_TEST_DEVICE is set, that device is the only target, at TERCEL_TEST_PRECISION (fp32, the
  * default, tf32 or fp16; the last two have tolerances that fit their 11-bit mantissas).
+ * TERCEL_TEST_MODELS=N gives a short form, which checks only the first N cases of each TEST_CASES.
  *
  * A target runs twice, into outputs bound between guard bytes, and must leave its inputs alone.
  * A failure ends the test, and prints the target, the seed and the model. To run one test:
@@ -55,6 +56,9 @@ void test_compare_tuned(test_graph *g);
 
 /* Whether the targets are on `cpu`, for tests that name its kernels. */
 bool test_targets_cpu(void);
+/* Whether they compute layers in float16, and whether they are on a Turing GPU. */
+bool test_targets_half(void);
+bool test_targets_turing(void);
 
 /* ---- For tests that need more ---------------------------------------------------------------- */
 
