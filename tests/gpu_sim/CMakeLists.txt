@@ -88,6 +88,26 @@ foreach(suite operators plugin)
            COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_${suite}>)
   set_tests_properties(${suite}_simulated PROPERTIES ENVIRONMENT TERCEL_TEST_DEVICE=cuda)
 endforeach()
+if(NOT TERCEL_SANITIZE)
+  function(add_operator_test name filter)
+    add_test(NAME operators_simulated_${name}
+             COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_operators> --filter ${filter})
+    set_tests_properties(operators_simulated_${name} PROPERTIES
+                         ENVIRONMENT "TERCEL_TEST_DEVICE=cuda;${ARGN}")
+  endfunction()
+  # cuDNN takes seconds to compile each layer of these, and int8 is alike in every precision.
+  set(compiled "integer/@(dense_and_grouped|weights_too_large|large_layers)*")
+  add_operator_test(fp16 "!(${compiled})" TERCEL_TEST_PRECISION=fp16)
+  # A short form on each other card, of what depends on cuDNN's engines or on shared memory.
+  foreach(card 75 80 89 100 120)
+    set(tests "@(conv|gemm|matmul|nms|top_k_kernels)/*")
+    if(card MATCHES "75|120")
+      string(APPEND tests "|integer/large_layers*")
+    endif()
+    add_operator_test(sm_${card} "@(${tests})"
+                      TERCEL_SIM_ARCH=${card} TERCEL_TEST_PRECISION=fp16 TERCEL_TEST_MODELS=1)
+  endforeach()
+endif()
 # One order of threads can hide a missing barrier.
 foreach(order forward reverse)
   add_test(NAME cuda_simulated_${order}
