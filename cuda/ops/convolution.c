@@ -131,7 +131,7 @@ static tc_status plan_piece(tc_setup *setup, piece *p, tc_fusion_level level,
                                 conv->groups,
                                 (int64_t)setup->queue->device->traits.view_alignment,
                                 conv->window,
-                                tc_fusion_at(o->node, level),
+                                tc_fusion_at(setup->queue->device, o->node, level),
                                 .pinned = o->node->float32};
     tc_fusion *fusion = &problem.fusion;
     /* Every precompiled fusion has a bias. */
@@ -192,12 +192,11 @@ static tc_status provide(tc_setup *setup, convolution *c) {
 
 static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possible) {
     const tc_node *node = setup->operands.node;
-    const tc_fusion precompiled = tc_fusion_at(node, TC_FUSE_PRECOMPILED);
     const tc_cudnn_search search = {.may_compile = choice->level == TC_FUSE_ALL,
                                     .skip = choice->rank};
     *possible = false;
     if (search.may_compile && !is_transposed(&setup->operands) &&
-        tc_fusion_is_whole(node, &precompiled))
+        !tc_gains_by_compiling(setup->queue->device, node))
         return TERCEL_OK;
     convolution *c;
     TC_TRY(start(setup, &c));
@@ -226,8 +225,8 @@ static tc_status prepare_convolution(tc_setup *setup) {
 
 /* A node that needs our epilogue pass can have it write into a wider tensor. */
 static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
-    const tc_fusion fusion =
-        tc_fusion_at(node, tc_node_is(node, "tercel.Conv") ? TC_FUSE_PRECOMPILED : TC_FUSE_NOTHING);
+    const tc_fusion fusion = tc_fusion_at(
+        device, node, tc_node_is(node, "tercel.Conv") ? TC_FUSE_PRECOMPILED : TC_FUSE_NOTHING);
     return tc_supports_floats(device, node) && !tc_fusion_is_whole(node, &fusion);
 }
 

@@ -91,12 +91,22 @@ tc_status tc_pack_bias(tc_setup *setup, const void **packed) {
     return tc_cuda_constant(setup, key, bytes, leave_zeros, NULL, packed);
 }
 
-tc_fusion tc_fusion_at(const tc_node *node, tc_fusion_level level) {
+/* The libraries' ReLU, minimum and maximum give the bound for a NaN. */
+static bool libraries_drop_nan(tc_activation activation) {
+    return activation.code == TC_CLAMP || activation.code == TC_HARD_SIGMOID ||
+           (activation.code == TC_LEAKY_RELU && activation.alpha == 0);
+}
+
+tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level) {
     const tc_value *bias = tc_node_input(node, TC_IN_BIAS);
     if (level == TC_FUSE_NOTHING || (bias && !bias->constant)) return (tc_fusion){0};
     tc_fusion fusion = {bias != NULL, tc_node_input(node, TC_IN_RESIDUAL) != NULL,
                         *(const tc_epilogue *)node->params};
     tc_epilogue *epilogue = &fusion.epilogue;
+    /* ONNX leaves that case open, but whoever asks for strict float32 wants the CPU's results. */
+    if (device->settings->precision == TERCEL_PRECISION_FP32 &&
+        libraries_drop_nan(epilogue->activation))
+        return (tc_fusion){0};
     if (epilogue->activation.code == TC_COPY) epilogue->residual_last = false;
     const bool precompiled =
         !(fusion.residual && epilogue->residual_last) &&
@@ -108,6 +118,12 @@ bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion) {
     return (fusion->bias || !tc_node_input(node, TC_IN_BIAS)) &&
            (fusion->residual || !tc_node_input(node, TC_IN_RESIDUAL)) &&
            fusion->epilogue.activation.code == ((const tc_epilogue *)node->params)->activation.code;
+}
+
+bool tc_gains_by_compiling(const tc_device *device, const tc_node *node) {
+    const tc_fusion precompiled = tc_fusion_at(device, node, TC_FUSE_PRECOMPILED);
+    const tc_fusion compiled = tc_fusion_at(device, node, TC_FUSE_ALL);
+    return !tc_fusion_is_whole(node, &precompiled) && tc_fusion_is_whole(node, &compiled);
 }
 
 tc_finish tc_finish_after(const tc_operands *operands, const tc_fusion *fusion) {

@@ -33,9 +33,11 @@ typedef enum tc_fusion_level {
     TC_FUSION_LEVELS
 } tc_fusion_level;
 
-tc_fusion tc_fusion_at(const tc_node *node, tc_fusion_level level);
+tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level);
 /* Whether that leaves nothing to do. */
 bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion);
+/* Whether only a fusion that cuDNN compiles at run time would leave nothing to do. */
+bool tc_gains_by_compiling(const tc_device *device, const tc_node *node);
 
 /* What is left after `fusion`, which may be NULL. */
 tc_finish tc_finish_after(const tc_operands *operands, const tc_fusion *fusion);

@@ -24,9 +24,8 @@ static bool supports_pointwise(const tc_device *device, const tc_node *node) {
             conv->window.pad_begin[axis] != 0 || conv->window.output[axis] != x->dims[1 + axis])
             return false;
     /* With tuning, cuDNN gets the chance to compile an epilogue that cuBLASLt would leave. */
-    const tc_fusion fusion = tc_fusion_at(node, TC_FUSE_PRECOMPILED);
     const bool for_cudnn = ((const tc_cuda_device *)device)->tuning && !tc_is_light_product(node) &&
-                           !tc_fusion_is_whole(node, &fusion);
+                           tc_gains_by_compiling(device, node);
     return tc_supports_floats(device, node) && conv->groups == 1 && !for_cudnn;
 }
 
@@ -81,7 +80,7 @@ static tc_status plan_product(tc_setup *setup, matmul *m, tc_choice choice) {
     const tc_operands *o = &setup->operands;
     const tc_tensor *x = o->inputs[TC_IN_X], *y = o->outputs[0];
     const tc_tensor *residual = tc_operand(o, TC_IN_RESIDUAL);
-    m->fusion = tc_fusion_at(o->node, choice.level);
+    m->fusion = tc_fusion_at(setup->queue->device, o->node, choice.level);
     tc_cublas_problem problem = {y->type,
                                  .columns = tc_shape_last(&y->shape),
                                  .depth = tc_shape_last(&x->shape),

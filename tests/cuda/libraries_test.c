@@ -51,16 +51,16 @@ static void add_layer(test_graph *g, kind of, int64_t width) {
         TEST_OP(g, "MatMul", GPU_INPUT(g, 3, 1, width, 17), GPU_INPUT(g, 2, 17, 9));
         return;
     }
-    test_value *x = GPU_INPUT(g, 2, 8, 3, width);
+    test_value *x = GPU_INPUT(g, 2, 16, 3, width);
     if (of == TRANSPOSED) {
         TEST_OP_WITH(g, "ConvTranspose",
                      TC_ATTRIBUTES(TC_INT("group", 2), TEST_INTS("strides", 2, 1),
                                    TEST_INTS("pads", 1, 0, 1, 0)),
-                     x, test_constant(g, TERCEL_FLOAT32, TC_SHAPE(8, 8, 3, 2), -0.5, 0.5));
+                     x, test_constant(g, TERCEL_FLOAT32, TC_SHAPE(16, 4, 3, 2), -0.5, 0.5));
         return;
     }
-    test_value *y = gpu_conv(g, x, 8, 16, of == POINTWISE ? 1 : 3, of == GROUPED ? 2 : 1);
-    TEST_OP(g, "Relu", TEST_OP(g, "Add", y, gpu_conv(g, x, 8, 16, 1, 8)));
+    test_value *y = gpu_conv(g, x, 16, 16, of == POINTWISE ? 1 : 3, of == GROUPED ? 2 : 1);
+    TEST_OP(g, "Relu", TEST_OP(g, "Add", y, x));
 }
 
 static void run_and_check(const gpu_session *s) {
@@ -75,7 +75,8 @@ Test(libraries, an_algorithm_that_refuses_or_is_wrong_gives_way_to_the_next) {
         add_layer(g, of, 2 + test_case);
         count_warnings(g, &warnings);
         plant(test_case / KINDS % 2 ? SIM_REFUSES : SIM_IS_WRONG, 1, 0);
-        const test_result result = gpu_compare(g, test_case < 2 * KINDS ? FP32 : FP16);
+        const test_result result =
+            gpu_compare(g, test_case < 2 * KINDS ? TERCEL_PRECISION_TF32 : FP16);
         cr_assert_gt(gpu_count_steps(&result, LIBRARY[of], ""), 0, "case %d", test_case);
         cr_assert_eq(gpu_count_steps(&result, "direct", ""), 0, "case %d", test_case);
         cr_assert_eq(warnings, 1, "case %d", test_case);
@@ -130,11 +131,16 @@ Test(libraries, a_refusal_during_a_run_fails_nothing_and_the_next_run_has_anothe
     }
 }
 
-Test(libraries, float16_survives_a_refusal_during_a_run) {
-    TEST_CASES(g, KINDS) {
-        add_layer(g, test_case, 5);
-        plant(SIM_REFUSES, ALL, 1);
-        gpu_compare(g, FP16);
+Test(libraries, our_stand_in_does_the_fused_epilogue_too) {
+    TEST_CASES(g, 2 * KINDS) {
+        int warnings = 0;
+        add_layer(g, test_case % KINDS, 5);
+        count_warnings(g, &warnings);
+        plant(SIM_REFUSES, 1, 1);
+        g->tolerance.relative =
+            16 * 0x1p-11; /* between two runs, of which one is on tensor cores */
+        gpu_compare(g, test_case < KINDS ? FP16 : TERCEL_PRECISION_TF32);
+        cr_assert_eq(warnings, 1, "case %d", test_case);
     }
 }
 
@@ -236,16 +242,22 @@ Test(libraries, a_long_float16_sum_has_all_its_terms) {
 }
 
 /* ONNX leaves ReLU of NaN open. */
-Test(libraries, a_fused_relu_gives_zero_for_nan) {
-    TEST_CASES(g, 2) {
+Test(libraries, relu_is_fused_and_gives_zero_for_nan_except_in_strict_float32) {
+    static const tercel_precision precisions[] = {0, FP32};
+    TEST_CASES(g, 2 * TC_COUNT(precisions)) {
         test_value *x = GPU_INPUT(g, 1, 16, 1, 1);
         tc_set_real(&x->tensor, 3, NAN);
-        TEST_OP(g, "Relu", gpu_conv(g, x, 16, 16, test_case ? 1 : 3, 1));
-        gpu_session s = gpu_open(g, "cuda", NULL);
-        OK(gpu_run(&s));
-        gpu_expect_output(&s,
-                          &test_constant(g, TERCEL_FLOAT32, TC_SHAPE(1, 16, 1, 1), 0, 0)->tensor);
-        gpu_close(&s);
+        TEST_OP(g, "Relu", gpu_conv(g, x, 16, 16, test_case % 2 ? 1 : 3, 1));
+        g->options.device = "cuda";
+        g->options.precision = precisions[test_case / 2];
+        const bool strict = g->options.precision == FP32;
+        const test_result result = test_run(g, &g->options, NULL, 0);
+        cr_assert_eq(result.status, TERCEL_OK, "%s", result.message);
+        cr_assert_eq(gpu_count_steps(&result, "+epilogue", ""), strict);
+        for (int64_t i = 0; i < 16; i++) {
+            const double y = tc_real_at(result.outputs, i);
+            cr_assert(strict ? isnan(y) : y == 0, "case %d: %g", test_case, y);
+        }
     }
 }
 
