@@ -162,9 +162,7 @@ tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
     tc_cuda_device *device = tc_cuda_device_of(&queue->base);
     cudaStream_t stream;
     TC_TRY(tc_cuda_lend_stream(queue, &stream));
-    const tc_status status =
-        *plan->refused ? TERCEL_ERROR_UNSUPPORTED : call(device, plan, buffers, stream);
-    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    if (!*plan->refused && call(device, plan, buffers, stream) == TERCEL_OK) return TERCEL_OK;
     tc_buffers with_bias = *buffers;
     with_bias.bias = plan->bias;
     return tc_stand_in(device, &plan->product, &with_bias, stream, plan->refused);

@@ -58,9 +58,7 @@ static tc_status call_on(tc_cuda_queue *queue, cudaStream_t stream, tc_cudnn_pla
 tc_status tc_cudnn_execute(tc_cuda_queue *queue, tc_cudnn_plan *plan, const tc_buffers *buffers) {
     cudaStream_t stream;
     TC_TRY(tc_cuda_lend_stream(queue, &stream));
-    const tc_status status =
-        plan->refused ? TERCEL_ERROR_UNSUPPORTED : call_on(queue, stream, plan, buffers);
-    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    if (!plan->refused && call_on(queue, stream, plan, buffers) == TERCEL_OK) return TERCEL_OK;
     return tc_stand_in(tc_cuda_device_of(&queue->base), &plan->product, buffers, stream,
                        &plan->refused);
 }

@@ -126,7 +126,10 @@ static tc_status try_out(const tc_cuda_device *device, const tc_trial *trial, co
     cudaStream_t stream = device->upload_stream;
     int wrong = 0;
     TC_TRY(fill(r, stream));
-    TC_TRY(trial->call(trial->algorithm, &buffers, stream));
+    if (trial->call(trial->algorithm, &buffers, stream) != TERCEL_OK) {
+        TC_TRY(tc_check_device("proving a library's algorithm"));
+        return TERCEL_ERROR_UNSUPPORTED;
+    }
     PROVE(tc_launch_spot_check(trial->product, &buffers, &check, stream));
     PROVE(cudaMemcpyAsync(&wrong, check.wrong, sizeof wrong, cudaMemcpyDeviceToHost, stream));
     PROVE(cudaStreamSynchronize(stream));

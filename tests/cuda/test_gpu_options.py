@@ -186,3 +186,29 @@ def test_a_cache_that_cannot_be_written_is_an_error(simulated_gpu, layers, tmp_p
     for path, complaint in ((tmp_path / "no" / "folder", "cannot write"), (tmp_path, "regular")):
         done = simulated_gpu("bench", layers, "--tune", "--tuning-cache", path, status=2)
         assert complaint in done.stderr
+
+
+def test_int8_on_turing_can_write_into_a_concat(simulated_gpu, tmp_path, monkeypatch, cudnn_plans):
+    model = parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 20]>
+        g (int8[1,16,24,24] x) => (int8[1,32,23,23] y) <float s = {0.0625}, int8 z = {0}> {
+            a = DequantizeLinear(x, s, z)
+            v = DequantizeLinear(w, s, z)
+            c = Conv<pads = [1,1,1,1]>(a, v)
+            q = QuantizeLinear(c, s, z)
+            d = DequantizeLinear(q, s, z)
+            both = Concat<axis = 1>(d, a)
+            pooled = MaxPool<kernel_shape = [2,2]>(both)
+            y = QuantizeLinear(pooled, s, z)
+        }"""
+    )
+    weights = RANDOM.integers(-2, 3, (16, 16, 3, 3), np.int8)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(model, path := tmp_path / "model.onnx")
+    inputs = {"x": RANDOM.integers(-128, 128, (1, 16, 24, 24), np.int8)}
+    monkeypatch.setenv("TERCEL_SIM_ARCH", "75")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (expected,) = onnxruntime.InferenceSession(path, options).run(None, inputs)
+    np.testing.assert_array_equal(simulated_gpu.run(path, inputs)["y"], expected)
+    assert [plan["tensor_cores"] for plan in cudnn_plans()] == [True]
