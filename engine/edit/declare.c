@@ -41,6 +41,15 @@ tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape) 
     return tc_declare(graph, value, port->type, shape, same_rank ? port->dim_names : NULL);
 }
 
+tc_status tc_free_sizes(tc_graph *graph, tc_value *value) {
+    const tercel_port *port = value->declared;
+    if (!port || !port->has_shape || port->optional || !tc_type_is(port->type, TC_ELEMENTS))
+        return TERCEL_OK;
+    tc_shape shape = {.rank = (int)port->rank};
+    for (int k = 0; k < shape.rank; k++) shape.dims[k] = -1;
+    return tc_redeclare(graph, value, &shape);
+}
+
 tc_status tc_redeclare_inputs(tc_graph *graph, const tc_shape *shapes) {
     for (size_t i = 0; i < graph->inputs.count; i++)
         if (shapes[i].rank >= 0) TC_TRY(tc_redeclare(graph, graph->inputs.items[i], &shapes[i]));

@@ -170,45 +170,88 @@ static tc_status carry_over(const tc_resizing *from, const tc_value *source, tc_
     return tc_survey_borrow(&to->after, target, &from->after, source);
 }
 
+/* For a value whose content may be another. */
+static tc_status carry_shape_over(const tc_resizing *from, const tc_value *source, tc_resizing *to,
+                                  const tc_value *target) {
+    TC_TRY(carry_over(from, source, to, target));
+    to->trails[target->id].affected = true;
+    tc_survey_forget_content(&to->before, target);
+    tc_survey_forget_content(&to->after, target);
+    return TERCEL_OK;
+}
+
 static tc_status start_trails(tc_resizing *r) {
     TC_NEW(r->trails, r->step->scratch, r->graph->value_count);
     mark_features(r);
     return TERCEL_OK;
 }
 
-/* The body of a loop has inputs of its own, whose shapes may differ from trip to trip. */
-static tc_status enter(const tc_resizing *outer, tc_value *const *captured, tc_resizing *inner) {
+/* The sizes that a subgraph declares for its ports are the old ones. */
+static tc_status free_declared_sizes(const tc_resizing *r, tc_value *const *ports, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tc_trail_of(r, ports[i]).affected) TC_TRY(tc_free_sizes(r->graph, ports[i]));
+    return TERCEL_OK;
+}
+
+enum { FIRST_CARRIED = 2 };
+
+/* A Loop's body is followed through its first trip. Its other inputs, and a Scan's, are unknown. */
+static tc_status start_own_input(const tc_resizing *outer, const tc_node *owner, size_t index,
+                                 tc_resizing *inner) {
+    const tc_value *input = inner->graph->inputs.items[index];
+    const bool is_carried = tc_node_spells(owner, "Loop") && index >= FIRST_CARRIED &&
+                            index < owner->input_count - owner->capture_count;
+    if (is_carried && tc_trail_of(outer, owner->inputs[index]).affected)
+        return carry_shape_over(outer, owner->inputs[index], inner, input);
+    inner->trails[input->id].affected = inner->trails[input->id].opaque = true;
+    return TERCEL_OK;
+}
+
+static tc_status enter(const tc_resizing *outer, const tc_node *owner, tc_value *const *captured,
+                       tc_resizing *inner) {
     const tc_graph *graph = inner->graph;
     const size_t own_count = graph->inputs.count - graph->capture_count;
     TC_TRY(tc_survey_start(&inner->before, inner->step->scratch, graph, TC_NO_INPUTS));
     TC_TRY(tc_survey_start(&inner->after, inner->step->scratch, graph, TC_NO_INPUTS));
     TC_TRY(start_trails(inner));
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const tc_value *input = graph->inputs.items[i];
-        if (i >= own_count)
-            TC_TRY(carry_over(outer, captured[i - own_count], inner, input));
-        else
-            inner->trails[input->id].affected = inner->trails[input->id].opaque = true;
-    }
-    return walk(inner);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        TC_TRY(i < own_count
+                   ? start_own_input(outer, owner, i, inner)
+                   : carry_over(outer, captured[i - own_count], inner, graph->inputs.items[i]));
+    TC_TRY(walk(inner));
+    TC_TRY(free_declared_sizes(inner, graph->inputs.items, own_count));
+    return free_declared_sizes(inner, graph->sink->inputs, graph->sink->input_count);
 }
 
-static bool have_one_shape(const tc_survey *a, const tc_survey *b, size_t output) {
-    const tc_tensor *first = tc_surveyed(a, tc_node_input(a->graph->sink, output));
-    const tc_tensor *second = tc_surveyed(b, tc_node_input(b->graph->sink, output));
-    return first && second && tc_shape_equal(&first->shape, &second->shape);
+static bool have_one_shape(const tc_tensor *a, const tc_tensor *b) {
+    return a && b && tc_shape_equal(&a->shape, &b->shape);
+}
+
+static bool are_alike(const tc_resizing *r, const tc_value *value, const tc_resizing *other,
+                      const tc_value *others_value) {
+    return have_one_shape(tc_surveyed(&r->before, value),
+                          tc_surveyed(&other->before, others_value)) &&
+           have_one_shape(tc_surveyed(&r->after, value), tc_surveyed(&other->after, others_value));
 }
 
 /* An If's results have known shapes where its branches agree. */
 static tc_status join_branches(tc_resizing *r, const tc_node *node, const tc_resizing *branches) {
     for (size_t i = 0; i < node->output_count; i++) {
-        if (!have_one_shape(&branches[0].before, &branches[1].before, i) ||
-            !have_one_shape(&branches[0].after, &branches[1].after, i))
-            continue;
-        const tc_value *output = node->outputs[i];
-        TC_TRY(carry_over(&branches[0], branches[0].graph->sink->inputs[i], r, output));
-        tc_survey_forget_content(&r->before, output);
-        tc_survey_forget_content(&r->after, output);
+        const tc_value *first = tc_node_input(branches[0].graph->sink, i);
+        if (are_alike(&branches[0], first, &branches[1], tc_node_input(branches[1].graph->sink, i)))
+            TC_TRY(carry_shape_over(&branches[0], first, r, node->outputs[i]));
+    }
+    return TERCEL_OK;
+}
+
+/* A Loop's results have known shapes where a trip leaves them as they were. */
+static tc_status leave_loop(tc_resizing *r, const tc_node *node, const tc_resizing *body) {
+    for (size_t i = 0;
+         i < node->output_count && FIRST_CARRIED + i < node->input_count - node->capture_count;
+         i++) {
+        const tc_value *next = tc_node_input(body->graph->sink, 1 + i);
+        if (are_alike(body, next, r, node->inputs[FIRST_CARRIED + i]))
+            TC_TRY(carry_shape_over(body, next, r, node->outputs[i]));
     }
     return TERCEL_OK;
 }
@@ -222,9 +265,10 @@ static tc_status walk_subgraphs(tc_resizing *r, const tc_node *node) {
         if (!graph) continue;
         tc_resizing *inner = &branches[count++ % 2];
         *inner = (tc_resizing){.step = r->step, .graph = graph, .is_subgraph = true};
-        TC_TRY(tc_node_blame(node, enter(r, captured, inner)));
+        TC_TRY(tc_node_blame(node, enter(r, node, captured, inner)));
         captured += graph->capture_count;
     }
+    if (tc_node_spells(node, "Loop") && count == 1) return leave_loop(r, node, branches);
     return tc_node_spells(node, "If") && count == 2 ? join_branches(r, node, branches) : TERCEL_OK;
 }
 

@@ -8,15 +8,8 @@
 /* Where no survey reaches an output, the sizes that the file declared can no longer be trusted. */
 static tc_status redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
     tc_graph *graph = edit->document.graph;
-    for (size_t i = 0; fixed_sizes_changed && i < graph->sink->input_count; i++) {
-        tc_value *output = graph->sink->inputs[i];
-        const tercel_port *port = output->declared;
-        if (!output->producer || !port->has_shape || port->optional) continue;
-        tc_shape shape;
-        TC_TRY(tc_shape_from(port->shape, port->rank, &shape));
-        for (int k = 0; k < shape.rank; k++) shape.dims[k] = -1;
-        TC_TRY(tc_redeclare(graph, output, &shape));
-    }
+    for (size_t i = 0; fixed_sizes_changed && i < graph->sink->input_count; i++)
+        if (graph->sink->inputs[i]->producer) TC_TRY(tc_free_sizes(graph, graph->sink->inputs[i]));
     return tc_declare_inferred(edit, graph->sink->inputs, NULL, graph->sink->input_count);
 }
 

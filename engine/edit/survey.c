@@ -65,6 +65,7 @@ tc_status tc_survey_borrow(tc_survey *s, const tc_value *value, const tc_survey 
 
 void tc_survey_forget_content(tc_survey *s, const tc_value *value) {
     tc_value *shaped = s->facts[value->id].shaped;
+    if (!shaped) return;
     shaped->constant = false;
     shaped->tensor.data = NULL;
 }

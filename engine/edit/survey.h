@@ -67,6 +67,8 @@ tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const t
 
 /* Keeps the type, and the names of free sizes. */
 tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape);
+/* Likewise with every size free, if the value is declared as a tensor of known rank. */
+tc_status tc_free_sizes(tc_graph *graph, tc_value *value);
 /* `shapes` is by input; a negative rank leaves that input alone. */
 tc_status tc_redeclare_inputs(tc_graph *graph, const tc_shape *shapes);
 

@@ -59,6 +59,7 @@ def constants_for(n, h, w):
 
 
 def export(text, shape):
+    text = text.replace("[SHAPE]", str(list(shape)))
     model = parse(f"net (float{list(shape)} x, bool c) => (y) {{ {text} }}")
     model.opset_import[0].version = 18
     words = set(text.replace("(", " ").replace(")", " ").replace(",", " ").split())
@@ -93,6 +94,9 @@ ANY_SIZE = {
     "normalising by the same number": "n = Div(x, width) m = Mul(n, width) y = Conv(m, weights)",
     "a softmax": f"{ROWS} y = Softmax<axis = 2>(rows)",
     "a subgraph": branches(f"{CELLS} t = Reshape(cells, flat)"),
+    "a loop": """z = Loop(two, c, x) <body = b (int64 i, bool go, float[SHAPE] s)
+        => (bool again, float[SHAPE] t) { again = Identity(go) n = Neg(s) t = Reshape(n, whole) }>
+        y = Reshape(z, shuffled)""",
 }
 
 
