@@ -34,6 +34,15 @@ static bool lists_axis(const tc_operand *axes, int axis, int rank) {
     return false;
 }
 
+static bool steps_over(const tc_resizing *r, const tc_node *slice, int axis, int rank) {
+    const tc_operand axes = tc_find_operand(r, slice, "axes", 3),
+                     steps = tc_find_operand(r, slice, NULL, 4);
+    for (int64_t i = 0; i < tc_operand_count(&steps); i++)
+        if ((tc_operand_at(&axes, i, i) + rank) % rank == axis && tc_operand_at(&steps, i, 1) != 1)
+            return true;
+    return false;
+}
+
 static bool takes_pictures(const tc_node *node) {
     return tc_is_nms(node) ||
            TC_SPELLS_ANY(node, "Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "DeformConv",
@@ -67,6 +76,7 @@ static bool works_along(const tc_resizing *r, const tc_node *node, int axis, int
         return operand.list.type ? lists_axis(&operand, axis, rank) : axis != 1;
     if (tc_node_spells(node, "ScatterND"))
         return operand.is_hard_coded && axis < tc_shape_last(&operand.list.shape);
+    if (tc_node_spells(node, "Slice")) return steps_over(r, node, axis, rank);
     if (tc_node_spells(node, "Trilu")) return axis >= rank - 2;
     return takes_pictures(node) && axis != 0;
 }
@@ -205,7 +215,10 @@ tc_status tc_check_batch(tc_resizing *r, const tc_node *node) {
         tc_surveyed(&r->before, node->outputs[0]) && tc_surveyed(&r->after, node->outputs[0]);
     if (!is_known) TC_TRY(check_unknown(r, node));
     if (!batched) return TERCEL_OK;
-    if (batched == node->inputs[0] && (is_known || !tc_node_spells(node, "Gather")) &&
+    const bool is_operand = batched == node->inputs[0] || tc_node_spells(node, "Concat");
+    /* Rows that a selection has picked may be looked up across the batch. */
+    const bool looks_up = !is_known && tc_node_spells(node, "Gather");
+    if (is_operand && !looks_up &&
         works_along(r, node, tc_batch_axis(r, batched), rank_of(r, batched)))
         return refuse(r, node);
     return is_known ? check_known(r, node, batched) : check_selection(r, node, batched);

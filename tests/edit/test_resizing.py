@@ -33,7 +33,9 @@ def constants_for(n, h, w):
         "one": [1],
         "two": [2],
         "three": [3],
+        "last": [-1],
         "far": [2**62],
+        "back": [-(2**62)],
         "first": 0,
         "half": [w // 2],
         "columns": c,
@@ -158,6 +160,7 @@ NMS = f"""{CELLS} b = Reshape(cells, pairs) t = Transpose<perm = [0,2,1]>(b)
 ONE_IMAGE = {
     "the first image": "y = Gather(x, first)",
     "a slice of the batch": "y = Slice(x, zero, one, zero)",
+    "reversed rows": f"{CELLS} m = Reshape(cells, merged) y = Slice(m, last, back, zero, last)",
     "a mean of everything": "m = ReduceMean(x) y = Sub(x, m)",
     "a softmax over merged rows": f"{CELLS} m = Reshape(cells, merged) y = Softmax<axis = 0>(m)",
     "attention": f"{CELLS} m = Reshape(cells, merged) t = Transpose(m) y = MatMul(m, t)",
