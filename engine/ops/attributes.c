@@ -196,7 +196,6 @@ bool tc_attribute_never_matters(const char *name) {
 
 static tc_status check_all_read(const tc_parse *p) {
     const tc_node *node = p->node;
-    if (strncmp(node->op->name, "trt.", 4) == 0) return TERCEL_OK;
     size_t unknown = 0;
     for (size_t i = 0; i < node->attribute_count; i++) {
         const tc_attribute *attribute = &node->attributes[i];

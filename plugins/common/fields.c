@@ -56,6 +56,8 @@ float tc_field_float(tc_parse *p, const char *name, float fallback) {
 }
 
 tc_status tc_check_plugin_version(tc_parse *p, int newest) {
+    /* These tell TensorRT where to find the plugin, and how to call it. */
+    TC_IGNORE_ATTRIBUTES(p, "plugin_namespace", "tensorrt_plugin_shape_input_indices", "aot");
     const char *version = tc_attribute_string(p, "plugin_version", "1");
     if (version[0] >= '1' && version[0] <= '0' + newest && !version[1]) return TERCEL_OK;
     return TC_UNSUPPORTED("plugin_version is '%s', but the newest known version is %d", version,

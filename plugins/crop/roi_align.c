@@ -55,6 +55,9 @@ static tc_status infer(const tc_call *call) {
 static tc_status parse_pyramid(tc_parse *p, void *params) {
     tc_crop_params *crop = params;
     const bool legacy = tc_field_flag(p, "legacy", false);
+    if (legacy)
+        TC_IGNORE_ATTRIBUTES(p, "roi_coords_transform", "sampling_ratio", "roi_coords_swap",
+                             "roi_coords_absolute", "roi_coords_plusone");
     const int32_t transform = legacy ? -1 : tc_field_int(p, "roi_coords_transform", 2, -1, 2);
     const float side = (float)tc_field_int(p, "fpn_scale", 224, 1, INT32_MAX);
     crop->kind = TC_CROP_PYRAMID;

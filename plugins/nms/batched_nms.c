@@ -6,11 +6,8 @@
 #include "plugins/nms/host.h"
 
 static tc_status parse_thresholds(tc_parse *p, tc_nms_params *nms) {
-    const tc_settings *settings = p->graph->settings;
     nms->score_threshold = tc_field_float(p, "scoreThreshold", 0);
     nms->iou_threshold = tc_field_float(p, "iouThreshold", 0);
-    if (settings->score_threshold) nms->score_threshold = *settings->score_threshold;
-    if (settings->iou_threshold) nms->iou_threshold = *settings->iou_threshold;
     TC_REQUIRE(nms->iou_threshold >= 0, "iouThreshold is %g, but must be at least 0",
                nms->iou_threshold);
     return TERCEL_OK;
@@ -32,6 +29,7 @@ static tc_status parse_dynamic(tc_parse *p, void *params) {
     nms->clip = tc_field_flag(p, "clipBoxes", true);
     nms->area_margin = !tc_field_flag(p, "isNormalized", true);
     nms->overlap_margin = tc_field_flag(p, "caffeSemantics", true) ? nms->area_margin : 0;
+    TC_IGNORE_ATTRIBUTES(p, "scoreBits"); /* TensorRT may sort by fewer bits, for speed */
     TC_TRY(parse_thresholds(p, nms));
     return tc_check_plugin_version(p, 1);
 }

@@ -3,15 +3,12 @@
 #include "plugins/nms/host.h"
 
 static tc_status parse_common(tc_parse *p, tc_nms_params *nms) {
-    const tc_settings *settings = p->graph->settings;
-    const size_t cap = settings->nms_max_candidates;
+    const size_t cap = p->graph->settings->nms_max_candidates;
     nms->corners = TC_CORNERS_SHIFTED;
     nms->keeps_equal_score = nms->drops_equal_iou = true;
     nms->most_considered = cap > 0 && cap < INT32_MAX ? (int32_t)cap : INT32_MAX;
     nms->score_threshold = tc_field_float(p, "score_threshold", 0.5F);
     nms->iou_threshold = tc_field_float(p, "iou_threshold", 0.5F);
-    if (settings->score_threshold) nms->score_threshold = *settings->score_threshold;
-    if (settings->iou_threshold) nms->iou_threshold = *settings->iou_threshold;
     TC_REQUIRE(nms->score_threshold >= 0, "score_threshold is %g, but must be at least 0",
                nms->score_threshold);
     TC_REQUIRE(nms->iou_threshold > 0, "iou_threshold is %g, but must be above 0",

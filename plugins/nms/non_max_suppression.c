@@ -3,15 +3,9 @@
 #include "engine/ops/attributes.h"
 #include "plugins/nms/host.h"
 
-static void override_input(tc_parse *p, size_t index, const float *value) {
-    if (value) tc_parse_set_constant(p, index, &(tc_tensor){TERCEL_FLOAT32, {0}, (void *)value});
-}
-
 static tc_status parse(tc_parse *p, void *params) {
     const int64_t centres = tc_attribute_int(p, "center_point_box", 0);
     TC_REQUIRE(centres == 0 || centres == 1, "center_point_box must be 0 or 1");
-    override_input(p, TC_NMS_IOU_THRESHOLD, p->graph->settings->iou_threshold);
-    override_input(p, TC_NMS_SCORE_THRESHOLD, p->graph->settings->score_threshold);
     *(tc_nms_params *)params = (tc_nms_params){
         .form = TC_NMS_SELECTED,
         .corners = centres ? TC_CORNERS_KEPT : TC_CORNERS_SWAPPED,
