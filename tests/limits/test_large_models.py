@@ -4,6 +4,7 @@ import ctypes
 import io
 import os
 import zipfile
+import zlib
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from tests.conformance.common import tercel as library
 ROWS, WIDTH = 540_000, 1024  # 2.06 GiB of float32
 FIRST, LAST = noise(2, WIDTH)
 BIAS = noise(WIDTH) + 1
+MAP = "--map-external-data"
 
 
 def external(name, shape, **entries):
@@ -49,23 +51,24 @@ def large_model(folder, offset=0, location="table.bin"):
     return folder / "m.onnx"
 
 
-def check_lookup(run, model, **caps):
+def check_lookup(run, model, *flags, **caps):
     output = model.with_name("y.npz")
-    run("run", model, "--input", "i=0,1,-1", "--output", output, **caps)
+    run("run", model, "--input", "i=0,1,-1", "--output", output, *flags, **caps)
     np.testing.assert_array_equal(np.load(output)["y"], [FIRST + BIAS, BIAS, LAST + BIAS])
 
 
-def test_external_data_is_mapped(capped, tmp_path):
-    check_lookup(capped, large_model(tmp_path), heap=64 << 20)
+def test_external_data_is_mapped_on_request(capped, tmp_path):
+    check_lookup(capped, large_model(tmp_path), MAP, heap=64 << 20)
 
 
-def test_the_cap_would_notice_a_copy(capped, tmp_path):
+@pytest.mark.parametrize(("offset", "flags"), [(0, []), (1, [MAP])])
+def test_the_cap_would_notice_a_copy(capped, tmp_path, offset, flags):
     """Floats at an odd offset cannot be used where they lie."""
-    done = capped("inspect", large_model(tmp_path, offset=1), heap=64 << 20, status=3)
+    done = capped("inspect", large_model(tmp_path, offset), *flags, heap=64 << 20, status=3)
     assert f"out of host memory: {ROWS * WIDTH * 4 // 1000}" in done.stderr
 
 
-def test_weights_that_a_kernel_packs_are_copied_once(capped, tmp_path):
+def test_mapped_weights_that_a_kernel_packs_are_copied_once(capped, tmp_path):
     rows = 32_768  # 128 MiB
     with (tmp_path / "w.bin").open("wb") as file:
         write_table(file, rows)
@@ -80,6 +83,7 @@ def test_weights_that_a_kernel_packs_are_copied_once(capped, tmp_path):
         tmp_path / "x.npy",
         "--output",
         tmp_path / "y.npz",
+        MAP,
         heap=192 << 20,
     )
     got = np.load(tmp_path / "y.npz")["y"]
@@ -89,7 +93,7 @@ def test_weights_that_a_kernel_packs_are_copied_once(capped, tmp_path):
 def test_saving_past_2_gib(capped, tmp_path):
     (tmp_path / "out").mkdir()
     saved = tmp_path / "out" / "new.onnx"
-    capped("edit", large_model(tmp_path), "--output", saved, heap=64 << 20)
+    capped("edit", large_model(tmp_path), "--output", saved, MAP, heap=64 << 20)
     assert sorted(path.name for path in saved.parent.iterdir()) == ["new.onnx", "new.onnx.data"]
     onnx.checker.check_model(saved)
     data = np.memmap(saved.with_name("new.onnx.data"), np.float32, "r")
@@ -99,26 +103,27 @@ def test_saving_past_2_gib(capped, tmp_path):
         np.testing.assert_array_equal(
             data[end - WIDTH : end], {"table": LAST, "bias": BIAS}[tensor.name]
         )
-    check_lookup(capped, saved, heap=64 << 20)
+    check_lookup(capped, saved, MAP, heap=64 << 20)
 
 
 def test_saving_over_the_model_whose_weights_are_mapped(tercel, tmp_path):
     model = large_model(tmp_path, offset=4, location="m.onnx.data")
     api, graph = ctypes.CDLL(library._native.LIBRARY_PATH), ctypes.c_void_p()
-    assert api.tercel_graph_load(bytes(model), None, ctypes.byref(graph)) == 0
+    options = library._native.Options(map_external_data=True)
+    assert api.tercel_graph_load(bytes(model), ctypes.byref(options), ctypes.byref(graph)) == 0
     assert api.tercel_graph_save(graph, bytes(model)) == 0
     api.tercel_graph_free(graph)
     assert model.with_name("m.onnx.data").stat().st_size == (ROWS + 1) * WIDTH * 4
-    check_lookup(tercel, model)
+    check_lookup(tercel, model, MAP)
 
 
 def test_saving_spares_the_originals_weights(tercel, tmp_path):
     model = large_model(tmp_path, location="new.onnx.data")
     for name in ("new.onnx", "new.onnx.data"):
-        message = tercel("edit", model, "--output", tmp_path / name, status=2).stderr
-        assert "holds the original model's weights" in message
+        message = tercel("edit", model, "--output", tmp_path / name, MAP, status=2).stderr
+        assert "will not write over" in message and "new.onnx.data" in message
     assert len(list(tmp_path.iterdir())) == 2
-    check_lookup(tercel, model)
+    check_lookup(tercel, model, MAP)
 
 
 def test_a_failed_save_leaves_both_files(tercel, tmp_path):
@@ -126,8 +131,8 @@ def test_a_failed_save_leaves_both_files(tercel, tmp_path):
     (tmp_path / "new.onnx").write_text("old")
     (tmp_path / "new.onnx.data").mkdir()
     assert (
-        "not a plain file"
-        in tercel("edit", model, "--output", tmp_path / "new.onnx", status=2).stderr
+        "new.onnx.data: it is not an ordinary file"
+        in tercel("edit", model, "--output", tmp_path / "new.onnx", MAP, status=2).stderr
     )
     assert (tmp_path / "new.onnx").read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 4
@@ -167,18 +172,23 @@ def test_a_zipped_folder_from_a_file_and_from_memory(tercel, tmp_path):
     check_lookup(tercel, tmp_path / "plain.onnx")
 
 
-def test_a_stored_entry_is_mapped(capped, tmp_path):
-    """The table is written as a hole, so its checksum is left out."""
+@pytest.mark.parametrize("damage", [0, 1])
+def test_a_stored_entry_is_checked_and_mapped(capped, tmp_path, damage):
+    rows = 20_000  # 78 MiB, written as a hole
+    checksum = zlib.crc32(FIRST.tobytes() + bytes((rows - 2) * WIDTH * 4) + LAST.tobytes())
     with (tmp_path / "m.zip").open("wb") as file, zipfile.ZipFile(file, "w") as zipped:
         entry = zipfile.ZipInfo("table_name")
-        entry.file_size = entry.compress_size = ROWS * WIDTH * 4
-        entry.header_offset = entry.CRC = 0
+        entry.file_size = entry.compress_size = rows * WIDTH * 4
+        entry.header_offset, entry.CRC = 0, checksum ^ damage
         assert file.write(entry.FileHeader(zip64=True)) % 4 == 0
-        write_table(file, ROWS)
+        write_table(file, rows)
         zipped.filelist.append(entry)
         zipped.start_dir = file.tell()
-        zipped.writestr("__MODEL_PROTO.onnx", lookup_model(ROWS, location=entry.filename))
-    check_lookup(capped, tmp_path / "m.zip", heap=64 << 20)
+        zipped.writestr("__MODEL_PROTO.onnx", lookup_model(rows, location=entry.filename))
+    if damage:
+        assert "damaged" in capped("inspect", tmp_path / "m.zip", MAP, status=2).stderr
+    else:
+        check_lookup(capped, tmp_path / "m.zip", MAP, heap=64 << 20)
 
 
 def test_an_archive_cannot_reach_outside_itself(tercel, tmp_path):

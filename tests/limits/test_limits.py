@@ -161,6 +161,15 @@ def test_verify_and_inspect_take_raised_limits(tercel, tmp_path):
         tercel(*line, "--limit", "nesting=41")
 
 
+def test_nesting_cannot_be_raised_until_the_stack_overflows(tercel, tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17, "f": 1]>
+        g (float[1] x) => (float[1] y) { y = f.Forever(x) }
+        <domain: "f", opset_import: ["f": 1]> Forever (x) => (y) { y = f.Forever(x) }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    line = "inspect", tmp_path / "m.onnx", "--limit", "nesting=1M"
+    assert "nested more than 128" in tercel(*line, status=2).stderr
+
+
 def test_folding_stops_at_its_limit(tercel, tmp_path):
     """The shape takes 8 bytes, so the result grows by 3992."""
     line = ["inspect", filled(tmp_path / "m.onnx", [1000]), "--plan", "--device", "ref", "--limit"]
