@@ -16,15 +16,16 @@ KNOWN_FAILURES = ROOT / "tests" / "conformance" / "known_failures.txt"
 
 
 def read_known_failures(
-    path: Path = KNOWN_FAILURES, version: str = onnx.__version__
+    path: Path = KNOWN_FAILURES, version: str = onnx.__version__, device: str = "cpu"
 ) -> dict[str, str]:
-    """The reason for each test of that onnx release. Lines are `RELEASE TEST: REASON`."""
+    """The reason for each test of that onnx release. Lines are `RELEASE TEST: REASON`, with
+    a device after TEST if it fails only there."""
     known = {}
     for line in path.read_text().splitlines():
         if line.strip() and not line.startswith("#"):
             subject, reason = line.split(":", 1)
-            release, name = subject.split()
-            if release == version:
+            release, name, *only_on = subject.split()
+            if release == version and only_on in ([], [device]):
                 known[name] = reason.strip()
     return known
 
@@ -61,7 +62,8 @@ def main() -> int:
     if not cases:
         parser.error(f"no test matches {arguments.pattern!r}")
     outcomes = run_cases(cases)
-    found = surprises(outcomes, read_known_failures(), not (arguments.pattern or arguments.nodes))
+    known = read_known_failures(device=arguments.device)
+    found = surprises(outcomes, known, not (arguments.pattern or arguments.nodes))
     for line in found:
         print(line[: arguments.width])
     passed = sum(failure is None for failure in outcomes.values())

@@ -29,7 +29,11 @@ bool tc_has_attribute(const tc_parse *p, const char *name) {
 }
 
 void tc_require_attribute(tc_parse *p, const char *name) {
-    if (!tc_has_attribute(p, name)) FAIL(p, "the attribute '%s' is required", name);
+    if (tc_has_attribute(p, name) || p->status != TERCEL_OK) return;
+    FAIL(p, "the attribute '%s' is required", name);
+    /* It may be there, misspelt. */
+    for (size_t i = 0; i < p->node->attribute_count; i++)
+        tc_message_append("%s '%s'", i ? "," : ", but it has only", p->node->attributes[i].name);
 }
 
 /* The attribute if it has either kind; one that has neither fails the node. */

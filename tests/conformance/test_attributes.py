@@ -240,6 +240,11 @@ def test_unknown_numbers_and_listed_words_are_refused(op, name, value, named):
     assert named in complaint_about(schema, least_attributes(schema) | {name: value})
 
 
+def test_a_misspelt_attribute_that_is_required_is_named():
+    text = complaint(model_of([unary("MaxPool", kernel_size=[2])], [("", 21)]))
+    assert "'kernel_shape' is required, but it has only 'kernel_size'" in text
+
+
 def test_an_attribute_given_twice_is_refused():
     node = helper.make_node("Elu", ["x0"], ["y0"], alpha=1.0)
     node.attribute.append(helper.make_attribute("alpha", 2.0))

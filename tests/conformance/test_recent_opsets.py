@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 from tests.conformance.batch import Batch
-from tests.conformance.common import floats, from_text, one_node, run_tercel
+from tests.conformance.common import assert_like_peer, floats, from_text, one_node, run_tercel
 from tests.conformance.common import tercel as library
 
 CODEBOOK_FORMATS = {
@@ -98,6 +98,23 @@ def test_operators_that_have_tuned_forms(device, tmp_path):
         batch.add("ScatterElements", data, places, data[[1, 2, 0, 2]], reduction="mean")
         batch.add("ScatterND", data, places[:, None], data[[1, 2, 0, 2]], reduction="mean")
     batch.check(device, tmp_path, batch.by_onnx_reference())
+
+
+@pytest.mark.parametrize(("peak_axis", "keeps"), [(1, 1), (0, 1), (1, 0)])
+def test_a_spelled_out_log_softmax_is_recognised_only_where_it_is_one(peak_axis, keeps):
+    model = from_text(f"""g (double[2,2] x) => (y)
+            <int64[1] a = {{{peak_axis}}}, int64[1] b = {{1}}> {{
+        peak = ReduceMax (x, a)
+        shifted = Sub (x, peak)
+        terms = Exp (shifted)
+        sum = ReduceSum <keepdims = {keeps}> (terms, b)
+        log = Log (sum)
+        y = Sub (shifted, log)
+    }}""")
+    feed = {"x": np.array([[0, -40], [1, 3]], np.float64)}
+    assert_like_peer(model, feed)
+    if (peak_axis, keeps) == (1, 1):
+        np.testing.assert_allclose(run_tercel(model, feed)[0][0, 0], -np.exp(-40), 1e-9)
 
 
 def test_a_zero_from_mod_has_the_divisors_sign(device, tmp_path):
