@@ -29,7 +29,8 @@ static __device__ __attribute__((noinline, unused)) float tc_smooth_activation(t
                                                                                float x) {
     if (code == TC_TANH) return tanhf(x);
     if (code == TC_GELU) return 0.5f * x * erfcf(-0.70710678f * x);
-    return 0.5f * x * (1 + tanhf(0.79788456f * fmaf(0.044715f * x * x, x, x)));
+    /* (1 + tanh u) / 2 is the sigmoid of 2u, which does not cancel for a negative u. */
+    return x * tc_sigmoid(1.59576912f * fmaf(0.044715f * x * x, x, x));
 }
 
 template <int N, typename Function>

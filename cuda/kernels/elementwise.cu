@@ -53,6 +53,8 @@ __device__ __attribute__((noinline)) float apply_rare(tc_opcode code, float a, f
     case TC_SOFTPLUS: return (a > 0 ? a : 0) + log1pf(expf(-fabsf(a)));
     case TC_ERF: return erff(a);
     case TC_EXP: return expf(a);
+    case TC_EXPM1: return expm1f(a);
+    case TC_HALF_POWER: return sqrtf(a == -INFINITY ? INFINITY : a + 0.0f);
     case TC_LOG: return logf(a);
     case TC_SQRT: return sqrtf(a);
     case TC_RECIPROCAL: return 1 / a;

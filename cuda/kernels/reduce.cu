@@ -71,26 +71,34 @@ __global__ void softmax_lines(const tc_lines lines, bool logarithm, const T *x, 
     }
 }
 
+/* A line is normalized as (x / unit - mean) * factor. */
 struct statistics {
-    double mean, deviation;
+    float unit, mean, factor;
 };
 
 /* For a line whose sums leave the range of float32, though its results do not. Each thread reads
  * all of it, since the other teams of the block do not come here to meet a barrier. */
 template <typename T>
-__device__ statistics measure_in_double(const tc_normalize_params &params, const tc_line &line,
-                                        const T *x) {
-    double sum = 0, squares = 0;
-    TC_KEEP_LOOP
-    for (int64_t k = 0; !params.uncentered && k < line.length; k++)
-        sum += tc_to_float(x[line.at(k)]);
-    const double mean = sum / (double)line.length;
-    TC_KEEP_LOOP
-    for (int64_t k = 0; k < line.length; k++) {
-        const double centered = tc_to_float(x[line.at(k)]) - mean, square = centered * centered;
-        squares += params.squares_overflow ? (float)square : square;
-    }
-    return {mean, sqrt(squares / (double)line.length + params.epsilon)};
+__device__ statistics measure_rescaled(const tc_normalize_params &params, const tc_line &line,
+                                       const T *x) {
+    const auto sum_of = [&](auto term) {
+        float sum = 0;
+        TC_KEEP_LOOP
+        for (int64_t k = 0; k < line.length; k++) sum += term(tc_to_float(x[line.at(k)]));
+        return sum;
+    };
+    const float length = (float)line.length,
+                size = sum_of([=](float v) { return fabsf(v) / length; });
+    int exponent = 1;
+    if (size <= FLT_MAX) frexpf(size, &exponent);
+    const float unit = ldexpf(0.5f, exponent); /* a power of two, so dividing by it is exact */
+    const float mean = params.uncentered ? 0 : sum_of([=](float v) { return v / unit; }) / length;
+    const float squares = sum_of([&](float v) {
+        const float centered = v / unit - mean, unscaled = centered * unit;
+        return params.squares_overflow && isinf(unscaled * unscaled) ? INFINITY
+                                                                     : centered * centered;
+    });
+    return {unit, mean, 1 / sqrtf(squares / length + params.epsilon / unit / unit)};
 }
 
 template <typename T>
@@ -102,13 +110,13 @@ __global__ void normalize_lines(const tc_lines lines, const tc_normalize_params 
         params.uncentered ? 0 : reduce_line(lines, line, x, TC_REDUCE_SUM, unchanged()) / length;
     const float squares = reduce_line(lines, line, x, TC_REDUCE_SUM,
                                       [=](float v) { return (v - mean) * (v - mean); });
-    const float variance = squares / length + params.epsilon, factor = 1 / sqrtf(variance);
+    const float variance = squares / length + params.epsilon;
     const bool in_range = variance >= FLT_MIN && variance <= FLT_MAX;
-    const statistics wide = in_range ? statistics{} : measure_in_double(params, line, x);
+    const statistics s =
+        in_range ? statistics{1, mean, 1 / sqrtf(variance)} : measure_rescaled(params, line, x);
     for (int64_t k = line.member; k < line.length; k += lines.team) {
         const float value = tc_to_float(x[line.at(k)]);
-        float normal = (value - mean) * factor;
-        if (!in_range) normal = (float)((value - wide.mean) / wide.deviation);
+        const float normal = ((in_range ? value : value / s.unit) - s.mean) * s.factor;
         y[line.at(k)] = tc_from_float<T>(fmaf(normal, scale ? scale[k] : 1, bias ? bias[k] : 0));
     }
 }

@@ -26,8 +26,10 @@ typedef enum tc_opcode {
     TC_SOFTPLUS,
     TC_ERF,
     TC_EXP,
+    TC_EXPM1,
     TC_LOG,
     TC_SQRT,
+    TC_HALF_POWER, /* pow(a, 0.5): the root, but +0 for -0 and infinity for -infinity */
     TC_RECIPROCAL,
     TC_NEGATE,
     TC_ABS,

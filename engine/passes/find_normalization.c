@@ -18,7 +18,8 @@ static tc_value *find_division(tc_builder *b, const tc_operation *division) {
     tc_operation root, square, difference;
     tc_value *variance, *d = division->a;
     tc_normalize_params params = {.squares_overflow = true};
-    if (!tc_match_opcode(division->b, TC_SQRT, &root) ||
+    if (!(tc_match_opcode(division->b, TC_SQRT, &root) ||
+          tc_match_opcode(division->b, TC_HALF_POWER, &root)) ||
         !tc_match_with_scalar(root.a, TC_ADD, &variance, &params.epsilon) ||
         !tc_match_opcode(mean_of(variance), TC_MULTIPLY, &square) || square.a != d || square.b != d)
         return NULL;

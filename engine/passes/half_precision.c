@@ -108,8 +108,8 @@ static bool is_square(const tc_node *node, const tc_instruction *step) {
 static bool stays_in_range(const tc_node *node) {
     const tc_program *program = node->params;
     for (const tc_instruction *step = program->code; step < program->code + program->length; step++)
-        if (step->code == TC_EXP || step->code == TC_POWER || step->code == TC_RECIPROCAL ||
-            is_square(node, step))
+        if (step->code == TC_EXP || step->code == TC_EXPM1 || step->code == TC_POWER ||
+            step->code == TC_RECIPROCAL || is_square(node, step))
             return false;
     return true;
 }

@@ -31,7 +31,9 @@ TC_INLINE tc_vec unary(tc_opcode code, tc_vec a, float alpha, float beta) {
     case TC_TANH: return tc_tanh(a);
     case TC_ERF: return tc_erf(a);
     case TC_EXP: return tc_exp(a);
+    case TC_EXPM1: return tc_expm1(a);
     case TC_SQRT: return tc_sqrt(a);
+    case TC_HALF_POWER: return tc_sqrt(tc_select(a == -INFINITY, -a, a + 0.0F));
     case TC_RECIPROCAL: return 1 / a;
     case TC_NEGATE: return -a;
     case TC_ABS: return tc_abs(a);
@@ -100,7 +102,9 @@ void tc_apply_unary(tc_activation f, const float *a, float *y, int64_t count) {
         CASE(TC_TANH);
         CASE(TC_ERF);
         CASE(TC_EXP);
+        CASE(TC_EXPM1);
         CASE(TC_SQRT);
+        CASE(TC_HALF_POWER);
         CASE(TC_RECIPROCAL);
         CASE(TC_NEGATE);
         CASE(TC_ABS);

@@ -84,6 +84,12 @@ TC_INLINE tc_vec tc_exp(tc_vec x) {
     return tc_select(large, y * (float)M_E, y);
 }
 
+/* Near 0, where e^x - 1 would cancel, by its series. */
+TC_INLINE tc_vec tc_expm1(tc_vec x) {
+    const tc_vec near = x * TC_POLYNOMIAL(x, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1);
+    return tc_select(tc_abs(x) < 0.3F, near, tc_exp(tc_max(tc_splat(-32), x)) - 1);
+}
+
 /* Below this, tc_logistic() is about to give 0, and the sigmoid is e^x to the last bit. */
 #define TC_LOGISTIC_TAIL (-80.0F)
 

@@ -29,6 +29,8 @@ double tc_apply_opcode(tc_opcode code, double a, double b, double alpha, double 
     case TC_SOFTPLUS: return (a > 0 ? a : 0) + log1p(exp(-fabs(a)));
     case TC_ERF: return erf(a);
     case TC_EXP: return exp(a);
+    case TC_EXPM1: return expm1(a);
+    case TC_HALF_POWER: return pow(a, 0.5);
     case TC_LOG: return log(a);
     case TC_SQRT: return sqrt(a);
     case TC_RECIPROCAL: return 1 / a;
