@@ -172,3 +172,27 @@ Test(accuracy, refuses_what_is_missing) {
         tercel_graph_free(graph);
     }
 }
+
+Test(accuracy, finds_the_wrong_channel) {
+    const int64_t shape[] = {2, 3};
+    const float right[] = {640, 0.5f, 300, 200, 0.25f, 100}, lost[] = {640, 0, 300, 200, 0, 100};
+    const tercel_tensor want = {TERCEL_INIT(tercel_tensor), .type = TERCEL_FLOAT32, .rank = 2,
+                                .shape = shape, .data = right};
+    tercel_tensor got = want;
+    tercel_channel_tolerance tolerance = {TERCEL_INIT(tercel_channel_tolerance),
+                                          .arithmetic = TERCEL_ARITHMETIC_16_BIT};
+    tercel_wrong_channel wrong;
+    OK(tercel_find_wrong_channel(&got, &want, &tolerance, &wrong));
+    cr_assert_not(wrong.found);
+    got.data = lost;
+    OK(tercel_find_wrong_channel(&got, &want, &tolerance, &wrong));
+    cr_assert(wrong.found && wrong.axis == 1 && wrong.index == 1);
+    cr_assert(wrong.error == 0.5 && wrong.scale == 0.5);
+    tolerance.atol = 0.6;
+    OK(tercel_find_wrong_channel(&got, &want, &tolerance, &wrong));
+    cr_assert_not(wrong.found);
+
+    cr_assert_eq(tercel_find_wrong_channel(&INPUT, &want, NULL, &wrong), TERCEL_ERROR_ARGUMENT);
+    tolerance.arithmetic = (tercel_arithmetic)3;
+    cr_assert_eq(tercel_find_wrong_channel(&got, &want, &tolerance, &wrong), TERCEL_ERROR_ARGUMENT);
+}
