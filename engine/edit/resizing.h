@@ -99,6 +99,14 @@ tc_status tc_note_flattenings(const tc_resizing *r, const tc_node *node);
  * axes before it; -1 if it is split between axes. */
 int tc_axis_holding(const tc_shape *shape, int64_t outer, int64_t size);
 
+/* ---- check_numbers.c ---- */
+
+/* Such as [W,H,W,H], but not a list of anchors in which one happens to match. */
+bool tc_holds_sizes(const tc_resizing *r, const tc_tensor *numbers, bool divides_positions);
+
+/* For an elementwise node. */
+tc_status tc_check_numbers(const tc_resizing *r, const tc_node *node);
+
 /* ---- check_sizes.c, check_batch.c ---- */
 
 /* Each refuses a node that both surveys have passed, or the sink, if its shapes fit but its results

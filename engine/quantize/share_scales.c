@@ -61,7 +61,7 @@ static void settle_layers(const tc_quantization *q) {
 
 static tc_status read_as_integers(tc_quantization *q, tc_node *node, size_t input) {
     const tc_integer_use use = {
-        .node = node, .input = input, .tensor = tensor_of(q, node->inputs[input])};
+        .node = node, .input = input, .tensor = q->by_value[node->inputs[input]->id]};
     TC_PUSH(&q->edit.scratch, &q->uses, use);
     use.tensor->integer_uses++;
     return TERCEL_OK;
