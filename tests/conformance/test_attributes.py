@@ -106,7 +106,6 @@ IRRELEVANT = {
 BORROWED = {
     "Col2Im": {"auto_pad", "kernel_shape"},
     "DeformConv": {"auto_pad"},
-    "DequantizeLinear": {"precision", "saturate"},
     "MaxUnpool": {"auto_pad", "dilations"},
 }
 

@@ -30,6 +30,10 @@ def test_nearest_takes_the_pixel_of_onnx_runtime(device, tmp_path):
     for pair, coordinates, rounding in product(SCALES, COORDINATES, ROUNDINGS):
         how = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
         batch.add("Resize", PIXELS, None, scales_of(pair), constants=[2], **how)
+    region = np.array([0, 0, 0.1, -0.2, 1, 1, 0.7, 0.9], np.float32)
+    for pair, rounding in product(SCALES[:5], ROUNDINGS):
+        how = {"coordinate_transformation_mode": "tf_crop_and_resize", "nearest_mode": rounding}
+        batch.add("Resize", PIXELS, region, scales_of(pair), constants=[1, 2], **how)
     batch.check(device, tmp_path, batch.by_onnx_runtime(), 0, 0)
 
 

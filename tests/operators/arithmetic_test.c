@@ -160,3 +160,14 @@ Test(arithmetic, shares_large_tensors_among_threads) {
         test_compare_tuned(g);
     }
 }
+
+/* In float32, 41 * (1 / 41) is just under 1. */
+Test(arithmetic, the_mean_of_equal_whole_numbers_is_whole) {
+    TEST_CASE(g) {
+        test_value *ones[41];
+        for (size_t i = 0; i < TC_COUNT(ones); i++)
+            ones[i] = i ? ones[0] : TEST_INPUT(g, TERCEL_FLOAT32, TC_SHAPE(1), 1);
+        TEST_OP(g, "Floor", *test_add_node(g, "Mean", NULL, 1, ones, TC_COUNT(ones)));
+        TEST_EXPECT(g, TEST_TENSOR(g, TERCEL_FLOAT32, TC_SHAPE(1), 1));
+    }
+}

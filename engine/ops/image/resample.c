@@ -13,13 +13,13 @@ static double unrounded(double x) {
 
 /* A given scale such as 0.7 is slightly off, which matters where the nearest pixel is a close call.
  * Rounding each step to float32 mostly cancels that, and is what ONNX Runtime does. */
-static bool steps_in_float32(const tc_resampling *how, const tc_resized_axis *axis) {
-    return how->interpolation == TC_NEAREST && axis->scale_is_given &&
-           how->coordinates != TC_TF_CROP && axis->from <= 1 << 24 && axis->to <= 1 << 23;
+static bool steps_in_float32(const tc_resized_axis *axis) {
+    return axis->scale_is_given && axis->from <= 1 << 24 && axis->to <= 1 << 23;
 }
 
-static double source_position(const tc_resampling *how, const tc_resized_axis *axis, double x) {
-    double (*const step)(double) = steps_in_float32(how, axis) ? to_float32 : unrounded;
+/* `step` rounds the result of each operation. */
+static double source_position(const tc_resampling *how, const tc_resized_axis *axis, double x,
+                              double (*step)(double)) {
     const double from = (double)axis->from, to = (double)axis->to;
     const double centre = (x + 0.5) * axis->unscaled / axis->scaled;
     switch (how->coordinates) {
@@ -34,12 +34,17 @@ static double source_position(const tc_resampling *how, const tc_resized_axis *a
     case TC_TF_HALF_PIXEL: return step(centre);
     case TC_TF_CROP: break;
     }
-    if (to == 1) return (axis->start + axis->end) / 2 * (from - 1);
-    return axis->start * (from - 1) + x * (axis->end - axis->start) * (from - 1) / (to - 1);
+    if (to == 1) return step(step(axis->start + axis->end) / 2 * (from - 1));
+    const double offset =
+        step(step(step(x * step(axis->end - axis->start)) * (from - 1)) / (to - 1));
+    return step(step(axis->start * (from - 1)) + offset);
 }
 
-static double nearest_position(const tc_resampling *how, const tc_resized_axis *axis, double x) {
-    const double near_tie = steps_in_float32(how, axis) ? 1e-6 : 0;
+static double nearest_position(const tc_resampling *how, const tc_resized_axis *axis,
+                               double target) {
+    const bool in_float32 = steps_in_float32(axis);
+    const double x = source_position(how, axis, target, in_float32 ? to_float32 : unrounded);
+    const double near_tie = in_float32 ? 1e-6 : 0;
     switch (how->nearest) {
     case TC_HALF_DOWN: return ceil(x - 0.5 - near_tie);
     case TC_HALF_UP: return floor(x + 0.5 + near_tie);
@@ -94,13 +99,13 @@ tc_status tc_make_filter(tc_pool *pool, const tc_resampling *how, const tc_resiz
     TC_TRY_MEMORY(filter->weights = tc_pool_zeroed(pool, axis->to, width * sizeof(double)));
     TC_NEW(filter->outside, pool, axis->to);
     for (int64_t i = 0; i < axis->to; i++) {
-        const double x = source_position(how, axis, (double)i);
+        const double x = source_position(how, axis, (double)i, unrounded);
         filter->outside[i] =
             how->coordinates == TC_TF_CROP && !(x >= 0 && x <= (double)(axis->from - 1));
         filter->extrapolates |= filter->outside[i];
         if (filter->outside[i]) continue;
         if (how->interpolation == TC_NEAREST) {
-            filter->sources[i] = clamp_inside(axis, nearest_position(how, axis, x));
+            filter->sources[i] = clamp_inside(axis, nearest_position(how, axis, (double)i));
             filter->weights[i] = 1;
         } else {
             weigh_neighbours(how, axis, x, width, filter->sources + i * width,

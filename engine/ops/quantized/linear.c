@@ -17,15 +17,22 @@ typedef struct granularity {
     int64_t outer_step, step, inner_step;
 } granularity;
 
-static tc_status parse_linear(tc_parse *p, void *params) {
+static tc_status parse_dequantize(tc_parse *p, void *params) {
     tc_quantization_params *linear = params;
     linear->axis = tc_attribute_int(p, "axis", 1);
     linear->block_size = tc_attribute_int(p, "block_size", 0);
     linear->output_type = tc_attribute_type(p, "output_dtype", TERCEL_UNDEFINED);
-    linear->precision = tc_attribute_type(p, "precision", TERCEL_UNDEFINED);
-    linear->saturate = tc_attribute_int(p, "saturate", 1) != 0;
+    linear->saturate = true;
     TC_REQUIRE(linear->block_size >= 0 && linear->block_size <= INT32_MAX,
                "block_size cannot be %" PRId64, linear->block_size);
+    return TERCEL_OK;
+}
+
+static tc_status parse_quantize(tc_parse *p, void *params) {
+    tc_quantization_params *linear = params;
+    TC_TRY(parse_dequantize(p, linear));
+    linear->precision = tc_attribute_type(p, "precision", TERCEL_UNDEFINED);
+    linear->saturate = tc_attribute_flag(p, "saturate", true);
     return TERCEL_OK;
 }
 
@@ -243,8 +250,8 @@ static tc_status expand_layer(tc_builder *b, const tc_site *site) {
 #define LINEAR(name, since, way)                                                                   \
     {                                                                                              \
         name, since, {2, 3}, {1, 1}, .params_size = sizeof(tc_quantization_params),                \
-                                     .parse = parse_linear, .infer = infer_##way,                  \
-                                     .run = run_##way, .expand = expand_##way                      \
+                                     .parse = parse_##way, .infer = infer_##way, .run = run_##way, \
+                                     .expand = expand_##way                                        \
     }
 
 TC_OP_FAMILY(quantized_linear) = {
