@@ -145,8 +145,9 @@ static tc_status infer_pow(const tc_call *call) {
 static tc_value *emit_fixed_power(tc_builder *b, tc_value *x, double exponent) {
     if (exponent == 1) return x;
     if (exponent == -1) return tc_emit_unary(b, TC_RECIPROCAL, x);
-    if (exponent == 0.5) return tc_emit_unary(b, TC_SQRT, x);
-    if (exponent == -0.5) return tc_emit_unary(b, TC_RECIPROCAL, tc_emit_unary(b, TC_SQRT, x));
+    if (exponent == 0.5) return tc_emit_unary(b, TC_HALF_POWER, x);
+    if (exponent == -0.5)
+        return tc_emit_unary(b, TC_RECIPROCAL, tc_emit_unary(b, TC_HALF_POWER, x));
     if (exponent != 2 && exponent != 3) return NULL;
     tc_value *square = tc_emit_binary(b, TC_MULTIPLY, x, x);
     return exponent == 2 ? square : tc_emit_binary(b, TC_MULTIPLY, square, x);

@@ -91,7 +91,7 @@ static double logical_not(double x) {
 /* max(x, 0) + alpha * (exp(rate * min(x, 0)) - 1) */
 static tc_value *emit_exponential_unit(tc_builder *b, tc_value *x, double alpha, double rate) {
     tc_value *exponent = tc_emit_times(b, tc_emit_clamp(b, x, -INFINITY, 0), rate);
-    tc_value *tail = tc_emit_plus(b, tc_emit_unary(b, TC_EXP, exponent), -1);
+    tc_value *tail = tc_emit_unary(b, TC_EXPM1, exponent);
     tail = tc_emit_times(b, tail, alpha);
     return tc_emit_binary(b, TC_ADD, tail, tc_emit_clamp(b, x, 0, INFINITY));
 }
@@ -226,7 +226,7 @@ TC_OP_FAMILY(unary) = {
     UNARY("Elu", 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1), BETA(NULL, 1)),
     UNARY("Erf", 9, TC_NUMBERS, TC_ERF),
     UNARY("Exp", 1, TC_FLOATS, TC_EXP),
-    PLAIN("Expm1", 29, TC_FLOATS, .function = expm1),
+    UNARY("Expm1", 29, TC_FLOATS, TC_EXPM1),
     UNARY("Floor", 1, TC_FLOATS, TC_FLOOR),
     UNARY("Gelu", 20, TC_FLOATS, TC_GELU),
     UNARY("HardSigmoid", 1, TC_FLOATS, TC_HARD_SIGMOID, ALPHA(0.2F), BETA("beta", 0.5F)),
