@@ -182,18 +182,18 @@ def test_an_overflow_in_a_float16_file(tercel, tmp_path):
     assert found["first_overflow"]["node"] == "B"
 
 
-def test_bisecting_finds_a_fault_that_no_single_node_has(tercel, tmp_path):
-    """Fused into the product, the two small factors underflow."""
+def test_bisecting_finds_a_difference_that_no_single_node_has(tercel, tmp_path):
+    """The product is exact. Fused into it, the two factors round once rather than twice."""
     model = parse(
-        """g (float[8,16] x) => (y) <float tiny = {1e-25}, float back = {1e20}> {
-            huge = MatMul(x, w)
-            less = Mul(huge, tiny)
-            least = Mul(less, tiny)
-            y = Mul(least, back)
+        """g (float[8,16] x) => (y) <float first = {0.1}, float second = {0.7}> {
+            whole = MatMul(x, w)
+            less = Mul(whole, first)
+            y = Mul(less, second)
         }""",
-        w=floats(16, 16, seed=1) * 1e30,
+        w=(floats(16, 16, seed=1) * 9).round(),
     )
-    paths = *saved(tmp_path, model, x=floats(8, 16)), "--devices", "ref,cpu"
+    exactly = "--devices", "ref,cpu", "--output-rtol", "0", "--atol", "0"
+    paths = *saved(tmp_path, model, x=(floats(8, 16) * 9).round()), *exactly
     found = compare(tercel, *paths, "--bisect", agrees=False)
     assert (found["culprit"], found["optimization"]) == (None, "fuse-epilogues")
     compare(tercel, *paths, "--disable", "fuse-epilogues", agrees=True)
