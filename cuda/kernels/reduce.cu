@@ -71,34 +71,34 @@ __global__ void softmax_lines(const tc_lines lines, bool logarithm, const T *x, 
     }
 }
 
-/* A line is normalized as (x / unit - mean) * factor. */
+/* A line is normalized as (x * gain - mean) * factor. */
 struct statistics {
-    float unit, mean, factor;
+    float gain, mean, factor;
 };
 
-/* For a line whose sums leave the range of float32, though its results do not. Each thread reads
- * all of it, since the other teams of the block do not come here to meet a barrier. */
+template <typename T, typename Term>
+__device__ float sum_alone(const tc_line &line, const T *x, Term term) {
+    float sum = 0;
+    TC_KEEP_LOOP
+    for (int64_t k = 0; k < line.length; k++) sum += term(tc_to_float(x[line.at(k)]));
+    return sum;
+}
+
+/* For a line whose sums leave the range of float32, though its results do not. `gain`, a power of
+ * two, brings them back. Each thread reads all of the line, since the other teams of the block do
+ * not come here to meet a barrier. */
 template <typename T>
 __device__ statistics measure_rescaled(const tc_normalize_params &params, const tc_line &line,
-                                       const T *x) {
-    const auto sum_of = [&](auto term) {
-        float sum = 0;
-        TC_KEEP_LOOP
-        for (int64_t k = 0; k < line.length; k++) sum += term(tc_to_float(x[line.at(k)]));
-        return sum;
-    };
-    const float length = (float)line.length,
-                size = sum_of([=](float v) { return fabsf(v) / length; });
-    int exponent = 1;
-    if (size <= FLT_MAX) frexpf(size, &exponent);
-    const float unit = ldexpf(0.5f, exponent); /* a power of two, so dividing by it is exact */
-    const float mean = params.uncentered ? 0 : sum_of([=](float v) { return v / unit; }) / length;
-    const float squares = sum_of([&](float v) {
-        const float centered = v / unit - mean, unscaled = centered * unit;
-        return params.squares_overflow && isinf(unscaled * unscaled) ? INFINITY
-                                                                     : centered * centered;
+                                       const T *x, float gain) {
+    const float length = (float)line.length;
+    const float mean =
+        params.uncentered ? 0 : sum_alone(line, x, [=](float v) { return v * gain; }) / length;
+    const float largest = params.squares_overflow && gain < 1 ? 0x1p64f * gain : INFINITY;
+    const float squares = sum_alone(line, x, [=](float v) {
+        const float centered = v * gain - mean;
+        return fabsf(centered) >= largest ? INFINITY : centered * centered;
     });
-    return {unit, mean, 1 / sqrtf(squares / length + params.epsilon / unit / unit)};
+    return {gain, mean, 1 / sqrtf(squares / length + params.epsilon * gain * gain)};
 }
 
 template <typename T>
@@ -111,12 +111,11 @@ __global__ void normalize_lines(const tc_lines lines, const tc_normalize_params 
     const float squares = reduce_line(lines, line, x, TC_REDUCE_SUM,
                                       [=](float v) { return (v - mean) * (v - mean); });
     const float variance = squares / length + params.epsilon;
-    const bool in_range = variance >= FLT_MIN && variance <= FLT_MAX;
-    const statistics s =
-        in_range ? statistics{1, mean, 1 / sqrtf(variance)} : measure_rescaled(params, line, x);
+    statistics s = {1, mean, 1 / sqrtf(variance)};
+    if (!(variance >= FLT_MIN && variance <= FLT_MAX))
+        s = measure_rescaled(params, line, x, variance < FLT_MIN ? 0x1p90f : 0x1p-90f);
     for (int64_t k = line.member; k < line.length; k += lines.team) {
-        const float value = tc_to_float(x[line.at(k)]);
-        const float normal = ((in_range ? value : value / s.unit) - s.mean) * s.factor;
+        const float normal = fmaf(tc_to_float(x[line.at(k)]), s.gain, -s.mean) * s.factor;
         y[line.at(k)] = tc_from_float<T>(fmaf(normal, scale ? scale[k] : 1, bias ? bias[k] : 0));
     }
 }

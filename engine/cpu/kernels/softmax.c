@@ -105,7 +105,7 @@ static tc_status run(const tc_launch *launch) {
     const bool logarithm = tc_node_is(launch->operands.node, "tercel.LogSoftmax");
     const job j = {.lines = l,
                    .logarithm = logarithm,
-                   .keeps_subnormals = !logarithm && !tc_flushes_subnormals(),
+                   .keeps_subnormals = !tc_flushes_subnormals(),
                    .vectors = tc_divide_up(l.inner, TC_LANES)};
     if (l.inner == 1 && l.length <= SHORT_LINE)
         tc_parallel(launch->queue, tc_divide_up(l.outer, TC_LANES), 50.0 * (double)l.length,
