@@ -4,8 +4,8 @@
 #include "engine/backend/products.h"
 #include "engine/ops/math/params.h"
 #include "engine/ops/op.h"
+#include "engine/passes/sample.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -68,7 +68,7 @@ static const char *const operators[] = {
 
 static bool is_listed(const char *list, const char *name) {
     const size_t length = strlen(name);
-    for (const char *at = list; at && (at = strstr(at, name)); at += length)
+    for (const char *at = list; at && (at = strstr(at + 1, name));)
         if (at[-1] == ' ' && at[length] == ' ') return true;
     return false;
 }
@@ -85,40 +85,8 @@ bool tc_only_selects(const tc_node *node) {
 
 /* ---- Constants ------------------------------------------------------------------------------- */
 
-/* Ordinary numbers swamp subnormal ones in a sum, and no product with one brings them into view. */
-static const double LEAST_ORDINARY = 0x1p-40, MOST_ORDINARY = 0x1p40;
-
-typedef struct sample {
-    bool known; /* the value is a constant */
-    bool any_tiny, any_huge, any_negative, any_positive;
-    bool any_long; /* neither a whole number nor a fraction of a few bits */
-} sample;
-
-static void add_to_sample(sample *s, double x) {
-    enum { SIGN_AND_EXPONENT_BITS = 12, FEW_BITS = 4 };
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    s->any_tiny |= fabs(x) < LEAST_ORDINARY;
-    s->any_huge |= fabs(x) > MOST_ORDINARY;
-    s->any_negative |= x < 0;
-    s->any_positive |= x > 0;
-    s->any_long = s->any_long || (bits << (SIGN_AND_EXPONENT_BITS + FEW_BITS) && x != rint(x));
-}
-
-/* Only a few runs of a large constant are read, so that weights need not pass through memory. */
-static sample sample_of(const tc_value *value) {
-    enum { RUNS = 4, RUN = 16 };
-    sample s = {.known = value && value->constant};
-    if (!s.known || !value->tensor.data || !tc_type_is(value->tensor.type, TC_SCALARS)) return s;
-    const int64_t count = tc_count(&value->tensor), spacing = TC_MAX(count / RUNS, RUN);
-    for (int64_t start = 0; start < count; start += spacing)
-        for (int64_t i = start; i < TC_MIN(start + RUN, count); i++)
-            add_to_sample(&s, tc_real_at(&value->tensor, i));
-    return s;
-}
-
 static bool swamps_subnormals(const tc_value *value) {
-    const sample s = sample_of(value);
+    const tc_sample s = tc_sample_of(value);
     return s.known && !s.any_tiny;
 }
 
@@ -130,7 +98,7 @@ static bool has_swamping_input(const tc_node *node) {
 
 static bool has_huge_input(const tc_node *node) {
     for (size_t i = 0; i < node->input_count; i++)
-        if (sample_of(node->inputs[i]).any_huge) return true;
+        if (tc_sample_of(node->inputs[i]).any_huge) return true;
     return false;
 }
 
@@ -149,26 +117,8 @@ static bool is_safe_divisor(const tc_value *value) {
 
 /* Trained weights cancel and round, so no way of summing them is exact and their layer blurs what
  * comes before it. Those that a person chose, to count, pick or smooth, do not. */
-static bool looks_trained(sample weights) {
+static bool looks_trained(tc_sample weights) {
     return weights.any_long && weights.any_negative && weights.any_positive;
-}
-
-/* Weights whose conversion was too large to fold at load. */
-static bool comes_from_constants(const tc_value *value, int depth) {
-    if (!value || value->constant) return true;
-    const tc_node *node = value->producer;
-    if (!node || depth == 0 || node->input_count > 3) return false;
-    for (size_t i = 0; i < node->input_count; i++)
-        if (!comes_from_constants(node->inputs[i], depth - 1)) return false;
-    return true;
-}
-
-/* Weights that cannot be read yet are taken for trained ones. */
-static sample sample_weights(const tc_value *value) {
-    enum { MOST_CONVERSIONS = 3 };
-    if (!value || value->tensor.data || !comes_from_constants(value, MOST_CONVERSIONS))
-        return sample_of(value);
-    return (sample){.any_negative = true, .any_positive = true, .any_long = true};
 }
 
 /* ---- One node -------------------------------------------------------------------------------- */
@@ -178,11 +128,10 @@ typedef struct verdict {
     unsigned inputs; /* for those that make its inputs */
 } verdict;
 
-/* A trained layer lands on a step only by chance, or by giving 0 for zeros: a bias prevents that.
- */
+/* A trained layer lands on a step only by chance or, if it has no bias, by giving 0 for zeros. */
 static verdict judge_layer(const tc_node *node, unsigned asked) {
-    const sample left = sample_weights(node->inputs[0]),
-                 right = sample_weights(tc_node_input(node, 1));
+    const tc_sample left = tc_sample_weights(node->inputs[0]),
+                    right = tc_sample_weights(tc_node_input(node, 1));
     const bool biased =
         (asked & (STEP | TC_NEED_SUBNORMALS)) && swamps_subnormals(tc_node_input(node, 2));
     const unsigned scaled_up = left.any_huge || right.any_huge ? TINY : 0;
@@ -190,19 +139,29 @@ static verdict judge_layer(const tc_node *node, unsigned asked) {
     if (looks_trained(left) || looks_trained(right))
         return (verdict){tiny | (asked & (biased ? TC_NEED_ROUNDING : STEP)),
                          scaled_up | (tiny & TC_NEED_VISIBLE)};
-    if (asked & TC_NEED_ROUNDING) return (verdict){tiny | STEP, tiny | TC_NEED_ROUNDING};
-    return (verdict){tiny, tiny};
+    const unsigned passed = tiny | (asked & (TC_NEED_ROUNDING | TC_NEED_ZEROS));
+    return (verdict){passed == tiny ? tiny : passed | TC_NEED_EXACT, passed};
 }
 
 static verdict judge_arithmetic(unsigned asked) {
     return (verdict){asked, asked & ~TC_NEED_EXACT};
 }
 
+static verdict judge_division(const tc_value *divisor, unsigned asked) {
+    if (!divisor->constant) asked |= TC_NEED_ZEROS;
+    return judge_arithmetic(is_safe_divisor(divisor) ? asked : asked | TINY);
+}
+
+static verdict judge_quantization(tc_sample scale) {
+    const unsigned tiny = scale.any_tiny ? TINY : scale.known ? 0 : TC_NEED_VISIBLE;
+    return (verdict){tiny, tiny | TC_NEED_ROUNDING};
+}
+
 static verdict judge_batch_norm(const tc_node *node, unsigned asked) {
     enum { SCALE = 1, BIAS, MEAN };
     if (swamps_subnormals(node->inputs[BIAS]) || swamps_subnormals(node->inputs[MEAN]))
         asked &= ~TC_NEED_SUBNORMALS;
-    return judge_arithmetic(sample_of(node->inputs[SCALE]).any_huge ? asked | TINY : asked);
+    return judge_arithmetic(tc_sample_of(node->inputs[SCALE]).any_huge ? asked | TINY : asked);
 }
 
 static verdict judge_cast(const tc_node *node, unsigned asked) {
@@ -216,10 +175,10 @@ static verdict judge_cast(const tc_node *node, unsigned asked) {
 
 /* Flat at zero, like the square in every spelled-out variance. */
 static bool is_gentle_power(const tc_node *node) {
-    const tc_value *exponent = tc_node_is(node, "Pow") ? node->inputs[1] : NULL;
-    const sample s = sample_of(exponent);
-    return s.any_positive && tc_count(&exponent->tensor) == 1 &&
-           tc_real_at(&exponent->tensor, 0) >= 1;
+    if (!tc_node_is(node, "Pow")) return false;
+    const tc_tensor *exponent = &node->inputs[1]->tensor;
+    return tc_sample_of(node->inputs[1]).any_positive && tc_count(exponent) == 1 &&
+           tc_real_at(exponent, 0) >= 1;
 }
 
 static verdict judge(const tc_node *node, unsigned asked) {
@@ -235,16 +194,13 @@ static verdict judge(const tc_node *node, unsigned asked) {
     case MULTIPLIES:
         if (has_huge_input(node)) return judge_arithmetic(asked | TINY);
         return judge_arithmetic(has_swamping_input(node) ? asked : asked | TC_NEED_VISIBLE);
-    case DIVIDES: return judge_arithmetic(is_safe_divisor(node->inputs[1]) ? asked : asked | TINY);
-    case QUANTIZES: {
-        const sample scale = sample_of(tc_node_input(node, 1));
-        const unsigned tiny = scale.any_tiny ? TINY : scale.known ? 0 : TC_NEED_VISIBLE;
-        return (verdict){tiny, tiny | TC_NEED_ROUNDING};
-    }
+    case DIVIDES: return judge_division(node->inputs[1], asked);
+    case QUANTIZES: return judge_quantization(tc_sample_of(tc_node_input(node, 1)));
     case BATCH_NORM: return judge_batch_norm(node, asked);
     case LAYER: return judge_layer(node, asked);
     case SATURATES: return (verdict){inexact, passed & ~TINY};
-    case MAGNIFIES: return judge_arithmetic(is_gentle_power(node) ? asked : asked | TINY);
+    case MAGNIFIES:
+        return judge_arithmetic(is_gentle_power(node) ? asked : asked | TINY | TC_NEED_ZEROS);
     case COMPARES: return (verdict){TC_NEED_VISIBLE, has_swamping_input(node) ? STEP : STEP | TINY};
     case STEPS: return (verdict){TINY, STEP | TINY};
     case IGNORES: return (verdict){0};
