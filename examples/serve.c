@@ -18,6 +18,7 @@ typedef struct server {
     long requests;
     atomic_long next_request, served, cancelled, failed, working;
     atomic_bool stopping;
+    tercel_cancel_flag cancel;
 } server;
 
 typedef struct worker {
@@ -52,12 +53,8 @@ static void release(void *blocks, void *memory) {
 static tercel_model *load(const char *path, size_t memory_bytes, atomic_long *blocks) {
     const tercel_allocator allocator = {TERCEL_INIT(tercel_allocator), allocate, release, blocks};
     const tercel_limits limits = {TERCEL_INIT(tercel_limits), .host_bytes = memory_bytes};
-    const tercel_options options = {TERCEL_INIT(tercel_options),
-                                    .threads = 1, /* the workers fill the cores between them */
-                                    .limits = &limits,
-                                    .allocator = &allocator,
-                                    .log = log_line,
-                                    .log_user = stderr};
+    const tercel_options options = {TERCEL_INIT(tercel_options), .limits = &limits,
+                                    .allocator = &allocator, .log = log_line, .log_user = stderr};
     tercel_model *model;
     require(tercel_model_load(path, &options, &model) == TERCEL_OK, NULL);
     return model;
@@ -91,6 +88,7 @@ static void warm_up(worker *w) {
     const tercel_context_options options = {TERCEL_INIT(tercel_context_options),
                                             .time_limit_ms = 60000};
     require(tercel_context_create(w->server->model, &options, &w->context) == TERCEL_OK, NULL);
+    tercel_context_set_cancel_flag(w->context, &w->server->cancel);
     for (int64_t batch = MOST_BATCH; batch > 0; batch--)
         require(run_batch(w, batch) == TERCEL_OK, NULL);
 }
@@ -121,7 +119,7 @@ static void serve(server *s, worker *workers, long count, const sigset_t *signal
     int received;
     sigwait(signals, &received);
     s->stopping = true;
-    for (worker *w = workers; w < workers + count; w++) tercel_context_cancel(w->context);
+    tercel_cancel_flag_set(&s->cancel, true);
     for (worker *w = workers; w < workers + count; w++) pthread_join(w->thread, NULL);
 }
 

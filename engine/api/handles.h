@@ -113,10 +113,6 @@ void tc_publish_results(tercel_context *context);
 
 /* ---- flat.c ---- */
 
-static inline bool tc_holds_pointers(const tc_tensor *tensor) {
-    return tc_type_is(tensor->type, TC_STRINGS | TC_CONTAINERS);
-}
-
 /* Leases a buffer that holds the tensor's elements, and after them all that they point to. */
 tc_status tc_flatten(tc_runner *runner, const tc_tensor *tensor, tc_lease *lease,
                      tc_buffer_use use);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-enum { FIRST_BUCKETS = 256, SPARE_IDLE_BYTES = 4 << 20 };
+enum { FIRST_BUCKETS = 256, SPARE_IDLE_BYTES = 4 << 20, LEAST_REMEMBERED_BYTES = 64 << 10 };
 
 /* It lives in its holder. */
 typedef struct hold {
@@ -34,6 +34,8 @@ struct tc_cache {
     size_t bucket_count, entry_count;
     TAILQ_HEAD(, entry) idle;
     size_t bytes, idle_bytes, most_held_bytes;
+    uint64_t evicted_keys[256]; /* of the latest large entries, as a ring */
+    size_t evictions, rebuilt_bytes;
 };
 
 void tc_cache_lock(tc_cache *cache) {
@@ -56,6 +58,8 @@ static void evict_oldest(tc_cache *cache) {
     cache->entry_count--;
     cache->bytes -= e->bytes;
     cache->idle_bytes -= e->bytes;
+    if (e->bytes >= LEAST_REMEMBERED_BYTES)
+        cache->evicted_keys[cache->evictions++ % TC_COUNT(cache->evicted_keys)] = e->key.low;
     free_entry(e);
 }
 
@@ -124,6 +128,12 @@ static entry *hold_existing(tc_cache *cache, tc_digest key) {
     return e;
 }
 
+static bool was_evicted(const tc_cache *cache, tc_digest key) {
+    for (size_t i = 0; i < TC_MIN(cache->evictions, TC_COUNT(cache->evicted_keys)); i++)
+        if (cache->evicted_keys[i] == key.low) return true;
+    return false;
+}
+
 static tc_status hold_new(tc_cache *cache, tc_digest key, tc_status (*build)(void *, tc_cached *),
                           void *argument, entry **held) {
     TC_TRY(make_room(cache));
@@ -137,6 +147,7 @@ static tc_status hold_new(tc_cache *cache, tc_digest key, tc_status (*build)(voi
     }
     e->bytes = sizeof *e + e->cached.pool.bytes + e->cached.device_bytes;
     cache->bytes += e->bytes;
+    if (was_evicted(cache, key)) cache->rebuilt_bytes += e->bytes;
     cache->entry_count++;
     LIST_INSERT_HEAD(&cache->buckets[key.low % cache->bucket_count], e, in_bucket);
     *held = e;
@@ -163,6 +174,13 @@ tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
 size_t tc_cache_bytes(tc_cache *cache) {
     tc_cache_lock(cache);
     const size_t bytes = cache->bytes;
+    tc_cache_unlock(cache);
+    return bytes;
+}
+
+size_t tc_cache_rebuilt_bytes(tc_cache *cache) {
+    tc_cache_lock(cache);
+    const size_t bytes = cache->rebuilt_bytes;
     tc_cache_unlock(cache);
     return bytes;
 }

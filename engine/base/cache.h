@@ -32,6 +32,8 @@ void tc_cache_unlock(tc_cache *cache);
 void tc_cache_trim(tc_cache *cache);
 
 size_t tc_cache_bytes(tc_cache *cache);
+/* Of the large entries that had to be built again soon after they were freed, in all. */
+size_t tc_cache_rebuilt_bytes(tc_cache *cache);
 
 typedef struct tc_cache_holder {
     const tc_pool *pool;

@@ -43,15 +43,44 @@ static void show_constants(tc_frame *frame) {
     }
 }
 
+static bool needs_payload(const tc_frame *frame, const tc_value *value) {
+    return !value->constant && tc_holds_pointers(&tc_frame_slot(frame, value)->tensor);
+}
+
+static size_t count_needing_payload(const tc_frame *frame, const tc_value *const *values,
+                                    size_t count) {
+    size_t needing = 0;
+    for (size_t i = 0; i < count; i++) needing += needs_payload(frame, values[i]);
+    return needing;
+}
+
+/* Lets later stages reuse the memory of values that are dead. Texts and members are shared among
+ * values, so theirs is reused only when `payload_users`, the live ones that hold any, is 0. */
+static void finish_stage(tc_frame *frame, const tc_stage *stage, size_t *payload_users) {
+    const tc_node *node = stage->dynamic;
+    *payload_users +=
+        node ? count_needing_payload(frame, (const tc_value *const *)node->outputs,
+                                     node->output_count)
+             : count_needing_payload(frame, stage->outputs.items, stage->outputs.count);
+    for (size_t i = 0; i < stage->dead_slots.count; i++) {
+        const size_t slot = stage->dead_slots.items[i];
+        tc_slot_release(&frame->slots[slot]);
+        *payload_users -= needs_payload(frame, frame->schedule->slots.items[slot]);
+    }
+    if (*payload_users == 0) tc_pool_rewind(&frame->runner->payload);
+}
+
 tc_status tc_frame_run(tc_frame *frame) {
     TC_TRY(tc_check_progress(frame->runner)); /* even an empty loop body must be cancellable */
     show_constants(frame);
+    const tc_graph *graph = frame->schedule->graph;
+    size_t payload_users = count_needing_payload(
+        frame, (const tc_value *const *)graph->inputs.items, graph->inputs.count);
     for (size_t i = 0; i < frame->schedule->stages.count; i++) {
         const tc_stage *stage = frame->schedule->stages.items[i];
         tc_pool_rewind(frame->scratch);
         TC_TRY((stage->dynamic ? tc_run_dynamic : tc_run_segment)(frame, stage, &frame->stages[i]));
-        for (size_t s = 0; s < stage->dead_slots.count; s++)
-            tc_slot_release(&frame->slots[stage->dead_slots.items[s]]);
+        finish_stage(frame, stage, &payload_users);
     }
     return TERCEL_OK;
 }

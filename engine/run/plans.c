@@ -1,6 +1,6 @@
 /* The plans that a context keeps. Each segment has at most plan_cache_size. Heavy ones, which hold
  * folded constants or weights packed for them alone, also share a budget of bytes. The budget grows
- * when a plan that it pushed out is needed again, so a steady cycle of shapes stays planned. */
+ * when a plan or weights that it pushed out are needed again, so a steady mix of shapes stays. */
 #include "engine/base/meter.h"
 #include "engine/run/runner.h"
 
@@ -76,7 +76,8 @@ void tc_drop_plans(tc_runner *runner, bool keep_current) {
         }
 }
 
-/* A plan that the last run did not use. */
+/* One that the last run did not use. A segment's latest is never old: it holds the weights of a
+ * branch that is seldom taken. */
 typedef struct old_plan {
     tc_cache_holder holder;
     const tc_stage *stage;
@@ -90,7 +91,8 @@ typedef TC_LIST(tc_cache_holder *) old_plans;
 static tc_status list_of_segment(tc_runner *runner, old_plan old, old_plans *list) {
     tc_pool *scratch = &runner->scratch.pool;
     for (old.plan = old.state->plans; old.plan; old.plan = old.plan->next, old.rank++) {
-        if (old.plan->serial == runner->serial || old.plan->held_by_capture) continue;
+        if (old.rank == 0 || old.plan->serial == runner->serial || old.plan->held_by_capture)
+            continue;
         old.holder = (tc_cache_holder){.pool = &old.plan->pool, .last_used = old.plan->serial};
         old_plan *kept = tc_pool_copy(scratch, &old, 1, sizeof old);
         TC_TRY_MEMORY(kept);
@@ -133,7 +135,8 @@ static size_t choose_victim(tc_runner *runner, const old_plans *list, bool has_s
             (oldest == list->count || old->holder.last_used < list->items[oldest]->last_used))
             oldest = i;
     }
-    const size_t extra = TC_MIN(runner->plan_budget.extra_bytes, MOST_EXTRA_BUDGET + shared_bytes);
+    const size_t missed = runner->plan_budget.extra_bytes + tc_cache_rebuilt_bytes(cache);
+    const size_t extra = TC_MIN(missed, MOST_EXTRA_BUDGET + shared_bytes);
     return bytes > FIRST_BUDGET + extra ? oldest : list->count;
 }
 

@@ -144,6 +144,10 @@ tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side);
 tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, tc_side side);
 tc_status tc_finish_downloads(tc_runner *runner);
 
+static inline bool tc_holds_pointers(const tc_tensor *tensor) {
+    return tc_type_is(tensor->type, TC_STRINGS | TC_CONTAINERS);
+}
+
 /* Lets other values have its buffers. */
 static inline void tc_slot_release(const tc_slot *slot) {
     for (tc_side side = 0; side < TC_SIDES; side++) tc_end_lease(&slot->own[side]);

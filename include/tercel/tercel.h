@@ -190,7 +190,7 @@ TERCEL_API void tercel_cancel_flag_set(tercel_cancel_flag *flag, bool raised);
 /* Bounds on what a model may ask for. Past one, the answer is TERCEL_ERROR_LIMIT. */
 typedef struct tercel_limits {
     size_t struct_size;
-    size_t nesting;      /* subgraphs and functions inside each other; default 32 */
+    size_t nesting;      /* subgraphs and functions inside each other; default 32, at most 128 */
     size_t nodes;        /* after functions are inlined; default 2,000,000 */
     size_t tensor_bytes; /* one tensor; default 16 GiB */
     size_t folded_bytes; /* growth from one constant-folded node; default 64 MiB */

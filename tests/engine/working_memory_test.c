@@ -65,6 +65,23 @@ Test(working_memory, does_not_grow_with_the_number_of_segments) {
     }
 }
 
+Test(working_memory, does_not_grow_with_the_number_of_sequences) {
+    TEST_CASE(g) {
+        test_value *y = free_input(g), *last = TEST_CONSTANT(g, TERCEL_INT64, TEST_SCALAR, -1);
+        for (int i = 0; i < 11; i++) {
+            test_value *pair = TEST_OP(g, "SequenceConstruct", y, TEST_OP(g, "Neg", y));
+            y = TEST_OP(g, "SequenceAt", pair, last);
+        }
+        const session s = open_session(g);
+        float *x = test_allocate(g, FLOATS_IN_MIB, sizeof(float));
+        *x = 3;
+        OK(feed_floats(s, 0, FLOATS_IN_MIB, x) | tercel_context_run(s.context));
+        cr_assert_eq(*floats(s, 0), -3);
+        cr_assert_lt(tercel_model_peak_memory(s.model, TERCEL_HOST), 8 * (size_t)MIB);
+        close_session(s);
+    }
+}
+
 Test(working_memory, is_given_back_after_a_large_run) {
     TEST_CASE(g) {
         chain c;

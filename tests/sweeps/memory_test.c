@@ -101,6 +101,34 @@ Test(memory, may_run_out_in_loading_planning_and_running) {
     }
 }
 
+static uint64_t feed_back(const void *argument, const tercel_options *options) {
+    const test_graph *g = argument;
+    tercel_model *model;
+    PERSIST(tercel_model_load(source, options, &model));
+    tercel_context *context = run_in_new_context(g, model);
+    for (int run = 0; run < 3; run++) {
+        PERSIST(tercel_context_set_input(context, g->inputs.items[0]->name,
+                                         tercel_context_output(context, 0)));
+        PERSIST(tercel_context_run(context));
+    }
+    const tercel_string text = *(const tercel_string *)tercel_context_output(context, 0)->data;
+    tc_digest digest = {0};
+    tc_digest_add(&digest, text.data, text.size);
+    tercel_context_free(context);
+    tercel_model_free(model);
+    return digest.low;
+}
+
+Test(memory, may_run_out_while_an_output_is_fed_back) {
+    TEST_CASE(g) {
+        test_value *x =
+            test_input_of(g, (tc_tensor){TERCEL_STRING, TC_SHAPE(1), &(tercel_string){"ab", 2}});
+        TEST_OP(g, "StringConcat", x, x);
+        write_source(test_serialize(g));
+        sweep(feed_back, g);
+    }
+}
+
 /* ---- Graphs ---- */
 
 typedef struct head {

@@ -20,6 +20,7 @@ enum { CLIENTS = 8, REQUESTS = 12, ROUNDS = 2, LARGEST_SIDE = 8 + 3 * REQUESTS }
 
 typedef struct service {
     test_detector detector;
+    tercel_limits limits;
     tercel_model *model;
     uint64_t expected[REQUESTS]; /* from one thread, on a model of its own */
     atomic_int arrivals, correct;
@@ -33,13 +34,13 @@ static tercel_status ask(const service *s, tercel_context *context, int request)
 /* With few plans, so that the threads keep making them and dropping what they share. */
 static void load(service *s, size_t threads) {
     const tercel_options options = {TERCEL_INIT(tercel_options), .device = "cpu",
-                                    .threads = threads, .plan_cache_size = 2};
+                                    .threads = threads, .plan_cache_size = 2, .limits = &s->limits};
     const tercel_string file = s->detector.file;
     CHECK(tercel_model_load_memory(file.data, file.size, &options, &s->model) == TERCEL_OK);
 }
 
 static void open_service(service *s, test_graph *g, size_t threads) {
-    *s = (service){test_detector_of(g, LARGEST_SIDE)};
+    *s = (service){test_detector_of(g, LARGEST_SIDE), {TERCEL_INIT(tercel_limits)}};
     load(s, threads);
     tercel_context *context;
     CHECK(tercel_context_create(s->model, NULL, &context) == TERCEL_OK);
@@ -84,6 +85,40 @@ static void clients_get_the_results_of_one_thread(void) {
     }
 }
 
+static void *serve_with_gaps(void *argument) {
+    service *s = argument;
+    tercel_context *context = NULL;
+    while (tercel_context_create(s->model, NULL, &context) != TERCEL_OK) usleep(100);
+    for (int request = 0; request < REQUESTS; request++, usleep(100)) {
+        const tercel_status status = ask(s, context, request);
+        CHECK(status == TERCEL_ERROR_LIMIT ||
+              (status == TERCEL_OK && test_digest_outputs(context) == s->expected[request]));
+        s->correct += status == TERCEL_OK;
+    }
+    tercel_context_free(context);
+    return NULL;
+}
+
+/* There is room for about two of them, so they keep taking each other's idle memory. */
+static void clients_that_are_short_of_memory_get_right_results_or_none(void) {
+    TEST_CASE(g) {
+        service s;
+        open_service(&s, g, 2);
+        serve_with_gaps(&s);
+        s.limits.host_bytes = 2 * tercel_model_peak_memory(s.model, TERCEL_HOST);
+        tercel_model_free(s.model);
+        load(&s, 2);
+        s.correct = 0;
+        pthread_t threads[CLIENTS];
+        for (int i = 0; i < CLIENTS; i++)
+            CHECK(pthread_create(&threads[i], NULL, serve_with_gaps, &s) == 0);
+        for (int i = 0; i < CLIENTS; i++) pthread_join(threads[i], NULL);
+        CHECK(s.correct > 0);
+        CHECK(tercel_model_peak_memory(s.model, TERCEL_HOST) <= s.limits.host_bytes);
+        tercel_model_free(s.model);
+    }
+}
+
 typedef struct heckler {
     tercel_context *context;
     atomic_bool done;
@@ -121,6 +156,7 @@ static void a_run_may_be_cancelled_at_any_moment(void) {
 int main(void) {
     alarm(600);
     clients_get_the_results_of_one_thread();
+    clients_that_are_short_of_memory_get_right_results_or_none();
     a_run_may_be_cancelled_at_any_moment();
     puts("passed");
     return 0;
