@@ -100,7 +100,6 @@ static bool same_elements(const tc_tensor *a, const tc_tensor *b) {
 }
 
 bool tc_plan_fits(const tc_plan *plan, const tc_stage *segment, const tc_tensor *inputs) {
-    if (plan->recorder && plan->recorder->revision != plan->revision) return false;
     for (size_t i = 0; i < segment->inputs.count; i++) {
         const tc_tensor *planned = &plan->inputs[i].value->tensor;
         if (planned->type != inputs[i].type || !tc_shape_equal(&planned->shape, &inputs[i].shape))

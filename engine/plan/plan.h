@@ -74,6 +74,11 @@ void tc_bind_plan(const tc_plan *plan);
 void tc_forget_recordings(tc_plan *plan);
 bool tc_plan_fits(const tc_plan *plan, const tc_stage *segment, const tc_tensor *inputs);
 
+/* It still gives right results, but a new plan might be faster: see tc_device.revision. */
+static inline bool tc_plan_is_outdated(const tc_plan *plan) {
+    return plan->recorder && plan->recorder->revision != plan->revision;
+}
+
 /* Finds what planning would refuse or warn of, without preparing kernels. The plan has no steps,
  * and its ports and waits only if there is a discrete device. `culprit` is the node whose shape
  * rule failed, if one did. */

@@ -41,10 +41,14 @@ static void keep_latest(tc_stage_state *state, size_t count) {
     drop_plans_from(link);
 }
 
-/* Unlinks the plan that fits, if there is one. */
-static tc_plan *take_cached(tc_stage_state *state, const tc_stage *stage, const tc_tensor *inputs) {
+/* Unlinks the plan that fits, if there is one. A captured run cannot plan, so it makes do with an
+ * outdated one. */
+static tc_plan *take_cached(const tc_runner *runner, tc_stage_state *state, const tc_stage *stage,
+                            const tc_tensor *inputs) {
     tc_plan **link = &state->plans;
-    while (*link && !tc_plan_fits(*link, stage, inputs)) link = &(*link)->next;
+    while (*link && (!tc_plan_fits(*link, stage, inputs) ||
+                     (tc_plan_is_outdated(*link) && !tc_is_captured(runner))))
+        link = &(*link)->next;
     tc_plan *plan = *link;
     if (plan) *link = plan->next;
     return plan;
@@ -52,7 +56,7 @@ static tc_plan *take_cached(tc_stage_state *state, const tc_stage *stage, const 
 
 tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state *state,
                        const tc_tensor *inputs) {
-    tc_plan *plan = take_cached(state, stage, inputs);
+    tc_plan *plan = take_cached(runner, state, stage, inputs);
     const bool is_new = !plan;
     if (is_new) {
         if (tc_is_captured(runner))

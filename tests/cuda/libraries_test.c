@@ -1,5 +1,5 @@
 /* Whatever a library's algorithm does, a run succeeds and gives the right result. */
-#include "tests/cuda/gpu.h"
+#include "tests/cuda/caller.h"
 #include "tests/gpu_sim/libraries/algorithms.h"
 
 #include <dlfcn.h>
@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define OK(call) cr_assert_eq((call), 0, "%s", tercel_last_error())
 #define FP32 TERCEL_PRECISION_FP32
 #define FP16 TERCEL_PRECISION_FP16
 
@@ -18,9 +17,9 @@ static __typeof__(sim_read_algorithms) *read_algorithms;
 
 static void set_up(void) {
     gpu_require_simulated();
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    cr_assert((*(void **)&set_defect = dlsym(driver, "sim_set_defect")));
-    cr_assert((*(void **)&read_algorithms = dlsym(driver, "sim_read_algorithms")));
+    void *simulator = dlopen("libcuda.so.1", RTLD_NOW);
+    cr_assert((*(void **)&set_defect = dlsym(simulator, "sim_set_defect")));
+    cr_assert((*(void **)&read_algorithms = dlsym(simulator, "sim_read_algorithms")));
 }
 
 TestSuite(libraries, .init = set_up);
@@ -141,6 +140,32 @@ Test(libraries, our_stand_in_does_the_fused_epilogue_too) {
             16 * 0x1p-11; /* between two runs, of which one is on tensor cores */
         gpu_compare(g, test_case < KINDS ? FP16 : TERCEL_PRECISION_TF32);
         cr_assert_eq(warnings, 1, "case %d", test_case);
+    }
+}
+
+Test(libraries, a_refusal_before_or_inside_the_callers_capture_fails_nothing) {
+    caller_start();
+    TEST_CASES(g, 2) {
+        caller_network(g, 2 + test_case);
+        const caller_buffers buffers = caller_allocate(g);
+        void *stream = caller_stream(NON_BLOCKING);
+        int warnings = 0;
+        count_warnings(g, &warnings);
+        gpu_session s = gpu_open(g, "cuda", stream);
+        caller_bind(&s, &buffers);
+        plant(SIM_REFUSES, ALL, test_case ? 3 : 1);
+        OK(tercel_context_run(s.context));
+        cr_assert_eq(warnings > 0, test_case == 0);
+        OK(driver.begin_capture(stream, CAPTURE_GLOBAL));
+        OK(tercel_context_run(s.context));
+        void *graph = caller_end_capture(stream);
+        cr_assert_gt(warnings, 0);
+        OK(tercel_context_run(s.context)); /* which plans again */
+        caller_change_input(g, &buffers, stream);
+        OK(driver.launch(graph, stream));
+        caller_expect(g, buffers.output, stream);
+        OK(driver.destroy_instance(graph));
+        gpu_close(&s);
     }
 }
 
