@@ -86,21 +86,40 @@ static void measure(const slicing *s, channel *rms, channel *peaks) {
                            .zeros = peaks[c].zeros};
 }
 
+static double largest_finite(const tc_tensor *tensor) {
+    double peak = 0;
+    for (int64_t i = 0, count = tc_count(tensor); i < count; i++) {
+        const double magnitude = fabs(tc_real_at(tensor, i));
+        if (isfinite(magnitude)) peak = TC_MAX(peak, magnitude);
+    }
+    return peak;
+}
+
 /* The distance between the levels of a quantized tensor, or 0 if its values lie on none. */
-static double quantization_step(const tc_tensor *want) {
+static double quantization_step(const tc_tensor *want, double peak) {
     static const double LEEWAY = 0.05; /* of a step */
-    double step = INFINITY, peak = 0, last = 0;
+    double step = INFINITY, last = 0;
     for (int64_t i = 0, count = tc_count(want); i < count; i++) {
         const double value = tc_real_at(want, i);
         if (!isfinite(value)) return 0;
         if (value != last) step = fmin(step, fabs(value - last));
-        peak = fmax(peak, fabs(value));
         last = value;
     }
     if (peak < FEWEST_LEVELS * step || peak > MOST_LEVELS * step) return 0;
     for (int64_t i = 0, count = tc_count(want); i < count; i++)
         if (fabs(remainder(tc_real_at(want, i), step)) > LEEWAY * step) return 0;
     return step;
+}
+
+/* The error that any element may have. */
+static double error_floor(const tc_tensor *want, const tercel_channel_tolerance *tolerance) {
+    /* ONNX Runtime's sigmoid is off by 1e-7 near 0, and SiLU multiplies that by up to 18. */
+    static const double ACTIVATION_ERROR = 4e-6;
+    static const double TIPPED_STEPS = 1.5; /* one, and room for its rounding */
+    const double peak = largest_finite(want);
+    const double step =
+        tolerance->arithmetic == TERCEL_ARITHMETIC_8_BIT ? quantization_step(want, peak) : 0;
+    return fmax(fmax(tolerance->atol, ACTIVATION_ERROR * fmin(peak, 1)), TIPPED_STEPS * step);
 }
 
 /* ---- Judging --------------------------------------------------------------------------------- */
@@ -220,14 +239,11 @@ static void search_tensor(const search *s, const tc_tensor *got, const tc_tensor
 tc_status tc_find_wrong_channel(tc_pool *pool, const tc_tensor *got, const tc_tensor *want,
                                 const tercel_channel_tolerance *tolerance,
                                 tercel_wrong_channel *wrong) {
-    static const double TIPPED_STEPS = 1.5; /* one, and room for its rounding */
     *wrong = (tercel_wrong_channel){0};
     if (tc_count(want) == 0) return TERCEL_OK;
-    const bool quantized = tolerance->arithmetic == TERCEL_ARITHMETIC_8_BIT;
     search s = {.limits = &limits_of[tolerance->arithmetic],
                 .least_share = tolerance->rtol,
-                .floor =
-                    fmax(tolerance->atol, quantized ? TIPPED_STEPS * quantization_step(want) : 0),
+                .floor = error_floor(want, tolerance),
                 .wrong = wrong};
     int64_t longest = 1;
     for (int axis = 0; axis < want->shape.rank; axis++)

@@ -88,6 +88,7 @@ def test_verify_tells_noise_from_small_outputs(tercel, tmp_path, kind):
     pairs = {
         (True, "channels that barely pass a ReLU"): (blurred[0].clip(0), sums.clip(0)),
         (True, "logits near zero"): (blurred[1], logits),
+        (True, "another runtime's SiLU"): ([[1, -6.1e-6]] * 8, [[1, -7.5e-6]] * 8),
         (False, "small numbers lost"): (small * 0, small),
         (False, "a small number doubled"): ([4e-5], [2e-5]),
         (False, "a lone score lost"): ([[300, 200, 640, 480, 0]], [[300, 200, 640, 480, 0.06]]),
