@@ -133,6 +133,18 @@ Test(extremes, a_mask_grows_by_exactly_its_window) {
     }
 }
 
+/* As in a partial convolution, which divides by how much of each window the mask covers. */
+Test(extremes, an_empty_window_counts_nothing_beside_an_epsilon) {
+    TEST_CASE(g) {
+        const tc_tensor mask = filled(g, TC_SHAPE(1, 16, 16, 16), 0);
+        for (int i = 0; i < 16 * 16; i += 23) ((float *)mask.data)[i] = 1;
+        test_value *count =
+            padded_conv(g, test_input_of(g, mask), weights(g, TC_SHAPE(16, 16, 3, 3), 1, 1));
+        TEST_OP(g, "Div", count, TEST_OP(g, "Add", count, scalar(g, 1e-8)));
+        test_compare(g);
+    }
+}
+
 Test(extremes, trained_layers_keep_winograd_before_a_ranking) {
     if (!test_targets_cpu()) cr_skip_test("for the CPU");
     TEST_CASES(g, 2) {
@@ -308,5 +320,20 @@ Test(extremes, a_log_softmax_keeps_small_terms_beside_its_peak) {
         test_value *y = TEST_OP(g, "LogSoftmax", FLOAT_INPUT(g, 0, -18, -18));
         TEST_OP(g, "Mul", TEST_OP(g, "ReduceMax", y), scalar(g, exp(18)));
         TEST_EXPECT(g, FLOATS(g, -2));
+    }
+}
+
+Test(extremes, a_half_power_is_not_quite_a_root) {
+    TEST_CASE(g) {
+        TEST_OP(g, "Pow", FLOAT_INPUT(g, -INFINITY, -0.0, -1, 4), scalar(g, -0.5));
+        TEST_EXPECT(g, FLOATS(g, 0, INFINITY, NAN, 0.5));
+    }
+}
+
+Test(extremes, an_exponential_unit_keeps_small_numbers) {
+    TEST_CASE(g) {
+        test_value *x = FLOAT_INPUT(g, -1e-30, -1e-4, -0.29, -0.31, -200);
+        TEST_OP(g, "Div", TEST_OP(g, "Elu", x), x);
+        TEST_EXPECT(g, FLOATS(g, 1, 0.99995, expm1(-0.29) / -0.29, expm1(-0.31) / -0.31, 0.005));
     }
 }
