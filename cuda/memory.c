@@ -82,9 +82,18 @@ tc_status tc_cuda_allocate_in(tc_pool *pool, tc_cuda_device *device, size_t byte
 typedef struct recipe {
     tc_cuda_device *device;
     size_t bytes;
-    void (*fill)(const void *argument, void *host);
+    tc_status (*fill)(const void *argument, void *host);
     const void *argument;
 } recipe;
+
+static tc_status fill_and_upload(const recipe *r, void *host, void *target) {
+    memset(host, 0, r->bytes);
+    TC_TRY(r->fill(r->argument, host));
+    cudaStream_t stream = r->device->upload_stream;
+    cudaError_t error = cudaMemcpyAsync(target, host, r->bytes, cudaMemcpyHostToDevice, stream);
+    if (error == cudaSuccess) error = cudaStreamSynchronize(stream);
+    return tc_cuda_status(error, "uploading weights");
+}
 
 static tc_status build_constant(void *argument, tc_cached *cached) {
     const recipe *r = argument;
@@ -92,18 +101,13 @@ static tc_status build_constant(void *argument, tc_cached *cached) {
     cached->device_bytes = r->bytes;
     void *host = tc_allocate(cached->pool.allocator, TC_MAX(r->bytes, 1));
     TC_TRY_MEMORY(host);
-    memset(host, 0, r->bytes);
-    r->fill(r->argument, host);
-    cudaStream_t stream = r->device->upload_stream;
-    cudaError_t error =
-        cudaMemcpyAsync(cached->item, host, r->bytes, cudaMemcpyHostToDevice, stream);
-    if (error == cudaSuccess) error = cudaStreamSynchronize(stream);
+    const tc_status status = fill_and_upload(r, host, cached->item);
     tc_release(cached->pool.allocator, host);
-    return tc_cuda_status(error, "uploading weights");
+    return status;
 }
 
 tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,
-                           void (*fill)(const void *argument, void *host), const void *argument,
+                           tc_status (*fill)(const void *argument, void *host), const void *argument,
                            const void **constant) {
     recipe r = {tc_cuda_device_of(setup->queue), bytes, fill, argument};
     void *item = NULL;
@@ -113,9 +117,10 @@ tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,
     return TERCEL_OK;
 }
 
-static void copy_bytes(const void *argument, void *host) {
+static tc_status copy_bytes(const void *argument, void *host) {
     const tercel_string *bytes = argument;
     memcpy(host, bytes->data, bytes->size);
+    return TERCEL_OK;
 }
 
 tc_status tc_cuda_constant_copy(tc_setup *setup, const void *data, size_t bytes,

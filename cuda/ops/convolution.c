@@ -231,7 +231,7 @@ static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
 }
 
 #define CONVOLUTION(op, flags, supports)                                                           \
-    { op, "cudnn", flags, supports, prepare_convolution, run_convolution }
+    { op, "cudnn", (flags) | TC_PACKS_WEIGHTS, supports, prepare_convolution, run_convolution }
 
 TC_CUDA_KERNELS(convolution) = {
     CONVOLUTION("tercel.Conv", TC_PITCHED_OUTPUT, needs_epilogue_pass),

@@ -34,7 +34,7 @@ typedef struct packing {
     int64_t output_step, tap_step, channel_step;
 } packing;
 
-static void pack(const void *argument, void *host) {
+static tc_status pack(const void *argument, void *host) {
     const packing *p = argument;
     for (int64_t output = 0; output < p->filters.outputs; output++)
         for (int64_t channel = 0; channel < p->filters.channels; channel++)
@@ -42,6 +42,7 @@ static void pack(const void *argument, void *host) {
                 ((int8_t *)host)[output * p->output_step + tap * p->tap_step +
                                  channel * p->channel_step] =
                     tc_filter_at(&p->filters, output, channel, tap);
+    return TERCEL_OK;
 }
 
 static tc_status upload_weights(tc_setup *setup, layer *l) {
@@ -56,11 +57,18 @@ static tc_status upload_weights(tc_setup *setup, layer *l) {
                             &l->weights);
 }
 
-static double total_weight(const tc_filters *f, int64_t output) {
-    int32_t total = 0;
-    for (int64_t channel = 0; channel < f->channels; channel++)
-        for (int64_t tap = 0; tap < f->taps; tap++) total += tc_filter_at(f, output, channel, tap);
-    return total;
+static tc_status total_weights(void *argument, tc_cached *cached) {
+    const tc_filters *f = argument;
+    TC_TRY_MEMORY(cached->item = tc_pool_zeroed(&cached->pool, (size_t)f->outputs, sizeof(int32_t)));
+    tc_total_filters(f, cached->item);
+    return TERCEL_OK;
+}
+
+static tc_status find_totals(tc_setup *setup, tc_filters f, void **totals) {
+    tc_digest key = {0};
+    tc_digest_add_constant(&key, setup->operands.node->inputs[TC_IN_W]);
+    TC_DIGEST_INTEGERS(&key, (intptr_t)total_weights, f.output_stride);
+    return tc_cache_get(setup->queue->device->cache, setup->pool, key, total_weights, &f, totals);
 }
 
 /* SCALE and BIAS in steps of `unit`, with `offset` such steps added. */
@@ -71,12 +79,14 @@ static tc_status upload_vectors(tc_setup *setup, layer *l, double unit, double o
     const int32_t zero = l->plan ? signed_zero(o) : 0;
     const size_t count = (size_t)l->outputs;
     float *scales, *biases;
+    void *totals = NULL;
+    if (zero) TC_TRY(find_totals(setup, f, &totals));
     TC_NEW(scales, setup->pool, count);
     TC_NEW(biases, setup->pool, count);
     for (int64_t c = 0; c < f.outputs; c++) {
         scales[c] = (float)(tc_real_at(o->inputs[TC_IN_SCALE], c) / unit);
         biases[c] = (float)((bias ? tc_real_at(bias, c) / unit : 0) + offset -
-                            (zero ? zero * total_weight(&f, c) * scales[c] : 0));
+                            (totals ? (double)zero * ((int32_t *)totals)[c] * scales[c] : 0));
     }
     TC_TRY(tc_cuda_constant_copy(setup, scales, count * sizeof *scales, &l->scale));
     return tc_cuda_constant_copy(setup, biases, count * sizeof *biases, &l->bias);

@@ -1,6 +1,8 @@
 /* Packs weights on the host, and gives an epilogue to a library or to our own kernel. */
 #include "cuda/ops/linear.h"
 
+#include "engine/graph/weight.h"
+
 #include <string.h>
 
 /* tc_store_real() is too slow for the millions of weights that are normal numbers. */
@@ -22,7 +24,10 @@ static void store_weight(tercel_type type, void *packed, int64_t at, float value
 
 typedef struct job {
     tc_packing packing;
-    const tc_tensor *weights, *scale;
+    const tc_value *source;
+    const tc_tensor *scale;
+    const tercel_allocator *allocator;
+    tc_tensor weights; /* the source's elements, once they are read */
 } job;
 
 static float scale_at(const job *j, int64_t matrix, int64_t row, int64_t column) {
@@ -39,32 +44,36 @@ static void pack_rows(const job *j, int64_t matrix, int64_t first, int64_t end, 
     const int64_t start = matrix * rows * columns;
     for (int64_t column = 0; column < columns; column++) {
         for (int64_t row = first; row < end; row++) {
-            float weight = (float)tc_real_at(j->weights, start + row * columns + column);
+            float weight = (float)tc_real_at(&j->weights, start + row * columns + column);
             if (j->scale) weight *= scale_at(j, matrix, row, column);
             store_weight(j->packing.type, packed, start + column * rows + row, weight);
         }
     }
 }
 
-static void pack(const void *argument, void *packed) {
+static tc_status pack(const void *argument, void *packed) {
     enum { ROWS_AT_ONCE = 64 };
-    const job *j = argument;
-    const int64_t rows = j->packing.rows;
-    const int64_t matrices = tc_count(j->weights) / (rows * j->packing.columns);
-    for (int64_t matrix = 0; matrix < matrices; matrix++)
+    job j = *(const job *)argument;
+    tc_pool scratch = {.allocator = j.allocator};
+    const tc_status status = tc_constant_read(j.source, &scratch, &j.weights);
+    const int64_t rows = j.packing.rows;
+    const int64_t matrices = tc_count(&j.weights) / (rows * j.packing.columns);
+    for (int64_t matrix = 0; status == TERCEL_OK && matrix < matrices; matrix++)
         for (int64_t row = 0; row < rows; row += ROWS_AT_ONCE)
-            pack_rows(j, matrix, row, TC_MIN(row + ROWS_AT_ONCE, rows), packed);
+            pack_rows(&j, matrix, row, TC_MIN(row + ROWS_AT_ONCE, rows), packed);
+    tc_pool_free(&scratch);
+    return status;
 }
 
 static tc_status pack_constant(tc_setup *setup, tc_packing packing, const tc_value *weights,
                                const tc_value *scale, const void **packed) {
-    const job j = {packing, &weights->tensor, scale ? &scale->tensor : NULL};
+    const job j = {.packing = packing, .source = weights, .scale = scale ? &scale->tensor : NULL, .allocator = setup->pool->allocator};
     tc_digest key = {0};
     tc_digest_add_constant(&key, weights);
     tc_digest_add_constant(&key, scale);
     TC_DIGEST_INTEGERS(&key, packing.type, packing.rows, packing.columns, packing.channel,
                        packing.group_matrices);
-    return tc_cuda_constant(setup, key, tc_count(j.weights) * tc_type_size(packing.type), pack, &j,
+    return tc_cuda_constant(setup, key, tc_count(&weights->tensor) * tc_type_size(packing.type), pack, &j,
                             packed);
 }
 
@@ -75,9 +84,10 @@ tc_status tc_pack_weights(tc_setup *setup, tc_packing packing, const void **pack
                          packed);
 }
 
-static void leave_zeros(const void *argument, void *packed) {
+static tc_status leave_zeros(const void *argument, void *packed) {
     (void)argument;
     (void)packed;
+    return TERCEL_OK;
 }
 
 tc_status tc_pack_bias(tc_setup *setup, const void **packed) {

@@ -75,4 +75,12 @@ static inline int8_t tc_filter_at(const tc_filters *f, int64_t output, int64_t c
     return f->data[output * f->output_stride + channel * f->channel_stride + tap];
 }
 
+/* Adds up each output's weights, with which the input's zero point is taken off its sums. */
+static inline void tc_total_filters(const tc_filters *f, int32_t *totals) {
+    for (int64_t output = 0; output < f->outputs; output++)
+        for (int64_t channel = 0; channel < f->channels; channel++)
+            for (int64_t tap = 0; tap < f->taps; tap++)
+                totals[output] += tc_filter_at(f, output, channel, tap);
+}
+
 #endif
