@@ -171,6 +171,15 @@ def test_a_model_of_fixed_shapes_keeps_only_what_is_packed(dtype):
             assert_same(outputs, session.run(None, feed), 0, 0)
 
 
+def test_an_int8_model_of_fixed_shapes_keeps_only_what_is_packed():
+    """Without VNNI, a packed weight takes two bytes."""
+    constants = SCALES | {"levels": levels(20, 220, 1024, 1024)}
+    model = model_of(DEQUANTIZED_MATMUL, constants, {"x": ("f", [2, 1024])})
+    session = session_of(model, disable="vnni")
+    assert_like_peer(session, model, feed_of("f", [2, 1024], 2))
+    assert session.host_memory.held < 2.75 * 1024 * 1024
+
+
 def test_what_only_folding_read_is_released_at_load():
     nodes = [node("Transpose", ["a"], ["b"]), node("Neg", ["b"], ["w"]), *MATMUL]
     model = model_of(nodes, {"a": MATRIX}, {"x": ("f", ROWS)})

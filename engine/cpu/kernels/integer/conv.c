@@ -1,5 +1,6 @@
 /* tercel.IntegerConv as a matrix product whose rows, the windows, are read where they lie. If the
  * image needs padding, widening or a flip of its signs, it is copied once beforehand. */
+#include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/tile.h"
 
 /* A block of rows meets every panel in turn, a few tiles at a time so that the sums stay close. */
@@ -7,7 +8,7 @@ enum { MOST_BLOCK_ROWS = 240, ROWS_AT_ONCE = 4 * TC_INTEGER_ROWS, BLOCKS_FOR_BAL
 
 typedef struct layer {
     tc_requantizer requantizer;
-    tc_filters filters;
+    tc_filters filters; /* for their sizes alone */
     tc_window2d window;
     int group_size;
     bool copies;
@@ -39,11 +40,12 @@ static int64_t panel_offset(const layer *l, int64_t panel) {
 typedef struct packing {
     const layer *layer;
     tc_queue *queue;
+    tc_filters filters;
     int32_t *target;
 } packing;
 
-static void pack_column(const layer *l, int64_t output, int64_t width, int32_t *target) {
-    const tc_filters f = l->filters;
+static void pack_column(const layer *l, tc_filters f, int64_t output, int64_t width,
+                        int32_t *target) {
     const int group_size = l->group_size;
     for (int64_t run = 0; run < l->runs; run++) {
         int32_t *group = target + run * l->run_groups * width;
@@ -64,29 +66,24 @@ static void pack_panels(const void *argument, size_t thread, int64_t begin, int6
     const layer *l = p->layer;
     for (int64_t panel = begin; panel < end; panel++)
         for (int64_t c = 0, columns = panel_columns(l, panel); c < columns; c++)
-            pack_column(l, panel_channel(l, panel) + c, tc_round_up(columns, TC_LANES),
+            pack_column(l, p->filters, panel_channel(l, panel) + c, tc_round_up(columns, TC_LANES),
                         p->target + panel_offset(l, panel) + c);
 }
 
-static tc_status pack(void *argument, tc_cached *cached) {
-    packing *p = argument;
-    const int64_t panels = p->layer->groups * p->layer->panels;
-    TC_NEW(p->target, &cached->pool, (size_t)panel_offset(p->layer, panels));
-    tc_parallel(p->queue, panels, 8.0 * (double)panel_offset(p->layer, 1), pack_panels, p);
-    cached->item = p->target;
-    return TERCEL_OK;
+static void pack(const void *argument, const tc_filters *filters, int32_t *target) {
+    packing p = *(const packing *)argument;
+    p.filters = *filters;
+    p.target = target;
+    tc_parallel(p.queue, p.layer->groups * p.layer->panels, 8.0 * (double)panel_offset(p.layer, 1),
+                pack_panels, &p);
 }
 
 static tc_status prepare_weights(tc_setup *setup, layer *l) {
-    tc_digest key = {0};
-    tc_digest_add_constant(&key, setup->operands.node->inputs[TC_IN_W]);
-    TC_DIGEST_INTEGERS(&key, (intptr_t)pack, l->group_size, l->groups, l->run_taps,
-                       l->filters.output_stride);
-    void *packed;
-    TC_TRY(tc_cache_get(setup->queue->device->cache, setup->pool, key, pack,
-                        &(packing){l, setup->queue}, &packed));
-    l->packed = packed;
-    return TERCEL_OK;
+    tc_filter_table packed = {.count = panel_offset(l, l->groups * l->panels),
+                              .fill = pack,
+                              .argument = &(packing){.layer = l, .queue = setup->queue}};
+    TC_DIGEST_INTEGERS(&packed.key, l->group_size, l->groups, l->run_taps);
+    return tc_derive_from_filters(setup, packed, &l->packed);
 }
 
 /* ---- Planning -------------------------------------------------------------------------------- */
@@ -312,6 +309,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_conv) = {
-    {"tercel.IntegerConv", "int8", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, NULL, prepare, run},
-    {NULL}};
+TC_CPU_KERNELS(integer_conv) = {{"tercel.IntegerConv", "int8",
+                                 TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, NULL,
+                                 prepare, run},
+                                {NULL}};

@@ -2,6 +2,7 @@
  * lane holds its level and those of the next taps to the right. One dot product then does two or
  * four taps, and with VNNI a 3x3 window takes three. A thread keeps the rows that it last spread.
  */
+#include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/finish.h"
 
 enum { MOST_SIDE = 16, TOGETHER = 4, PIXELS_AT_ONCE = 32, BAND_ROWS = 16 };
@@ -14,7 +15,7 @@ typedef struct layer {
     int64_t row_groups;       /* that a row of the kernel takes */
     int64_t span, width;      /* of the spread rows that a window covers */
     int64_t band_rows, bands;
-    int32_t *weights; /* for each vector of channels, the kernel's groups in order */
+    const int32_t *weights; /* for each vector of channels, the kernel's groups in order */
 } layer;
 
 static bool supports(const tc_device *device, const tc_node *node) {
@@ -26,18 +27,24 @@ static bool supports(const tc_device *device, const tc_node *node) {
            w->kernel[0] <= MOST_SIDE && w->dilation[0] <= MOST_SIDE && w->dilation[1] <= MOST_SIDE;
 }
 
-static tc_status pack(tc_setup *setup, layer *l) {
-    const tc_filters f = tc_filters_of(setup->operands.params, setup->operands.inputs[TC_IN_W]);
+static void pack(const void *argument, const tc_filters *f, int32_t *packed) {
+    const layer *l = argument;
     const int64_t across = l->window.kernel[1], groups = l->window.kernel[0] * l->row_groups;
-    TC_NEW(l->weights, setup->pool, (size_t)(tc_round_up(l->channels, TC_LANES) * groups));
     for (int64_t c = 0; c < l->channels; c++)
-        for (int64_t tap = 0; tap < f.taps; tap++) {
+        for (int64_t tap = 0; tap < f->taps; tap++) {
             const int64_t group = tap / across * l->row_groups + tap % across / l->group_size;
-            int32_t *lane = l->weights + (c / TC_LANES * groups + group) * TC_LANES + c % TC_LANES;
+            int32_t *lane = packed + (c / TC_LANES * groups + group) * TC_LANES + c % TC_LANES;
             tc_set_weight(l->group_size, lane, tap % across % l->group_size,
-                          tc_filter_at(&f, c, 0, tap));
+                          tc_filter_at(f, c, 0, tap));
         }
-    return TERCEL_OK;
+}
+
+static tc_status prepare_weights(tc_setup *setup, layer *l) {
+    const int64_t groups = l->window.kernel[0] * l->row_groups;
+    tc_filter_table packed = {
+        .count = tc_round_up(l->channels, TC_LANES) * groups, .fill = pack, .argument = l};
+    TC_DIGEST_INTEGERS(&packed.key, l->group_size);
+    return tc_derive_from_filters(setup, packed, &l->weights);
 }
 
 static int64_t row_lanes(const layer *l) {
@@ -69,7 +76,7 @@ static tc_status prepare(tc_setup *setup) {
     setup->name = l->group_size == TC_QUADS ? "int8_vnni_depthwise" : "int8_depthwise";
     setup->workspace_bytes = (size_t)(threads * thread_lanes(l)) * sizeof(int32_t);
     TC_TRY(tc_prepare_requantizer(setup, &l->requantizer));
-    return pack(setup, l);
+    return prepare_weights(setup, l);
 }
 
 /* One vector of channels of a row of the image. */
@@ -204,6 +211,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(integer_depthwise) = {{"tercel.IntegerConv", "int8_depthwise",
-                                      TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, prepare,
-                                      run},
+                                      TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                                      supports, prepare, run},
                                      {NULL}};

@@ -2,6 +2,7 @@
  * pass in the output's own units. Any other activation runs on real numbers, between two. */
 #include "engine/cpu/kernels/integer/finish.h"
 
+#include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/opcodes.h"
 
 /* A form is the steps that a pass takes. */
@@ -15,29 +16,9 @@ enum {
     ACTIVATES = 64
 };
 
-static tc_status total_weights(void *argument, tc_cached *cached) {
-    const tc_filters *f = argument;
-    int32_t *totals;
-    TC_NEW(totals, &cached->pool, (size_t)f->outputs + TC_LANES);
-    for (int64_t output = 0; output < f->outputs; output++)
-        for (int64_t channel = 0; channel < f->channels; channel++)
-            for (int64_t tap = 0; tap < f->taps; tap++)
-                totals[output] += tc_filter_at(f, output, channel, tap);
-    cached->item = totals;
-    return TERCEL_OK;
-}
-
-static tc_status find_totals(tc_setup *setup, const int32_t **totals) {
-    const tc_operands *o = &setup->operands;
-    tc_filters filters = tc_filters_of(o->params, o->inputs[TC_IN_W]);
-    tc_digest key = {0};
-    tc_digest_add_constant(&key, o->node->inputs[TC_IN_W]);
-    TC_DIGEST_INTEGERS(&key, (intptr_t)total_weights, filters.output_stride);
-    void *item;
-    TC_TRY(tc_cache_get(setup->queue->device->cache, setup->pool, key, total_weights, &filters,
-                        &item));
-    *totals = item;
-    return TERCEL_OK;
+static void total_filters(const void *argument, const tc_filters *filters, int32_t *totals) {
+    (void)argument;
+    tc_total_filters(filters, totals);
 }
 
 static tc_status divide_vector(tc_setup *setup, size_t input, float divisor, const float **result) {
@@ -81,7 +62,10 @@ tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *r) {
     if (p->y.type != TERCEL_INT32) r->form |= SCALES;
     TC_TRY(divide_vector(setup, TC_IN_SCALE, p->round.type ? p->round.scale : unit, &r->scale));
     TC_TRY(divide_vector(setup, TC_IN_BIAS, p->round.type ? p->round.scale : unit, &r->bias));
-    return find_totals(setup, &r->totals);
+    const tc_filter_table totals = {.count = tc_shape_last(&setup->operands.outputs[0]->shape) +
+                                             TC_LANES,
+                                    .fill = total_filters};
+    return tc_derive_from_filters(setup, totals, &r->totals);
 }
 
 /* Where a tile's first element lies in the output and in the residual. */
