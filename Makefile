@@ -3,7 +3,7 @@
 #   make          builds everything into build/; the command is build/tercel
 #   make demo     detects objects in a bundled picture, and times that
 #   make test     builds, then runs the C and the Python tests
-#   make lint     checks formatting, and runs clang-tidy, ruff and mypy
+#   make lint     checks formatting and GCC 11, and runs clang-tidy, ruff and mypy
 #   make test-sanitized   runs the C tests with assertions, and a quick fuzz, under ASan and UBSan
 #   make test-threads     runs eight threads on one model under ThreadSanitizer
 #   make fuzz             runs each libFuzzer target for FUZZ_SECONDS (60)

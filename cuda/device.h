@@ -75,8 +75,8 @@ tc_status tc_cuda_allocate_in(tc_pool *pool, tc_cuda_device *device, size_t byte
 /* Gives the device address of a constant that `prepare` derives, such as packed weights. `fill`
  * writes it into `bytes` of zeroed host memory, unless the model has it under `key` already. */
 tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,
-                           tc_status (*fill)(const void *argument, void *host), const void *argument,
-                           const void **constant);
+                           tc_status (*fill)(const void *argument, void *host),
+                           const void *argument, const void **constant);
 
 /* The same for bytes that are at hand, keyed by their content. */
 tc_status tc_cuda_constant_copy(tc_setup *setup, const void *data, size_t bytes,

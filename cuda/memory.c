@@ -107,8 +107,8 @@ static tc_status build_constant(void *argument, tc_cached *cached) {
 }
 
 tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,
-                           tc_status (*fill)(const void *argument, void *host), const void *argument,
-                           const void **constant) {
+                           tc_status (*fill)(const void *argument, void *host),
+                           const void *argument, const void **constant) {
     recipe r = {tc_cuda_device_of(setup->queue), bytes, fill, argument};
     void *item = NULL;
     tc_digest_add_text(&key, "cuda constant");

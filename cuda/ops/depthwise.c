@@ -26,6 +26,7 @@ static tc_status run_depthwise(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(depthwise) = {
-    {"tercel.Conv", "depthwise", TC_PITCHED | TC_PACKS_WEIGHTS, supports_depthwise, prepare_depthwise, run_depthwise},
+    {"tercel.Conv", "depthwise", TC_PITCHED | TC_PACKS_WEIGHTS, supports_depthwise,
+     prepare_depthwise, run_depthwise},
     {NULL},
 };

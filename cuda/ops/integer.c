@@ -59,7 +59,8 @@ static tc_status upload_weights(tc_setup *setup, layer *l) {
 
 static tc_status total_weights(void *argument, tc_cached *cached) {
     const tc_filters *f = argument;
-    TC_TRY_MEMORY(cached->item = tc_pool_zeroed(&cached->pool, (size_t)f->outputs, sizeof(int32_t)));
+    TC_TRY_MEMORY(cached->item =
+                      tc_pool_zeroed(&cached->pool, (size_t)f->outputs, sizeof(int32_t)));
     tc_total_filters(f, cached->item);
     return TERCEL_OK;
 }

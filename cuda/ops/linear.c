@@ -67,14 +67,17 @@ static tc_status pack(const void *argument, void *packed) {
 
 static tc_status pack_constant(tc_setup *setup, tc_packing packing, const tc_value *weights,
                                const tc_value *scale, const void **packed) {
-    const job j = {.packing = packing, .source = weights, .scale = scale ? &scale->tensor : NULL, .allocator = setup->pool->allocator};
+    const job j = {.packing = packing,
+                   .source = weights,
+                   .scale = scale ? &scale->tensor : NULL,
+                   .allocator = setup->pool->allocator};
     tc_digest key = {0};
     tc_digest_add_constant(&key, weights);
     tc_digest_add_constant(&key, scale);
     TC_DIGEST_INTEGERS(&key, packing.type, packing.rows, packing.columns, packing.channel,
                        packing.group_matrices);
-    return tc_cuda_constant(setup, key, tc_count(&weights->tensor) * tc_type_size(packing.type), pack, &j,
-                            packed);
+    return tc_cuda_constant(setup, key, tc_count(&weights->tensor) * tc_type_size(packing.type),
+                            pack, &j, packed);
 }
 
 tc_status tc_pack_weights(tc_setup *setup, tc_packing packing, const void **packed) {

@@ -162,7 +162,9 @@ static tc_status prepare_matmul(tc_setup *setup) {
 }
 
 TC_CUDA_KERNELS(matmul) = {
-    {"tercel.MatMul", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, tc_supports_floats, prepare_matmul, run_matmul},
-    {"tercel.Conv", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, supports_pointwise, prepare_matmul, run_matmul},
+    {"tercel.MatMul", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, tc_supports_floats, prepare_matmul,
+     run_matmul},
+    {"tercel.Conv", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, supports_pointwise, prepare_matmul,
+     run_matmul},
     {NULL},
 };

@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (const tc_suite_entry *e = suite.entries; parsed && e < suite.entries + suite.count; e++) {
         FUZZ_CHECK(e->name && e->model, "an entry is incomplete");
         for (size_t i = 0; i < e->inputs.count; i++)
-            use_input(&e->inputs.items[i], (tercel_type)(1 + (size + i) % TERCEL_INT2));
+            use_input(&e->inputs.items[i], (tercel_type)(1 + (size + i) % TERCEL_FLOAT6E3M2));
         use_outputs(&e->outputs);
         use_outputs(&e->expected);
     }

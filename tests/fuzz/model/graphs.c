@@ -131,7 +131,7 @@ static void mutate_model(Onnx__Model *model) {
         opset->has_version = true, opset->version = 1 + (int64_t)fuzz_below(5);
         WIRE_APPEND(model, opset_import, opset);
     } else if (kind < 3 && model->n_opset_import > 0) {
-        WIRE_ANY(model, opset_import)->version = (int64_t)fuzz_below(29);
+        WIRE_ANY(model, opset_import)->version = (int64_t)fuzz_below(31);
     } else {
         model->graph = mutate_graph(model->graph);
     }

@@ -8,7 +8,7 @@ enum { MOST_ELEMENTS = 2048 };
 static tercel_type any_type(void) {
     static const tercel_type common[] = {TERCEL_FLOAT32, TERCEL_INT64, TERCEL_INT32, TERCEL_FLOAT16,
                                          TERCEL_FLOAT64, TERCEL_BOOL,  TERCEL_UINT8};
-    return fuzz_one_in(3) ? (tercel_type)(1 + fuzz_below(TERCEL_INT2)) : FUZZ_PICK(common);
+    return fuzz_one_in(3) ? (tercel_type)(1 + fuzz_below(TERCEL_FLOAT6E3M2)) : FUZZ_PICK(common);
 }
 
 static int64_t any_size(int64_t old) {
