@@ -96,25 +96,32 @@ static tc_status foresee_waits(tercel_context *context, size_t *waits) {
                             context->runner.devices, &context->report, waits);
 }
 
-tercel_status tercel_context_plan(tercel_context *context, const tercel_plan_info **plan) {
-    TC_REQUIRE_POINTER(context);
-    TC_REQUIRE_POINTER(plan);
+static tc_status describe(tercel_context *context, const tercel_plan_info **plan) {
     const tc_runner *runner = &context->runner;
     tc_pool_rewind(&context->report);
     memset(&context->steps, 0, sizeof context->steps);
     reporting r = {context};
     TC_NEW(r.info, &context->report, 1);
-    TC_TRY(tc_public_status(add_frame(&r, &context->frame)));
+    TC_TRY(add_frame(&r, &context->frame));
     r.info->step_count = context->steps.count;
     r.info->arena_bytes = r.arena_bytes[TC_HOST] + r.arena_bytes[TC_DEVICE];
     r.info->weight_bytes = tc_cache_bytes(runner->devices->main->cache);
     r.info->host_syncs = runner->host_syncs;
     if (!context->has_run && runner->queues[TC_DEVICE])
-        TC_TRY(tc_public_status(foresee_waits(context, &r.info->host_syncs)));
+        TC_TRY(foresee_waits(context, &r.info->host_syncs));
     r.info->graph_launches = runner->graph_launches;
     r.info->direct_steps = runner->direct_steps;
     *plan = r.info;
     return TERCEL_OK;
+}
+
+tercel_status tercel_context_plan(tercel_context *context, const tercel_plan_info **plan) {
+    TC_REQUIRE_POINTER(context);
+    TC_REQUIRE_POINTER(plan);
+    TC_TRY(tc_claim(context));
+    const tc_status status = describe(context, plan);
+    tc_unclaim(context);
+    return tc_public_status(status);
 }
 
 const tercel_step_info *tercel_context_step(const tercel_context *context, size_t index) {

@@ -69,13 +69,17 @@ static void release_chunks(tc_pool *pool, tc_chunk **list) {
     }
 }
 
-/* The smallest spare chunk that is large enough. */
+/* The smallest spare chunk that is large enough, so that the same requests find the same chunks.
+ * The search is cut short in a pool that has thousands. */
 static tc_chunk *take_spare(tc_pool *pool, size_t bytes) {
+    enum { MOST_COMPARED = 64 };
     tc_chunk **best = NULL;
+    size_t compared = 0;
     for (tc_chunk **link = &pool->spare; *link; link = &(*link)->next) {
         const size_t capacity = (*link)->capacity;
         if (capacity >= bytes && (!best || capacity < (*best)->capacity)) best = link;
-        if (best && (*best)->capacity <= LARGEST_SHARED_CHUNK_BYTES) break;
+        if (best && (*best)->capacity <= LARGEST_SHARED_CHUNK_BYTES && ++compared > MOST_COMPARED)
+            break;
     }
     if (!best) return NULL;
     tc_chunk *chunk = *best;
