@@ -68,7 +68,7 @@ static bool ask_for(size_t bytes) {
 }
 
 static bool take_credit(size_t bytes) {
-    return bytes <= MOST_CREDIT_BYTES && (credit -= (ptrdiff_t)bytes) >= 0;
+    return bytes <= MOST_CREDIT_BYTES && atomic_fetch_sub(&credit, bytes) >= (ptrdiff_t)bytes;
 }
 
 static header *map_block(size_t bytes) {

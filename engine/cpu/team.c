@@ -153,8 +153,10 @@ tc_status tc_team_create(tc_pool *pool, const tc_settings *settings, size_t thre
 static void reset(tc_team *team) {
     pthread_mutex_init(&team->mutex, NULL);
     TAILQ_INIT(&team->members);
-    team->member_count = team->started = team->sleepers = 0;
-    team->needs_dealing = team->lingers = false;
+    team->member_count = team->started = 0;
+    team->sleepers = 0;
+    team->needs_dealing = false;
+    team->lingers = false;
     for (size_t i = 0; i < team->size; i++) {
         team->helpers[i] = (helper){.team = team};
         team->boards[i] = (tc_board){0};
@@ -222,7 +224,8 @@ static void deal_helpers(tc_team *team) {
                 (assignment){.board = (uint16_t)(m->board - team->boards), .seat = (uint16_t)seat};
     }
     for (; next < team->started; next++) team->helpers[next].assigned = (assignment){0};
-    team->needs_dealing = team->lingers = false;
+    team->needs_dealing = false;
+    team->lingers = false;
     if (dealt > 0) wake_helpers(team);
 }
 
