@@ -1,6 +1,6 @@
 /* Puts a network's layers in float16, with what lies between them. Whatever leads to an output, or
  * to an operator that is not listed here, stays in float32: so do box decoding, scores and NMS,
- * and the nodes that the user has pinned.
+ * the nodes that the user has pinned, and layers whose weights float16 cannot hold.
  *
  * A walk backwards finds what each value's readers ask of it; a walk forwards then sets the types.
  * Elementwise programs read and write either type, so most changes of type cost no step. */
@@ -8,6 +8,7 @@
 #include "engine/graph/builder.h"
 #include "engine/ops/op.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/sample.h"
 
 /* In order of strictness: a value gets the strictest that any reader asks. */
 typedef enum demand {
@@ -67,6 +68,17 @@ static behavior behavior_of(const tc_node *node) {
     for (size_t i = 0; i < TC_COUNT(behaviors); i++)
         if (tc_node_is(node, behaviors[i].op)) return behaviors[i];
     return (behavior){0};
+}
+
+static tc_status pin_if_weights_overflow(const tc_graph *graph, tc_node *node) {
+    const float largest_half = 65504;
+    if (behavior_of(node).role != LAYER || !node->inputs[TC_IN_W]->constant) return TERCEL_OK;
+    const tc_value *scale = tc_node_input(node, TC_IN_SCALE);
+    float weight, factor = 1;
+    TC_TRY(tc_largest_magnitude(node->inputs[TC_IN_W], graph->pool, &weight));
+    if (scale) TC_TRY(tc_largest_magnitude(scale, graph->pool, &factor));
+    node->float32 = weight * factor > largest_half;
+    return TERCEL_OK;
 }
 
 static bool is_data(behavior how, const tc_node *node, size_t input) {
@@ -211,6 +223,7 @@ tc_status tc_use_half_precision(tc_graph *graph, const tc_traits *traits) {
     narrowing n = {graph, graph->value_count, graph->node_count};
     TC_NEW(n.demands, graph->pool, n.old_values);
     TC_NEW(n.narrowed, graph->pool, n.old_values);
+    TC_FOR_NODES (node, graph) TC_TRY(pin_if_weights_overflow(graph, node));
     find_demands(&n, graph->sink);
     for (const tc_node *node = graph->last; node; node = node->previous) find_demands(&n, node);
     TC_FOR_NODES (node, graph) TC_TRY(set_types(&n, node));

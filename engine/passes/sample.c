@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/graph/weight.h"
+
 /* Ordinary numbers swamp subnormal ones in a sum, and no product with one brings them into view. */
 static const double LEAST_ORDINARY = 0x1p-40, MOST_ORDINARY = 0x1p40;
 
@@ -44,4 +46,39 @@ tc_sample tc_sample_weights(const tc_value *value) {
     if (!value || value->tensor.data || !comes_from_constants(value, MOST_CONVERSIONS))
         return tc_sample_of(value);
     return (tc_sample){.any_negative = true, .any_positive = true, .any_long = true};
+}
+
+static float largest_of(const tc_tensor *tensor) {
+    const float *elements = tensor->data;
+    float largest = 0;
+    for (int64_t i = 0, count = tc_count(tensor); i < count; i++)
+        if (fabsf(elements[i]) > largest) largest = fabsf(elements[i]);
+    return largest;
+}
+
+static tc_status measure_weight(void *constant, tc_cached *cached) {
+    float *largest;
+    TC_NEW(largest, &cached->pool, 1);
+    cached->item = largest;
+    tc_pool scratch = {.allocator = cached->pool.allocator};
+    tc_tensor tensor;
+    const tc_status status = tc_constant_read(constant, &scratch, &tensor);
+    if (status == TERCEL_OK) *largest = largest_of(&tensor);
+    tc_pool_free(&scratch);
+    return status;
+}
+
+tc_status tc_largest_magnitude(const tc_value *constant, tc_pool *holder, float *largest) {
+    const tc_weight *weight = constant->weight;
+    if (!weight) {
+        *largest = largest_of(&constant->tensor);
+        return TERCEL_OK;
+    }
+    tc_derivative measure = {
+        .key = weight->identity, .build = measure_weight, .argument = (void *)constant};
+    tc_digest_add_text(&measure.key, "largest magnitude");
+    void *item;
+    TC_TRY(tc_cache_get_from_weight(weight->store->cache, holder, constant, &measure, &item));
+    *largest = *(const float *)item;
+    return TERCEL_OK;
 }

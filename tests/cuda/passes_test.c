@@ -93,6 +93,19 @@ Test(passes, squares_between_layers_do_not_overflow) {
     }
 }
 
+/* The weights pass 65,504 by themselves, or once the factor after them is multiplied in. */
+Test(passes, weights_beyond_half_keep_their_layer_in_float32) {
+    TEST_CASES(g, 2) {
+        const double reach = test_case ? 1e3 : 1e6;
+        test_value *w = test_constant(g, TERCEL_FLOAT32, TC_SHAPE(16, 16), -reach, reach);
+        test_value *y = TEST_OP(g, "MatMul", GPU_INPUT(g, 4, 16), w);
+        if (test_case)
+            TEST_OP(g, "Mul", y, test_constant(g, TERCEL_FLOAT32, TC_SHAPE(16), 1e3, 2e3));
+        const test_result result = gpu_compare(g, FP16);
+        cr_assert_eq(gpu_count_steps(&result, "cublaslt", "float32"), 1);
+    }
+}
+
 Test(passes, strict_float32_keeps_off_the_tensor_cores) {
     TEST_CASES(g, 2) {
         gpu_conv(g, GPU_INPUT(g, 1, 32, 9, 9), 32, 32, 3, 1);
