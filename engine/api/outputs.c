@@ -188,7 +188,7 @@ void tc_publish_results(tercel_context *context) {
     for (size_t i = 0; i < context->model->ports.output_count; i++) {
         tc_bound_output *output = &context->outputs[i];
         tc_buffer *buffer = output->buffer = result_buffer(context, i);
-        if (buffer) buffer->use = TC_BUFFER_RESULT;
+        if (buffer) tc_set_buffer_use(buffer, TC_BUFFER_RESULT);
         const tc_side side = buffer ? buffer->side : output->side;
         output->result = (tercel_tensor){TERCEL_INIT(tercel_tensor),
                                          .type = output->tensor.type,

@@ -45,6 +45,12 @@ tc_status tc_reserve(tc_runner *runner, tc_buffer *buffer, size_t bytes) {
     return TERCEL_OK;
 }
 
+void tc_set_buffer_use(tc_buffer *buffer, tc_buffer_use use) {
+    if (buffer->use == TC_BUFFER_FREE) LIST_REMOVE(buffer, among_free);
+    buffer->use = use;
+    if (use == TC_BUFFER_FREE) LIST_INSERT_HEAD(buffer->home, buffer, among_free);
+}
+
 /* The free buffers that could serve a request. */
 typedef struct candidates {
     tc_buffer *fitting;  /* the smallest that is large enough, unless it would be half empty */
@@ -59,19 +65,24 @@ static bool may_grow(const tc_runner *runner, const tc_lease *lease, const tc_bu
            runner->is_short_of_memory;
 }
 
+/* By capacity, and by age among equals, so that the order in which they were freed is no matter. */
+static bool is_before(const tc_buffer *a, const tc_buffer *b) {
+    return a->capacity != b->capacity ? a->capacity < b->capacity : a->number < b->number;
+}
+
 static candidates find_candidates(tc_runner *runner, const tc_lease *lease, tc_side side,
                                   size_t bytes, size_t after) {
     candidates c = {0};
-    TC_FOR_BUFFERS (b, runner) {
-        if (b->side != side || b->use != TC_BUFFER_FREE || b->number <= after) continue;
+    for (tc_buffer *b = LIST_FIRST(&runner->free_buffers); b; b = LIST_NEXT(b, among_free)) {
+        if (b->side != side || b->number <= after) continue;
         if (!b->data) {
-            c.empty = c.empty ? c.empty : b;
+            if (!c.empty || is_before(b, c.empty)) c.empty = b;
         } else if (b->capacity >= bytes) {
             const bool is_snug = b->capacity / 2 <= bytes || b->capacity <= SMALL_BYTES;
-            if (is_snug && (!c.fitting || b->capacity < c.fitting->capacity)) c.fitting = b;
+            if (is_snug && (!c.fitting || is_before(b, c.fitting))) c.fitting = b;
         } else if (b->capacity >= bytes / 2) {
             c.sizes_are_rising = true;
-            if (may_grow(runner, lease, b) && (!c.growable || b->capacity > c.growable->capacity))
+            if (may_grow(runner, lease, b) && (!c.growable || is_before(c.growable, b)))
                 c.growable = b;
         }
     }
@@ -80,8 +91,10 @@ static candidates find_candidates(tc_runner *runner, const tc_lease *lease, tc_s
 
 static tc_status add_buffer(tc_runner *runner, tc_side side, tc_buffer **buffer) {
     TC_NEW(*buffer, runner->pool, 1);
-    **buffer = (tc_buffer){.side = side, .number = ++runner->buffer_count};
+    **buffer =
+        (tc_buffer){.side = side, .number = ++runner->buffer_count, .home = &runner->free_buffers};
     STAILQ_INSERT_TAIL(&runner->buffers, *buffer, in_runner);
+    LIST_INSERT_HEAD(&runner->free_buffers, *buffer, among_free);
     return TERCEL_OK;
 }
 
@@ -110,7 +123,7 @@ tc_status tc_lease_buffer(tc_runner *runner, tc_lease *lease, tc_side side, size
     tc_buffer *buffer = lease->buffer;
     TC_TRY(tc_reserve(runner, buffer, bytes));
     lease->most_bytes = TC_MAX(TC_MIN(lease->most_bytes, buffer->capacity), bytes);
-    buffer->use = use;
+    tc_set_buffer_use(buffer, use);
     buffer->last_user = lease;
     buffer->serial = runner->serial;
     return TERCEL_OK;
@@ -118,7 +131,7 @@ tc_status tc_lease_buffer(tc_runner *runner, tc_lease *lease, tc_side side, size
 
 void tc_end_leases(tc_runner *runner, tc_buffer_use use) {
     TC_FOR_BUFFERS (buffer, runner)
-        if (buffer->use == use) buffer->use = TC_BUFFER_FREE;
+        if (buffer->use == use) tc_set_buffer_use(buffer, TC_BUFFER_FREE);
 }
 
 bool tc_is_in_a_buffer(const tc_runner *runner, const void *address) {

@@ -26,6 +26,8 @@ typedef enum tc_buffer_use {
     TC_BUFFER_RESULT /* an output, until the next run */
 } tc_buffer_use;
 
+typedef LIST_HEAD(, tc_buffer) tc_free_buffers;
+
 typedef struct tc_buffer {
     void *data; /* NULL if it has none at the moment */
     size_t capacity;
@@ -37,6 +39,8 @@ typedef struct tc_buffer {
     tc_usage usage;
     size_t shrink_to; /* if not 0, once its contents are not needed */
     STAILQ_ENTRY(tc_buffer) in_runner;
+    tc_free_buffers *home; /* the runner's list, which it is on while it is free */
+    LIST_ENTRY(tc_buffer) among_free;
 } tc_buffer;
 
 /* A value's claim on a buffer, which it remembers from run to run. Start it as all zeros. */
@@ -57,6 +61,8 @@ void tc_release_buffer(struct tc_runner *runner, tc_buffer *buffer);
 tc_status tc_lease_buffer(struct tc_runner *runner, tc_lease *lease, tc_side side, size_t bytes,
                           tc_buffer_use use);
 
+void tc_set_buffer_use(tc_buffer *buffer, tc_buffer_use use);
+
 static inline bool tc_holds_buffer(const tc_lease *lease) {
     const tc_buffer *buffer = lease->buffer;
     return buffer && buffer->last_user == lease &&
@@ -64,7 +70,7 @@ static inline bool tc_holds_buffer(const tc_lease *lease) {
 }
 
 static inline void tc_end_lease(const tc_lease *lease) {
-    if (tc_holds_buffer(lease)) lease->buffer->use = TC_BUFFER_FREE;
+    if (tc_holds_buffer(lease)) tc_set_buffer_use(lease->buffer, TC_BUFFER_FREE);
 }
 
 void tc_end_leases(struct tc_runner *runner, tc_buffer_use use);

@@ -4,7 +4,7 @@
 static void free_runner(void *argument) {
     tc_runner *runner = argument;
     tc_drop_plans(runner, false);
-    TC_FOR_BUFFERS (buffer, runner) buffer->use = TC_BUFFER_FREE;
+    TC_FOR_BUFFERS (buffer, runner) tc_set_buffer_use(buffer, TC_BUFFER_FREE);
     tc_release_working_memory(runner);
     tc_release_captured(runner);
 }

@@ -61,6 +61,7 @@ typedef struct tc_runner {
 
     tc_buffer arenas[TC_SIDES];
     STAILQ_HEAD(, tc_buffer) buffers;
+    tc_free_buffers free_buffers;
     size_t buffer_count;
     tc_scratch scratch;
     tc_pool payload; /* strings and members of containers, until the run ends */
