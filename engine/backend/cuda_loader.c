@@ -42,9 +42,10 @@ static tc_status count_gpus(void *driver, int *count) {
 }
 
 static tc_status check_driver(int index, bool *has_gpu) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     /* A container can be given the card without the driver's library. */
-    *has_gpu = driver || access("/dev/nvidiactl", F_OK) == 0;
+    const bool has_card = access("/dev/nvidiactl", F_OK) == 0;
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    *has_gpu = driver || has_card;
     if (!driver) return MISSING("no NVIDIA driver is installed (%s)", dlerror());
     int count = 0;
     TC_TRY(count_gpus(driver, &count));
