@@ -6,6 +6,7 @@ models and photos from elsewhere.
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -49,6 +50,13 @@ class Tercel:
             self("run", model, *flags, "--output", result, *arguments)
             with np.load(result) as outputs:
                 return dict(outputs)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_as_in_a_terminal():
+    """`nohup` and background jobs ignore these, which the commands under test would inherit."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

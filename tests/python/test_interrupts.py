@@ -27,7 +27,7 @@ send = functools.partial(getattr(ctypes.CDLL(None), "raise"), signal.SIGINT)
 
 @pytest.fixture(autouse=True)
 def default_handler():
-    """A process that is started in the background ignores SIGINT."""
+    """Tercel must put Python's handler back."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
