@@ -91,7 +91,8 @@ static bool digest_params(const tc_node *node, tc_digest *digest) {
 }
 
 static bool widens_half(const tc_node *node) {
-    return tc_node_is(node, "Cast") && node->inputs[0]->tensor.type == TERCEL_FLOAT16 &&
+    const tc_value *input = node->inputs[0];
+    return tc_node_is(node, "Cast") && input && input->tensor.type == TERCEL_FLOAT16 &&
            node->outputs[0]->tensor.type == TERCEL_FLOAT32;
 }
 

@@ -89,8 +89,9 @@ Test(resources, a_run_that_needs_more_than_there_is_fails) {
         TEST_OP(g, "Expand", free_input(g), TEST_INPUT(g, TERCEL_INT64, TC_SHAPE(1), 0));
         g->options.limits = &(tercel_limits){TERCEL_INIT(tercel_limits), .tensor_bytes = SIZE_MAX};
         const session s = open_session(g);
+        const float five = 5;
         int64_t count = 1L << 50;
-        OK(feed_floats(s, 0, 1, &(float){5}) | feed_data(s, 1, TERCEL_INT64, TC_SHAPE(1), &count));
+        OK(feed_floats(s, 0, 1, &five) | feed_data(s, 1, TERCEL_INT64, TC_SHAPE(1), &count));
         FAILS(tercel_context_run(s.context), TERCEL_ERROR_MEMORY, "or its container has only");
         count = 2;
         OK(tercel_context_run(s.context));

@@ -123,7 +123,7 @@ static tc_status find_visible(tc_builder *b, const tc_site *site, const tc_shape
 /* All that is added to the scores, or NULL for nothing. */
 static tc_status find_bias(tc_builder *b, const tc_site *site, const tc_tensor *scores,
                            int64_t past_length, tc_value **bias) {
-    tc_value *mask = tc_site_input(site, IN_MASK), *visible;
+    tc_value *mask = tc_site_input(site, IN_MASK), *visible = NULL;
     TC_TRY(b->status);
     if (mask) TC_TRY(convert_mask(b, mask, scores, &mask));
     TC_TRY(find_visible(b, site, &scores->shape, past_length, &visible));
