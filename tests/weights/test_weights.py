@@ -91,6 +91,15 @@ def test_another_shape_takes_nothing_of_a_weights_size(name):
     assert session.host_memory.held - before < 2 * sum(map(np.size, constants.values()))
 
 
+def test_a_layer_on_a_tiny_map_has_one_form_of_weights_at_any_batch_size():
+    filters, shape = weights(512, 512, 3, 3), ["n", 512, 3, 3]
+    model = model_of(CONV, {"w": filters}, {"x": ("f", shape)})
+    session = session_of(model)
+    for count in (1, 8, 64):
+        assert_like_peer(session, model, feed_of("f", shape, count))
+    assert session.host_memory.held < 2 * filters.nbytes
+
+
 @pytest.mark.parametrize("dtype", ["f", "e"])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_a_packed_matrix_replaces_its_original(dtype, scaled):

@@ -64,6 +64,9 @@ static bool is_eligible(const tc_node *node) {
 static int cheapest_tile(const tc_node *node) {
     const int64_t *y = node->outputs[0]->tensor.shape.dims,
                   channels = tc_shape_last(&node->inputs[TC_IN_X]->tensor.shape);
+    /* Maps that fit inside one tile are too little of a network's time, at any batch size, to be
+     * worth weights of up to four times the size. */
+    if (y[1] < 4 && y[2] < 4) return 0;
     const double pixels = (double)(y[0] * y[1] * y[2]),
                  gathering = pixels * 18 * (double)channels / TC_LANES;
     const double direct = product_cost(1, pixels, 9 * channels, y[3]) + gathering;
