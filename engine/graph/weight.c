@@ -1,6 +1,8 @@
 /* Reading weights, caching what is made of them, and releasing originals. */
 #include "engine/graph/weight.h"
 
+#include "engine/graph/last_bits.h"
+
 bool tc_is_weight_like(const tc_tensor *tensor) {
     enum { FEWEST_ELEMENTS = 64 };
     int long_axes = 0;
@@ -33,6 +35,8 @@ static tc_status read_original(const tc_weight *weight, tc_pool *pool, void **da
         TC_TRY(restore_half(original, restored));
     else
         original->unpack(original->packed, restored);
+    if (original->last_bits)
+        tc_restore_last_bits(restored, original->bytes / sizeof(float), original->last_bits);
     *data = restored;
     return TERCEL_OK;
 }
@@ -51,14 +55,28 @@ static void release(tc_original *original) {
     original->data = NULL;
 }
 
+/* Makes up for an unpacking that rounds, if that can be done and is needed. Float16 has digits to
+ * spare, and an original that only the sole plan reads is about to go in any case. */
+static tc_status save_last_bits(tc_original *original, bool *is_exact) {
+    *is_exact = original->type == TERCEL_FLOAT16;
+    if (*is_exact || original->base.in_sole_plan || original->has_extremes) return TERCEL_OK;
+    const size_t count = original->bytes / sizeof(float);
+    original->has_extremes = !tc_are_moderate_or_zero(original->data, count);
+    if (original->has_extremes) return TERCEL_OK;
+    TC_NEW(original->last_bits, &original->base.store->holder, tc_last_bits_bytes(count));
+    tc_save_last_bits(original->data, count, original->last_bits);
+    *is_exact = true;
+    return TERCEL_OK;
+}
+
 /* The model holds an entry too if it may have to do without the original that it was built from. */
 static tc_status get_locked(tc_weight *weight, tc_pool *holder, const tc_derivative *d,
                             void **item) {
     tc_weight_store *store = weight->store;
     tc_original *original = weight->original;
     TC_TRY(tc_cache_get(store->cache, holder, d->key, d->build, d->argument, item));
-    const bool replaces = d->unpack && tc_is_releasable(original) &&
-                          (!d->unpack_rounds || original->type == TERCEL_FLOAT16);
+    bool replaces = d->unpack && tc_is_releasable(original);
+    if (replaces && d->unpack_rounds) TC_TRY(save_last_bits(original, &replaces));
     if (replaces || (weight->in_sole_plan && !store->has_sole_plan))
         TC_TRY(tc_cache_get(store->cache, &store->holder, d->key, d->build, d->argument, item));
     if (replaces) {

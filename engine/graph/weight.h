@@ -45,6 +45,8 @@ typedef struct tc_original {
     bool pinned;    /* runs read `data`, so it stays */
     tc_unpack *unpack;
     const void *packed;
+    uint8_t *last_bits; /* if `unpack` rounds: see last_bits.h */
+    bool has_extremes;  /* which a scale could take out of range, so that they would be lost */
 } tc_original;
 
 static inline bool tc_is_releasable(const tc_original *original) {
@@ -78,7 +80,7 @@ typedef struct tc_derivative {
     tc_status (*build)(void *argument, tc_cached *cached);
     void *argument;
     tc_unpack *unpack;  /* optional, for float32 weights: lets the item replace their original */
-    bool unpack_rounds; /* in float32's last bits, so that it restores only float16 exactly */
+    bool unpack_rounds; /* since it divides by a scale, for which tc_is_moderate() holds */
 } tc_derivative;
 
 /* tc_cache_get() for a `build` that calls tc_constant_read() on `constant`. */

@@ -4,7 +4,7 @@
 #include "engine/base/meter.h"
 #include "engine/run/runner.h"
 
-enum { HEAVY_BYTES = 1 << 20, FIRST_BUDGET = 48 << 20, MOST_EXTRA_BUDGET = 256 << 20 };
+enum { HEAVY_BYTES = 1 << 20, FIRST_BUDGET = 32 << 20, MOST_EXTRA_BUDGET = 256 << 20 };
 
 static void add_input(tc_digest *digest, const tc_stage_input *input, const tc_tensor *tensor) {
     TC_DIGEST_INTEGERS(digest, (intptr_t)input, tensor->type);

@@ -161,9 +161,35 @@ def test_a_table_that_is_also_a_layers_weights(transposed):
     assert_same(session_of(model).run(None, feed), run_peer(model, feed), 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("weight", "factor", "is_released"),
+    [
+        (-0.0, -3, True),
+        (1e-18, 1e-18, True),
+        (1e-30, 1e-15, False),
+        (1e-40, 3, False),
+        (1, 0, False),
+    ],
+)
+def test_weights_that_were_packed_with_a_scale_come_back_bit_for_bit(weight, factor, is_released):
+    matrix, scale = weights(511, 511), floats(511)
+    matrix[5, 7], scale[7] = weight, factor
+    constants, inputs = {"w": matrix, "scale": scale}, {"x": ("f", ["n", 511])}
+    layer = [node("MatMul", ["x", "w"], ["t"]), node("Mul", ["t", "scale"], ["y"])]
+    session, feed = session_of(model_of(layer, constants, inputs)), {"x": floats(2, 511)}
+    session.run(None, feed)
+    assert (session.host_memory.held < 1.5 * matrix.nbytes) == is_released
+
+    # The product releases the weights before the lookup asks for them.
+    nodes = [*layer, node("Gather", ["w", "rows"], ["found"])]
+    model = model_of(nodes, constants, inputs | {"rows": ("i8", ["m"])}, ("y", "found"))
+    _, found = session_of(model).run(None, feed | {"rows": np.arange(511)})
+    assert found.tobytes() == matrix.tobytes()
+
+
 @pytest.mark.parametrize("dtype", ["f", "e"])
 def test_a_model_of_fixed_shapes_keeps_only_what_is_packed(dtype):
-    """A scale is multiplied in, so the packed copy could not give the original back."""
+    """A scale is multiplied in, so the packed copy alone could not give the original back."""
     nodes = [node("MatMul", ["x", "w"], ["t"]), node("Mul", ["t", "scale"], ["y"])]
     constants = {"w": MATRIX.astype(dtype), "scale": (floats(SIZE) / 4).astype(dtype)}
     model, feed = model_of(nodes, constants, {"x": (dtype, [2, SIZE])}), feed_of(dtype, ROWS, 2)

@@ -1,10 +1,9 @@
 /* Packing weights once, through the model's cache, or for each run. */
 #include "engine/cpu/kernels/weights.h"
 
+#include "engine/graph/last_bits.h"
 #include "engine/ops/op.h"
 #include "engine/ops/primitives.h"
-
-#include <math.h>
 
 typedef struct request {
     tc_queue *queue;
@@ -57,12 +56,9 @@ static tc_status pack_for_model(void *argument, tc_cached *cached) {
     return status;
 }
 
-/* Whether any float16 weight times this scale is a normal number, from which it can be had back. */
 static bool is_reversible(const tc_value *scale) {
-    for (int64_t i = 0; scale && i < tc_count(&scale->tensor); i++) {
-        const double magnitude = fabs(tc_real_at(&scale->tensor, i));
-        if (!(magnitude > 0x1p-100 && magnitude < 0x1p100)) return false;
-    }
+    for (int64_t i = 0; scale && i < tc_count(&scale->tensor); i++)
+        if (!tc_is_moderate((float)tc_real_at(&scale->tensor, i))) return false;
     return true;
 }
 
