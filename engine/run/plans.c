@@ -4,7 +4,7 @@
 #include "engine/base/meter.h"
 #include "engine/run/runner.h"
 
-enum { HEAVY_BYTES = 1 << 20, FIRST_BUDGET = 32 << 20, MOST_EXTRA_BUDGET = 256 << 20 };
+enum { HEAVY_BYTES = 1 << 20, FIRST_BUDGET = 16 << 20, MOST_EXTRA_BUDGET = 256 << 20 };
 
 static void add_input(tc_digest *digest, const tc_stage_input *input, const tc_tensor *tensor) {
     TC_DIGEST_INTEGERS(digest, (intptr_t)input, tensor->type);
@@ -52,23 +52,6 @@ static tc_plan *take_cached(const tc_runner *runner, tc_stage_state *state, cons
     tc_plan *plan = *link;
     if (plan) *link = plan->next;
     return plan;
-}
-
-tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state *state,
-                       const tc_tensor *inputs) {
-    tc_plan *plan = take_cached(runner, state, stage, inputs);
-    const bool is_new = !plan;
-    if (is_new) {
-        if (tc_is_captured(runner))
-            return tc_refuse_capture("the context has not run these shapes before");
-        if (runner->is_short_of_memory) keep_latest(state, 0);
-        TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
-        note_new_plan(&runner->plan_budget, stage, state, plan);
-    }
-    plan->next = state->plans;
-    state->plans = plan;
-    if (is_new) keep_latest(state, runner->settings->plan_cache_size);
-    return TERCEL_OK;
 }
 
 void tc_drop_plans(tc_runner *runner, bool keep_current) {
@@ -124,8 +107,16 @@ static bool outgrows_arenas(const tc_runner *runner, const tc_plan *plan) {
            plan->arena_bytes[TC_DEVICE] > runner->arenas[TC_DEVICE].capacity;
 }
 
-/* Gives its index, or the count for none. The plans of the run before the last are spared, so that
- * two shapes can alternate from the start. */
+/* The plans of the run before this one, so that two shapes can alternate from the start. */
+static bool is_spared(const tc_runner *runner, const tc_plan *plan) {
+    return plan->serial + 1 >= runner->serial;
+}
+
+static size_t missed_bytes(const tc_runner *runner) {
+    return runner->plan_budget.extra_bytes + tc_cache_rebuilt_bytes(runner->devices->main->cache);
+}
+
+/* Gives its index, or the count for none. */
 static size_t choose_victim(tc_runner *runner, const old_plans *list, bool has_shrunk) {
     tc_cache *cache = runner->devices->main->cache;
     const size_t shared_bytes = tc_cache_charge(cache, list->items, list->count);
@@ -135,12 +126,11 @@ static size_t choose_victim(tc_runner *runner, const old_plans *list, bool has_s
         if (weight_of(old) < HEAVY_BYTES) continue;
         if (has_shrunk && outgrows_arenas(runner, old->plan)) return i;
         bytes += weight_of(old);
-        if (old->plan->serial + 1 < runner->serial &&
+        if (!is_spared(runner, old->plan) &&
             (oldest == list->count || old->holder.last_used < list->items[oldest]->last_used))
             oldest = i;
     }
-    const size_t missed = runner->plan_budget.extra_bytes + tc_cache_rebuilt_bytes(cache);
-    const size_t extra = TC_MIN(missed, MOST_EXTRA_BUDGET + shared_bytes);
+    const size_t extra = TC_MIN(missed_bytes(runner), MOST_EXTRA_BUDGET + shared_bytes);
     return bytes > FIRST_BUDGET + extra ? oldest : list->count;
 }
 
@@ -155,6 +145,38 @@ static void evict(tc_runner *runner, const old_plan *old) {
     while (*link != old->plan) link = &(*link)->next;
     *link = old->plan->next;
     tc_free_plan(old->plan);
+    budget->has_evicted = true;
+}
+
+/* What the next plan is sure to push out goes before that is made, so as not to add to the peak. */
+static void evict_early(tc_runner *runner, const tc_stage *stage, tc_stage_state *state) {
+    const size_t budget = FIRST_BUDGET + missed_bytes(runner);
+    size_t bytes = 0, rank = 1;
+    for (tc_plan *plan = state->plans, *next; plan; plan = next, rank++) {
+        next = plan->next;
+        if (plan->pool.bytes < HEAVY_BYTES || plan->held_by_capture) continue;
+        bytes += plan->pool.bytes;
+        if (bytes > budget && !is_spared(runner, plan))
+            evict(runner, &(old_plan){.stage = stage, .state = state, .plan = plan, .rank = rank});
+    }
+}
+
+tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state *state,
+                       const tc_tensor *inputs) {
+    tc_plan *plan = take_cached(runner, state, stage, inputs);
+    const bool is_new = !plan;
+    if (is_new) {
+        if (tc_is_captured(runner))
+            return tc_refuse_capture("the context has not run these shapes before");
+        if (runner->is_short_of_memory) keep_latest(state, 0);
+        evict_early(runner, stage, state);
+        TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
+        note_new_plan(&runner->plan_budget, stage, state, plan);
+    }
+    plan->next = state->plans;
+    state->plans = plan;
+    if (is_new) keep_latest(state, runner->settings->plan_cache_size);
+    return TERCEL_OK;
 }
 
 void tc_bound_plans(tc_runner *runner, bool has_shrunk) {
@@ -162,10 +184,10 @@ void tc_bound_plans(tc_runner *runner, bool has_shrunk) {
     old_plans list = {0};
     if (tc_public_status(list_old_plans(runner, &list)) != TERCEL_OK) return; /* until next time */
     runner->plan_budget.has_new_plans = false;
-    const size_t count = list.count;
     for (size_t i; list.count && (i = choose_victim(runner, &list, has_shrunk)) < list.count;) {
         evict(runner, (const old_plan *)list.items[i]);
         list.items[i] = list.items[--list.count];
     }
-    if (list.count < count) tc_cache_trim(runner->devices->main->cache);
+    if (runner->plan_budget.has_evicted) tc_cache_trim(runner->devices->main->cache);
+    runner->plan_budget.has_evicted = false;
 }

@@ -45,7 +45,7 @@ typedef struct tc_evicted_plan {
 
 typedef struct tc_plan_budget {
     size_t extra_bytes;
-    bool has_new_plans;
+    bool has_new_plans, has_evicted;
     tc_evicted_plan evicted[16];
     size_t evictions;
 } tc_plan_budget;

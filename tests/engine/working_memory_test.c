@@ -176,7 +176,8 @@ Test(working_memory, heavy_plans_are_bounded_by_bytes_unless_they_recur) {
         run_heavy_plan(s, 1);
         cr_assert_gt(held(s), 12 * (size_t)MIB);
         for (int64_t length = 2; length <= 7; length++) run_heavy_plan(s, length);
-        cr_assert_lt(held(s), 62 * (size_t)MIB);
+        /* Two plans, and never a third while the next is made. */
+        cr_assert_lt(tercel_model_peak_memory(s.model, TERCEL_HOST), 26 * (size_t)MIB);
         for (int64_t length = 1; length <= 7; length++) run_heavy_plan(s, length);
         const long calls = ledger.calls;
         for (int64_t length = 1; length <= 7; length++) run_heavy_plan(s, length);
