@@ -1,6 +1,8 @@
 /* Names to values, across nested graphs. */
 #include "parser/scope.h"
 
+#include <string.h>
+
 /* Stands for a function's input that the call left out. */
 static const char omitted;
 
@@ -11,7 +13,9 @@ tc_status tc_scope_alias(tc_scope *scope, const char *name, tc_value *value) {
 }
 
 tc_status tc_scope_define(tc_scope *scope, const char *name, tc_value **value) {
-    const char *kept = tc_pool_format(scope->reader->pool, "%s%s", scope->prefix, name);
+    tc_pool *pool = scope->reader->pool;
+    const char *kept = *scope->prefix ? tc_pool_format(pool, "%s%s", scope->prefix, name)
+                                      : tc_pool_text(pool, name, strlen(name));
     TC_TRY_MEMORY(kept);
     TC_TRY_MEMORY(*value = tc_value_create(scope->graph, kept));
     return tc_scope_alias(scope, name, *value);

@@ -47,6 +47,7 @@ static tc_status read_raw(tc_reader *reader, tc_extent raw, bool may_map, tc_ten
         return TERCEL_OK;
     }
     TC_TRY(allocate(reader, tensor));
+    tc_populate(tensor->data, raw.size);
     TC_TRY(tc_read_extent(raw, tensor->data));
     finish_elements(tensor);
     return TERCEL_OK;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Poisoned after each block, so that overruns show inside a pool too. */
 enum { GUARD_BYTES = TC_POISONS ? 32 : 0 };
@@ -49,6 +50,12 @@ void tc_prefer_huge_pages(void *memory, size_t bytes) {
     const size_t lead = -(uintptr_t)memory % HUGE_PAGE;
     if (bytes >= lead + HUGE_PAGE)
         madvise((char *)memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+void tc_populate(void *memory, size_t bytes) {
+    enum { LEAST_BYTES = 16 << 10 };
+    const size_t lead = (uintptr_t)memory % (size_t)getpagesize();
+    if (bytes >= LEAST_BYTES) madvise((char *)memory - lead, lead + bytes, MADV_POPULATE_WRITE);
 }
 
 void tc_release(const tercel_allocator *allocator, void *memory) {
@@ -95,6 +102,7 @@ static tc_chunk *new_chunk(tc_pool *pool, size_t bytes) {
         bytes > usual / 4 && !outgrown ? bytes : TC_MAX(usual, bytes + bytes / 2);
     tc_chunk *chunk = tc_allocate(pool->allocator, TC_ALIGNMENT + capacity);
     if (!chunk) return NULL;
+    if (capacity == usual) tc_populate(chunk, capacity);
     *chunk = (tc_chunk){.capacity = capacity};
     pool->bytes += capacity;
     TC_POISON(chunk_data(chunk), capacity);

@@ -23,12 +23,25 @@ static void pack(const request *r, const float *weights, float *target) {
     tc_parallel(r->queue, p->items, 2.0 * (double)p->floats / (double)p->items, p->task, &repack);
 }
 
-enum { FLOATS_IN_A_HUGE_PAGE = 1 << 19, CYCLES_TO_CLEAR_ONE = 200000 };
+typedef struct pieces {
+    char *memory;
+    size_t bytes, piece_bytes;
+} pieces;
 
-static void touch_pages(const void *argument, size_t thread, int64_t begin, int64_t end) {
+static void populate_pieces(const void *argument, size_t thread, int64_t begin, int64_t end) {
     (void)thread;
-    for (int64_t page = begin; page < end; page++)
-        ((float *)argument)[page * FLOATS_IN_A_HUGE_PAGE] = 0;
+    const pieces *p = argument;
+    const size_t start = (size_t)begin * p->piece_bytes;
+    tc_populate(p->memory + start, TC_MIN((size_t)end * p->piece_bytes, p->bytes) - start);
+}
+
+/* Where the system gives huge pages, threads that met one together would each clear it. */
+static void populate_in_parallel(tc_queue *queue, void *memory, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20, SMALL_PIECE = 64 << 10 };
+    const pieces p = {memory, bytes, bytes >= (size_t)2 * HUGE_PAGE ? HUGE_PAGE : SMALL_PIECE};
+    const double cycles = (double)p.piece_bytes; /* about one for each byte */
+    tc_parallel(queue, tc_divide_up((int64_t)bytes, (int64_t)p.piece_bytes), cycles,
+                populate_pieces, &p);
 }
 
 static tc_status pack_for_model(void *argument, tc_cached *cached) {
@@ -44,9 +57,7 @@ static tc_status pack_for_model(void *argument, tc_cached *cached) {
                                                  tc_bytes(&scale->tensor), 1));
     TC_TRY_MEMORY(item->packed =
                       tc_pool_uninitialized(&cached->pool, (size_t)p->floats, sizeof(float)));
-    /* Where the system gives huge pages, threads that met one together would each clear it. */
-    tc_parallel(r->queue, p->floats / FLOATS_IN_A_HUGE_PAGE, CYCLES_TO_CLEAR_ONE, touch_pages,
-                item->packed);
+    populate_in_parallel(r->queue, item->packed, (size_t)p->floats * sizeof(float));
     tc_pool scratch = {.allocator = cached->pool.allocator};
     tc_tensor weights;
     const tc_status status =
