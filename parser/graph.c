@@ -57,14 +57,14 @@ tc_status tc_read_graph(tc_scope *scope, tc_span bytes) {
     tc_spans initializers;
     TC_TRY(tc_descend(reader));
     TC_TRY(tc_unpack_around(&reader->scratch, &onnx__graph__descriptor, bytes, "initializer",
-                            &initializers, &message));
+                            reader->keeps_notes ? NULL : "value_info", &initializers, &message));
     TC_TRY_MEMORY(scope->graph = tc_graph_create(reader->pool, reader->settings));
     TC_TRY(tc_keep_text(reader, message->name, &scope->graph->name));
     TC_TRY(read_initializers(scope, message, initializers));
     for (size_t i = 0; i < message->n_input; i++) TC_TRY(read_input(scope, message->input[i]));
     TC_TRY(tc_read_nodes(scope, message->node, message->n_node));
     TC_TRY(read_outputs(scope, message));
-    TC_TRY(tc_read_graph_notes(scope, message));
+    if (reader->keeps_notes) TC_TRY(tc_read_graph_notes(scope, message));
     reader->depth--;
     return tc_graph_sort(scope->graph, &reader->scratch);
 }

@@ -126,8 +126,8 @@ static tc_status unpack_model(tc_reader *reader, Onnx__Model **model, tc_spans *
     tc_span bytes;
     TC_TRY(tc_outline_model(reader, &bytes));
     TC_TRY(tc_count_nodes_ahead(reader, bytes));
-    TC_TRY(tc_unpack_around(&reader->scratch, &onnx__model__descriptor, bytes, "graph", graphs,
-                            model));
+    TC_TRY(tc_unpack_around(&reader->scratch, &onnx__model__descriptor, bytes, "graph", NULL,
+                            graphs, model));
     TC_REQUIRE(graphs->count == 1, "the data is truncated or not ONNX: it holds %zu graphs",
                graphs->count);
     return TERCEL_OK;
@@ -158,8 +158,9 @@ static tc_status finish_reading(tc_reader *reader, tc_status status) {
 }
 
 tc_status tc_parse_file(tc_pool *pool, const tc_settings *settings, const char *path,
-                        tc_document *document) {
+                        tc_purpose purpose, tc_document *document) {
     tc_reader reader = start_reading(pool, settings, document);
+    reader.keeps_notes = purpose == TC_TO_EDIT;
     const tc_status status = tc_open_model_file(&reader, path);
     return finish_reading(&reader, status == TERCEL_OK ? read_model(&reader) : status);
 }

@@ -140,13 +140,12 @@ static tc_status read_node(tc_scope *scope, const Onnx__Node *message) {
     tc_node *node = tc_node_create(scope->graph, NULL, 0, outputs);
     TC_TRY_MEMORY(node);
     if (message->name && *message->name)
-        TC_TRY_MEMORY(node->name =
-                          tc_pool_format(reader->pool, "%s%s", scope->prefix, message->name));
+        TC_TRY_MEMORY(node->name = tc_scope_full_name(scope, message->name));
     TC_TRY(tc_keep_text(reader, message->op_type, &node->op_type));
     TC_TRY(tc_keep_text(reader, tc_plain_domain(message->domain), &node->domain));
     node->opset = opset_in_scope(scope, node->domain);
     TC_TRY(check_opset(reader->settings, node));
-    TC_TRY(tc_read_node_notes(scope, message, node));
+    if (reader->keeps_notes) TC_TRY(tc_read_node_notes(scope, message, node));
     return tc_node_blame(node, connect(scope, message, node));
 }
 

@@ -140,12 +140,19 @@ static tc_status outline_message(outliner *o, const ProtobufCMessageDescriptor *
     return copy_until(o, end, end);
 }
 
+static tc_status read_piece(const outliner *o, const piece *p, uint8_t *target) {
+    if (p->offset < o->window_start || p->offset + p->size > o->window_end)
+        return tc_read_extent(tc_extent_part(o->input, p->offset, p->size), target);
+    memcpy(target, o->window + (p->offset - o->window_start), p->size);
+    return TERCEL_OK;
+}
+
 static tc_status join_pieces(const outliner *o, tc_span *bytes) {
     uint8_t *next = tc_pool_uninitialized(o->pool, o->output_size, 1);
     TC_TRY_MEMORY(next);
     *bytes = (tc_span){.len = o->output_size, .data = next};
     for (const piece *p = o->pieces.items; p < o->pieces.items + o->pieces.count; p++) {
-        TC_TRY(tc_read_extent(tc_extent_part(o->input, p->offset, p->size), next));
+        TC_TRY(read_piece(o, p, next));
         memcpy(next + p->size, p->added, p->added_size);
         next += p->size + p->added_size;
     }

@@ -28,8 +28,12 @@ typedef struct tc_document {
     TC_LIST(tc_source_file) files; /* the model's, then its external data; none if from memory */
 } tc_document;
 
+/* The notes on nodes and tensors matter only to a document that may be written again. */
+typedef enum tc_purpose { TC_TO_RUN, TC_TO_EDIT } tc_purpose;
+
 tc_status tc_parse_file(tc_pool *pool, const tc_settings *settings, const char *path,
-                        tc_document *document);
+                        tc_purpose purpose, tc_document *document);
+/* As for TC_TO_RUN. */
 tc_status tc_parse_memory(tc_pool *pool, const tc_settings *settings, const void *bytes,
                           size_t size, tc_document *document);
 

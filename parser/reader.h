@@ -35,6 +35,7 @@ typedef struct tc_reader {
     tc_file *open_data_file;    /* only one is open, as a model can have thousands */
     tc_names functions;         /* by tc_function_key() */
     size_t depth, node_count, call_count;
+    bool keeps_notes;
 } tc_reader;
 
 /* ---- wire.c ---- */
@@ -61,9 +62,9 @@ tc_status tc_unpack(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_sp
                     void *message);
 
 /* The same, except that occurrences of one `bytes` field are left out of the message and listed
- * where they lie in the input. */
+ * where they lie in the input. Those of `dropped`, unless it is NULL, are only left out. */
 tc_status tc_unpack_around(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
-                           const char *field, tc_spans *found, void *message);
+                           const char *field, const char *dropped, tc_spans *found, void *message);
 
 /* Finds the next `bytes` or message field with that number from `*at` on, and moves past it. False
  * at the end, and where the message is malformed. */

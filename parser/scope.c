@@ -12,10 +12,15 @@ tc_status tc_scope_alias(tc_scope *scope, const char *name, tc_value *value) {
                         value ? value : (void *)&omitted);
 }
 
+const char *tc_scope_full_name(const tc_scope *scope, const char *name) {
+    char *full =
+        tc_pool_uninitialized(scope->reader->pool, strlen(scope->prefix) + strlen(name) + 1, 1);
+    if (full) stpcpy(stpcpy(full, scope->prefix), name);
+    return full;
+}
+
 tc_status tc_scope_define(tc_scope *scope, const char *name, tc_value **value) {
-    tc_pool *pool = scope->reader->pool;
-    const char *kept = *scope->prefix ? tc_pool_format(pool, "%s%s", scope->prefix, name)
-                                      : tc_pool_text(pool, name, strlen(name));
+    const char *kept = tc_scope_full_name(scope, name);
     TC_TRY_MEMORY(kept);
     TC_TRY_MEMORY(*value = tc_value_create(scope->graph, kept));
     return tc_scope_alias(scope, name, *value);

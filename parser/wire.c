@@ -97,17 +97,19 @@ bool tc_next_occurrence(tc_span message, int number, size_t *at, tc_span *payloa
     return false;
 }
 
-/* Lists the fields tagged `wanted`, and the runs of other fields between them. */
+/* Lists the fields tagged `wanted`, and the runs of other fields between those and the `dropped`.
+ */
 static tc_status split_fields(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
-                              uint64_t wanted, tc_spans *found, tc_spans *others) {
+                              uint64_t wanted, uint64_t dropped, tc_spans *found,
+                              tc_spans *others) {
     size_t run = 0;
     for (size_t at = 0; at < bytes.len;) {
         const size_t start = at;
         uint64_t tag;
         tc_span payload;
         TC_TRY(next_field(type, bytes, &at, &tag, &payload));
-        if (tag != wanted) continue;
-        TC_PUSH(pool, found, payload);
+        if (tag != wanted && tag != dropped) continue;
+        if (tag == wanted) TC_PUSH(pool, found, payload);
         if (start > run) TC_PUSH(pool, others, ((tc_span){start - run, bytes.data + run}));
         run = at;
     }
@@ -116,10 +118,11 @@ static tc_status split_fields(tc_pool *pool, const ProtobufCMessageDescriptor *t
 }
 
 tc_status tc_unpack_around(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
-                           const char *field, tc_spans *found, void *message) {
+                           const char *field, const char *dropped, tc_spans *found, void *message) {
     tc_spans others = {0};
     *found = (tc_spans){0};
-    TC_TRY(split_fields(pool, type, bytes, tc_tag_of(type, field), found, &others));
+    TC_TRY(split_fields(pool, type, bytes, tc_tag_of(type, field),
+                        dropped ? tc_tag_of(type, dropped) : 0, found, &others));
     if (others.count == 1) return tc_unpack(pool, type, others.items[0], message);
     size_t size = 0;
     for (size_t i = 0; i < others.count; i++) size += others.items[i].len;

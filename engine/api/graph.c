@@ -10,7 +10,7 @@ static tc_status read_file(tc_pool *pool, const tc_settings *settings, const cha
     TC_TRY(tc_keep_registry(pool, settings->registry));
     TC_NEW(graph, pool, 1);
     graph->pool = pool;
-    TC_TRY_IN(tc_parse_file(pool, settings, path, &graph->document), "%s", path);
+    TC_TRY_IN(tc_parse_file(pool, settings, path, TC_TO_EDIT, &graph->document), "%s", path);
     *loaded = graph;
     return TERCEL_OK;
 }

@@ -20,7 +20,8 @@ typedef struct source {
 
 static tc_status read_document(tercel_model *model, const source *from) {
     tc_document *document = &model->document;
-    if (from->path) return tc_parse_file(model->pool, model->settings, from->path, document);
+    if (from->path)
+        return tc_parse_file(model->pool, model->settings, from->path, TC_TO_RUN, document);
     if (!from->document)
         return tc_parse_memory(model->pool, model->settings, from->bytes, from->size, document);
     *document = *from->document;

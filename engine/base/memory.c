@@ -94,8 +94,10 @@ static tc_chunk *take_spare(tc_pool *pool, size_t bytes) {
     return chunk;
 }
 
+/* A usual chunk gets its pages at once, so a pool grows by no more than a quarter at a time. */
 static tc_chunk *new_chunk(tc_pool *pool, size_t bytes) {
-    const size_t usual = TC_MIN(TC_MAX(pool->bytes, FIRST_CHUNK_BYTES), LARGEST_SHARED_CHUNK_BYTES);
+    const size_t usual =
+        TC_MIN(TC_MAX(pool->bytes / 4, FIRST_CHUNK_BYTES), LARGEST_SHARED_CHUNK_BYTES);
     /* Ever larger requests would otherwise leave a trail of spare chunks that are too small. */
     const bool outgrown = pool->spare != NULL;
     const size_t capacity =

@@ -18,7 +18,8 @@ void tc_release(const tercel_allocator *allocator, void *memory);
  * and a hypervisor that takes back free huge pages makes the first touch of one very slow. */
 void tc_prefer_huge_pages(void *memory, size_t bytes);
 
-/* For new memory that is about to be filled: one call costs half as much as a fault on each page. */
+/* For new memory that is about to be filled: one call costs half as much as a fault on each page.
+ */
 void tc_populate(void *memory, size_t bytes);
 
 /* Start one as `(tc_pool){.allocator = allocator}`. The allocator must outlive it. */

@@ -86,14 +86,29 @@ static void run(const tercel_model *model, tercel_context *context, const feeds 
     succeeds(tercel_context_plan(context, &plan));
 }
 
+/* Only a graph that can be edited has its notes read. */
+static tercel_status load_through_graph(const char *path, const tercel_options *options,
+                                        tercel_model **model) {
+    tercel_graph *graph;
+    *model = NULL;
+    tercel_status status = tercel_graph_load(path, options, &graph);
+    if (status != TERCEL_OK) return status;
+    status = tercel_model_from_graph(graph, options, model);
+    tercel_graph_free(graph);
+    return status;
+}
+
 /* An archive that is a file is mapped, and its stored entries are used in place. */
 static tercel_status load(wire_bytes bytes, const tercel_options *options, tercel_model **model) {
-    if (bytes.len < 2 || memcmp(bytes.data, "PK", 2) != 0 || strcmp(options->device, "ref") == 0)
+    const bool is_archive = bytes.len >= 2 && memcmp(bytes.data, "PK", 2) == 0;
+    const bool as_graph = bytes.len % 3 == 0;
+    if (!(is_archive || as_graph) || strcmp(options->device, "ref") == 0)
         return tercel_model_load_memory(bytes.data, bytes.len, options, model);
     char path[] = "/tmp/tercel-fuzz-XXXXXX";
     const int file = mkstemp(path);
     FUZZ_CHECK(write(file, bytes.data, bytes.len) == (ssize_t)bytes.len && !close(file), path);
-    const tercel_status status = tercel_model_load(path, options, model);
+    const tercel_status status =
+        (as_graph ? load_through_graph : tercel_model_load)(path, options, model);
     unlink(path);
     return status;
 }
