@@ -39,6 +39,15 @@ static tc_status infer_copy(const tc_call *call) {
     return TERCEL_OK;
 }
 
+/* Weights are transposed here at load, and a copy of a size known at compile time needs no call. */
+static void copy_row(char *target, const char *row, int64_t length, int64_t step, int64_t size) {
+    if (size == sizeof(float))
+        for (int64_t i = 0; i < length; i++)
+            memcpy(target + i * size, row + i * step, sizeof(float));
+    else
+        for (int64_t i = 0; i < length; i++) memcpy(target + i * size, row + i * step, size);
+}
+
 static tc_status run_copy(const tc_call *call) {
     const tc_copy_params *copy = call->params;
     const tc_tensor *x = call->inputs[0];
@@ -51,7 +60,8 @@ static tc_status run_copy(const tc_call *call) {
     const int64_t length = rows.dims[--rows.rank], step = strides[0][rows.rank] * size;
     do {
         const char *row = source + tc_index_offset(rows.rank, index, strides[0]) * size;
-        for (int64_t i = 0; i < length; i++, target += size) memcpy(target, row + i * step, size);
+        copy_row(target, row, length, step, size);
+        target += length * size;
     } while (tc_index_next(&rows, index));
     return TERCEL_OK;
 }
