@@ -33,6 +33,7 @@ tc_status tc_open_model_file(tc_reader *reader, const char *path) {
     tc_file *file;
     /* A file that has no name, such as one from memfd_create(), does not resolve. */
     TC_TRY(open_and_list(reader, path, realpath(path, resolved) ? resolved : path, &file));
+    reader->model_file = file;
     reader->model = tc_file_extent(file);
     TC_TRY(look_inside_archive(reader));
     if (reader->archive) return map_if_asked(reader, file);
@@ -96,10 +97,23 @@ static tc_status find_data_file(tc_reader *reader, const char *location, tc_exte
     return tc_names_set(&reader->data_files, &reader->scratch, key, *file);
 }
 
-static void turn_to(tc_reader *reader, tc_file *file) {
-    if (reader->open_data_file && reader->open_data_file != file)
+static tc_status check_data_file(const tc_file *file) {
+    if (file) TC_TRY_IN(tc_check_unchanged(file), "external data '%s'", file->path);
+    return TERCEL_OK;
+}
+
+tc_status tc_check_files(const tc_reader *reader) {
+    if (reader->model_file) TC_TRY(tc_check_unchanged(reader->model_file));
+    return check_data_file(reader->open_data_file);
+}
+
+static tc_status turn_to(tc_reader *reader, tc_file *file) {
+    if (reader->open_data_file && reader->open_data_file != file) {
+        TC_TRY(check_data_file(reader->open_data_file));
         tc_close_file(reader->open_data_file);
+    }
     reader->open_data_file = file;
+    return TERCEL_OK;
 }
 
 static const char *find_entry(const Onnx__Tensor *tensor, const char *key) {
@@ -132,7 +146,7 @@ tc_status tc_find_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t
     TC_TRY(read_size(tensor, "length", &length));
     tc_extent *file;
     TC_TRY_IN(find_data_file(reader, location, &file), "external data '%s'", location);
-    if (!reader->archive) turn_to(reader, (tc_file *)file->source);
+    if (!reader->archive) TC_TRY(turn_to(reader, (tc_file *)file->source));
     TC_REQUIRE(tc_extent_holds(*file, offset, length),
                "external data '%s' is truncated: it has %zu bytes, but %zu are needed from %zu on",
                location, file->size, length, offset);

@@ -152,9 +152,11 @@ static tc_reader start_reading(tc_pool *pool, const tc_settings *settings, tc_do
     return (tc_reader){pool, {.allocator = settings->allocator}, settings, document};
 }
 
+/* A file that changed is the cause of whatever else went wrong. */
 static tc_status finish_reading(tc_reader *reader, tc_status status) {
+    const tc_status files = tc_check_files(reader);
     tc_pool_free(&reader->scratch);
-    return status;
+    return files == TERCEL_OK ? status : files;
 }
 
 tc_status tc_parse_file(tc_pool *pool, const tc_settings *settings, const char *path,

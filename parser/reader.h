@@ -29,6 +29,7 @@ typedef struct tc_reader {
     const tc_settings *settings;
     tc_document *document;
     const char *folder;         /* of the model; NULL if it came from memory */
+    tc_file *model_file;        /* likewise */
     tc_extent model;            /* the serialized Model */
     struct tc_archive *archive; /* that holds it, if any */
     tc_names data_files;        /* the tc_extent of external data, by location */
@@ -84,6 +85,9 @@ const char *tc_plain_domain(const char *domain);
 /* Each sets `model`, and looks inside an archive for it. */
 tc_status tc_open_model_file(tc_reader *reader, const char *path);
 tc_status tc_open_model_memory(tc_reader *reader, const void *bytes, size_t size);
+
+/* Fails if a file changed while it was read. Those that are closed were checked then. */
+tc_status tc_check_files(const tc_reader *reader);
 
 /* Where a tensor lies in another file, and the location that it gives for that file. */
 tc_status tc_find_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t size,

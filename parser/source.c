@@ -42,7 +42,8 @@ static tc_status has_changed(void) {
 }
 
 /* Not by st_ctime, which also moves when another file takes this one's name. */
-static tc_status check_unchanged(const tc_file *file) {
+tc_status tc_check_unchanged(const tc_file *file) {
+    if (file->descriptor < 0) return TERCEL_OK;
     const struct stat *then = &file->facts;
     struct stat now;
     if (fstat(file->descriptor, &now) != 0) return tc_system_failure("cannot read the file");
@@ -62,7 +63,7 @@ static tc_status read_file(tc_source *source, size_t offset, size_t size, void *
         if (count < 0 && errno != EINTR) return tc_system_failure("cannot read the file");
         if (count > 0) done += (size_t)count;
     }
-    return check_unchanged(file);
+    return TERCEL_OK;
 }
 
 void tc_close_file(tc_file *file) {

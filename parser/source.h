@@ -41,7 +41,6 @@ typedef struct tc_memory_source {
 /* Sets `source` up, which must outlive the extent. */
 tc_extent tc_memory_extent(tc_memory_source *source, const void *bytes, size_t size);
 
-/* A read fails if the file is not as it was when it was first opened. */
 typedef struct tc_file {
     tc_source source;
     const char *path;
@@ -51,6 +50,9 @@ typedef struct tc_file {
 
 /* The file is closed with `pool` at the latest. It keeps `path`, not a copy. */
 tc_status tc_open_file(tc_pool *pool, const char *path, tc_file **file);
+/* Fails if an open file is not as it was when it was first opened. What was read from it can be
+ * trusted only after this. */
+tc_status tc_check_unchanged(const tc_file *file);
 /* Gives up the descriptor, until the next read. */
 void tc_close_file(tc_file *file);
 /* Maps an open file until `pool` is freed. */

@@ -149,6 +149,19 @@ def test_a_file_that_changes_during_the_load_is_an_error(tmp_path, form, change)
         assert b"the file changed while it was being read" in api.tercel_last_error()
 
 
+@pytest.mark.parametrize("name", [NAMES[0], NAMES[-1]])
+def test_so_is_one_data_file_among_several(tmp_path, name):
+    path = tmp_path / "m.onnx"
+    onnx.save(
+        model_with("external"), path, save_as_external_data=True, all_tensors_to_one_file=False
+    )
+    os.utime(tmp_path / name, (1, 1))
+    weights = iter(NAMES)
+    allocator = Allocator(lambda: next(weights) == name and overwrite(tmp_path / name))
+    with loaded(path, allocator, ERROR_IO):
+        assert f"{name}': the file changed".encode() in api.tercel_last_error()
+
+
 def test_a_model_that_is_replaced_by_renaming_loads_as_it_was(tmp_path):
     path, _ = save(tmp_path, "initializers")
 
