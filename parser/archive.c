@@ -226,7 +226,7 @@ tc_status tc_open_archive(tc_reader *reader, tc_extent archive, tc_extent *model
 tc_status tc_archive_entry(tc_reader *reader, const char *location, tc_extent *data) {
     tc_archive *a = reader->archive;
     while (strncmp(location, "./", 2) == 0) location += 2;
-    const char *name = tc_pool_format(a->pool, "%s%s", a->folder, location);
+    const char *name = tc_pool_join(a->pool, a->folder, location);
     TC_TRY_MEMORY(name);
     return open_entry(a, name, reader->settings->limits->tensor_bytes, data);
 }

@@ -65,7 +65,7 @@ static tc_status check_location(const char *location) {
 /* Links are followed first, so that none can lead out. */
 static tc_status resolve_inside_folder(tc_reader *reader, const char *location, char *resolved) {
     char folder[PATH_MAX];
-    const char *path = tc_pool_format(&reader->scratch, "%s%s", reader->folder, location);
+    const char *path = tc_pool_join(&reader->scratch, reader->folder, location);
     TC_TRY_MEMORY(path);
     if (!realpath(reader->folder, folder) || !realpath(path, resolved))
         return tc_system_failure("cannot open the file");

@@ -140,7 +140,7 @@ static tc_status read_node(tc_scope *scope, const Onnx__Node *message) {
     tc_node *node = tc_node_create(scope->graph, NULL, 0, outputs);
     TC_TRY_MEMORY(node);
     if (message->name && *message->name)
-        TC_TRY_MEMORY(node->name = tc_scope_full_name(scope, message->name));
+        TC_TRY_MEMORY(node->name = tc_pool_join(reader->pool, scope->prefix, message->name));
     TC_TRY(tc_keep_text(reader, message->op_type, &node->op_type));
     TC_TRY(tc_keep_text(reader, tc_plain_domain(message->domain), &node->domain));
     node->opset = opset_in_scope(scope, node->domain);

@@ -1,8 +1,6 @@
 /* Names to values, across nested graphs. */
 #include "parser/scope.h"
 
-#include <string.h>
-
 /* Stands for a function's input that the call left out. */
 static const char omitted;
 
@@ -12,15 +10,8 @@ tc_status tc_scope_alias(tc_scope *scope, const char *name, tc_value *value) {
                         value ? value : (void *)&omitted);
 }
 
-const char *tc_scope_full_name(const tc_scope *scope, const char *name) {
-    char *full =
-        tc_pool_uninitialized(scope->reader->pool, strlen(scope->prefix) + strlen(name) + 1, 1);
-    if (full) stpcpy(stpcpy(full, scope->prefix), name);
-    return full;
-}
-
 tc_status tc_scope_define(tc_scope *scope, const char *name, tc_value **value) {
-    const char *kept = tc_scope_full_name(scope, name);
+    const char *kept = tc_pool_join(scope->reader->pool, scope->prefix, name);
     TC_TRY_MEMORY(kept);
     TC_TRY_MEMORY(*value = tc_value_create(scope->graph, kept));
     return tc_scope_alias(scope, name, *value);

@@ -24,9 +24,6 @@ tc_status tc_read_graph(tc_scope *scope, tc_span bytes);
 
 /* ---- scope.c ---- */
 
-/* With the scope's prefix, in the document's pool. NULL if memory runs out. */
-const char *tc_scope_full_name(const tc_scope *scope, const char *name);
-
 /* A new value under a name that the scope must not have yet. */
 tc_status tc_scope_define(tc_scope *scope, const char *name, tc_value **value);
 

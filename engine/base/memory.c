@@ -46,10 +46,9 @@ void *tc_allocate(const tercel_allocator *allocator, size_t bytes) {
 }
 
 void tc_prefer_huge_pages(void *memory, size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20 };
-    const size_t lead = -(uintptr_t)memory % HUGE_PAGE;
-    if (bytes >= lead + HUGE_PAGE)
-        madvise((char *)memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    const size_t lead = -(uintptr_t)memory % TC_HUGE_PAGE;
+    if (bytes >= lead + TC_HUGE_PAGE)
+        madvise((char *)memory + lead, (bytes - lead) / TC_HUGE_PAGE * TC_HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 void tc_populate(void *memory, size_t bytes) {
@@ -162,6 +161,12 @@ char *tc_pool_text(tc_pool *pool, const char *text, size_t size) {
     if (size) memcpy(copy, text, size);
     copy[size] = '\0';
     return copy;
+}
+
+char *tc_pool_join(tc_pool *pool, const char *first, const char *second) {
+    char *text = tc_pool_uninitialized(pool, strlen(first) + strlen(second) + 1, 1);
+    if (text) stpcpy(stpcpy(text, first), second);
+    return text;
 }
 
 char *tc_pool_format(tc_pool *pool, const char *format, ...) {

@@ -14,12 +14,13 @@ extern const tercel_allocator tc_system_allocator;
 void *tc_allocate(const tercel_allocator *allocator, size_t bytes);
 void tc_release(const tercel_allocator *allocator, void *memory);
 
+enum { TC_HUGE_PAGE = 2 << 20 };
+
 /* For memory that runs go over again and again. Weights are better without: they are read in order,
  * and a hypervisor that takes back free huge pages makes the first touch of one very slow. */
 void tc_prefer_huge_pages(void *memory, size_t bytes);
 
-/* For new memory that is about to be filled: one call costs half as much as a fault on each page.
- */
+/* For new memory that is about to be filled: one call is cheaper than a fault on each page. */
 void tc_populate(void *memory, size_t bytes);
 
 /* Start one as `(tc_pool){.allocator = allocator}`. The allocator must outlive it. */
@@ -38,6 +39,7 @@ void *tc_pool_uninitialized(tc_pool *pool, size_t count, size_t size);
 void *tc_pool_copy(tc_pool *pool, const void *items, size_t count, size_t size);
 /* A terminated copy of `size` bytes. */
 char *tc_pool_text(tc_pool *pool, const char *text, size_t size);
+char *tc_pool_join(tc_pool *pool, const char *first, const char *second);
 char *tc_pool_format(tc_pool *pool, const char *format, ...) TC_PRINTF(2);
 
 /* Has `cleanup` called when the pool is rewound or freed, latest first. On failure it is called

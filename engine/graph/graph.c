@@ -97,9 +97,8 @@ tc_node *tc_sole_consumer(const tc_value *value) {
     return value->use_count == 1 && value->uses->node->output_count ? value->uses->node : NULL;
 }
 
-/* Every pass asks this of every node, and the first letter mostly settles it. */
 bool tc_node_is(const tc_node *node, const char *op_name) {
-    return node && node->op && *node->op->name == *op_name && strcmp(node->op->name, op_name) == 0;
+    return node && node->op && strcmp(node->op->name, op_name) == 0;
 }
 
 const tc_attribute *tc_node_attribute(const tc_node *node, const char *name) {

@@ -37,8 +37,9 @@ static void populate_pieces(const void *argument, size_t thread, int64_t begin, 
 
 /* Where the system gives huge pages, threads that met one together would each clear it. */
 static void populate_in_parallel(tc_queue *queue, void *memory, size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20, SMALL_PIECE = 64 << 10 };
-    const pieces p = {memory, bytes, bytes >= (size_t)2 * HUGE_PAGE ? HUGE_PAGE : SMALL_PIECE};
+    enum { SMALL_PIECE = 64 << 10 };
+    const pieces p = {memory, bytes,
+                      bytes >= (size_t)2 * TC_HUGE_PAGE ? TC_HUGE_PAGE : SMALL_PIECE};
     const double cycles = (double)p.piece_bytes; /* about one for each byte */
     tc_parallel(queue, tc_divide_up((int64_t)bytes, (int64_t)p.piece_bytes), cycles,
                 populate_pieces, &p);
