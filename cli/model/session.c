@@ -41,6 +41,8 @@ const tc_flag tc_engine_flags[] = {
     {"map-external-data", NULL, tc_flag_switch, FIELD(map_external_data), TC_MAP_DATA_HELP},
     {"plugin", "LIBRARY", tc_flag_plugin, FIELD(registry),
      "add the operators of this shared library; repeatable"},
+    {"verbose", NULL, tc_flag_switch, FIELD(verbose),
+     "show all of the engine's notes, such as each time that --tune measures"},
     {0},
 };
 
@@ -66,6 +68,11 @@ static void log_message(void *user, tercel_log_level level, const char *message)
         tc_note("warning: %s", message);
     else if (!announced)
         tc_note("%s", message);
+}
+
+static void log_every_message(void *user, tercel_log_level level, const char *message) {
+    (void)user;
+    tc_note("%s%s", level == TERCEL_LOG_WARNING ? "warning: " : "", message);
 }
 
 void tc_announce_device(const tercel_model *model, const tc_engine_settings *settings) {
@@ -99,7 +106,7 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
         .iou_threshold = settings->iou_threshold.given ? &read->iou : NULL,
         .nms_max_candidates = settings->nms_max_candidates,
         .limits = &read->limits,
-        .log = log_message,
+        .log = settings->verbose ? log_every_message : log_message,
         .float32_nodes = (const char *const *)settings->float32_nodes.items,
         .float32_node_count = settings->float32_nodes.count,
         .registry = settings->registry,

@@ -16,6 +16,7 @@ typedef struct tc_engine_settings {
     bool strict_device;
     bool tune;
     bool map_external_data;
+    bool verbose;
     tc_amount score_threshold;
     tc_amount iou_threshold;
     tc_amount time_limit_ms;

@@ -195,8 +195,10 @@ static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possib
     const tc_cudnn_search search = {.may_compile = choice->level == TC_FUSE_ALL,
                                     .skip = choice->rank};
     *possible = false;
-    if (search.may_compile && !is_transposed(&setup->operands) &&
-        !tc_gains_by_compiling(setup->queue->device, node))
+    const tc_device *device = setup->queue->device;
+    if (search.may_compile &&
+        !(is_transposed(&setup->operands) ? tc_may_compile(device)
+                                          : tc_gains_by_compiling(device, node)))
         return TERCEL_OK;
     convolution *c;
     TC_TRY(start(setup, &c));

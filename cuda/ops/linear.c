@@ -133,7 +133,12 @@ bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion) {
            fusion->epilogue.activation.code == ((const tc_epilogue *)node->params)->activation.code;
 }
 
+bool tc_may_compile(const tc_device *device) {
+    return !tc_is_disabled(device->settings, "compiled-fusions");
+}
+
 bool tc_gains_by_compiling(const tc_device *device, const tc_node *node) {
+    if (!tc_may_compile(device)) return false;
     const tc_fusion precompiled = tc_fusion_at(device, node, TC_FUSE_PRECOMPILED);
     const tc_fusion compiled = tc_fusion_at(device, node, TC_FUSE_ALL);
     return !tc_fusion_is_whole(node, &precompiled) && tc_fusion_is_whole(node, &compiled);

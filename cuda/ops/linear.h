@@ -36,6 +36,8 @@ typedef enum tc_fusion_level {
 tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level);
 /* Whether that leaves nothing to do. */
 bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion);
+/* Whether tuning may try the fusions that cuDNN compiles at run time. */
+bool tc_may_compile(const tc_device *device);
 /* Whether only a fusion that cuDNN compiles at run time would leave nothing to do. */
 bool tc_gains_by_compiling(const tc_device *device, const tc_node *node);
 

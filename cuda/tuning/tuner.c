@@ -3,8 +3,10 @@
 
 #include "cuda/libraries/proof.h"
 #include "cuda/queue.h"
+#include "cuda/tuning/notes.h"
 
-enum { CALLS_PER_GRAPH = 4, TIMINGS = 3 };
+/* A graph holds many calls, since launching it takes as long as a small layer. */
+enum { CALLS_PER_GRAPH = 16, TIMINGS = 3 };
 
 static void add_tensor(tc_digest *key, const tc_tensor *tensor, bool batched) {
     if (!tensor) return (void)TC_DIGEST_INTEGERS(key, 0);
@@ -55,19 +57,22 @@ typedef struct contest {
     const tc_tunable *tunable;
     const tc_setup *setup;
     tc_pool pool;
-    /* Stand-ins for the node's operands, full of zeros; the output comes last. */
+    /* Stand-ins for the node's operands; the output comes last. */
     tc_tensor tensors[TC_LINEAR_INPUTS + 1];
     tc_launch launch;
     tc_choice best;
     float best_ms;
 } contest;
 
+/* It is filled with noise: a card draws less power on zeros, and then runs faster. */
 static tc_status make_stand_in(contest *c, const tc_tensor *tensor, tc_tensor *stand_in) {
     tc_cuda_queue *queue = (tc_cuda_queue *)c->setup->queue;
-    const size_t bytes = tc_bytes(tensor) / tc_shape_last(&tensor->shape) * tc_pitch(tensor);
+    const int64_t count = tc_count(tensor) / tc_shape_last(&tensor->shape) * tc_pitch(tensor);
+    const size_t bytes = (size_t)count * tc_type_size(tensor->type);
     *stand_in = *tensor;
     TC_TRY(tc_cuda_allocate_in(&c->pool, tc_cuda_device_of(&queue->base), bytes, &stand_in->data));
-    return tc_cuda_status(cudaMemsetAsync(stand_in->data, 0, bytes, queue->stream), "tuning");
+    return tc_cuda_launched(
+        tc_launch_noise(tensor->type, stand_in->data, count, 1, 0, queue->stream));
 }
 
 static tc_status make_operands(contest *c) {
@@ -144,7 +149,9 @@ static tc_status enter_candidate(contest *c, tc_choice *choice, bool *possible) 
     const tc_status status = time_prepared(c, &pool, &trial, &ms);
     tc_pool_free(&pool);
     if (status != TERCEL_OK) return tc_check_device("tuning");
-    if (ms < c->best_ms && device->revision == revision) {
+    if (device->revision != revision) return TERCEL_OK;
+    tc_note_timing(&trial, *choice, ms / CALLS_PER_GRAPH);
+    if (ms < c->best_ms) {
         c->best = *choice;
         c->best_ms = ms;
     }

@@ -65,7 +65,7 @@ static const char *const optimizations[] = {
 #include "engine/passes/load.def"
 #include "engine/passes/plan.def"
 #undef PASS
-    "winograd", "vnni", "views", "cuda-graphs", "all"};
+    "winograd", "vnni", "views", "cuda-graphs", "compiled-fusions", "all"};
 
 const char *tc_optimization_name(size_t index) {
     return index + 1 < TC_COUNT(optimizations) ? optimizations[index] : NULL; /* but for "all" */
