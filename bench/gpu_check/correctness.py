@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 
 import numpy as np
 import onnx
@@ -65,9 +64,7 @@ def long_product(machine: Machine) -> str:
 
 
 def dlpack(machine: Machine) -> str:
-    command = [sys.executable, "-m", "bench.gpu_check.dlpack", machine.device]
-    library = {"TERCEL_LIBRARY": str(machine.folder / "lib" / "libtercel.so.0")}
-    output = machine.run(*command, environment=machine.tercel_environment() | library)[0]
+    output = machine.python_with_tercel("bench.gpu_check.dlpack", machine.device)
     return f"{output.count('passed:')} passed"
 
 
@@ -81,8 +78,7 @@ def reference(machine: Machine) -> str:
 
 
 def sanitizer(machine: Machine, tool: str) -> str:
-    if machine.simulated:
-        raise Skipped("needs a real GPU")
+    machine.require_card()
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     program = shutil.which("compute-sanitizer") or shutil.which(f"{toolkit}/bin/compute-sanitizer")
     if not program:

@@ -65,6 +65,18 @@ class Machine:
         folders = [self.folder / "lib", *self.libraries, os.environ.get("LD_LIBRARY_PATH")]
         return {"LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder)}
 
+    def as_gpu_zero(self) -> dict[str, str]:
+        """The environment for a program that takes GPU 0, in which that is the chosen card."""
+        index = int(self.device.partition(":")[2] or 0)
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if visible is None:
+            return {"CUDA_VISIBLE_DEVICES": str(index)}
+        return {"CUDA_VISIBLE_DEVICES": "".join(visible.split(",")[index : index + 1])}
+
+    def require_card(self) -> None:
+        if self.simulated:
+            raise Skipped("needs a real GPU")
+
     def run(self, *command: str | Path, environment: Mapping[str, str]) -> tuple[str, str]:
         """Returns standard output and standard error."""
         with (
@@ -112,6 +124,11 @@ class Machine:
 
     def tercel_json(self, *arguments: str | Path, device: str = "") -> Any:
         return json.loads(self.tercel(*arguments, "--json", device=device))
+
+    def python_with_tercel(self, module: str, *arguments: str | Path) -> str:
+        library = {"TERCEL_LIBRARY": str(self.folder / "lib" / "libtercel.so.0")}
+        command = [sys.executable, "-m", module, *arguments]
+        return self.run(*command, environment=self.tercel_environment() | library)[0]
 
     def python(self, module: str, *arguments: str | Path) -> str:
         """Without the packed libraries, which are not the ones that PyTorch was built with."""

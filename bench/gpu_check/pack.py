@@ -51,6 +51,7 @@ def add_binaries(build: Path, with_backend: bool, folder: Path) -> None:
     files |= {f"bin/{suite}": build / "tests" / suite for suite in ("operators", "cuda")}
     if with_backend:
         files[f"lib/{BACKEND}"] = build / BACKEND
+        files["bin/measure-card"] = build / "measure-card"
     for source in list(files.values()):
         if not source.is_file():
             raise ValueError(f"{source} is missing: run `make test`, with the CUDA toolkit")

@@ -10,21 +10,13 @@ import time
 import traceback
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench.gpu_check import correctness, detections, speed, suites
+from bench.gpu_check import correctness, detections, measurements, speed, suites
 from bench.gpu_check.machine import Failed, Machine, OutOfTime, Skipped
 from bench.gpu_check.report import Outcome, write_report
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    run: Callable[[Machine], str]
-    budget: float
-    """The seconds after which it is stopped: about three times what it should need."""
+from bench.gpu_check.step import Step
 
 
 def cases(folder: str, precision: str) -> Callable[[Machine], str]:
@@ -137,7 +129,7 @@ def unpack(archive: Path, folder: Path) -> None:
         program.chmod(0o755)
 
 
-def main() -> None:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--report", type=Path, default=Path("gpu-report.md"), help="default: %(default)s")
@@ -146,20 +138,36 @@ def main() -> None:
     add("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="tests at once")
     add("--only", default="", metavar="REGEX", help="the steps to run, by name")
     add("--operators", default="*", metavar="PATTERN", help="the operator tests to run: 'conv/*'")
+    add(
+        "--measure",
+        nargs="*",
+        metavar="MODEL",
+        help="write tables of the card and of these models beside the report, instead of checking",
+    )
+    return parser
+
+
+def chosen_steps(args: argparse.Namespace) -> list[Step]:
+    known = STEPS if args.measure is None else measurements.steps(args.measure, args.report.parent)
+    if steps := [step for step in known if re.search(args.only, step.name)]:
+        return steps
+    raise ValueError(f"--only matches none of: {'; '.join(step.name for step in known)}")
+
+
+def main() -> None:
+    parser = make_parser()
     args = parser.parse_args()
     if not re.fullmatch(r"cuda(:\d+)?", args.device):
         parser.error(f"--device must be cuda or cuda:N, not {args.device!r}")
     # Exiting by an exception also ends the command that is running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        steps = [step for step in STEPS if re.search(args.only, step.name)]
-        if not steps:
-            parser.error(f"--only matches none of: {'; '.join(step.name for step in STEPS)}")
+        steps = chosen_steps(args)
         with tempfile.TemporaryDirectory(prefix="tercel-gpu-check-") as folder:
             unpack(Path(sys.argv[0]), Path(folder))
             machine = Machine(Path(folder), args.device, args.jobs, args.operators)
             passed = run_steps([DEVICE, *steps], machine, args.time_limit, args.report)
-    except (OSError, re.error, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, re.error, zipfile.BadZipFile) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
     print(args.report)
     sys.exit(0 if passed else 1)

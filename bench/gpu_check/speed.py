@@ -23,8 +23,10 @@ SCORE_THRESHOLD, IOU_THRESHOLD = 0.25, 0.45
 def generate(machine: Machine, family: str) -> Path:
     """At full size, which is too large to pack and too slow to simulate."""
     scale = "0.0625" if machine.simulated else "1"
-    folder = machine.python("bench.models", "timed", family, "--scale", scale).strip()
-    return Path(folder, "model.onnx")
+    folder = machine.folder / "timed" / family
+    if not folder.exists():
+        machine.python("bench.models", folder, family, "--scale", scale)
+    return next(folder.glob("*/model.onnx"))
 
 
 def bench(machine: Machine, model: Path, *flags: str) -> Any:

@@ -1,6 +1,5 @@
 """The steps that run the project's own test programs on the GPU."""
 
-import os
 import re
 
 from bench.gpu_check.machine import Failed, Machine
@@ -48,8 +47,4 @@ def operators(machine: Machine, precision: str, pattern: str = "") -> str:
 
 
 def backend(machine: Machine, pattern: str) -> str:
-    """These tests use GPU 0, so the chosen card is made that."""
-    index = int(machine.device.partition(":")[2] or 0)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    chosen = "".join(visible.split(",")[index : index + 1]) if visible is not None else str(index)
-    return run_suite(machine, "cuda", pattern, {"CUDA_VISIBLE_DEVICES": chosen})
+    return run_suite(machine, "cuda", pattern, machine.as_gpu_zero())

@@ -9,9 +9,11 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper, parser
 
+from bench.gpu_check.layers import read_times
+
 RANDOM = np.random.default_rng(0)
 INPUTS = {"x": RANDOM.uniform(-1, 1, (1, 16, 6, 6)).astype(np.float32)}
-WEIGHTS = {"w": (16, 16, 3, 3), "b": (16,), "m": (6, 24)}
+WEIGHTS = {"w": (16, 16, 3, 3), "b": (16,), "m": (6, 24), "p": (16, 16, 1, 1)}
 
 
 def save(folder, body):
@@ -77,6 +79,29 @@ def test_tuned_choices_are_kept_and_not_timed_again(simulated_gpu, layers, tmp_p
         assert_right(simulated_gpu, layers, *flags, *again)
         assert len(cudnn_plans()) == 1
         assert cache.read_bytes() == kept
+
+
+def test_verbose_tuning_gives_the_time_of_one_call_of_each_candidate(simulated_gpu, product):
+    tuning = ("inspect", product, "--plan", "--tune")
+    assert not read_times(simulated_gpu(*tuning).stderr)
+    times = read_times(simulated_gpu(*tuning, "--verbose").stderr)
+    layer = "MatMul from float32[1,16,6,6] to float32[1,16,6,24]"
+    assert list(times) == [layer]
+    # The simulator's made-up times, in tests/gpu_sim/libraries/algorithms.c.
+    found = [float(times[layer]["cublaslt"][rank]) for rank in range(3)]
+    assert found == pytest.approx([4000, 2000, 7000], abs=100)
+
+
+def test_tuning_without_compiled_fusions_leaves_pointwise_layers_with_cublaslt(
+    simulated_gpu, tmp_path
+):
+    model = save(tmp_path, "c = Conv(x, p, b) s = Sigmoid(c) y = Mul(c, s)")
+    tuning = ("inspect", model, "--plan", "--tune", "--verbose", "--precision", "fp16")
+    [(layer, everything)] = read_times(simulated_gpu(*tuning).stderr).items()
+    assert layer.startswith("Conv 1x1 stride 1") and layer.endswith("with bias SiLU")
+    assert "compiled" in everything
+    quick = read_times(simulated_gpu(*tuning, "--disable", "compiled-fusions").stderr)
+    assert list(quick[layer]) == ["cublaslt"]
 
 
 DAMAGE = {

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from bench.gpu_check import detections, speed, suites
+from bench.gpu_check import detections, layers, speed, suites
 from bench.gpu_check.machine import Failed, Machine
 from bench.gpu_check.pack import NOT_PACKED, write_archive
-from bench.gpu_check.run import Step, run_steps, unpack
+from bench.gpu_check.run import run_steps, unpack
+from bench.gpu_check.step import Step
 
 ROOT = Path(__file__).parents[2]
 OPERATORS = "unary/rounds_halves_to_even"
@@ -99,6 +100,29 @@ def test_a_failing_device_fails_every_step(simulated_gpu, archive, tmp_path):
     assert statuses(report) == dict.fromkeys(["device", *steps], "failed")
     assert "finds no GPU" in report.read_text()
     assert "Nothing here ran on hardware" in report.read_text()
+
+
+def test_a_rehearsal_measures_nothing(simulated_gpu, archive, tmp_path):
+    status, report = rehearse(simulated_gpu, archive, tmp_path, "--measure", "resnet50")
+    assert status == 0
+    assert list(statuses(report).values()) == ["passed", *["skipped"] * 7]
+    assert list(tmp_path.iterdir()) == [report]
+    assert rehearse(simulated_gpu, archive, tmp_path, "--measure", "absent.onnx")[0] == 2
+
+
+def test_a_layers_times_stand_in_the_order_of_their_ranks():
+    log = """tercel: timed Conv a; cudnn+epilogue; bare 0; 5.10 us
+tercel: timed Conv a; cudnn; compiled 2; 3.00 us
+tercel: warning: timed out
+tercel: timed MatMul b; cublaslt+epilogue; precompiled 0; 2.50 us
+tercel: timed Conv a; cudnn+epilogue; bare 1; 4.00 us
+tercel: timed Conv a; cudnn+epilogue; bare 0; 9.99 us
+"""
+    nothing = dict.fromkeys(layers.FAMILIES, "") | {"model": "m"}
+    assert layers.rows("m", log) == [
+        nothing | {"layer": "Conv a", "bare": "5.10 4.00", "compiled": "- - 3.00"},
+        nothing | {"layer": "MatMul b", "cublaslt": "2.50"},
+    ]
 
 
 def shell(script):
