@@ -31,11 +31,12 @@ target_include_directories(tercel_cuda_headers SYSTEM INTERFACE
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 
 # Everything that the real and the simulated library have in common.
-tercel_glob(sources *.c *.cu ${PROJECT_SOURCE_DIR}/plugins/*.cu ${PROJECT_SOURCE_DIR}/plugins/*_cuda.c)
+tercel_glob(sources *.c *.cu ${PROJECT_SOURCE_DIR}/plugins/*.cu ${PROJECT_SOURCE_DIR}/plugins/*_cuda.c
+            ${PROJECT_SOURCE_DIR}/engine/api/*_cuda.c)
 add_library(tercel_cuda_backend INTERFACE)
 target_sources(tercel_cuda_backend INTERFACE ${sources})
 target_link_libraries(tercel_cuda_backend INTERFACE
-  tercel_settings tercel_cuda_headers tercel_base Threads::Threads m ${CMAKE_DL_LIBS})
+  tercel_settings tercel_build_id tercel_cuda_headers tercel_base Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_options(tercel_cuda_backend INTERFACE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(NOT TERCEL_CUDA_ARCHITECTURES OR NOT sources)

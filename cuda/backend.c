@@ -1,5 +1,6 @@
-/* The library's entry point, and opening a device by its number. */
+/* The backend's table, and opening a device by its number. */
 #include "cuda/context.h"
+#include "cuda/kernels/kernels.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
 #include "cuda/queue.h"
@@ -8,15 +9,6 @@
 #include "cuda/tuning/table.h"
 
 #include <string.h>
-
-#define KERNELS(family) extern const tc_kernel tc_cuda_kernels_##family[];
-#include "cuda/kernels.def"
-#undef KERNELS
-
-static const tc_kernel *const kernel_tables[] = {
-#define KERNELS(family) tc_cuda_kernels_##family,
-#include "cuda/kernels.def"
-    NULL};
 
 static const tc_backend backend;
 
@@ -48,14 +40,14 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
         resolve_precision(device), 1, strncmp(card->name, "Simulated", strlen("Simulated")) == 0};
     TC_TRY_MEMORY(info->name && info->description);
     const bool half = info->precision == TERCEL_PRECISION_FP16;
-    device->base.traits = (tc_traits){.tuned = true,
-                                      .discrete = true,
-                                      .half = half,
-                                      .fused_activations = (2U << TC_TANH) - 1,
-                                      .fused_residual_last = true,
-                                      .channel_multiple = half ? 8 : 4,
-                                      .view_alignment = 16,
-                                      .level_type = TERCEL_INT8};
+    device->base.traits = (tc_device_traits){.tuned = true,
+                                             .discrete = true,
+                                             .half = half,
+                                             .fused_activations = TC_CUDA_ACTIVATIONS,
+                                             .fused_residual_last = true,
+                                             .channel_multiple = half ? 8 : 4,
+                                             .view_alignment = 16,
+                                             .level_type = TERCEL_INT8};
     return TERCEL_OK;
 }
 
@@ -89,12 +81,12 @@ static tc_status equip(tc_pool *pool, tc_cuda_device *device) {
     return open_tuning(pool, device);
 }
 
-static tc_status open_device(tc_pool *pool, const tc_settings *settings, int index,
-                             tc_device **opened) {
+tc_status tc_open_cuda(tc_pool *pool, const tc_settings *settings, int index,
+                       const tc_kernel *const *kernels, tc_device **opened) {
     tc_cuda_device *device;
     TC_TRY(check_driver_version());
     TC_NEW(device, pool, 1);
-    device->base = (tc_device){&backend, settings, .kernels = kernel_tables};
+    device->base = (tc_device){.backend = &backend, .settings = settings, .kernels = kernels};
     device->index = index;
     const struct cudaDeviceProp *card = &device->properties;
     TC_TRY(
@@ -125,7 +117,6 @@ static tc_status lend_stream(tc_queue *queue, void **stream) {
 
 static const tc_backend backend = {
     .name = "cuda",
-    .open = open_device,
     .create_queue = tc_cuda_create_queue,
     .enclose = tc_cuda_enclose,
     .allocate = tc_cuda_allocate,
@@ -141,11 +132,3 @@ static const tc_backend backend = {
     .stream = stream_of,
     .lend_stream = lend_stream,
 };
-
-TERCEL_API tc_backend_entry tercel_cuda_backend;
-
-const tc_backend *tercel_cuda_backend(const char *version, char *(*message_buffer)(void)) {
-    if (strcmp(version, TERCEL_VERSION) != 0) return NULL;
-    tc_message_share(message_buffer);
-    return &backend;
-}

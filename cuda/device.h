@@ -1,7 +1,7 @@
 /* The CUDA backend as the host side of its kernels sees it.
  *
  * A kernel has two halves. A .c file holds `supports`, `prepare` and `run`, and ends in a
- * TC_CUDA_KERNELS table that kernels.def lists. A .cu file holds the device code, behind
+ * TC_CUDA_KERNELS table that cuda_kernels.def lists. A .cu file holds the device code, behind
  * extern "C" functions that return a cudaError_t; it does not include this header. */
 #ifndef TERCEL_CUDA_DEVICE_H
 #define TERCEL_CUDA_DEVICE_H
@@ -11,7 +11,7 @@
 
 #include <cuda_runtime_api.h>
 
-/* TC_CUDA_KERNELS(pool) = {{"tercel.Pool", "pool", ...}, {NULL}}; */
+/* TC_CUDA_KERNELS(pool) = {{TC_PRIM_Pool, "pool", ...}, {0}}; */
 #define TC_CUDA_KERNELS(family)                                                                    \
     extern const tc_kernel tc_cuda_kernels_##family[];                                             \
     const tc_kernel tc_cuda_kernels_##family[]
@@ -40,6 +40,9 @@ typedef struct tc_cuda_queue {
     cudaStream_t own_stream;   /* records graphs, and is `stream` unless the caller gave one */
     struct CUctx_st *callers_context; /* what the thread had current when the run began, or NULL */
 } tc_cuda_queue;
+
+tc_status tc_open_cuda(tc_pool *pool, const tc_settings *settings, int index,
+                       const tc_kernel *const *kernels, tc_device **opened);
 
 static inline tc_cuda_device *tc_cuda_device_of(const tc_queue *queue) {
     return (tc_cuda_device *)queue->device;

@@ -1,4 +1,4 @@
-# The core library: the parser, the engine, and the plugins' host code.
+# The core library: the parser, the engine, the plugins' host code, and the tools.
 
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
@@ -23,13 +23,23 @@ add_custom_command(
   COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/parser --c_out=${generated} onnx.proto
   DEPENDS ${PROJECT_SOURCE_DIR}/parser/onnx.proto)
 
-tercel_glob(cpu_kernel_sources cpu/kernels/*.c ${PROJECT_SOURCE_DIR}/plugins/*_cpu.c)
-tercel_glob(core_sources *.c ${PROJECT_SOURCE_DIR}/parser/*.c ${PROJECT_SOURCE_DIR}/plugins/*.c)
+tercel_glob(shared_headers *.h *.def ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/plugins/*.h)
+add_custom_command(
+  OUTPUT ${generated}/build_id.h
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/build_id.h -DVERSION=${PROJECT_VERSION}
+          "-DHEADERS=${shared_headers}" -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
+  DEPENDS ${shared_headers} COMMENT "Hashing the headers" VERBATIM)
+add_library(tercel_build_id INTERFACE ${generated}/build_id.h)
+target_include_directories(tercel_build_id SYSTEM INTERFACE ${generated})
+
+tercel_glob(cpu_kernel_sources cpu/kernels/*.c api/*_cpu.c ${PROJECT_SOURCE_DIR}/plugins/*_cpu.c)
+tercel_glob(core_sources *.c ${PROJECT_SOURCE_DIR}/parser/*.c ${PROJECT_SOURCE_DIR}/plugins/*.c
+            ${PROJECT_SOURCE_DIR}/tools/*.c)
 list(REMOVE_ITEM core_sources ${base_sources} ${cpu_kernel_sources})
 list(FILTER core_sources EXCLUDE REGEX "_cuda\\.c$")
 add_library(tercel_core_objects OBJECT ${core_sources} ${generated}/onnx.pb-c.c)
 target_include_directories(tercel_core_objects SYSTEM PRIVATE ${generated} ${CODECS_INCLUDE_DIRS})
-target_link_libraries(tercel_core_objects PRIVATE tercel_settings ${libraries})
+target_link_libraries(tercel_core_objects PRIVATE tercel_settings tercel_build_id ${libraries})
 set(objects $<TARGET_OBJECTS:tercel_base_objects> $<TARGET_OBJECTS:tercel_core_objects>)
 
 # The CPU kernels are compiled once for each instruction set.

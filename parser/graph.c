@@ -8,7 +8,7 @@ static tc_status define_constant(tc_scope *scope, const char *name, const tc_ten
     tc_value *value = tc_names_find(&scope->values, name);
     if (!value) TC_TRY(tc_scope_define(scope, name, &value));
     value->tensor = *tensor;
-    value->constant = value->lasting = true;
+    value->constant = value->model_owned = true;
     return tc_note_constant(scope->reader, value, comment);
 }
 
@@ -58,7 +58,7 @@ tc_status tc_read_graph(tc_scope *scope, tc_span bytes) {
     TC_TRY(tc_descend(reader));
     TC_TRY(tc_unpack_around(&reader->scratch, &onnx__graph__descriptor, bytes, "initializer",
                             reader->keeps_notes ? NULL : "value_info", &initializers, &message));
-    TC_TRY_MEMORY(scope->graph = tc_graph_create(reader->pool, reader->settings));
+    TC_TRY_MEMORY(scope->graph = tc_graph_create(reader->pool, reader->settings, TC_AS_WRITTEN));
     TC_TRY(tc_keep_text(reader, message->name, &scope->graph->name));
     TC_TRY(read_initializers(scope, message, initializers));
     for (size_t i = 0; i < message->n_input; i++) TC_TRY(read_input(scope, message->input[i]));

@@ -1,5 +1,5 @@
 /* The model message, and telling users what a file is when it is not one. */
-#include "engine/ops/registry.h"
+#include "engine/graph/catalog.h"
 #include "parser/scope.h"
 
 #include <string.h>
@@ -55,15 +55,15 @@ int64_t tc_opset_version(const tc_document *document, const char *domain) {
     return 0;
 }
 
-/* Of a domain that is imported twice, ONNX takes the highest version. The first `settled` domains
+/* Of a domain that is imported twice, ONNX takes the highest version. The first `fixed` domains
  * keep theirs. */
-static tc_status add_opset(tc_reader *reader, tc_opset opset, size_t settled) {
+static tc_status add_opset(tc_reader *reader, tc_opset opset, size_t fixed) {
     enum { MOST_DOMAINS = 1024 }; /* they are searched one by one */
     tc_document *document = reader->document;
     for (size_t i = 0; i < document->opsets.count; i++) {
         tc_opset *known = &document->opsets.items[i];
         if (strcmp(known->domain, opset.domain) != 0) continue;
-        if (i >= settled) known->version = TC_MAX(known->version, opset.version);
+        if (i >= fixed) known->version = TC_MAX(known->version, opset.version);
         return TERCEL_OK;
     }
     if (document->opsets.count == MOST_DOMAINS)
@@ -74,10 +74,10 @@ static tc_status add_opset(tc_reader *reader, tc_opset opset, size_t settled) {
 }
 
 static tc_status add_opsets(tc_reader *reader, Onnx__Opset *const *opsets, size_t count,
-                            size_t settled) {
+                            size_t fixed) {
     for (size_t i = 0; i < count; i++) {
         const tc_opset opset = {tc_plain_domain(opsets[i]->domain), opsets[i]->version};
-        if (opset.version > 0) TC_TRY(add_opset(reader, opset, settled));
+        if (opset.version > 0) TC_TRY(add_opset(reader, opset, fixed));
     }
     for (size_t i = 0; i < count; i++) {
         const char *domain = tc_plain_domain(opsets[i]->domain);

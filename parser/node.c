@@ -1,7 +1,6 @@
 /* Nodes, constants and calls of model-local functions. */
-#include "engine/custom/custom.h"
-#include "engine/ops/attributes.h"
-#include "engine/ops/registry.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "parser/scope.h"
 
 #include <inttypes.h>
@@ -30,10 +29,9 @@ tc_status tc_refuse_opset(const char *domain, int64_t version) {
 }
 
 /* A later opset may give any operator another meaning, so nothing can be done with such a node. */
-static tc_status check_opset(const tc_settings *settings, const tc_node *node) {
+static tc_status check_opset(const tc_node *node) {
     const int64_t newest = tc_newest_opset(node->domain);
-    if (!newest || node->opset <= newest ||
-        tc_find_custom_op(settings->registry, node->domain, node->op_type))
+    if (!newest || node->opset <= newest || (node->op && node->op->domain == TC_DOMAIN_CUSTOM))
         return TERCEL_OK;
     return tc_refuse_opset(node->domain, node->opset);
 }
@@ -111,7 +109,7 @@ static tc_status become_constant(tc_reader *reader, const tc_node *node) {
     TC_REQUIRE(value && node->output_count == 1, "it needs a value and one output");
     tc_value *output = node->outputs[0];
     output->producer = NULL;
-    output->constant = output->lasting = true;
+    output->constant = output->model_owned = true;
     if (node->notes) TC_TRY(tc_note_constant(reader, output, node->notes->comment));
     return constant_from_attribute(value, &output->tensor);
 }
@@ -143,8 +141,9 @@ static tc_status read_node(tc_scope *scope, const Onnx__Node *message) {
         TC_TRY_MEMORY(node->name = tc_pool_join(reader->pool, scope->prefix, message->name));
     TC_TRY(tc_keep_text(reader, message->op_type, &node->op_type));
     TC_TRY(tc_keep_text(reader, tc_plain_domain(message->domain), &node->domain));
+    node->op = tc_find_op(reader->settings, node->domain, node->op_type);
     node->opset = opset_in_scope(scope, node->domain);
-    TC_TRY(check_opset(reader->settings, node));
+    TC_TRY(check_opset(node));
     if (reader->keeps_notes) TC_TRY(tc_read_node_notes(scope, message, node));
     return tc_node_blame(node, connect(scope, message, node));
 }

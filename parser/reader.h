@@ -16,7 +16,7 @@ typedef struct tc_spans {
     size_t count, capacity;
 } tc_spans;
 
-/* Every port that the parser makes. A tercel_port cannot spell nested containers, so the writer
+/* Every port that the parser makes. A tercel_port cannot describe nested containers, so the writer
  * takes those from `type`. */
 typedef struct tc_parsed_port {
     tercel_port port;

@@ -1,7 +1,7 @@
 /* Writes graphs and nodes. Names are kept, except where ONNX's rule of one definition for each
  * name, outer graphs included, needs a suffix; a graph's inputs and outputs have the first claim.
  */
-#include "engine/ops/registry.h"
+#include "engine/graph/catalog.h"
 #include "parser/writer.h"
 
 #include <inttypes.h>
@@ -79,13 +79,15 @@ static tc_status list_names(const scope *s, tc_value *const *values, size_t coun
  * plainly invalid, but these would compute something else. */
 static tc_status check_opset(const tc_writer *writer, const tc_node *node) {
     static const struct {
-        const char *op_type;
+        tc_op_id op;
         int64_t opset;
-    } changes[] = {{"Softmax", 13},  {"LogSoftmax", 13}, {"Hardmax", 13},           {"Resize", 11},
-                   {"RoiAlign", 16}, {"DFT", 20},        {"GroupNormalization", 21}};
+    } changes[] = {{TC_ONNX_Softmax, 13},           {TC_ONNX_LogSoftmax, 13},
+                   {TC_ONNX_Hardmax, 13},           {TC_ONNX_Resize, 11},
+                   {TC_ONNX_RoiAlign, 16},          {TC_ONNX_DFT, 20},
+                   {TC_ONNX_GroupNormalization, 21}};
     const int64_t written = tc_opset_version(&writer->imports, "");
-    for (size_t i = 0; !*node->domain && node->opset && written && i < TC_COUNT(changes); i++)
-        if (strcmp(node->op_type, changes[i].op_type) == 0 &&
+    for (size_t i = 0; node->opset && written && i < TC_COUNT(changes); i++)
+        if (tc_node_is(node, changes[i].op) &&
             (node->opset < changes[i].opset) != (written < changes[i].opset))
             return TC_UNSUPPORTED("its function has opset %" PRId64
                                   ", and it means something else in the model's opset %" PRId64,
@@ -95,8 +97,8 @@ static tc_status check_opset(const tc_writer *writer, const tc_node *node) {
 
 /* ONNX's checker refuses a plugin node in ONNX's own domain, and TensorRT ignores the domain. */
 static tc_status import_domain(tc_writer *writer, const tc_node *node, char **domain) {
-    const tc_op *op = *node->domain ? NULL : tc_find_onnx_op("", node->op_type);
-    const char *name = op && strchr(op->name, '.') ? "TRT" : node->domain;
+    const bool is_plugin = node->op && node->op->domain == TC_DOMAIN_TRT;
+    const char *name = is_plugin && !*node->domain ? "TRT" : node->domain;
     if (*name) *domain = (char *)name;
     if (!tc_opset_version(&writer->imports, name))
         TC_PUSH(writer->pool, &writer->imports.opsets,

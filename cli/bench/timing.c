@@ -18,7 +18,7 @@
 enum { MAX_SAMPLES = 16384 };
 
 typedef struct race {
-    const tc_schedule *schedule;
+    const tc_bench_schedule *schedule;
     pthread_mutex_t lock; /* over everything below */
     pthread_cond_t all_warm;
     size_t warming;
@@ -146,8 +146,8 @@ static void run_streams(race *shared, tercel_context *const *contexts, size_t co
     free(streams);
 }
 
-tc_exit tc_time_runs(tercel_context *const *contexts, size_t count, const tc_schedule *schedule,
-                     tc_timings *timings) {
+tc_exit tc_time_runs(tercel_context *const *contexts, size_t count,
+                     const tc_bench_schedule *schedule, tc_timings *timings) {
     race shared = {.schedule = schedule,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .all_warm = PTHREAD_COND_INITIALIZER,

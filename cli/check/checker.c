@@ -70,7 +70,7 @@ static tc_exit judge_run(tc_checker *check, const char *data_set,
 }
 
 static tc_exit time_runs(const tc_checker *check) {
-    static const tc_schedule brief = {.warmup_ms = 50, .duration_ms = 250, .iterations = 5};
+    static const tc_bench_schedule brief = {.warmup_ms = 50, .duration_ms = 250, .iterations = 5};
     if (!check->settings->perf || tercel_model_device(check->model)->simulated ||
         json_object_get(check->result, "ms_per_inference"))
         return TC_EXIT_OK;

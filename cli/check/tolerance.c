@@ -280,7 +280,7 @@ static bool wide_integers_differ(const tercel_tensor *got, const tercel_tensor *
     return false;
 }
 
-/* Settles the verdict, or else fills `pair` for the numbers to be judged. */
+/* Decides the verdict, or else fills `pair` for the numbers to be judged. */
 static tc_exit start_judging(const tc_tolerance *tolerance, const tercel_tensor *got,
                              const tercel_tensor *want, tc_pair *pair, tc_verdict *verdict) {
     const bool nothing = want->type == TERCEL_UNDEFINED;

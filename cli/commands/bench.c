@@ -151,9 +151,10 @@ static tc_exit profile_steps(benchmark *bench) {
 
 static tc_exit report_timings(benchmark *bench) {
     const bench_settings *settings = bench->settings;
-    const tc_schedule schedule = {tc_amount_or(settings->warmup_ms, DEFAULT_WARMUP_MS),
-                                  1e3 * tc_amount_or(settings->seconds, DEFAULT_SECONDS),
-                                  settings->iterations ? settings->iterations : DEFAULT_ITERATIONS};
+    const tc_bench_schedule schedule = {tc_amount_or(settings->warmup_ms, DEFAULT_WARMUP_MS),
+                                        1e3 * tc_amount_or(settings->seconds, DEFAULT_SECONDS),
+                                        settings->iterations ? settings->iterations
+                                                             : DEFAULT_ITERATIONS};
     TC_NEED(tc_time_runs(bench->contexts, settings->streams, &schedule, &bench->timings));
     bench->peak_rss_bytes = tc_peak_rss_bytes();
     if (settings->profile || settings->trace) TC_NEED(profile_steps(bench));

@@ -58,7 +58,7 @@ static tc_exit parse_class(const char *text, void *field) {
 static const tc_flag general_flags[] = {
     {"output", "FILE", tc_flag_text, FIELD(output), "where the edited model goes"},
     {"fold", NULL, tc_flag_switch, FIELD(fold), "fold constants, and drop what does nothing"},
-    {"lower", NULL, tc_flag_switch, FIELD(lower), "spell plugin nodes in standard operators"},
+    {"lower", NULL, tc_flag_switch, FIELD(lower), "rewrite plugin nodes as standard operators"},
     {"inputs", "NAME[=TYPE:SHAPE]", tc_flag_tensors, FIELD(inputs),
      "start at these tensors; commas between them"},
     {"outputs", "NAME[=TYPE:SHAPE]", tc_flag_tensors, FIELD(outputs), "end at these tensors"},

@@ -92,7 +92,7 @@ static void place_box(const float *corners, box_format format, const tc_photo *p
     for (int k = 0; k < 4; k++) {
         box[k] = corners[format.y_first ? k ^ 1 : k];
         if (!photo || format.in_photo) continue;
-        const tc_span *span = &photo->placement.axes[k % 2];
+        const tc_pixel_range *span = &photo->placement.axes[k % 2];
         box[k] = tc_frame_to_photo(span, box[k] * (format.fractions ? (double)span->frame : 1));
     }
 }
@@ -100,12 +100,12 @@ static void place_box(const float *corners, box_format format, const tc_photo *p
 /* A mask of the input's own size covers all of it, as in torchvision. Any other covers its box. */
 static void place_on_photo(const tc_photo *photo, const tc_detections *list,
                            tc_detection *detection) {
-    const tc_span *axes = photo->placement.axes;
+    const tc_pixel_range *axes = photo->placement.axes;
     const bool full = list->mask_width == axes[TC_X].frame && list->mask_height == axes[TC_Y].frame;
     for (int axis = 0; axis < 2; axis++) {
         const double low = fmin(detection->box[axis], detection->box[axis + 2]);
         const double high = fmax(detection->box[axis], detection->box[axis + 2]);
-        const tc_span *span = &axes[axis];
+        const tc_pixel_range *span = &axes[axis];
         detection->mask_area[axis] = full ? tc_frame_to_photo(span, 0) : low;
         detection->mask_area[axis + 2] = full ? tc_frame_to_photo(span, (double)span->frame) : high;
         detection->box[axis] = fmin(fmax(low, 0), (double)span->photo);

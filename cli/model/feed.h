@@ -40,7 +40,7 @@ typedef struct tc_feed {
     const tercel_model *model;
     const tc_input_settings *settings;
     tc_missing missing;
-    tc_ports ports;
+    tc_port_list ports;
     tc_input *inputs;  /* one for each port */
     size_t first_file; /* this run took the files from here ... */
     size_t next_file;  /* ... up to here */

@@ -9,7 +9,7 @@
 
 enum { DEFAULT_PICTURE_SIDE = 640 };
 
-size_t tc_ports_find(const tc_ports *ports, const char *name, size_t length) {
+size_t tc_ports_find(const tc_port_list *ports, const char *name, size_t length) {
     size_t index = 0;
     for (; index < ports->count; index++) {
         const char *known = ports->items[index].name;
@@ -18,7 +18,7 @@ size_t tc_ports_find(const tc_ports *ports, const char *name, size_t length) {
     return index;
 }
 
-tc_exit tc_ports_refuse_name(const tc_ports *ports, const char *name, size_t length) {
+tc_exit tc_ports_refuse_name(const tc_port_list *ports, const char *name, size_t length) {
     char *names = NULL;
     for (size_t i = 0; i < ports->count; i++)
         tc_text_join(&names, ", ", "'%s'", ports->items[i].name);
@@ -70,7 +70,7 @@ tc_exit tc_scan_named_shape(const char **text, tc_named_shape *named) {
     return TC_EXIT_OK;
 }
 
-static tc_exit apply_shape(const char **text, tc_ports *ports) {
+static tc_exit apply_shape(const char **text, tc_port_list *ports) {
     tc_named_shape named;
     TC_NEED(tc_scan_named_shape(text, &named));
     tc_list_add(&ports->shapes, named.shape);
@@ -79,7 +79,7 @@ static tc_exit apply_shape(const char **text, tc_ports *ports) {
     return tc_ports_reshape(ports, index, named.rank, named.shape);
 }
 
-tc_exit tc_ports_reshape(tc_ports *ports, size_t index, size_t rank, const int64_t *shape) {
+tc_exit tc_ports_reshape(tc_port_list *ports, size_t index, size_t rank, const int64_t *shape) {
     tercel_port *port = &ports->items[index];
     if (!fits_declared(port, rank, shape))
         return TC_REFUSE("input '%s' has shape %s, which %s does not fit", port->name,
@@ -92,10 +92,10 @@ tc_exit tc_ports_reshape(tc_ports *ports, size_t index, size_t rank, const int64
     return tc_array_bytes(port->element_type, rank, shape, &bytes);
 }
 
-tc_exit tc_ports_read(const tercel_model *model, const tc_list *shape_flags, tc_ports *ports) {
+tc_exit tc_ports_read(const tercel_model *model, const tc_list *shape_flags, tc_port_list *ports) {
     const size_t count = tercel_model_input_count(model);
-    *ports = (tc_ports){tc_zeroed(count, sizeof *ports->items),
-                        tc_zeroed(count, sizeof *ports->reshaped), count};
+    *ports = (tc_port_list){tc_zeroed(count, sizeof *ports->items),
+                            tc_zeroed(count, sizeof *ports->reshaped), count};
     for (size_t i = 0; i < count; i++) ports->items[i] = *tercel_model_input(model, i);
     for (size_t i = 0; i < shape_flags->count; i++) {
         const char *text = shape_flags->items[i];
@@ -105,7 +105,7 @@ tc_exit tc_ports_read(const tercel_model *model, const tc_list *shape_flags, tc_
     return TC_EXIT_OK;
 }
 
-void tc_ports_free(tc_ports *ports) {
+void tc_ports_free(tc_port_list *ports) {
     free(ports->items);
     free(ports->reshaped);
     tc_list_clear(&ports->shapes, free);
@@ -144,7 +144,7 @@ static tc_exit about_input(const tercel_port *port, tc_exit status) {
                                 : TC_STOP(status, "input '%s': %s", port->name, tc_problem());
 }
 
-tc_exit tc_fit_to_port(const tc_ports *ports, size_t index, tc_array **array) {
+tc_exit tc_fit_to_port(const tc_port_list *ports, size_t index, tc_array **array) {
     const tercel_port *port = &ports->items[index];
     const tercel_tensor *given = &(*array)->view;
     if (ports->reshaped[index] && !fits_declared(port, given->rank, given->shape))

@@ -16,7 +16,7 @@ typedef struct filter {
     float *weights;
 } filter;
 
-static filter make_filter(const tc_span *span) {
+static filter make_filter(const tc_pixel_range *span) {
     const double radius = fmax(1, (double)span->photo / (double)span->resized);
     filter made = {.begin = (int)fmax(0, (double)span->offset),
                    .end = (int)fmin((double)span->frame, (double)(span->offset + span->resized)),

@@ -7,18 +7,18 @@
 enum { TC_X, TC_Y };
 
 /* Along one axis: a photo is resized, then laid in a frame at an offset that may be negative. */
-typedef struct tc_span {
+typedef struct tc_pixel_range {
     int64_t photo;
     int64_t resized;
     int64_t offset;
     int64_t frame;
-} tc_span;
+} tc_pixel_range;
 
 typedef struct tc_placement {
-    tc_span axes[2];
+    tc_pixel_range axes[2];
 } tc_placement;
 
-static inline double tc_frame_to_photo(const tc_span *span, double position) {
+static inline double tc_frame_to_photo(const tc_pixel_range *span, double position) {
     return (position - (double)span->offset) * (double)span->photo / (double)span->resized;
 }
 

@@ -62,7 +62,7 @@ static tc_exit generate_input(trial *t, size_t index, const tc_generator *genera
 }
 
 static tc_exit make_input(trial *t, const tc_suite_input *input) {
-    tc_ports *ports = &t->feed.ports;
+    tc_port_list *ports = &t->feed.ports;
     const size_t index = tc_ports_find(ports, input->name, strlen(input->name));
     if (index == ports->count) return tc_ports_refuse_name(ports, input->name, strlen(input->name));
     if (input->shape.dims)
@@ -126,7 +126,7 @@ static tc_exit expect_array(trial *t, size_t index, void **member) {
     tercel_port port = *tercel_model_output(t->check.model, index);
     tc_array *array = *member;
     *member = NULL;
-    const tc_exit status = tc_fit_to_port(&(tc_ports){&port, &(bool){false}, 1}, 0, &array);
+    const tc_exit status = tc_fit_to_port(&(tc_port_list){&port, &(bool){false}, 1}, 0, &array);
     tc_list_add(&t->arrays, array);
     t->want[index] = &array->view;
     return status == TC_EXIT_BAD_INPUT ? TC_EXIT_OK : status;

@@ -118,7 +118,7 @@ static tc_exit merge(tc_yaml *map, const tc_yaml *from, json_t *seen) {
 }
 
 /* Checks the keys, and replaces `<<` by the pairs that the map does not have already. */
-static tc_exit settle_keys(tc_yaml *map, json_t *seen) {
+static tc_exit check_keys(tc_yaml *map, json_t *seen) {
     const tc_yaml *merged = NULL;
     size_t kept = 0;
     for (size_t i = 0; i < map->items.count; i += 2) {
@@ -155,7 +155,7 @@ static tc_exit read_items(builder *b, int depth, tc_yaml *node) {
     node->weight = weight;
     if (node->kind == TC_YAML_LIST) return TC_EXIT_OK;
     json_t *seen = tc_or_exit(json_object());
-    const tc_exit status = settle_keys(node, seen);
+    const tc_exit status = check_keys(node, seen);
     json_decref(seen);
     return status;
 }

@@ -39,8 +39,8 @@ __device__ inline void tc_map(float (&values)[N], Function function) {
     for (int lane = 0; lane < N; lane++) values[lane] = function(values[lane]);
 }
 
-/* The opcodes up to TC_TANH. */
-template <int N> __device__ inline void tc_activate(tc_activation activation, float (&v)[N]) {
+/* For TC_CUDA_ACTIVATIONS. */
+template <int N> __device__ inline void tc_activate_lanes(tc_activation activation, float (&v)[N]) {
     const float alpha = activation.alpha, beta = activation.beta;
     const auto ramp = [=](float x) { return tc_clamp(fmaf(alpha, x, beta), 0, 1); };
     switch (activation.code) {
@@ -73,7 +73,7 @@ template <typename T> struct tc_finisher {
             add(sums, offsets);
         }
         if (residual && !residual_last) add(sums, shortcut);
-        tc_activate(activation, sums);
+        tc_activate_lanes(activation, sums);
         if (residual && residual_last) add(sums, shortcut);
         tc_store_floats(y + row * pitch + channel, sums);
     }
@@ -83,7 +83,8 @@ template <typename T> struct tc_finisher {
     }
 };
 
-template <typename T> tc_finisher<T> tc_finisher_for(const tc_finish *finish, const tc_tensor *y) {
+template <typename T>
+tc_finisher<T> tc_finisher_for(const tc_epilogue_operands *finish, const tc_tensor *y) {
     const tc_tensor *residual = finish->residual;
     return {static_cast<T *>(y->data),
             residual ? static_cast<const T *>(residual->data) : nullptr,
@@ -94,7 +95,8 @@ template <typename T> tc_finisher<T> tc_finisher_for(const tc_finish *finish, co
             finish->epilogue.residual_last};
 }
 
-inline bool tc_finish_has_vectors(const tc_finish *finish, const tc_tensor *y, int lanes) {
+inline bool tc_finish_has_vectors(const tc_epilogue_operands *finish, const tc_tensor *y,
+                                  int lanes) {
     return tc_rows_have_vectors(y, lanes) &&
            (!finish->residual || tc_rows_have_vectors(finish->residual, lanes)) &&
            tc_is_aligned(finish->bias, 16);

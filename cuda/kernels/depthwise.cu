@@ -90,7 +90,7 @@ template <typename T> kernel_pointer<T> square_kernel(const tc_window2d &window)
 
 } // namespace
 
-cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_finish *finish,
+cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_epilogue_operands *finish,
                                 const tc_tensor *x, const float *weights, const tc_tensor *y,
                                 cudaStream_t stream) {
     const bool vectors = tc_rows_have_vectors(x, LANES) && tc_finish_has_vectors(finish, y, LANES);

@@ -34,7 +34,7 @@ template <int N> __device__ void copy_lanes(const float (&from)[N], float (&to)[
 
 /* `v` comes in holding the previous result. */
 template <int N>
-__device__ void fetch(const arguments &args, tc_source source, int64_t index,
+__device__ void fetch(const arguments &args, tc_operand_source source, int64_t index,
                       const float (*saved)[N], float (&v)[N]) {
     if (source.origin == TC_FROM_PREVIOUS) return;
     if (source.origin == TC_FROM_SAVED) return copy_lanes(saved[source.index], v);
@@ -77,7 +77,7 @@ __device__ void combine(float (&a)[N], const float (&b)[N], Function function) {
 
 template <int N>
 __device__ void apply(tc_activation operation, float (&a)[N], const float (&b)[N]) {
-    if (operation.code <= TC_TANH) return tc_activate(operation, a);
+    if (TC_CUDA_ACTIVATIONS & TC_OPCODE_BIT(operation.code)) return tc_activate_lanes(operation, a);
     switch (operation.code) {
     case TC_ADD: combine(a, b, [](float x, float y) { return x + y; }); break;
     case TC_SUBTRACT: combine(a, b, [](float x, float y) { return x - y; }); break;

@@ -23,15 +23,15 @@ template <typename T> images<T> images_for(const tc_tensor *x, const tc_tensor *
 }
 
 /* How many of a window's taps along one axis an average divides by. */
-__device__ float counted_taps(tc_pool_kind kind, const tc_window2d &window, int axis,
+__device__ float counted_taps(tc_pooling_kind kind, const tc_window2d &window, int axis,
                               const tc_taps &taps, int64_t size) {
-    if (kind == TC_POOL_AVERAGE) return (float)(taps.end - taps.first);
+    if (kind == TC_POOLING_AVERAGE) return (float)(taps.end - taps.first);
     const int64_t reach = size + window.pad_end[axis] - taps.origin;
     return (float)tc_taps_before(reach, taps.step, window.kernel[axis]);
 }
 
 template <typename T, int N>
-__global__ void pool_windows(const images<T> io, tc_pool_kind kind, const tc_window2d window) {
+__global__ void pool_windows(const images<T> io, tc_pooling_kind kind, const tc_window2d window) {
     const int64_t index = tc_thread_index();
     if (index >= io.grid.count) return;
     const tc_position at = io.grid.template position<N>(index);
@@ -39,15 +39,15 @@ __global__ void pool_windows(const images<T> io, tc_pool_kind kind, const tc_win
     const tc_taps columns = tc_taps_inside(window, 1, at.column, io.x.width);
     float result[N] = {}, x[N];
     /* fmaxf() passes over NaN, unless there is nothing else. */
-    if (kind == TC_POOL_MAX) tc_map(result, [](float) { return NAN; });
+    if (kind == TC_POOLING_MAX) tc_map(result, [](float) { return NAN; });
     for (int64_t i = rows.first; i < rows.end; i++) {
         for (int64_t j = columns.first; j < columns.end; j++) {
             tc_load_floats(io.x.at(at.image, rows.at(i), columns.at(j), at.channel), x);
             for (int k = 0; k < N; k++)
-                result[k] = kind == TC_POOL_MAX ? fmaxf(result[k], x[k]) : result[k] + x[k];
+                result[k] = kind == TC_POOLING_MAX ? fmaxf(result[k], x[k]) : result[k] + x[k];
         }
     }
-    if (kind != TC_POOL_MAX) {
+    if (kind != TC_POOLING_MAX) {
         const float count = counted_taps(kind, window, 0, rows, io.x.height) *
                             counted_taps(kind, window, 1, columns, io.x.width);
         tc_map(result, [=](float sum) { return sum / count; });
@@ -89,7 +89,7 @@ __global__ void resize_pixels(const images<T> io, const resize_tables tables) {
 
 } // namespace
 
-cudaError_t tc_launch_pool(const tc_pool_params *pool, const tc_tensor *x, const tc_tensor *y,
+cudaError_t tc_launch_pool(const tc_pooling_params *pool, const tc_tensor *x, const tc_tensor *y,
                            cudaStream_t stream) {
     return tc_with_float(y->type, [&](auto element) {
         using T = decltype(element);

@@ -68,7 +68,7 @@ struct finisher {
     template <int N> __device__ void store(float (&v)[N], int64_t row, int64_t channel) const {
         if (first.scale != 0) tc_map(v, [&](float x) { return first.steps(x) * first.scale; });
         if (residual.data && !residual_last) add_residual(v, row, channel);
-        tc_activate(activation, v);
+        tc_activate_lanes(activation, v);
         if (residual.data && residual_last) add_residual(v, row, channel);
         const int64_t at = row * pitch + channel;
         if (last.scale == 0) return tc_store_floats(static_cast<float *>(y) + at, v);

@@ -11,9 +11,16 @@
 extern "C" {
 #endif
 
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/math/params.h"
-#include "engine/ops/primitives.h"
 #include "engine/ops/tensor/indexing.h"
+
+/* The opcodes that our kernels can apply in an epilogue. */
+#define TC_CUDA_ACTIVATIONS                                                                        \
+    (TC_OPCODE_BIT(TC_COPY) | TC_OPCODE_BIT(TC_CLAMP) | TC_OPCODE_BIT(TC_LEAKY_RELU) |             \
+     TC_OPCODE_BIT(TC_SIGMOID) | TC_OPCODE_BIT(TC_SILU) | TC_OPCODE_BIT(TC_HARD_SIGMOID) |         \
+     TC_OPCODE_BIT(TC_HARD_SWISH) | TC_OPCODE_BIT(TC_GELU) | TC_OPCODE_BIT(TC_GELU_TANH) |         \
+     TC_OPCODE_BIT(TC_TANH))
 
 /* ---- Elementwise programs; any tensor may have a pitch --------------------------------------- */
 
@@ -24,15 +31,15 @@ typedef enum tc_origin {
     TC_FROM_SAVED
 } tc_origin;
 
-typedef struct tc_source {
+typedef struct tc_operand_source {
     tc_origin origin;
     int index; /* of the input, or of the saved result */
     float number;
-} tc_source;
+} tc_operand_source;
 
 typedef struct tc_cuda_instruction {
     tc_activation operation; /* any opcode */
-    tc_source a, b;
+    tc_operand_source a, b;
     int save; /* where a later instruction finds the result, or -1 */
 } tc_cuda_instruction;
 
@@ -97,32 +104,33 @@ cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operan
 /* ---- Convolutions and products; any tensor may have a pitch ---------------------------------- */
 
 /* What is done to a product's sums. All zeros does nothing. */
-typedef struct tc_finish {
+typedef struct tc_epilogue_operands {
     tc_epilogue epilogue;
     const float *bias;
     const tc_tensor *residual;
-} tc_finish;
+} tc_epilogue_operands;
 
 /* `sums` may be `y` itself. */
-cudaError_t tc_launch_finish(const tc_finish *finish, const tc_tensor *sums, const tc_tensor *y,
-                             cudaStream_t stream);
+cudaError_t tc_launch_finish(const tc_epilogue_operands *finish, const tc_tensor *sums,
+                             const tc_tensor *y, cudaStream_t stream);
 
 /* One filter for each channel, with weights [kH,kW,C]. */
-cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_finish *finish,
+cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_epilogue_operands *finish,
                                 const tc_tensor *x, const float *weights, const tc_tensor *y,
                                 cudaStream_t stream);
 
 /* A thread for each output, for what the libraries refuse or would round. The weights are of the
  * type of `x`; a convolution's are as in ONNX with axis 1 moved to the end. */
 cudaError_t tc_launch_direct_conv(const tc_conv_params *conv, bool transposed,
-                                  const tc_finish *finish, const tc_tensor *x, const void *weights,
-                                  const tc_tensor *y, cudaStream_t stream);
-cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_finish *finish, const tc_tensor *x,
-                                    const tc_tensor *w, const tc_tensor *y, cudaStream_t stream);
+                                  const tc_epilogue_operands *finish, const tc_tensor *x,
+                                  const void *weights, const tc_tensor *y, cudaStream_t stream);
+cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_epilogue_operands *finish,
+                                    const tc_tensor *x, const tc_tensor *w, const tc_tensor *y,
+                                    cudaStream_t stream);
 
 /* ---- Images; `x` and `y` may have a pitch ---------------------------------------------------- */
 
-cudaError_t tc_launch_pool(const tc_pool_params *pool, const tc_tensor *x, const tc_tensor *y,
+cudaError_t tc_launch_pool(const tc_pooling_params *pool, const tc_tensor *x, const tc_tensor *y,
                            cudaStream_t stream);
 cudaError_t tc_launch_resize(const tc_resize_params *resize, const tc_tensor *const *inputs,
                              const tc_tensor *y, cudaStream_t stream);

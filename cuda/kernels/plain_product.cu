@@ -97,7 +97,7 @@ template <typename T> __device__ float output_at(const arguments &args, const tc
     if (fusion.bias)
         v[0] += element<std::conditional_t<INTEGERS, float, T>>(args.buffers.bias, at.channel);
     if (fusion.residual && !fusion.epilogue.residual_last) v[0] = (v[0] + residual) * factor;
-    tc_activate(fusion.epilogue.activation, v);
+    tc_activate_lanes(fusion.epilogue.activation, v);
     if (fusion.residual && fusion.epilogue.residual_last) v[0] = v[0] * factor + residual;
     return v[0] * args.scalars[TC_OUTPUT_FACTOR] + args.scalars[TC_OUTPUT_OFFSET];
 }

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 /* The epilogue that a library is asked to do. */
 typedef struct tc_fusion {

@@ -87,8 +87,8 @@ __global__ void direct_matmul(const __grid_constant__ matmul_arguments<T> args) 
 
 } // namespace
 
-cudaError_t tc_launch_finish(const tc_finish *finish, const tc_tensor *sums, const tc_tensor *y,
-                             cudaStream_t stream) {
+cudaError_t tc_launch_finish(const tc_epilogue_operands *finish, const tc_tensor *sums,
+                             const tc_tensor *y, cudaStream_t stream) {
     return tc_with_float(y->type, [&](auto element) {
         using T = decltype(element);
         constexpr int WIDE = 16 / sizeof(T);
@@ -103,8 +103,8 @@ cudaError_t tc_launch_finish(const tc_finish *finish, const tc_tensor *sums, con
 }
 
 cudaError_t tc_launch_direct_conv(const tc_conv_params *conv, bool transposed,
-                                  const tc_finish *finish, const tc_tensor *x, const void *weights,
-                                  const tc_tensor *y, cudaStream_t stream) {
+                                  const tc_epilogue_operands *finish, const tc_tensor *x,
+                                  const void *weights, const tc_tensor *y, cudaStream_t stream) {
     return tc_with_float(y->type, [&](auto element) {
         using T = decltype(element);
         const conv_arguments<T> args = {tc_image_grid_for(y, 1),
@@ -119,8 +119,9 @@ cudaError_t tc_launch_direct_conv(const tc_conv_params *conv, bool transposed,
     });
 }
 
-cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_finish *finish, const tc_tensor *x,
-                                    const tc_tensor *w, const tc_tensor *y, cudaStream_t stream) {
+cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_epilogue_operands *finish,
+                                    const tc_tensor *x, const tc_tensor *w, const tc_tensor *y,
+                                    cudaStream_t stream) {
     const int64_t depth = tc_shape_last(&x->shape), columns = tc_shape_last(&y->shape);
     tc_layout<2> rows = {y->shape};
     tc_broadcast_strides(x, &y->shape, rows.strides[0]);

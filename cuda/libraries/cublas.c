@@ -170,22 +170,22 @@ tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
 
 /* ---- Choosing an algorithm ------------------------------------------------------------------- */
 
-typedef struct hunt {
+typedef struct search_state {
     tc_cuda_device *device;
     const tc_cublas_problem *problem;
     tc_cublas_plan *plan;
     unsigned disproved;
-} hunt;
+} search_state;
 
 /* Before 13.8, algorithm 66 can leave out the last depth % 64 terms when it splits a float16 sum.
  */
-static tc_status is_known_to_be_wrong(const hunt *h, bool *wrong) {
+static tc_status is_known_to_be_wrong(const search_state *s, bool *wrong) {
     enum { MENDED_IN = 130800, FAULTY_ID = 66, BLOCK = 64 };
     *wrong = false;
-    if (h->problem->type != TERCEL_FLOAT16 || h->problem->depth % BLOCK == 0 ||
+    if (s->problem->type != TERCEL_FLOAT16 || s->problem->depth % BLOCK == 0 ||
         tc_cublas_version() >= MENDED_IN)
         return TERCEL_OK;
-    const cublasLtMatmulAlgo_t *algorithm = &h->plan->choice.algo;
+    const cublasLtMatmulAlgo_t *algorithm = &s->plan->choice.algo;
     int32_t id, splits;
     size_t written;
     PLAN(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof id,
@@ -198,26 +198,26 @@ static tc_status is_known_to_be_wrong(const hunt *h, bool *wrong) {
 
 static tc_status call_for_proof(const void *argument, const tc_buffers *buffers,
                                 cudaStream_t stream) {
-    const hunt *h = argument;
-    TC_TRY(point_at_bias(h->plan, buffers->bias));
-    return call(h->device, h->plan, buffers, stream);
+    const search_state *s = argument;
+    TC_TRY(point_at_bias(s->plan, buffers->bias));
+    return call(s->device, s->plan, buffers, stream);
 }
 
 /* The item is the algorithm's `refused`. */
 static tc_status build_verdict(void *argument, tc_cached *cached) {
-    hunt *h = argument;
+    search_state *s = argument;
     atomic_bool *refused;
     TC_NEW(refused, &cached->pool, 1);
     cached->item = refused;
-    const tc_trial trial = {.product = &h->plan->product,
-                            .workspace_bytes = h->plan->choice.workspaceSize,
+    const tc_proof trial = {.product = &s->plan->product,
+                            .workspace_bytes = s->plan->choice.workspaceSize,
                             .rounds =
-                                tc_cuda_may_round(h->device, h->problem->type, h->problem->pinned),
+                                tc_cuda_may_round(s->device, s->problem->type, s->problem->pinned),
                             .call = call_for_proof,
-                            .algorithm = h};
-    const tc_status status = tc_prove(h->device, &trial);
+                            .algorithm = s};
+    const tc_status status = tc_prove(s->device, &trial);
     *refused = status == TERCEL_ERROR_UNSUPPORTED;
-    if (*refused && h->disproved++ == 0) tc_warn_of_algorithm(h->device, &h->plan->product);
+    if (*refused && s->disproved++ == 0) tc_warn_of_algorithm(s->device, &s->plan->product);
     return *refused ? TERCEL_OK : status;
 }
 
@@ -227,27 +227,27 @@ static int64_t bit_length(int64_t count) {
 
 /* Rows and batches may count regions, which vary from run to run. So one proof of an algorithm
  * stands for all counts up to the next power of two. */
-static tc_status find_verdict(hunt *h, tc_pool *holder) {
-    const tc_cublas_problem *p = h->problem;
+static tc_status find_verdict(search_state *s, tc_pool *holder) {
+    const tc_cublas_problem *p = s->problem;
     tc_digest key = {0};
     tc_digest_add_text(&key, "cublaslt verdict");
-    tc_digest_add(&key, &h->plan->choice.algo, sizeof h->plan->choice.algo);
+    tc_digest_add(&key, &s->plan->choice.algo, sizeof s->plan->choice.algo);
     TC_DIGEST_INTEGERS(&key, p->type, bit_length(p->rows), bit_length(p->batch), p->columns,
                        p->depth, p->transpose_w, p->x.row, p->y.row, p->residual.row, p->alignment,
                        p->fusion.bias, p->fusion.residual, p->fusion.epilogue.activation.code,
                        p->pinned);
     void *item = NULL;
-    TC_TRY(tc_cache_get(h->device->base.cache, holder, key, build_verdict, h, &item));
-    h->plan->refused = item;
+    TC_TRY(tc_cache_get(s->device->base.cache, holder, key, build_verdict, s, &item));
+    s->plan->refused = item;
     return TERCEL_OK;
 }
 
 /* TERCEL_ERROR_UNSUPPORTED past the end of the list. The first place is the quickest to ask for. */
-static tc_status take_result(const hunt *h, unsigned rank) {
-    tc_cublas_plan *plan = h->plan;
+static tc_status take_result(const search_state *s, unsigned rank) {
+    tc_cublas_plan *plan = s->plan;
     cublasLtMatmulHeuristicResult_t results[MAX_RESULTS] = {0};
     int count = 0;
-    PLAN(cublasLtMatmulAlgoGetHeuristic(h->device->cublas, plan->operation, plan->w, plan->x,
+    PLAN(cublasLtMatmulAlgoGetHeuristic(s->device->cublas, plan->operation, plan->w, plan->x,
                                         plan->residual, plan->y, plan->preference,
                                         rank ? MAX_RESULTS : 1, results, &count));
     if (rank >= (unsigned)count) return TC_UNSUPPORTED("cuBLASLt has no further algorithm");
@@ -256,19 +256,19 @@ static tc_status take_result(const hunt *h, unsigned rank) {
     return TERCEL_OK;
 }
 
-static tc_status choose(hunt *h, tc_pool *pool, unsigned skip) {
-    TC_TRY(describe_matrices(h->problem, h->plan));
-    TC_TRY(describe_operation(h->device, h->problem, h->plan));
-    TC_TRY(describe_preference(h->device, h->problem, h->plan));
+static tc_status choose(search_state *s, tc_pool *pool, unsigned skip) {
+    TC_TRY(describe_matrices(s->problem, s->plan));
+    TC_TRY(describe_operation(s->device, s->problem, s->plan));
+    TC_TRY(describe_preference(s->device, s->problem, s->plan));
     for (unsigned rank = skip;; rank++) {
         bool wrong;
-        TC_TRY(take_result(h, rank));
-        if (h->plan->choice.state != CUBLAS_STATUS_SUCCESS) continue;
-        TC_TRY(is_known_to_be_wrong(h, &wrong));
+        TC_TRY(take_result(s, rank));
+        if (s->plan->choice.state != CUBLAS_STATUS_SUCCESS) continue;
+        TC_TRY(is_known_to_be_wrong(s, &wrong));
         if (wrong) continue;
-        TC_TRY(find_verdict(h, pool));
-        TC_TRY(point_at_bias(h->plan, h->problem->bias)); /* a proof points at its own */
-        if (!*h->plan->refused) return TERCEL_OK;
+        TC_TRY(find_verdict(s, pool));
+        TC_TRY(point_at_bias(s->plan, s->problem->bias)); /* a proof points at its own */
+        if (!*s->plan->refused) return TERCEL_OK;
     }
 }
 
@@ -278,12 +278,12 @@ tc_status tc_cublas_make_plan(tc_cuda_device *device, tc_pool *pool,
     *plan = NULL;
     const int64_t longest = TC_MAX(problem->rows, TC_MAX(problem->x.row, problem->y.row));
     if (problem->batch > MAX_BATCH || longest > INT32_MAX) return TERCEL_OK;
-    hunt h = {.device = device, .problem = problem};
-    TC_NEW(h.plan, pool, 1);
-    *h.plan = (tc_cublas_plan){.product = plain_product_of(problem), .bias = problem->bias};
-    TC_TRY(tc_pool_defer(pool, destroy_plan, h.plan));
-    const tc_status status = choose(&h, pool, skip);
-    if (status == TERCEL_OK) *plan = h.plan;
+    search_state s = {.device = device, .problem = problem};
+    TC_NEW(s.plan, pool, 1);
+    *s.plan = (tc_cublas_plan){.product = plain_product_of(problem), .bias = problem->bias};
+    TC_TRY(tc_pool_defer(pool, destroy_plan, s.plan));
+    const tc_status status = choose(&s, pool, skip);
+    if (status == TERCEL_OK) *plan = s.plan;
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
 }
 

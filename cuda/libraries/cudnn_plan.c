@@ -8,13 +8,13 @@
 /* Engines without tensor cores, which strict float32 needs, rank in the twenties. */
 enum { MAX_CONFIGS = 64 };
 
-typedef struct hunt {
+typedef struct search_state {
     tc_cuda_device *device;
     const tc_cudnn_problem *problem;
     tc_cudnn_search search;
     tc_cudnn_plan *plan;
     unsigned met, disproved; /* acceptable engines so far, and those that failed their proof */
-} hunt;
+} search_state;
 
 /* A bit for each numerical note and each behaviour note. */
 typedef struct notes {
@@ -40,17 +40,17 @@ static notes read_notes(tc_describer *d, tc_descriptor config) {
 
 /* Results must be repeatable, and no less exact than the precision promises. FFT and Winograd
  * would also spread one infinite input over a whole tile. */
-static bool is_acceptable(const hunt *h, notes engine) {
+static bool is_acceptable(const search_state *s, notes engine) {
     unsigned refused = NUMERICAL(DOWN_CONVERT_INPUTS) | NUMERICAL(REDUCED_PRECISION_REDUCTION) |
                        NUMERICAL(NONDETERMINISTIC) | NUMERICAL(FFT) | NUMERICAL(WINOGRAD) |
                        NUMERICAL(WINOGRAD_TILE_4x4) | NUMERICAL(WINOGRAD_TILE_6x6) |
                        NUMERICAL(WINOGRAD_TILE_13x13);
-    if (h->problem->type != TERCEL_INT8 &&
-        !tc_cuda_may_round(h->device, h->problem->type, h->problem->pinned))
+    if (s->problem->type != TERCEL_INT8 &&
+        !tc_cuda_may_round(s->device, s->problem->type, s->problem->pinned))
         refused |= NUMERICAL(TENSOR_CORE);
-    if (h->search.needs_tensor_cores && !(engine.numerical & NUMERICAL(TENSOR_CORE))) return false;
+    if (s->search.needs_tensor_cores && !(engine.numerical & NUMERICAL(TENSOR_CORE))) return false;
     return !(engine.numerical & refused) &&
-           (h->search.may_compile || !(engine.behavior & COMPILED));
+           (s->search.may_compile || !(engine.behavior & COMPILED));
 }
 
 /* Every context pays for the largest workspace, and engines that unfold the input ask for a lot. */
@@ -61,30 +61,30 @@ static int64_t workspace_limit(const tc_cudnn_problem *p) {
 
 static tc_status call_for_proof(const void *argument, const tc_buffers *buffers,
                                 cudaStream_t stream) {
-    const hunt *h = argument;
-    TC_TRY(tc_cudnn_status(cudnnSetStream(h->device->planner, stream), "setting its stream"));
-    return tc_cudnn_call(h->device->planner, h->plan, buffers);
+    const search_state *s = argument;
+    TC_TRY(tc_cudnn_status(cudnnSetStream(s->device->planner, stream), "setting its stream"));
+    return tc_cudnn_call(s->device->planner, s->plan, buffers);
 }
 
-static tc_status prove(hunt *h) {
-    const tc_trial trial = {.product = &h->plan->product,
-                            .workspace_bytes = h->plan->workspace_bytes,
-                            .rounds = h->plan->tensor_cores,
+static tc_status prove(search_state *s) {
+    const tc_proof trial = {.product = &s->plan->product,
+                            .workspace_bytes = s->plan->workspace_bytes,
+                            .rounds = s->plan->tensor_cores,
                             .call = call_for_proof,
-                            .algorithm = h};
-    const tc_status status = tc_prove(h->device, &trial);
+                            .algorithm = s};
+    const tc_status status = tc_prove(s->device, &trial);
     if (status != TERCEL_ERROR_UNSUPPORTED) return status;
-    if (h->disproved++ == 0) tc_warn_of_algorithm(h->device, &h->plan->product);
-    h->plan->plan = NULL;
+    if (s->disproved++ == 0) tc_warn_of_algorithm(s->device, &s->plan->product);
+    s->plan->plan = NULL;
     return TERCEL_OK;
 }
 
 /* Leaves the plan's descriptor NULL if the engine turns out not to do. */
-static tc_status try_config(hunt *h, tc_descriptor config, notes engine) {
-    tc_describer d = {&h->plan->descriptors};
+static tc_status try_config(search_state *s, tc_descriptor config, notes engine) {
+    tc_describer d = {&s->plan->descriptors};
     tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     int64_t bytes = 0;
-    tc_describe_handle(&d, plan, true, h->device->planner);
+    tc_describe_handle(&d, plan, true, s->device->planner);
     TC_LINK(&d, plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
     TC_GET(&d, tc_describe_end(&d, plan), EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &bytes);
     if (d.status == TERCEL_ERROR_UNSUPPORTED) return TERCEL_OK;
@@ -92,42 +92,43 @@ static tc_status try_config(hunt *h, tc_descriptor config, notes engine) {
     if (d.status == TERCEL_ERROR_DEVICE && engine.behavior & COMPILED)
         return tc_check_device("planning a convolution");
     TC_TRY(d.status);
-    if (bytes > workspace_limit(h->problem)) return TERCEL_OK;
-    h->plan->plan = plan;
-    h->plan->workspace_bytes = (size_t)bytes;
-    h->plan->tensor_cores = engine.numerical & NUMERICAL(TENSOR_CORE);
-    return prove(h);
+    if (bytes > workspace_limit(s->problem)) return TERCEL_OK;
+    s->plan->plan = plan;
+    s->plan->workspace_bytes = (size_t)bytes;
+    s->plan->tensor_cores = engine.numerical & NUMERICAL(TENSOR_CORE);
+    return prove(s);
 }
 
 /* Tries the first `capacity` results from `first` on. Making a descriptor for each has its cost. */
-static tc_status try_results(hunt *h, tc_descriptor heuristics, int64_t first, int64_t capacity) {
-    tc_describer d = {&h->plan->descriptors};
+static tc_status try_results(search_state *s, tc_descriptor heuristics, int64_t first,
+                             int64_t capacity) {
+    tc_describer d = {&s->plan->descriptors};
     tc_descriptor configs[MAX_CONFIGS];
     for (int i = 0; i < capacity; i++)
         configs[i] = tc_describe(&d, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     const int64_t count =
         TC_GET(&d, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, capacity, configs);
-    for (int64_t i = first; i < count && !h->plan->plan; i++) {
+    for (int64_t i = first; i < count && !s->plan->plan; i++) {
         const notes engine = read_notes(&d, configs[i]);
         TC_TRY(d.status);
-        if (!is_acceptable(h, engine)) continue;
-        h->plan->rank = h->met++;
-        if (h->plan->rank >= h->search.skip) TC_TRY(try_config(h, configs[i], engine));
+        if (!is_acceptable(s, engine)) continue;
+        s->plan->rank = s->met++;
+        if (s->plan->rank >= s->search.skip) TC_TRY(try_config(s, configs[i], engine));
     }
     return d.status;
 }
 
-static tc_status try_heuristics(hunt *h, cudnnBackendHeurMode_t mode) {
+static tc_status try_heuristics(search_state *s, cudnnBackendHeurMode_t mode) {
     enum { LIKELY = 4 };
-    tc_describer d = {&h->plan->descriptors};
+    tc_describer d = {&s->plan->descriptors};
     tc_descriptor heuristics = tc_describe(&d, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    TC_LINK(&d, heuristics, ENGINEHEUR_OPERATION_GRAPH, h->plan->graph.descriptor);
+    TC_LINK(&d, heuristics, ENGINEHEUR_OPERATION_GRAPH, s->plan->graph.descriptor);
     TC_SET(&d, heuristics, ENGINEHEUR_MODE, HEUR_MODE, 1, &mode);
     tc_describe_end(&d, heuristics);
     tc_status status = d.status;
-    if (status == TERCEL_OK) status = try_results(h, heuristics, 0, LIKELY);
-    if (status == TERCEL_OK && !h->plan->plan)
-        status = try_results(h, heuristics, LIKELY, MAX_CONFIGS);
+    if (status == TERCEL_OK) status = try_results(s, heuristics, 0, LIKELY);
+    if (status == TERCEL_OK && !s->plan->plan)
+        status = try_results(s, heuristics, LIKELY, MAX_CONFIGS);
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
 }
 
@@ -168,19 +169,19 @@ static tc_plain_product plain_product_of(const tc_cudnn_problem *p) {
 /* Runs under the cache's lock, which thereby guards the device's `planner` handle. That no engine
  * will do is cached too, as a NULL item. */
 static tc_status build_plan(void *argument, tc_cached *cached) {
-    hunt *h = argument;
-    TC_NEW(h->plan, &cached->pool, 1);
-    tc_cudnn_plan *plan = h->plan;
+    search_state *s = argument;
+    TC_NEW(s->plan, &cached->pool, 1);
+    tc_cudnn_plan *plan = s->plan;
     *plan = (tc_cudnn_plan){.descriptors.allocator = cached->pool.allocator,
-                            .product = plain_product_of(h->problem),
+                            .product = plain_product_of(s->problem),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    TC_TRY(tc_cuda_defer(&cached->pool, h->device, destroy_plan, plan));
+    TC_TRY(tc_cuda_defer(&cached->pool, s->device, destroy_plan, plan));
     const tc_status status =
-        tc_cudnn_describe_graph(&plan->descriptors, h->device->planner, h->problem, &plan->graph);
+        tc_cudnn_describe_graph(&plan->descriptors, s->device->planner, s->problem, &plan->graph);
     if (status != TERCEL_ERROR_UNSUPPORTED) {
         TC_TRY(status);
-        TC_TRY(try_heuristics(h, CUDNN_HEUR_MODE_A));
-        if (!plan->plan) TC_TRY(try_heuristics(h, CUDNN_HEUR_MODE_FALLBACK));
+        TC_TRY(try_heuristics(s, CUDNN_HEUR_MODE_A));
+        if (!plan->plan) TC_TRY(try_heuristics(s, CUDNN_HEUR_MODE_FALLBACK));
     }
     if (plan->plan)
         cached->item = plan;
@@ -205,7 +206,7 @@ static tc_status find_cached(tc_cuda_device *device, tc_pool *holder,
                        search.may_compile, search.skip, problem->pinned, problem->integer_output);
     void *item = NULL;
     TC_TRY(tc_cache_get(device->base.cache, holder, key, build_plan,
-                        &(hunt){device, problem, search}, &item));
+                        &(search_state){device, problem, search}, &item));
     *plan = item;
     return TERCEL_OK;
 }

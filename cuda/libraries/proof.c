@@ -56,7 +56,7 @@ static void use_levels(const tc_plain_product *p, operands *o) {
 }
 
 /* The sums come out at about 1, where activations bend, however many terms they have. */
-static operands operands_for(const tc_trial *trial) {
+static operands operands_for(const tc_proof *trial) {
     const tc_plain_product *p = trial->product;
     const int64_t terms = p->window.kernel[0] * p->window.kernel[1] * p->group_inputs;
     const int64_t residuals = p->fusion.residual ? span_of(p, &p->residual, p->group_outputs) : 0;
@@ -100,7 +100,7 @@ static tc_status fill(const region *r, cudaStream_t stream) {
 }
 
 /* Several times what rounding can do, and far less than what one lost term does to most sums. */
-static tc_spot_check check_for(const tc_cuda_device *device, const tc_trial *trial, int *wrong) {
+static tc_spot_check check_for(const tc_cuda_device *device, const tc_proof *trial, int *wrong) {
     const tc_plain_product *p = trial->product;
     const float error = p->type == TERCEL_FLOAT32 && !trial->rounds ? 0x1p-11F : 0x1p-7F;
     tc_spot_check check = {.samples = device->base.settings->tune ? SAMPLES_WHEN_TUNING : SAMPLES,
@@ -112,7 +112,7 @@ static tc_spot_check check_for(const tc_cuda_device *device, const tc_trial *tri
     return check;
 }
 
-static tc_status try_out(const tc_cuda_device *device, const tc_trial *trial, const operands *o) {
+static tc_status try_out(const tc_cuda_device *device, const tc_proof *trial, const operands *o) {
     const region *r = o->regions;
     const tc_buffers buffers = {.x = r[X].data,
                                 .w = r[W].data,
@@ -136,7 +136,7 @@ static tc_status try_out(const tc_cuda_device *device, const tc_trial *trial, co
     return wrong ? TC_UNSUPPORTED("it gives wrong results on this card") : TERCEL_OK;
 }
 
-tc_status tc_prove(tc_cuda_device *device, const tc_trial *trial) {
+tc_status tc_prove(tc_cuda_device *device, const tc_proof *trial) {
     tc_pool pool = {.allocator = device->base.settings->allocator};
     operands o = operands_for(trial);
     tc_status status = allocate(&pool, device, o.regions);

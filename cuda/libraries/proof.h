@@ -11,18 +11,18 @@
 /* Fails if the device has a sticky error, which a library reports as just another failure. */
 tc_status tc_check_device(const char *doing);
 
-typedef struct tc_trial {
+typedef struct tc_proof {
     const tc_plain_product *product;
     size_t workspace_bytes;
     bool rounds; /* the algorithm may round float32 to TF32 */
     tc_status (*call)(const void *algorithm, const tc_buffers *buffers, cudaStream_t stream);
     const void *algorithm;
-} tc_trial;
+} tc_proof;
 
 /* Calls the algorithm on made-up data, waits, and holds a sample of its outputs to our own kernel.
  * If there is no room for that data, the algorithm is trusted. It uses the device's own stream, so
  * the cache's lock must be held. */
-tc_status tc_prove(tc_cuda_device *device, const tc_trial *trial);
+tc_status tc_prove(tc_cuda_device *device, const tc_proof *trial);
 
 /* Warns that an algorithm is not used, for the reason in the thread's message. */
 void tc_warn_of_algorithm(const tc_cuda_device *device, const tc_plain_product *product);

@@ -16,7 +16,7 @@ static tc_status run_reduce(const tc_launch *launch) {
 static tc_status run_softmax(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
     const int axis = (int)((const tc_axis_params *)o->params)->axis;
-    return tc_cuda_launched(tc_launch_softmax(axis, tc_node_is(o->node, "tercel.LogSoftmax"),
+    return tc_cuda_launched(tc_launch_softmax(axis, tc_node_is(o->node, TC_PRIM_LogSoftmax),
                                               o->inputs[0], o->outputs[0], tc_cuda_stream(launch)));
 }
 
@@ -32,8 +32,8 @@ static tc_status run_arg_extreme(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
     const tc_arg_params *arg = o->params;
     return tc_cuda_launched(tc_launch_arg_extreme(
-        tc_axis_in(o->inputs[0], arg->axis), tc_node_is(o->node, "ArgMax"), arg->last, o->inputs[0],
-        o->outputs[0]->data, tc_cuda_stream(launch)));
+        tc_axis_in(o->inputs[0], arg->axis), tc_node_is(o->node, TC_ONNX_ArgMax), arg->last,
+        o->inputs[0], o->outputs[0]->data, tc_cuda_stream(launch)));
 }
 
 static bool supports_cumulative_sum(const tc_device *device, const tc_node *node) {
@@ -56,13 +56,13 @@ static tc_status run_cumulative_sum(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(axes) = {
-    {"tercel.Reduce", "reduce", 0, tc_supports_floats, prepare_reduce, run_reduce},
-    {"tercel.Softmax", "softmax", 0, tc_supports_floats, NULL, run_softmax},
-    {"tercel.LogSoftmax", "softmax", 0, tc_supports_floats, NULL, run_softmax},
-    {"tercel.Normalize", "normalize", 0, tc_supports_floats, NULL, run_normalize},
-    {"ArgMax", "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
-    {"ArgMin", "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
-    {"CumSum", "cumulative_sum", 0, supports_cumulative_sum, prepare_cumulative_sum,
+    {TC_PRIM_Reduce, "reduce", 0, tc_supports_floats, prepare_reduce, run_reduce},
+    {TC_PRIM_Softmax, "softmax", 0, tc_supports_floats, NULL, run_softmax},
+    {TC_PRIM_LogSoftmax, "softmax", 0, tc_supports_floats, NULL, run_softmax},
+    {TC_PRIM_Normalize, "normalize", 0, tc_supports_floats, NULL, run_normalize},
+    {TC_ONNX_ArgMax, "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
+    {TC_ONNX_ArgMin, "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
+    {TC_ONNX_CumSum, "cumulative_sum", 0, supports_cumulative_sum, prepare_cumulative_sum,
      run_cumulative_sum},
-    {NULL},
+    {0},
 };

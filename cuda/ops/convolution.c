@@ -1,4 +1,4 @@
-/* tercel.Conv and tercel.ConvTranspose on cuDNN, followed by our own kernel if the chosen
+/* TC_PRIM_Conv and TC_PRIM_ConvTranspose on cuDNN, followed by our own kernel if the chosen
  * engine leaves out the epilogue. */
 #include "cuda/libraries/cudnn.h"
 #include "cuda/ops/linear.h"
@@ -24,7 +24,7 @@ typedef struct convolution {
 } convolution;
 
 static bool is_transposed(const tc_operands *o) {
-    return tc_node_is(o->node, "tercel.ConvTranspose");
+    return tc_node_is(o->node, TC_PRIM_ConvTranspose);
 }
 
 static int64_t image_bytes(const tc_tensor *t) {
@@ -51,7 +51,7 @@ static tc_status run_piece(const tc_launch *launch, const piece *p, const void *
     const tc_tensor *whole_residual = tc_operand(o, TC_IN_RESIDUAL);
     const tc_tensor x = images_of(o->inputs[TC_IN_X], p), y = images_of(o->outputs[0], p);
     const tc_tensor residual = whole_residual ? images_of(whole_residual, p) : (tc_tensor){0};
-    tc_finish rest = tc_finish_after(o, &p->fusion);
+    tc_epilogue_operands rest = tc_finish_after(o, &p->fusion);
     if (rest.residual) rest.residual = &residual;
     if (!p->plan)
         return tc_cuda_launched(tc_launch_direct_conv(o->params, is_transposed(o), &rest, &x,
@@ -100,10 +100,10 @@ static tc_status start(tc_setup *setup, convolution **made) {
         c->weight_bytes = (size_t)tc_round_up((int64_t)tc_bytes(w), WORKSPACE_ALIGNMENT);
         return TERCEL_OK;
     }
-    const tc_packing packing = {o->outputs[0]->type, w->shape.dims[1],
-                                w->shape.dims[2] * w->shape.dims[3],
-                                is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
-                                w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups};
+    const tc_weight_layout packing = {
+        o->outputs[0]->type, w->shape.dims[1], w->shape.dims[2] * w->shape.dims[3],
+        is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
+        w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups};
     return tc_pack_weights(setup, packing, &c->weights);
 }
 
@@ -228,7 +228,7 @@ static tc_status prepare_convolution(tc_setup *setup) {
 /* A node that needs our epilogue pass can have it write into a wider tensor. */
 static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
     const tc_fusion fusion = tc_fusion_at(
-        device, node, tc_node_is(node, "tercel.Conv") ? TC_FUSE_PRECOMPILED : TC_FUSE_NOTHING);
+        device, node, tc_node_is(node, TC_PRIM_Conv) ? TC_FUSE_PRECOMPILED : TC_FUSE_NOTHING);
     return tc_supports_floats(device, node) && !tc_fusion_is_whole(node, &fusion);
 }
 
@@ -236,9 +236,9 @@ static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
     { op, "cudnn", (flags) | TC_PACKS_WEIGHTS, supports, prepare_convolution, run_convolution }
 
 TC_CUDA_KERNELS(convolution) = {
-    CONVOLUTION("tercel.Conv", TC_PITCHED_OUTPUT, needs_epilogue_pass),
-    CONVOLUTION("tercel.Conv", 0, tc_supports_floats),
-    CONVOLUTION("tercel.ConvTranspose", TC_PITCHED_OUTPUT, needs_epilogue_pass),
-    CONVOLUTION("tercel.ConvTranspose", 0, tc_supports_floats),
-    {NULL},
+    CONVOLUTION(TC_PRIM_Conv, TC_PITCHED_OUTPUT, needs_epilogue_pass),
+    CONVOLUTION(TC_PRIM_Conv, 0, tc_supports_floats),
+    CONVOLUTION(TC_PRIM_ConvTranspose, TC_PITCHED_OUTPUT, needs_epilogue_pass),
+    CONVOLUTION(TC_PRIM_ConvTranspose, 0, tc_supports_floats),
+    {0},
 };

@@ -1,4 +1,4 @@
-/* tercel.Conv with one constant filter for each channel, on our own kernel. */
+/* TC_PRIM_Conv with one constant filter for each channel, on our own kernel. */
 #include "cuda/ops/linear.h"
 
 static bool supports_depthwise(const tc_device *device, const tc_node *node) {
@@ -10,7 +10,8 @@ static bool supports_depthwise(const tc_device *device, const tc_node *node) {
 
 static tc_status prepare_depthwise(tc_setup *setup) {
     const tc_shape *w = &setup->operands.inputs[TC_IN_W]->shape;
-    const tc_packing taps_first = {TERCEL_FLOAT32, w->dims[0], w->dims[2] * w->dims[3], TC_BY_ROW};
+    const tc_weight_layout taps_first = {TERCEL_FLOAT32, w->dims[0], w->dims[2] * w->dims[3],
+                                         TC_BY_ROW};
     const void *weights;
     TC_TRY(tc_pack_weights(setup, taps_first, &weights));
     setup->state = (void *)weights;
@@ -19,14 +20,14 @@ static tc_status prepare_depthwise(tc_setup *setup) {
 
 static tc_status run_depthwise(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
-    const tc_finish finish = tc_finish_after(o, NULL);
+    const tc_epilogue_operands finish = tc_finish_after(o, NULL);
     return tc_cuda_launched(tc_launch_depthwise(&((const tc_conv_params *)o->params)->window,
                                                 &finish, o->inputs[TC_IN_X], launch->state,
                                                 o->outputs[0], tc_cuda_stream(launch)));
 }
 
 TC_CUDA_KERNELS(depthwise) = {
-    {"tercel.Conv", "depthwise", TC_PITCHED | TC_PACKS_WEIGHTS, supports_depthwise,
+    {TC_PRIM_Conv, "depthwise", TC_PITCHED | TC_PACKS_WEIGHTS, supports_depthwise,
      prepare_depthwise, run_depthwise},
-    {NULL},
+    {0},
 };

@@ -1,4 +1,4 @@
-/* tercel.Elementwise, and the casts that it can do: compiles a program for the GPU's interpreter.
+/* TC_PRIM_Elementwise, and the casts that it can do: compiles a program for the GPU's interpreter.
  */
 #include "cuda/ops/support.h"
 
@@ -13,19 +13,20 @@ static bool supports_program(const tc_device *device, const tc_node *node) {
 
 /* Where instruction `reader` finds a register. A result is saved only if it is needed later than
  * the next instruction, and a constant of one element becomes part of the program. */
-static tc_source source_of(tc_setup *setup, tc_cuda_program *program, int reader, int source,
-                           int *saved_count) {
+static tc_operand_source source_of(tc_setup *setup, tc_cuda_program *program, int reader,
+                                   int source, int *saved_count) {
     const int writer = source - TC_PROGRAM_INPUTS;
     if (writer < 0) {
         const tc_value *input = setup->operands.node->inputs[source];
         if (input->constant && tc_count(&input->tensor) == 1)
-            return (tc_source){TC_FROM_NUMBER, .number = (float)tc_real_at(&input->tensor, 0)};
+            return (tc_operand_source){TC_FROM_NUMBER,
+                                       .number = (float)tc_real_at(&input->tensor, 0)};
         program->read_inputs |= TC_BIT(source);
-        return (tc_source){TC_FROM_INPUT, source};
+        return (tc_operand_source){TC_FROM_INPUT, source};
     }
-    if (writer == reader - 1) return (tc_source){TC_FROM_PREVIOUS};
+    if (writer == reader - 1) return (tc_operand_source){TC_FROM_PREVIOUS};
     if (program->code[writer].save < 0) program->code[writer].save = (*saved_count)++;
-    return (tc_source){TC_FROM_SAVED, program->code[writer].save};
+    return (tc_operand_source){TC_FROM_SAVED, program->code[writer].save};
 }
 
 static tc_status prepare_program(tc_setup *setup) {
@@ -65,8 +66,8 @@ static tc_status run_cast(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(elementwise) = {
-    {"tercel.Elementwise", "elementwise", TC_PITCHED, supports_program, prepare_program,
+    {TC_PRIM_Elementwise, "elementwise", TC_PITCHED, supports_program, prepare_program,
      run_program},
-    {"Cast", "cast", TC_PITCHED, supports_program, NULL, run_cast},
-    {NULL},
+    {TC_ONNX_Cast, "cast", TC_PITCHED, supports_program, NULL, run_cast},
+    {0},
 };

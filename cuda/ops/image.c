@@ -1,4 +1,4 @@
-/* tercel.Pool and tercel.Resize. */
+/* TC_PRIM_Pool and TC_PRIM_Resize. */
 #include "cuda/ops/support.h"
 
 static tc_status run_pool(const tc_launch *launch) {
@@ -20,7 +20,7 @@ static tc_status run_resize(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(image) = {
-    {"tercel.Pool", "pool", TC_PITCHED, tc_supports_floats, NULL, run_pool},
-    {"tercel.Resize", "resize", TC_PITCHED, tc_supports_floats, prepare_resize, run_resize},
-    {NULL},
+    {TC_PRIM_Pool, "pool", TC_PITCHED, tc_supports_floats, NULL, run_pool},
+    {TC_PRIM_Resize, "resize", TC_PITCHED, tc_supports_floats, prepare_resize, run_resize},
+    {0},
 };

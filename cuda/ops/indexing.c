@@ -102,10 +102,11 @@ static tc_status run_scatter_nd(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(indexing) = {
-    {"Gather", "gather", 0, supports_gather, NULL, run_gather},
-    {"GatherElements", "gather", 0, supports_gather, NULL, run_gather_elements},
-    {"GatherND", "gather", 0, supports_gather, NULL, run_gather_nd},
-    {"ScatterElements", "scatter", 0, supports_scatter, prepare_scatter, run_scatter_elements},
-    {"ScatterND", "scatter", 0, supports_scatter, prepare_scatter, run_scatter_nd},
-    {NULL},
+    {TC_ONNX_Gather, "gather", 0, supports_gather, NULL, run_gather},
+    {TC_ONNX_GatherElements, "gather", 0, supports_gather, NULL, run_gather_elements},
+    {TC_ONNX_GatherND, "gather", 0, supports_gather, NULL, run_gather_nd},
+    {TC_ONNX_ScatterElements, "scatter", 0, supports_scatter, prepare_scatter,
+     run_scatter_elements},
+    {TC_ONNX_ScatterND, "scatter", 0, supports_scatter, prepare_scatter, run_scatter_nd},
+    {0},
 };

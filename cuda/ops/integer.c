@@ -272,14 +272,14 @@ static bool supports_levels(const tc_device *device, const tc_node *node) {
 
 static tc_status run_pool(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
-    return tc_cuda_launched(tc_launch_level_pool(&((const tc_pool_params *)o->params)->window,
+    return tc_cuda_launched(tc_launch_level_pool(&((const tc_pooling_params *)o->params)->window,
                                                  o->inputs[0], o->outputs[0],
                                                  tc_cuda_stream(launch)));
 }
 
 TC_CUDA_KERNELS(integer) = {
-    {"tercel.IntegerConv", "direct_int8", TC_PITCHED, NULL, prepare_conv, run_conv},
-    {"tercel.Quantize", "quantize", TC_PITCHED, NULL, NULL, run_quantize},
-    {"tercel.Pool", "int8_pool", TC_PITCHED, supports_levels, NULL, run_pool},
-    {NULL},
+    {TC_PRIM_IntegerConv, "direct_int8", TC_PITCHED, NULL, prepare_conv, run_conv},
+    {TC_PRIM_Quantize, "quantize", TC_PITCHED, NULL, NULL, run_quantize},
+    {TC_PRIM_Pool, "int8_pool", TC_PITCHED, supports_levels, NULL, run_pool},
+    {0},
 };

@@ -23,7 +23,7 @@ static void store_weight(tercel_type type, void *packed, int64_t at, float value
 }
 
 typedef struct job {
-    tc_packing packing;
+    tc_weight_layout packing;
     const tc_value *source;
     const tc_tensor *scale;
     const tercel_allocator *allocator;
@@ -31,7 +31,7 @@ typedef struct job {
 } job;
 
 static float scale_at(const job *j, int64_t matrix, int64_t row, int64_t column) {
-    const tc_packing *p = &j->packing;
+    const tc_weight_layout *p = &j->packing;
     const float *scale = j->scale->data;
     if (p->channel == TC_BY_COLUMN) return scale[column];
     if (p->channel == TC_BY_MATRIX) return scale[matrix];
@@ -65,7 +65,7 @@ static tc_status pack(const void *argument, void *packed) {
     return status;
 }
 
-static tc_status pack_constant(tc_setup *setup, tc_packing packing, const tc_value *weights,
+static tc_status pack_constant(tc_setup *setup, tc_weight_layout packing, const tc_value *weights,
                                const tc_value *scale, const void **packed) {
     const job j = {.packing = packing,
                    .source = weights,
@@ -80,7 +80,7 @@ static tc_status pack_constant(tc_setup *setup, tc_packing packing, const tc_val
                             pack, &j, packed);
 }
 
-tc_status tc_pack_weights(tc_setup *setup, tc_packing packing, const void **packed) {
+tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void **packed) {
     const tc_node *node = setup->operands.node;
     setup->baked_inputs |= TC_BIT(TC_IN_W) | TC_BIT(TC_IN_SCALE);
     return pack_constant(setup, packing, node->inputs[TC_IN_W], tc_node_input(node, TC_IN_SCALE),
@@ -97,7 +97,8 @@ tc_status tc_pack_bias(tc_setup *setup, const void **packed) {
     const tc_value *bias = tc_node_input(setup->operands.node, TC_IN_BIAS);
     const tc_tensor *y = setup->operands.outputs[0];
     const int64_t channels = tc_shape_last(&y->shape), bytes = channels * tc_type_size(y->type);
-    if (bias) return pack_constant(setup, (tc_packing){y->type, channels, 1}, bias, NULL, packed);
+    if (bias)
+        return pack_constant(setup, (tc_weight_layout){y->type, channels, 1}, bias, NULL, packed);
     tc_digest key = {0};
     tc_digest_add_text(&key, "zeros");
     TC_DIGEST_INTEGERS(&key, bytes);
@@ -144,9 +145,9 @@ bool tc_gains_by_compiling(const tc_device *device, const tc_node *node) {
     return !tc_fusion_is_whole(node, &precompiled) && tc_fusion_is_whole(node, &compiled);
 }
 
-tc_finish tc_finish_after(const tc_operands *operands, const tc_fusion *fusion) {
-    if (fusion && tc_fusion_is_whole(operands->node, fusion)) return (tc_finish){0};
+tc_epilogue_operands tc_finish_after(const tc_operands *operands, const tc_fusion *fusion) {
+    if (fusion && tc_fusion_is_whole(operands->node, fusion)) return (tc_epilogue_operands){0};
     const tc_tensor *bias = tc_operand(operands, TC_IN_BIAS);
-    return (tc_finish){*(const tc_epilogue *)operands->params, bias ? bias->data : NULL,
-                       tc_operand(operands, TC_IN_RESIDUAL)};
+    return (tc_epilogue_operands){*(const tc_epilogue *)operands->params, bias ? bias->data : NULL,
+                                  tc_operand(operands, TC_IN_RESIDUAL)};
 }

@@ -5,21 +5,21 @@
 
 #include "cuda/libraries/libraries.h"
 #include "cuda/ops/support.h"
-#include "engine/backend/products.h"
+#include "engine/graph/primitives/products.h"
 
 /* Which index of the weights names the output channel. */
 typedef enum tc_channel_axis { TC_BY_MATRIX, TC_BY_ROW, TC_BY_COLUMN } tc_channel_axis;
 
 /* The constant weights seen as [matrices, rows, columns], to be stored as [matrices, columns, rows]
  * with SCALE multiplied in. */
-typedef struct tc_packing {
+typedef struct tc_weight_layout {
     tercel_type type;
     int64_t rows, columns;
     tc_channel_axis channel;
     int64_t group_matrices; /* with TC_BY_ROW, if not 0: so many share each run of channels */
-} tc_packing;
+} tc_weight_layout;
 
-tc_status tc_pack_weights(tc_setup *setup, tc_packing packing, const void **packed);
+tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void **packed);
 
 /* The bias in the output's type, for a library; zeros if the node has none. */
 tc_status tc_pack_bias(tc_setup *setup, const void **packed);
@@ -42,6 +42,6 @@ bool tc_may_compile(const tc_device *device);
 bool tc_gains_by_compiling(const tc_device *device, const tc_node *node);
 
 /* What is left after `fusion`, which may be NULL. */
-tc_finish tc_finish_after(const tc_operands *operands, const tc_fusion *fusion);
+tc_epilogue_operands tc_finish_after(const tc_operands *operands, const tc_fusion *fusion);
 
 #endif

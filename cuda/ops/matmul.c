@@ -1,4 +1,4 @@
-/* tercel.MatMul on cuBLASLt, and 1x1 convolutions as the same product over pixels. cuBLASLt takes
+/* TC_PRIM_MatMul on cuBLASLt, and 1x1 convolutions as the same product over pixels. cuBLASLt takes
  * pitches at no cost, and needs no plan built for each new number of rows. */
 #include "cuda/libraries/cublas.h"
 #include "cuda/ops/linear.h"
@@ -32,15 +32,15 @@ static bool supports_pointwise(const tc_device *device, const tc_node *node) {
 /* Constant weights are stored as [N,K], the layout that tensor cores take best. */
 static tc_status prepare_weights(tc_setup *setup, matmul *m) {
     const tc_operands *o = &setup->operands;
-    const bool is_conv = tc_node_is(o->node, "tercel.Conv");
+    const bool is_conv = tc_node_is(o->node, TC_PRIM_Conv);
     m->w = (tc_tensor){o->inputs[TC_IN_X]->type, o->inputs[TC_IN_W]->shape};
     m->transpose_w = is_conv || ((const tc_matmul_params *)o->params)->transpose_w;
     if (is_conv) m->w.shape.rank = 2;
     if (!o->node->inputs[TC_IN_W]->constant) return TERCEL_OK;
     const int64_t depth = tc_shape_last(&o->inputs[TC_IN_X]->shape);
     const int64_t columns = tc_shape_last(&o->outputs[0]->shape);
-    const tc_packing as_it_is = {m->w.type, depth, 1, TC_BY_MATRIX};
-    const tc_packing turned = {m->w.type, depth, columns, TC_BY_COLUMN};
+    const tc_weight_layout as_it_is = {m->w.type, depth, 1, TC_BY_MATRIX};
+    const tc_weight_layout turned = {m->w.type, depth, columns, TC_BY_COLUMN};
     const void *packed;
     TC_TRY(tc_pack_weights(setup, m->transpose_w ? as_it_is : turned, &packed));
     m->w.data = (void *)packed;
@@ -127,7 +127,7 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
         TC_TRY(tc_cublas_execute((tc_cuda_queue *)launch->queue, m->plan, &buffers));
     } while (tc_index_next(&m->calls, index));
     if (tc_fusion_is_whole(o->node, &m->fusion)) return TERCEL_OK;
-    const tc_finish rest = tc_finish_after(o, &m->fusion);
+    const tc_epilogue_operands rest = tc_finish_after(o, &m->fusion);
     return tc_cuda_launched(tc_launch_finish(&rest, y, y, tc_cuda_stream(launch)));
 }
 
@@ -137,7 +137,7 @@ static tc_status run_matmul(const tc_launch *launch) {
     tc_tensor w = m->w;
     if (!w.data) w.data = o->inputs[TC_IN_W]->data;
     if (m->plan) return run_library(launch, m, &w);
-    const tc_finish finish = tc_finish_after(o, NULL);
+    const tc_epilogue_operands finish = tc_finish_after(o, NULL);
     return tc_cuda_launched(tc_launch_direct_matmul(m->transpose_w, &finish, o->inputs[TC_IN_X], &w,
                                                     o->outputs[0], tc_cuda_stream(launch)));
 }
@@ -162,9 +162,9 @@ static tc_status prepare_matmul(tc_setup *setup) {
 }
 
 TC_CUDA_KERNELS(matmul) = {
-    {"tercel.MatMul", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, tc_supports_floats, prepare_matmul,
+    {TC_PRIM_MatMul, "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, tc_supports_floats, prepare_matmul,
      run_matmul},
-    {"tercel.Conv", "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, supports_pointwise, prepare_matmul,
+    {TC_PRIM_Conv, "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, supports_pointwise, prepare_matmul,
      run_matmul},
-    {NULL},
+    {0},
 };

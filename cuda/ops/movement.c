@@ -1,4 +1,4 @@
-/* tercel.Copy, tercel.Pad and Concat. */
+/* TC_PRIM_Copy, TC_PRIM_Pad and Concat. */
 #include "cuda/ops/support.h"
 
 static bool supports_movement(const tc_device *device, const tc_node *node) {
@@ -27,8 +27,8 @@ static tc_status run_concat(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(movement) = {
-    {"tercel.Copy", "copy", TC_PITCHED, supports_movement, NULL, run_copy},
-    {"tercel.Pad", "pad", 0, supports_movement, NULL, run_pad},
-    {"Concat", "concat", TC_PITCHED, supports_movement, NULL, run_concat},
-    {NULL},
+    {TC_PRIM_Copy, "copy", TC_PITCHED, supports_movement, NULL, run_copy},
+    {TC_PRIM_Pad, "pad", 0, supports_movement, NULL, run_pad},
+    {TC_ONNX_Concat, "concat", TC_PITCHED, supports_movement, NULL, run_concat},
+    {0},
 };

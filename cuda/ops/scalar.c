@@ -2,44 +2,44 @@
 #include "cuda/ops/support.h"
 
 #define SCALAR_OPERATORS(X)                                                                        \
-    X("Cast", CAST)                                                                                \
-    X("Neg", NEGATE)                                                                               \
-    X("Abs", ABS)                                                                                  \
-    X("Sign", SIGN)                                                                                \
-    X("Not", NOT)                                                                                  \
-    X("IsNaN", IS_NAN)                                                                             \
-    X("IsInf", IS_INFINITE)                                                                        \
-    X("Equal", EQUAL)                                                                              \
-    X("Less", LESS)                                                                                \
-    X("LessOrEqual", LESS_OR_EQUAL)                                                                \
-    X("Greater", GREATER)                                                                          \
-    X("GreaterOrEqual", GREATER_OR_EQUAL)                                                          \
-    X("Min", MINIMUM)                                                                              \
-    X("Max", MAXIMUM)                                                                              \
-    X("Clip", CLIP)                                                                                \
-    X("Where", WHERE)                                                                              \
-    X("Add", ADD)                                                                                  \
-    X("Sum", ADD)                                                                                  \
-    X("Sub", SUBTRACT)                                                                             \
-    X("Mul", MULTIPLY)                                                                             \
-    X("Div", DIVIDE)                                                                               \
-    X("Mod", MODULO)                                                                               \
-    X("Exp", EXP)                                                                                  \
-    X("Log", LOG)                                                                                  \
-    X("Sqrt", SQRT)                                                                                \
-    X("And", BIT_AND)                                                                              \
-    X("Or", BIT_OR)                                                                                \
-    X("Xor", BIT_XOR)                                                                              \
-    X("BitwiseNot", BIT_NOT)                                                                       \
-    X("BitwiseAnd", BIT_AND)                                                                       \
-    X("BitwiseOr", BIT_OR)                                                                         \
-    X("BitwiseXor", BIT_XOR)                                                                       \
-    X("BitShift", SHIFT_LEFT)
+    X(TC_ONNX_Cast, CAST)                                                                          \
+    X(TC_ONNX_Neg, NEGATE)                                                                         \
+    X(TC_ONNX_Abs, ABS)                                                                            \
+    X(TC_ONNX_Sign, SIGN)                                                                          \
+    X(TC_ONNX_Not, NOT)                                                                            \
+    X(TC_ONNX_IsNaN, IS_NAN)                                                                       \
+    X(TC_ONNX_IsInf, IS_INFINITE)                                                                  \
+    X(TC_ONNX_Equal, EQUAL)                                                                        \
+    X(TC_ONNX_Less, LESS)                                                                          \
+    X(TC_ONNX_LessOrEqual, LESS_OR_EQUAL)                                                          \
+    X(TC_ONNX_Greater, GREATER)                                                                    \
+    X(TC_ONNX_GreaterOrEqual, GREATER_OR_EQUAL)                                                    \
+    X(TC_ONNX_Min, MINIMUM)                                                                        \
+    X(TC_ONNX_Max, MAXIMUM)                                                                        \
+    X(TC_ONNX_Clip, CLIP)                                                                          \
+    X(TC_ONNX_Where, WHERE)                                                                        \
+    X(TC_ONNX_Add, ADD)                                                                            \
+    X(TC_ONNX_Sum, ADD)                                                                            \
+    X(TC_ONNX_Sub, SUBTRACT)                                                                       \
+    X(TC_ONNX_Mul, MULTIPLY)                                                                       \
+    X(TC_ONNX_Div, DIVIDE)                                                                         \
+    X(TC_ONNX_Mod, MODULO)                                                                         \
+    X(TC_ONNX_Exp, EXP)                                                                            \
+    X(TC_ONNX_Log, LOG)                                                                            \
+    X(TC_ONNX_Sqrt, SQRT)                                                                          \
+    X(TC_ONNX_And, BIT_AND)                                                                        \
+    X(TC_ONNX_Or, BIT_OR)                                                                          \
+    X(TC_ONNX_Xor, BIT_XOR)                                                                        \
+    X(TC_ONNX_BitwiseNot, BIT_NOT)                                                                 \
+    X(TC_ONNX_BitwiseAnd, BIT_AND)                                                                 \
+    X(TC_ONNX_BitwiseOr, BIT_OR)                                                                   \
+    X(TC_ONNX_BitwiseXor, BIT_XOR)                                                                 \
+    X(TC_ONNX_BitShift, SHIFT_LEFT)
 
 static tc_scalar_code listed_code(const tc_node *node) {
 #define ROW(op, code) {op, TC_SCALAR_##code},
     static const struct {
-        const char *op;
+        tc_op_id op;
         tc_scalar_code code;
     } rows[] = {SCALAR_OPERATORS(ROW)};
     size_t i = 0;
@@ -83,4 +83,4 @@ static tc_status run_scalar(const tc_launch *launch) {
 }
 
 #define KERNEL(op, code) {op, "scalar", TC_PITCHED, supports_scalar, prepare_scalar, run_scalar},
-TC_CUDA_KERNELS(scalar) = {SCALAR_OPERATORS(KERNEL){NULL}};
+TC_CUDA_KERNELS(scalar) = {SCALAR_OPERATORS(KERNEL){0}};

@@ -10,7 +10,7 @@ typedef struct label {
 
 static label product_label(const tc_operands *o) {
     label made;
-    if (tc_node_is(o->node, "tercel.MatMul")) {
+    if (tc_node_is(o->node, TC_PRIM_MatMul)) {
         snprintf(made.text, sizeof made.text, "MatMul%s",
                  o->node->inputs[TC_IN_W]->constant ? "" : " without weights");
         return made;
@@ -19,7 +19,7 @@ static label product_label(const tc_operands *o) {
     const tc_window2d *w = &conv->window;
     snprintf(made.text, sizeof made.text,
              "%s %" PRId64 "x%" PRId64 " stride %" PRId64 " dilation %" PRId64 " groups %" PRId64,
-             tc_node_is(o->node, "tercel.Conv") ? "Conv" : "ConvTranspose", w->kernel[0],
+             tc_node_is(o->node, TC_PRIM_Conv) ? "Conv" : "ConvTranspose", w->kernel[0],
              w->kernel[1], w->stride[0], w->dilation[0], conv->groups);
     return made;
 }

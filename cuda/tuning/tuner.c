@@ -20,11 +20,11 @@ static tc_digest layer_key(const tc_setup *setup) {
     const tc_operands *o = &setup->operands;
     const tc_epilogue *epilogue = o->params;
     tc_digest key = {0};
-    if (tc_node_is(o->node, "tercel.MatMul")) {
+    if (tc_node_is(o->node, TC_PRIM_MatMul)) {
         TC_DIGEST_INTEGERS(&key, ((const tc_matmul_params *)o->params)->transpose_w);
     } else {
         const tc_conv_params *conv = o->params;
-        TC_DIGEST_INTEGERS(&key, tc_node_is(o->node, "tercel.Conv"), conv->groups);
+        TC_DIGEST_INTEGERS(&key, tc_node_is(o->node, TC_PRIM_Conv), conv->groups);
         tc_digest_add(&key, &conv->window, sizeof conv->window);
     }
     tc_digest_add(&key, &epilogue->activation, sizeof epilogue->activation);
@@ -53,7 +53,7 @@ tc_status tc_is_usual_batch(tc_setup *setup, bool *usual) {
     return TERCEL_OK;
 }
 
-typedef struct contest {
+typedef struct tuning_run {
     const tc_tunable *tunable;
     const tc_setup *setup;
     tc_pool pool;
@@ -62,10 +62,10 @@ typedef struct contest {
     tc_launch launch;
     tc_choice best;
     float best_ms;
-} contest;
+} tuning_run;
 
 /* It is filled with noise: a card draws less power on zeros, and then runs faster. */
-static tc_status make_stand_in(contest *c, const tc_tensor *tensor, tc_tensor *stand_in) {
+static tc_status make_stand_in(tuning_run *c, const tc_tensor *tensor, tc_tensor *stand_in) {
     tc_cuda_queue *queue = (tc_cuda_queue *)c->setup->queue;
     const int64_t count = tc_count(tensor) / tc_shape_last(&tensor->shape) * tc_pitch(tensor);
     const size_t bytes = (size_t)count * tc_type_size(tensor->type);
@@ -75,7 +75,7 @@ static tc_status make_stand_in(contest *c, const tc_tensor *tensor, tc_tensor *s
         tc_launch_noise(tensor->type, stand_in->data, count, 1, 0, queue->stream));
 }
 
-static tc_status make_operands(contest *c) {
+static tc_status make_operands(tuning_run *c) {
     const tc_operands *o = &c->setup->operands;
     const tc_tensor **inputs;
     tc_tensor **outputs;
@@ -93,7 +93,7 @@ static tc_status make_operands(contest *c) {
 }
 
 static tc_status enqueue_calls(void *argument) {
-    const contest *c = argument;
+    const tuning_run *c = argument;
     for (int i = 0; i < CALLS_PER_GRAPH; i++) TC_TRY(c->tunable->run(&c->launch));
     return TERCEL_OK;
 }
@@ -103,7 +103,7 @@ static void destroy_event(void *event) {
 }
 
 /* Without a recording, the calls are made one by one. */
-static tc_status time_replays(contest *c, tc_pool *pool, void *recording, float *least) {
+static tc_status time_replays(tuning_run *c, tc_pool *pool, void *recording, float *least) {
     tc_cuda_queue *queue = (tc_cuda_queue *)c->setup->queue;
     cudaEvent_t marks[TIMINGS + 1];
     for (int i = 0; i <= TIMINGS; i++) {
@@ -123,7 +123,7 @@ static tc_status time_replays(contest *c, tc_pool *pool, void *recording, float 
     return TERCEL_OK;
 }
 
-static tc_status time_prepared(contest *c, tc_pool *pool, const tc_setup *trial, float *ms) {
+static tc_status time_prepared(tuning_run *c, tc_pool *pool, const tc_setup *trial, float *ms) {
     tc_queue *queue = trial->queue;
     c->launch.state = trial->state;
     TC_TRY(tc_cuda_allocate_in(pool, tc_cuda_device_of(queue), trial->workspace_bytes,
@@ -138,7 +138,7 @@ static tc_status time_prepared(contest *c, tc_pool *pool, const tc_setup *trial,
 
 /* A candidate that fails, for want of memory or otherwise, merely loses. So does one that refused
  * on the way, since the time is then our stand-in's. */
-static tc_status enter_candidate(contest *c, tc_choice *choice, bool *possible) {
+static tc_status time_candidate(tuning_run *c, tc_choice *choice, bool *possible) {
     const tc_device *device = c->setup->queue->device;
     tc_setup trial = {.operands = c->setup->operands, .queue = c->setup->queue, .pool = &c->pool};
     TC_TRY(c->tunable->prepare(&trial, choice, possible));
@@ -158,22 +158,22 @@ static tc_status enter_candidate(contest *c, tc_choice *choice, bool *possible) 
     return TERCEL_OK;
 }
 
-static tc_status hold_contest(contest *c) {
+static tc_status time_candidates(tuning_run *c) {
     TC_TRY(make_operands(c));
     for (tc_choice choice = {0}; choice.level < TC_FUSION_LEVELS; choice.level++) {
         bool possible = true;
         choice.rank = 0;
         for (uint32_t i = 0; possible && i < c->tunable->ranks[choice.level]; i++, choice.rank++)
-            TC_TRY(enter_candidate(c, &choice, &possible));
+            TC_TRY(time_candidate(c, &choice, &possible));
     }
     return TERCEL_OK;
 }
 
 static tc_status measure(tc_setup *setup, const tc_tunable *tunable, tc_digest key,
                          bool *prepared) {
-    contest c = {tunable, setup, {setup->pool->allocator}, .best_ms = INFINITY};
-    tc_status status = hold_contest(&c);
-    /* While the contest still holds the winner's plan, which may have taken a second to compile. */
+    tuning_run c = {tunable, setup, {setup->pool->allocator}, .best_ms = INFINITY};
+    tc_status status = time_candidates(&c);
+    /* While the run still holds the winner's plan, which may have taken a second to compile. */
     if (status == TERCEL_OK && c.best_ms < INFINITY)
         status = tunable->prepare(setup, &c.best, prepared);
     tc_pool_free(&c.pool);

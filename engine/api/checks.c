@@ -1,7 +1,7 @@
 /* What can be told at load rather than at the first run: wrong shapes, and nodes that must leave
  * the GPU. */
 #include "engine/api/handles.h"
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 #include <string.h>
 
@@ -21,7 +21,7 @@ static certainty declared_input(const tc_stage_input *input, tc_tensor *tensor) 
 }
 
 static bool is_plugin(const tc_node *node) {
-    return node && strncmp(node->op->name, "trt.", 4) == 0;
+    return node && node->op->domain == TC_DOMAIN_TRT;
 }
 
 /* A plugin takes any batch. But where only some inputs have a free one, the others may decide it.

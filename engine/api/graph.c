@@ -1,7 +1,6 @@
 /* An ONNX file as written. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
-#include "engine/custom/custom.h"
 #include "engine/graph/census.h"
 
 static tc_status read_file(tc_pool *pool, const tc_settings *settings, const char *path,
@@ -22,7 +21,7 @@ tercel_status tercel_graph_load(const char *path, const tercel_options *options,
     TC_REQUIRE_POINTER(path);
     tc_pool *pool;
     const tc_settings *settings;
-    TC_TRY(tc_public_status(tc_settings_open(options, &pool, &settings)));
+    TC_TRY(tc_public_status(tc_settings_open(options, tc_builtin_catalog(), &pool, &settings)));
     const tc_status status = read_file(pool, settings, path, graph);
     if (status != TERCEL_OK) tc_pool_free(pool);
     return tc_public_status(status);

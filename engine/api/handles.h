@@ -1,9 +1,8 @@
-/* What the public handles hold, and what the files of the API share. */
+/* What the public handles hold, and what the files of the API and the tools share. */
 #ifndef TERCEL_ENGINE_API_HANDLES_H
 #define TERCEL_ENGINE_API_HANDLES_H
 
-#include "engine/accuracy/detections.h"
-#include "engine/accuracy/watch.h"
+#include "engine/api/lists/catalog.h"
 #include "engine/base/lock.h"
 #include "engine/run/runner.h"
 #include "parser/parser.h"
@@ -25,7 +24,7 @@ struct tercel_model {
     tc_ports ports;
     tc_devices devices;
     const tc_schedule *schedule;
-    tc_watch watch;
+    const struct tc_watch *watch; /* the accuracy tools', if runs show tensors to the caller */
     tc_contexts *contexts;
 };
 
@@ -83,9 +82,29 @@ struct tercel_context {
 
 /* ---- model.c ---- */
 
-/* A model of a copy of the document's graph, with no taps if `watch` is NULL. */
-tc_status tc_model_from_document(const tc_document *document, const tercel_options *options,
-                                 const tercel_watch *watch, tercel_model **model);
+typedef struct tc_model_source {
+    const char *path; /* or: */
+    const void *bytes;
+    size_t size;
+    const tc_document *document; /* or this, whose graph is copied */
+    const tercel_graph *owner;   /* of the document, to be kept as long as the model */
+    /* Optional, in place of tc_bind_graph(): for a tool that adds nodes of its own. */
+    tc_status (*bind)(tercel_model *model, const void *argument);
+    const void *argument;
+} tc_model_source;
+
+tc_status tc_create_model(const tc_model_source *from, const tercel_options *options,
+                          tercel_model **model);
+
+/* ---- devices.c ---- */
+
+/* As settings->device asks. They go with the pool. */
+tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices *devices);
+
+/* ---- custom/registry.c ---- */
+
+/* Keeps the registry, if there is one, for as long as `holder`. */
+tc_status tc_keep_registry(tc_pool *holder, const struct tercel_registry *registry);
 
 /* ---- context.c ---- */
 
@@ -139,14 +158,6 @@ tc_status tc_import_header(const tercel_tensor *theirs, size_t max_bytes, tc_ten
 tc_status tc_import_members(tc_pool *pool, const tercel_limits *limits, tc_tensor *tensor);
 /* The view points at the tensor's shape and data, and at members that are made in `pool`. */
 tc_status tc_export_tensor(tc_pool *pool, const tc_tensor *tensor, tercel_tensor *view);
-
-/* ---- accuracy.c ---- */
-
-/* Checks a caller's tensor, which must be in host memory. The data stays where it is. */
-tc_status tc_import_host(tc_pool *pool, const tercel_limits *limits, const tercel_tensor *theirs,
-                         tc_tensor *tensor);
-/* The outputs of the last run, likewise. */
-tc_status tc_list_results(tc_pool *pool, const tercel_context *context, tc_results *results);
 
 /* ---- checks.c ---- */
 

@@ -1,24 +1,15 @@
 /* Loading a model, and asking about it. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
-#include "engine/custom/custom.h"
-#include "engine/edit/edit.h"
+#include "engine/graph/copy.h"
+#include "engine/graph/patterns.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/load.h"
 #include "plugins/nms/thresholds.h"
 
 #include <string.h>
 
-typedef struct source {
-    const char *path; /* or: */
-    const void *bytes;
-    size_t size;
-    const tc_document *document; /* or this, perhaps watched */
-    const tercel_watch *watch;
-    const tercel_graph *owner; /* of the document, to be kept as long as the model */
-} source;
-
-static tc_status read_document(tercel_model *model, const source *from) {
+static tc_status read_document(tercel_model *model, const tc_model_source *from) {
     tc_document *document = &model->document;
     if (from->path)
         return tc_parse_file(model->pool, model->settings, from->path, TC_TO_RUN, document);
@@ -28,26 +19,18 @@ static tc_status read_document(tercel_model *model, const source *from) {
     return tc_graph_copy_to(model->pool, model->settings, from->document->graph, &document->graph);
 }
 
-static tc_status bind_watched(tercel_model *model, const tercel_watch *wish) {
-    tc_graph *graph = model->document.graph;
-    TC_TRY(tc_choose_tensors(graph, wish, &model->watch));
-    for (size_t i = 0; wish->dequantize && i < model->watch.tensors.count; i++)
-        TC_TRY(tc_dequantize_value(graph, &model->watch.tensors.items[i].value));
-    return tc_bind_with_taps(graph, &model->watch);
-}
-
-static tc_status read_and_optimize(tercel_model *model, const source *from) {
+static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(tc_apply_threshold_options(document->graph));
-    TC_TRY(from->watch ? bind_watched(model, from->watch) : tc_bind_graph(document->graph));
+    TC_TRY(from->bind ? from->bind(model, from->argument) : tc_bind_graph(document->graph));
     TC_TRY(tc_optimize_model(document->graph, &model->devices, &model->schedule));
     return tc_check_model(model);
 }
 
-static tc_status build(tc_pool *pool, const tc_settings *settings, const source *from,
+static tc_status build(tc_pool *pool, const tc_settings *settings, const tc_model_source *from,
                        tercel_model **built) {
     tercel_model *model;
     TC_TRY(tc_keep_registry(pool, settings->registry));
@@ -66,10 +49,11 @@ static tc_status build(tc_pool *pool, const tc_settings *settings, const source 
     return TERCEL_OK;
 }
 
-static tc_status load(const source *from, const tercel_options *options, tercel_model **model) {
+tc_status tc_create_model(const tc_model_source *from, const tercel_options *options,
+                          tercel_model **model) {
     tc_pool *pool;
     const tc_settings *settings;
-    TC_TRY(tc_public_status(tc_settings_open(options, &pool, &settings)));
+    TC_TRY(tc_public_status(tc_settings_open(options, tc_builtin_catalog(), &pool, &settings)));
     const tc_status status = build(pool, settings, from, model);
     if (status != TERCEL_OK) tc_pool_free(pool);
     return tc_public_status(status);
@@ -80,7 +64,7 @@ tercel_status tercel_model_load(const char *path, const tercel_options *options,
     TC_REQUIRE_POINTER(model);
     *model = NULL;
     TC_REQUIRE_POINTER(path);
-    return load(&(source){path}, options, model);
+    return tc_create_model(&(tc_model_source){.path = path}, options, model);
 }
 
 tercel_status tercel_model_load_memory(const void *bytes, size_t size,
@@ -88,12 +72,7 @@ tercel_status tercel_model_load_memory(const void *bytes, size_t size,
     TC_REQUIRE_POINTER(model);
     *model = NULL;
     TC_REQUIRE_POINTER(bytes);
-    return load(&(source){NULL, bytes, size}, options, model);
-}
-
-tc_status tc_model_from_document(const tc_document *document, const tercel_options *options,
-                                 const tercel_watch *watch, tercel_model **model) {
-    return load(&(source){.document = document, .watch = watch}, options, model);
+    return tc_create_model(&(tc_model_source){.bytes = bytes, .size = size}, options, model);
 }
 
 tercel_status tercel_model_from_graph(const tercel_graph *graph, const tercel_options *options,
@@ -101,29 +80,8 @@ tercel_status tercel_model_from_graph(const tercel_graph *graph, const tercel_op
     TC_REQUIRE_POINTER(model);
     *model = NULL;
     TC_REQUIRE_POINTER(graph);
-    return load(&(source){.document = &graph->document, .owner = graph}, options, model);
-}
-
-tercel_status tercel_model_watch(const tercel_graph *graph, const tercel_options *options,
-                                 const tercel_watch *watch, tercel_model **model) {
-    TC_REQUIRE_POINTER(model);
-    *model = NULL;
-    TC_REQUIRE_POINTER(graph);
-    TC_REQUIRE_POINTER(watch);
-    tercel_watch ours;
-    TC_TRY(tc_read_sized("tercel_watch", watch, &ours, sizeof ours));
-    TC_REQUIRE_ARGUMENT(ours.show, "tercel_watch needs a callback in `show`");
-    return load(&(source){.document = &graph->document, .watch = &ours, .owner = graph}, options,
-                model);
-}
-
-size_t tercel_model_watched_count(const tercel_model *model) {
-    return model ? model->watch.tensors.count : 0;
-}
-
-const tercel_origin *tercel_model_watched(const tercel_model *model, size_t index) {
-    if (index >= tercel_model_watched_count(model)) return NULL;
-    return &model->watch.tensors.items[index].origin;
+    return tc_create_model(&(tc_model_source){.document = &graph->document, .owner = graph},
+                           options, model);
 }
 
 void tercel_model_free(tercel_model *model) {

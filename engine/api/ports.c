@@ -9,8 +9,7 @@ static tc_status describe_output(tc_pool *pool, const tc_value *value,
     tercel_port *port = tc_pool_copy(pool, value->declared, 1, sizeof *port);
     TC_TRY_MEMORY(port);
     *described = port;
-    while (value->producer && strcmp(value->producer->op_type, "Identity") == 0 &&
-           tc_node_input(value->producer, 0))
+    while (tc_made_by(value, TC_ONNX_Identity) && tc_node_input(value->producer, 0))
         value = value->producer->inputs[0];
     if (!value->producer) return TERCEL_OK;
     port->producer = value->producer->op_type;

@@ -16,8 +16,7 @@ static const char *device_name(const reporting *r, tc_side side) {
 
 static tc_status add(reporting *r, const tc_node *node, tercel_step_info step) {
     tc_pool *pool = &r->context->report;
-    const char *dot = strrchr(node->op->name, '.');
-    step.op = dot ? dot + 1 : node->op->name;
+    step.op = tc_op_type(node->op);
     /* Copies, since the plan may be dropped before the description is. */
     TC_TRY_MEMORY(step.name = tc_pool_format(pool, "%s", tc_node_label(node)));
     TC_TRY_MEMORY(step.kernel = tc_pool_format(pool, "%s", step.kernel));
@@ -84,7 +83,7 @@ static tc_status add_frame(reporting *r, const tc_frame *frame) {
     return TERCEL_OK;
 }
 
-static tc_status foresee_waits(tercel_context *context, size_t *waits) {
+static tc_status predict_waits(tercel_context *context, size_t *waits) {
     const tc_frame *frame = &context->frame;
     const tc_schedule *schedule = frame->schedule;
     tc_tensor *inputs;
@@ -92,7 +91,7 @@ static tc_status foresee_waits(tercel_context *context, size_t *waits) {
     for (size_t i = 0; i < schedule->slots.count; i++)
         inputs[i] = (tc_tensor){frame->slots[i].tensor.type, frame->slots[i].tensor.shape};
     const bool planned = schedule->stages.count && is_reached(frame, 0);
-    return tc_foresee_waits(schedule, inputs, planned ? frame->stages[0].plans : NULL,
+    return tc_predict_waits(schedule, inputs, planned ? frame->stages[0].plans : NULL,
                             context->runner.devices, &context->report, waits);
 }
 
@@ -108,7 +107,7 @@ static tc_status describe(tercel_context *context, const tercel_plan_info **plan
     r.info->weight_bytes = tc_cache_bytes(runner->devices->main->cache);
     r.info->host_syncs = runner->host_syncs;
     if (!context->has_run && runner->queues[TC_DEVICE])
-        TC_TRY(foresee_waits(context, &r.info->host_syncs));
+        TC_TRY(predict_waits(context, &r.info->host_syncs));
     r.info->graph_launches = runner->graph_launches;
     r.info->direct_steps = runner->direct_steps;
     *plan = r.info;

@@ -109,7 +109,7 @@ static tc_status attempt(const request *r) {
  * model is not run again, since it would show its tensors twice. */
 static tc_status attempt_with_less(const request *r, tc_status first_status) {
     tc_runner *runner = &r->context->runner;
-    if (r->context->model->watch.tensors.count > 0) return first_status;
+    if (r->context->model->watch) return first_status;
     tc_drop_plans(runner, true);
     tc_release_working_memory(runner);
     tc_trim_idle_contexts(r->context->model);

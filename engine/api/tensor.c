@@ -133,7 +133,7 @@ tercel_status tercel_tensor_decode(const void *bytes, size_t size, const tercel_
     TC_REQUIRE_ARGUMENT(bytes || size == 0, "the bytes are NULL");
     tc_pool *pool;
     const tc_settings *settings;
-    TC_TRY(tc_settings_open(NULL, &pool, &settings));
+    TC_TRY(tc_settings_open(NULL, tc_builtin_catalog(), &pool, &settings));
     const tc_status status = decode(pool, settings, bytes, size, tensor, name);
     if (status != TERCEL_OK) tc_pool_free(pool);
     return status;

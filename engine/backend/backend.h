@@ -6,6 +6,7 @@
 #define TERCEL_ENGINE_BACKEND_BACKEND_H
 
 #include "engine/base/cache.h"
+#include "engine/graph/device_traits.h"
 #include "engine/graph/graph.h"
 
 #include <stdatomic.h>
@@ -13,35 +14,15 @@
 typedef struct tc_backend tc_backend;
 typedef struct tc_kernel tc_kernel;
 
-/* What the passes and the planner need to know of a device. */
-typedef struct tc_traits {
-    bool tuned;    /* wants primitives and fusion, rather than the graph as written */
-    bool discrete; /* has its own memory; nodes that it lacks run on the CPU between copies */
-    bool half;     /* wants heavy layers in float16 */
-    unsigned fused_activations; /* a bit for each tc_opcode that an epilogue may hold */
-    bool fused_residual_last;   /* whether an epilogue may add its residual after the activation */
-    int channel_multiple;       /* what dense convolutions like their channels padded to, or 0 */
-    /* Its vectors are so wide that Winograd gains little on a dozen channels. */
-    bool wide_vectors;
-    size_t view_alignment; /* bytes that every tensor's address and any pitch are a multiple of */
-    /* For devices that run chains of convolutions a band of rows at a time: the cache that one
-     * thread has for that, and how many threads share the rows. */
-    int64_t band_bytes, band_threads;
-    /* The bytes that its tercel.IntegerConv reads fastest; undefined if it has no such kernel. */
-    tercel_type level_type;
-    bool integer_sums; /* that kernel can also give int32, with a zero point that comes at run time
-                        */
-} tc_traits;
-
 /* A backend extends these two by making them the first member of its own structs. */
 typedef struct tc_device {
     const tc_backend *backend;
     const tc_settings *settings;
     tc_cache *cache; /* set after `open`, and emptied before the pool given to `open` is freed */
-    tc_traits traits;
+    tc_device_traits traits;
     tercel_device_info info;
-    /* Lists of kernels, each ended by a NULL `op`, and the whole by NULL. The first kernel that
-     * supports a node gets it. */
+    /* Lists of kernels, each ended by an entry of zeros, and the whole by NULL. The first kernel
+     * that supports a node gets it. */
     const tc_kernel *const *kernels;
     /* Goes up when a prepared kernel has had to give up its algorithm for a slow one. Plans from
      * before still give right results, but are made anew. */
@@ -110,7 +91,7 @@ enum {
 
 /* An input of Concat may already lie in its place in the output: the kernel skips it then. */
 struct tc_kernel {
-    const char *op; /* tc_op.name */
+    tc_op_id op;
     const char *name;
     unsigned flags;
     bool (*supports)(const tc_device *device, const tc_node *node); /* optional */
@@ -121,8 +102,7 @@ struct tc_kernel {
 
 struct tc_backend {
     const char *name;
-    /* What these two make is released with the pool, through tc_pool_defer(). */
-    tc_status (*open)(tc_pool *pool, const tc_settings *settings, int index, tc_device **device);
+    /* What it makes is released with the pool, through tc_pool_defer(). */
     tc_status (*create_queue)(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);
 
     /* Optional. Calls `work`, which holds all use of the queue, with the thread's state (its
@@ -154,10 +134,22 @@ struct tc_backend {
     tc_status (*lend_stream)(tc_queue *queue, void **stream);
 };
 
-/* The one symbol of libtercel_cuda.so. It returns NULL unless `version` is its own TERCEL_VERSION,
- * and passes `message_buffer` to its copy of tc_message_share(). That library also has its own
- * copies of engine/base and engine/graph/graph.c, and nothing else of the core. */
-#define TC_CUDA_ENTRY "tercel_cuda_backend"
-typedef const tc_backend *tc_backend_entry(const char *version, char *(*message_buffer)(void));
+/* Opens a backend's device with that number. It goes with the pool, through tc_pool_defer(). */
+typedef tc_status tc_open_function(tc_pool *pool, const tc_settings *settings, int index,
+                                   tc_device **device);
+
+/* What the option `device` can name. engine/api/lists/devices.def lists them. */
+typedef struct tc_device_kind {
+    const char *name;
+    tc_open_function *open;
+    /* Only for discrete devices, which "auto" tries and "name:N" numbers: whether the process has
+     * been given one, usable or not. */
+    bool (*is_present)(void);
+} tc_device_kind;
+
+/* TC_DEVICE_KIND(ref, .open = open_reference); */
+#define TC_DEVICE_KIND(kind, ...)                                                                  \
+    extern const tc_device_kind tc_device_kind_##kind;                                             \
+    const tc_device_kind tc_device_kind_##kind = {.name = #kind, __VA_ARGS__}
 
 #endif

@@ -22,6 +22,7 @@ typedef struct root {
     tercel_allocator allocator;
     tercel_limits limits;
     tc_settings settings;
+    const struct tc_catalog *catalog;
     float score_threshold, iou_threshold;
     tercel_log_fn log; /* the caller's */
     void *log_user;
@@ -128,9 +129,9 @@ static tc_status own_what_options_point_to(root *r) {
     return own_float32_nodes(r);
 }
 
-tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
-                           const tc_settings **settings) {
-    root first = {.references = 1};
+tc_status tc_settings_open(const tercel_options *options, const struct tc_catalog *catalog,
+                           tc_pool **pool, const tc_settings **settings) {
+    root first = {.references = 1, .catalog = catalog};
     TC_TRY(read_options(options, &first));
     const tercel_allocator source = first.allocator;
     void *anchor;
@@ -149,6 +150,10 @@ tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
     *pool = &r->pool;
     *settings = &r->settings;
     return TERCEL_OK;
+}
+
+const struct tc_catalog *tc_catalog_of(const tc_settings *settings) {
+    return ((const root *)((const char *)settings - offsetof(root, settings)))->catalog;
 }
 
 void tc_root_retain(tc_pool *pool) {

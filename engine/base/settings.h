@@ -14,8 +14,12 @@ tc_status tc_read_sized(const char *what, const void *theirs, void *ours, size_t
 
 /* Starts the pool of a new model or graph, and puts the settings in it. On success the pool is
  * inside its own memory: tc_pool_free() releases everything. */
-tc_status tc_settings_open(const tercel_options *options, tc_pool **pool,
-                           const tc_settings **settings);
+struct tc_catalog;
+tc_status tc_settings_open(const tercel_options *options, const struct tc_catalog *catalog,
+                           tc_pool **pool, const tc_settings **settings);
+
+/* What was given to tc_settings_open(): see engine/graph/catalog.h. */
+const struct tc_catalog *tc_catalog_of(const tc_settings *settings);
 
 /* For such a pool when others may need what it holds. It starts with one reference, and is freed
  * with the last. Safe from any thread. */

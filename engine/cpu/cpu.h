@@ -1,7 +1,7 @@
 /* The tuned CPU backend as its kernels see it.
  *
  * Files under kernels/, and the plugins' *_cpu.c, are compiled once for each instruction set. Each
- * ends in a TC_CPU_KERNELS table that kernels.def lists. A function that such files share takes
+ * ends in a TC_CPU_KERNELS table that cpu_kernels.def lists. A function that such files share takes
  * its name through TC_ISA(). */
 #ifndef TERCEL_ENGINE_CPU_CPU_H
 #define TERCEL_ENGINE_CPU_CPU_H
@@ -12,12 +12,27 @@
 #define TC_PASTE(a, b) TC_PASTE_(a, b)
 #define TC_ISA(name) TC_PASTE(name, TC_ISA_NAME)
 
-/* TC_CPU_KERNELS(pool) = {{"tercel.Pool", "pool", ...}, {NULL}}; */
+/* TC_CPU_KERNELS(pool) = {{TC_PRIM_Pool, "pool", ...}, {0}}; */
 #define TC_CPU_KERNELS(family)                                                                     \
     extern const tc_kernel TC_ISA(tc_cpu_##family)[];                                              \
     const tc_kernel TC_ISA(tc_cpu_##family)[]
 
+typedef enum tc_instruction_set {
+    TC_PORTABLE,
+    TC_AVX2,
+    TC_AVX512,
+    TC_INSTRUCTION_SETS
+} tc_instruction_set;
+
+/* For tc_device.kernels; NULL for an instruction set that the build leaves out. */
+typedef struct tc_cpu_kernels {
+    const tc_kernel *const *lists[TC_INSTRUCTION_SETS];
+} tc_cpu_kernels;
+
 extern const tc_backend tc_cpu_backend;
+
+tc_status tc_open_cpu(tc_pool *pool, const tc_settings *settings, const tc_cpu_kernels *kernels,
+                      tc_device **device);
 
 /* Bytes of cache that one core can count on. */
 typedef struct tc_cache_sizes {

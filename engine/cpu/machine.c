@@ -52,3 +52,13 @@ void tc_processor_name(char *name, size_t size) {
     value += strspn(value, ": ");
     snprintf(name, size, "%.*s", (int)strcspn(value, "\n"), value);
 }
+
+bool tc_processor_has(tc_instruction_set set) {
+#ifdef __x86_64__
+    if (set == TC_AVX2) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (set == TC_AVX512)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+#endif
+    return set == TC_PORTABLE;
+}

@@ -11,4 +11,6 @@ tc_cache_sizes tc_measure_caches(void);
 
 void tc_processor_name(char *name, size_t size);
 
+bool tc_processor_has(tc_instruction_set set);
+
 #endif

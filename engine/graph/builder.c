@@ -1,20 +1,23 @@
 /* Emitting, replacing and pruning nodes. */
 #include "engine/graph/builder.h"
 
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "engine/graph/evaluate.h"
-#include "engine/ops/attributes.h"
-#include "engine/ops/registry.h"
 
 #include <string.h>
 
 tc_builder tc_builder_at(tc_graph *graph, tc_node *node) {
-    return (tc_builder){graph, node, tc_node_label(node), .float32 = node->float32,
+    return (tc_builder){.graph = graph,
+                        .before = node,
+                        .name = tc_node_label(node),
+                        .float32 = node->float32,
                         .needs = node->needs};
 }
 
 /* These are exact in any type, and passes move them far from where they began. */
 static bool only_moves(const tc_node *node) {
-    return tc_node_is(node, "tercel.Copy") || tc_node_is(node, "tercel.Reshape");
+    return TC_NODE_IS_ANY(node, TC_PRIM_Copy, TC_PRIM_Reshape);
 }
 
 static void release_inputs(tc_node *node) {
@@ -75,7 +78,8 @@ static tc_status copy_attribute(tc_pool *pool, tc_attribute *attribute) {
     return TERCEL_OK;
 }
 
-tc_status tc_node_copy_attributes(tc_pool *pool, tc_node *node, const tc_attribute *attributes) {
+tc_status tc_node_set_attributes(tc_pool *pool, tc_node *node, const tc_attribute *attributes) {
+    node->attribute_count = 0;
     while (attributes[node->attribute_count].name) node->attribute_count++;
     tc_attribute *copies = tc_pool_copy(pool, attributes, node->attribute_count, sizeof *copies);
     TC_TRY_MEMORY(copies);
@@ -84,75 +88,95 @@ tc_status tc_node_copy_attributes(tc_pool *pool, tc_node *node, const tc_attribu
     return TERCEL_OK;
 }
 
-static tc_status bind_attributes(tc_graph *graph, tc_node *node, const tc_attribute *attributes) {
-    TC_TRY(tc_node_copy_attributes(graph->pool, node, attributes));
-    node->opset = TC_NEWEST_OPSET;
-    return tc_bind_node(graph, node, node->op);
+/* What a new node is made from. Its parameters come from `attributes` if those are given. */
+typedef struct request {
+    const tc_op *op;
+    const void *params;
+    const tc_attribute *attributes;
+    tc_value *const *inputs;
+    size_t input_count, output_count;
+} request;
+
+/* A file needs a name of its own for every value. */
+static tc_status name_as_written(const tc_builder *b, tc_node *node) {
+    tc_pool *pool = b->graph->pool;
+    node->op_type = tc_op_type(node->op);
+    node->domain = node->op->domain == TC_DOMAIN_TRT ? "TRT" : "";
+    TC_TRY_MEMORY(node->name = tc_pool_format(pool, "%s/%s_%zu", b->name, node->op_type, node->id));
+    for (size_t i = 0; i < node->output_count; i++)
+        TC_TRY_MEMORY(node->outputs[i]->name = tc_pool_format(pool, "%s:%zu", node->name, i));
+    return TERCEL_OK;
 }
 
-/* Binds by `attributes` if they are given, and otherwise by `params`. */
-static tc_status emit(tc_builder *b, const tc_op *op, const void *params,
-                      const tc_attribute *attributes, tc_value *const *inputs, size_t input_count,
-                      tc_value **outputs, size_t output_count) {
-    while (input_count > 0 && !inputs[input_count - 1]) input_count--;
+static tc_status bind(const tc_builder *b, const request *r, tc_node *node) {
     tc_pool *pool = b->graph->pool;
-    tc_node *node = tc_node_create(b->graph, inputs, input_count, output_count);
-    TC_TRY_MEMORY(node);
     node->name = b->name ? b->name : "";
-    node->op_type = op->name;
-    node->op = op;
+    /* At load, messages name the type of the file's node that is being replaced. */
+    const bool replaces =
+        b->graph->form == TC_BOUND && b->before && tc_node_label(b->before) == b->name;
+    node->op_type = replaces ? b->before->op_type : r->op->name;
     node->float32 = b->float32 && !only_moves(node);
     node->needs = only_moves(node) ? 0 : b->needs;
-    if (attributes) {
-        TC_TRY(bind_attributes(b->graph, node, attributes));
-    } else {
-        node->params = params ? tc_pool_copy(pool, params, 1, op->params_size)
-                              : tc_pool_zeroed(pool, 1, op->params_size);
-        TC_TRY_MEMORY(node->params);
-    }
-    return tc_add_node(b, node, outputs);
+    if (r->attributes) return tc_bind_node(b->graph, node, r->op);
+    node->params = r->params ? tc_pool_copy(pool, r->params, 1, r->op->params_size)
+                             : tc_pool_zeroed(pool, 1, r->op->params_size);
+    return node->params ? TERCEL_OK : TERCEL_ERROR_MEMORY;
 }
 
-static const tc_op *find_op(tc_builder *b, const char *name) {
-    const tc_op *op = tc_find_op(name);
-    if (!op && b->status == TERCEL_OK)
-        b->status = TC_FAIL(TERCEL_ERROR_INTERNAL, "a rewrite needs the unknown operator %s", name);
-    return op;
+static tc_status make_node(tc_builder *b, request r, tc_value **outputs) {
+    tc_graph *graph = b->graph;
+    while (r.input_count > 0 && !r.inputs[r.input_count - 1]) r.input_count--;
+    tc_node *node = tc_node_create(graph, r.inputs, r.input_count, r.output_count);
+    TC_TRY_MEMORY(node);
+    node->op = r.op;
+    node->opset = graph->form == TC_AS_WRITTEN ? b->opset : TC_NEWEST_OPSET;
+    if (r.attributes) TC_TRY(tc_node_set_attributes(graph->pool, node, r.attributes));
+    TC_TRY(graph->form == TC_AS_WRITTEN ? name_as_written(b, node) : bind(b, &r, node));
+    if (graph->form == TC_SHAPED) return tc_add_node(b, node, outputs);
+    tc_node_insert(graph, node, b->before);
+    memcpy(outputs, node->outputs, node->output_count * sizeof *outputs);
+    return TERCEL_OK;
 }
 
-static void hide_failure(tc_builder *b, tc_value **outputs, size_t output_count) {
-    for (size_t i = 0; b->status != TERCEL_OK && i < output_count; i++) outputs[i] = &b->failed;
+static void emit(tc_builder *b, request r, tc_value **outputs) {
+    if (b->status == TERCEL_OK) b->status = make_node(b, r, outputs);
+    for (size_t i = 0; b->status != TERCEL_OK && i < r.output_count; i++) outputs[i] = &b->failed;
 }
 
 void tc_emit_outputs(tc_builder *b, const tc_op *op, const void *params, tc_value *const *inputs,
                      size_t input_count, tc_value **outputs, size_t output_count) {
-    if (b->status == TERCEL_OK)
-        b->status = emit(b, op, params, NULL, inputs, input_count, outputs, output_count);
-    hide_failure(b, outputs, output_count);
+    emit(b,
+         (request){.op = op,
+                   .params = params,
+                   .inputs = inputs,
+                   .input_count = input_count,
+                   .output_count = output_count},
+         outputs);
 }
 
-tc_value *tc_emit(tc_builder *b, const char *op, const void *params, tc_value *const *inputs,
+tc_value *tc_emit(tc_builder *b, tc_op_id op, const void *params, tc_value *const *inputs,
                   size_t input_count) {
-    tc_value *output = &b->failed;
-    const tc_op *found = find_op(b, op);
-    if (found) tc_emit_outputs(b, found, params, inputs, input_count, &output, 1);
+    tc_value *output;
+    tc_emit_outputs(b, tc_get_op(b->graph->settings, op), params, inputs, input_count, &output, 1);
     return output;
 }
 
-void tc_emit_onnx_outputs(tc_builder *b, const char *op, const tc_attribute *attributes,
+void tc_emit_onnx_outputs(tc_builder *b, tc_op_id op, const tc_attribute *attributes,
                           tc_value *const *inputs, size_t input_count, tc_value **outputs,
                           size_t output_count) {
     static const tc_attribute none = {NULL};
-    const tc_op *found = find_op(b, op);
-    if (found && b->status == TERCEL_OK)
-        b->status = emit(b, found, NULL, attributes ? attributes : &none, inputs, input_count,
-                         outputs, output_count);
-    hide_failure(b, outputs, output_count);
+    emit(b,
+         (request){.op = tc_get_op(b->graph->settings, op),
+                   .attributes = attributes ? attributes : &none,
+                   .inputs = inputs,
+                   .input_count = input_count,
+                   .output_count = output_count},
+         outputs);
 }
 
-tc_value *tc_emit_onnx(tc_builder *b, const char *op, const tc_attribute *attributes,
+tc_value *tc_emit_onnx(tc_builder *b, tc_op_id op, const tc_attribute *attributes,
                        tc_value *const *inputs, size_t input_count) {
-    tc_value *output = &b->failed;
+    tc_value *output;
     tc_emit_onnx_outputs(b, op, attributes, inputs, input_count, &output, 1);
     return output;
 }
@@ -164,7 +188,7 @@ static bool is_unused(const tc_node *node) {
 }
 
 /* Unlinks the node but keeps its inputs, and stacks it through `previous` for tc_prune(). */
-static tc_node *condemn(tc_graph *graph, tc_node *node, tc_node *stack) {
+static tc_node *unlink_if_unused(tc_graph *graph, tc_node *node, tc_node *stack) {
     if (!node || node->removed || !is_unused(node)) return stack;
     const size_t input_count = node->input_count;
     node->input_count = 0;
@@ -182,7 +206,7 @@ typedef struct marks {
 /* Gives the marks of the nodes that went with `node`. */
 static marks prune(tc_graph *graph, tc_node *node) {
     marks taken = {0};
-    tc_node *stack = condemn(graph, node, NULL);
+    tc_node *stack = unlink_if_unused(graph, node, NULL);
     while (stack) {
         tc_node *dead = stack;
         stack = dead->previous;
@@ -191,7 +215,7 @@ static marks prune(tc_graph *graph, tc_node *node) {
         for (size_t i = 0; i < dead->input_count; i++) {
             tc_node *producer = dead->inputs[i] ? dead->inputs[i]->producer : NULL;
             tc_node_set_input(dead, i, NULL);
-            stack = condemn(graph, producer, stack);
+            stack = unlink_if_unused(graph, producer, stack);
         }
     }
     return taken;
@@ -220,5 +244,14 @@ tc_status tc_replace_node(tc_builder *b, tc_node *node, tc_value *const *values)
     }
     /* What has taken in a pinned node is pinned too, and so with its needs. */
     mark_maker(values[0], prune(b->graph, node));
+    return TERCEL_OK;
+}
+
+tc_status tc_replace_unshaped_node(tc_builder *b, tc_node *node, tc_value *value) {
+    TC_TRY(b->status);
+    value->name = node->outputs[0]->name;
+    value->declared = node->outputs[0]->declared;
+    tc_value_replace(node->outputs[0], value);
+    tc_prune(b->graph, node);
     return TERCEL_OK;
 }

@@ -1,14 +1,11 @@
 /* Counts a model's nodes by operator. */
 #include "engine/graph/census.h"
 
-#include "engine/ops/registry.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct counting {
     tc_pool *pool;
-    const tc_settings *settings;
     tc_census *census;
     tc_names domains; /* each a tc_names of tercel_operator_use, by type */
 } counting;
@@ -22,7 +19,7 @@ static tc_status count_node(counting *c, const tc_node *node) {
     tercel_operator_use *use = tc_names_find(types, node->op_type);
     if (!use) {
         TC_NEW(use, c->pool, 1);
-        const bool supported = tc_find_node_op(c->settings, node) != NULL;
+        const bool supported = node->op != NULL;
         *use = (tercel_operator_use){node->domain, node->op_type, node->opset, 0, supported};
         TC_TRY(tc_names_set(types, c->pool, node->op_type, use));
         TC_PUSH(c->pool, &c->census->operators, use);
@@ -56,7 +53,7 @@ static int most_used_first(const void *left, const void *right) {
 
 tc_status tc_take_census(const tc_graph *graph, tc_pool *pool, tc_census *census) {
     *census = (tc_census){0};
-    TC_TRY(count_graph(&(counting){pool, graph->settings, census}, graph));
+    TC_TRY(count_graph(&(counting){.pool = pool, .census = census}, graph));
     if (census->operators.count)
         qsort(census->operators.items, census->operators.count, sizeof(void *), most_used_first);
     return TERCEL_OK;

@@ -46,7 +46,7 @@ tc_status tc_call_infer(const tc_call *call) {
 }
 
 bool tc_has_reference(const tc_op *op) {
-    return op->run || (op->flags & TC_OP_RESHAPES);
+    return op->run || (op->traits & TC_OP_RESHAPES);
 }
 
 bool tc_outputs_are_empty(const tc_call *call) {
@@ -56,15 +56,15 @@ bool tc_outputs_are_empty(const tc_call *call) {
 }
 
 tc_status tc_call_reference(const tc_call *call) {
-    if (!(call->op->flags & TC_OP_DYNAMIC) && tc_outputs_are_empty(call)) return TERCEL_OK;
+    if (!(call->op->traits & TC_OP_DYNAMIC) && tc_outputs_are_empty(call)) return TERCEL_OK;
     if (call->op->run) return call->op->run(call);
     memcpy(call->outputs[0]->data, call->inputs[0]->data, tc_bytes(call->outputs[0]));
     return TERCEL_OK;
 }
 
 bool tc_node_is_foldable(const tc_node *node) {
-    if (!tc_has_reference(node->op) || (node->op->flags & TC_OP_NO_FOLD)) return false;
-    if (node->op->flags & TC_OP_SHAPE_ONLY) return true;
+    if (!tc_has_reference(node->op) || (node->op->traits & TC_OP_NO_FOLD)) return false;
+    if (node->op->traits & TC_OP_SHAPE_ONLY) return true;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->constant) return false;
     return true;
@@ -80,7 +80,7 @@ static bool grows_past_limit(const tc_call *call) {
 
 double tc_call_work(const tc_call *call) {
     double work = call->op->flops ? call->op->flops(call) : 0;
-    for (size_t i = 0; !(call->op->flags & TC_OP_SHAPE_ONLY) && i < call->input_count; i++)
+    for (size_t i = 0; !(call->op->traits & TC_OP_SHAPE_ONLY) && i < call->input_count; i++)
         if (call->inputs[i]) work += (double)tc_count(call->inputs[i]);
     return work;
 }
@@ -108,20 +108,20 @@ static tc_status fold_reshape(const tc_graph *graph, const tc_node *node) {
     const tc_value *input = node->inputs[0];
     tc_value *output = node->outputs[0];
     output->tensor.data = input->tensor.data;
-    output->lasting = input->lasting;
+    output->model_owned = input->model_owned;
     output->weight = input->weight;
     return tc_is_weight_like(&output->tensor) ? TERCEL_OK : tc_constant_load(output, graph->pool);
 }
 
 static tc_status fold(const tc_graph *graph, const tc_node *node, tc_call *call) {
-    if (call->op->flags & TC_OP_RESHAPES) return fold_reshape(graph, node);
-    if (!(call->op->flags & TC_OP_SHAPE_ONLY)) {
+    if (call->op->traits & TC_OP_RESHAPES) return fold_reshape(graph, node);
+    if (!(call->op->traits & TC_OP_SHAPE_ONLY)) {
         bool is_lazy;
         TC_TRY(tc_fold_lazily(graph, node, &is_lazy));
         if (is_lazy) return TERCEL_OK;
         TC_TRY(load_inputs(graph, node, ~0U));
     }
-    for (size_t i = 0; !(call->op->flags & TC_OP_DYNAMIC) && i < call->output_count; i++)
+    for (size_t i = 0; !(call->op->traits & TC_OP_DYNAMIC) && i < call->output_count; i++)
         TC_TRY(allocate_in_payload(call, i));
     tc_pool scratch = {.allocator = call->settings->allocator};
     call->scratch = &scratch;

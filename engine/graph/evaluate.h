@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_GRAPH_EVALUATE_H
 #define TERCEL_ENGINE_GRAPH_EVALUATE_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 /* A call on the tensors of the node's own values. Its arrays, scratch and payload use `pool`. */
 tc_status tc_node_call(const tc_graph *graph, const tc_node *node, tc_pool *pool, tc_call *call);

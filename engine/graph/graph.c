@@ -1,15 +1,15 @@
 /* Making and relinking nodes and values. */
 #include "engine/graph/graph.h"
 
+#include "engine/graph/op.h"
 #include "engine/graph/weight.h"
-#include "engine/ops/op.h"
 
 #include <string.h>
 
-tc_graph *tc_graph_create(tc_pool *pool, const tc_settings *settings) {
+tc_graph *tc_graph_create(tc_pool *pool, const tc_settings *settings, tc_graph_form form) {
     tc_graph *graph = tc_pool_zeroed(pool, 1, sizeof *graph);
     if (!graph) return NULL;
-    *graph = (tc_graph){.name = "", .pool = pool, .settings = settings};
+    *graph = (tc_graph){.name = "", .form = form, .pool = pool, .settings = settings};
     graph->sink = tc_node_create(graph, NULL, 0, 0);
     return graph->sink ? graph : NULL;
 }
@@ -97,8 +97,23 @@ tc_node *tc_sole_consumer(const tc_value *value) {
     return value->use_count == 1 && value->uses->node->output_count ? value->uses->node : NULL;
 }
 
-bool tc_node_is(const tc_node *node, const char *op_name) {
-    return node && node->op && strcmp(node->op->name, op_name) == 0;
+bool tc_is_output(const tc_graph *graph, const tc_value *value) {
+    TC_FOR_USES (use, value)
+        if (use->node == graph->sink) return true;
+    return false;
+}
+
+tc_op_id tc_op_of(const tc_node *node) {
+    return node && node->op ? node->op->id : TC_OP_UNLISTED;
+}
+
+bool tc_node_has_trait(const tc_node *node, unsigned traits) {
+    return node && node->op && (node->op->traits & traits);
+}
+
+bool tc_node_is_any(const tc_node *node, const tc_op_id *ops) {
+    while (*ops != TC_OP_UNLISTED && !tc_node_is(node, *ops)) ops++;
+    return *ops != TC_OP_UNLISTED;
 }
 
 const tc_attribute *tc_node_attribute(const tc_node *node, const char *name) {
@@ -117,11 +132,11 @@ void tc_digest_add_constant(tc_digest *digest, const tc_value *constant) {
         return;
     }
     const tc_tensor *tensor = &constant->tensor;
-    TC_DIGEST_INTEGERS(digest, tensor->type, constant->weight != NULL, constant->lasting);
+    TC_DIGEST_INTEGERS(digest, tensor->type, constant->weight != NULL, constant->model_owned);
     tc_digest_add(digest, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
     if (constant->weight)
         tc_digest_add(digest, &constant->weight->identity, sizeof(tc_digest));
-    else if (constant->lasting)
+    else if (constant->model_owned)
         TC_DIGEST_INTEGERS(digest, (intptr_t)tensor->data);
     else
         tc_digest_add(digest, tensor->data, tc_bytes(tensor));

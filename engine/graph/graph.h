@@ -1,12 +1,12 @@
 /* The graph: nodes in a runnable order, joined by values that know their producer and their uses.
- * One structure serves three stages. As written, a node has only its type and attributes. Bound,
- * it has an operator and parameters too. Shaped, every value has a type and a concrete shape. */
+ * One structure serves the three forms that a model goes through: see tc_graph_form. */
 #ifndef TERCEL_ENGINE_GRAPH_GRAPH_H
 #define TERCEL_ENGINE_GRAPH_GRAPH_H
 
 #include "engine/base/hash.h"
 #include "engine/base/settings.h"
 #include "engine/base/tensor.h"
+#include "engine/graph/op_id.h"
 
 typedef struct tc_graph tc_graph;
 typedef struct tc_node tc_node;
@@ -54,7 +54,7 @@ typedef struct tc_value {
     tc_tensor tensor;  /* `data` is set for constants only, and may be NULL if there is `weight` */
     tc_weight *weight; /* for a constant matrix that is read on demand; see weight.h */
     bool constant;
-    bool lasting;      /* a constant whose data the model owns, so its address identifies it */
+    bool model_owned;  /* of a constant: its address then identifies it */
     tc_node *producer; /* NULL for constants and graph inputs */
     tc_use *uses;
     size_t use_count;
@@ -84,8 +84,15 @@ struct tc_node {
     const tc_notes *notes;
 };
 
+typedef enum tc_graph_form {
+    TC_AS_WRITTEN, /* a node has its attributes, and its operator if that is known */
+    TC_BOUND,      /* its operator has read the attributes into `params` */
+    TC_SHAPED      /* every value has a type and a concrete shape */
+} tc_graph_form;
+
 struct tc_graph {
     const char *name;
+    tc_graph_form form;
     tc_pool *pool;
     const tc_settings *settings;
     tc_node *first, *last;
@@ -111,7 +118,7 @@ static inline tc_node *tc_node_after(const tc_node *node) {
 }
 
 /* Those that return a pointer give NULL when memory runs out. */
-tc_graph *tc_graph_create(tc_pool *pool, const tc_settings *settings);
+tc_graph *tc_graph_create(tc_pool *pool, const tc_settings *settings, tc_graph_form form);
 tc_value *tc_value_create(tc_graph *graph, const char *name);
 /* Keeps the tensor's data, not a copy. */
 tc_value *tc_constant_create(tc_graph *graph, const tc_tensor *tensor);
@@ -135,8 +142,25 @@ static inline tc_value *tc_node_input(const tc_node *node, size_t index) {
 /* The node that has the value's only use; NULL if there is none, or it is the graph's sink. */
 tc_node *tc_sole_consumer(const tc_value *value);
 
-/* Whether `node`, which may be NULL, is bound to the operator of that name. */
-bool tc_node_is(const tc_node *node, const char *op_name);
+bool tc_is_output(const tc_graph *graph, const tc_value *value);
+
+/* For these four, `node` and `value` may be NULL. */
+tc_op_id tc_op_of(const tc_node *node);
+bool tc_node_has_trait(const tc_node *node, unsigned traits);
+
+static inline bool tc_node_is(const tc_node *node, tc_op_id op) {
+    return tc_op_of(node) == op;
+}
+
+/* The node that makes `value`, if it is that operator. */
+static inline tc_node *tc_made_by(const tc_value *value, tc_op_id op) {
+    return value && tc_node_is(value->producer, op) ? value->producer : NULL;
+}
+
+/* `ops` ends in TC_OP_UNLISTED. */
+bool tc_node_is_any(const tc_node *node, const tc_op_id *ops);
+#define TC_NODE_IS_ANY(node, ...)                                                                  \
+    tc_node_is_any((node), (const tc_op_id[]){__VA_ARGS__, TC_OP_UNLISTED})
 
 const tc_attribute *tc_node_attribute(const tc_node *node, const char *name);
 

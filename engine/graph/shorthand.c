@@ -1,23 +1,27 @@
 /* The builder's shorthands for constants and data movement. */
 #include "engine/graph/builder.h"
 
-#include "engine/ops/op.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/primitives.h"
 
-static tc_status make_constant(tc_graph *graph, tc_tensor tensor, tc_value **constant) {
+static tc_status make_constant(const tc_builder *b, tc_tensor tensor, tc_value **constant) {
+    tc_graph *graph = b->graph;
     TC_TRY(tc_tensor_check(&tensor, graph->settings->limits->tensor_bytes));
     if (tensor.data)
         TC_TRY(tc_tensor_clone(graph->pool, &tensor, &tensor));
     else
         TC_TRY_MEMORY(tensor.data = tc_pool_zeroed(graph->pool, tc_bytes(&tensor), 1));
     TC_TRY_MEMORY(*constant = tc_constant_create(graph, &tensor));
+    if (graph->form == TC_AS_WRITTEN)
+        TC_TRY_MEMORY((*constant)->name =
+                          tc_pool_format(graph->pool, "%s/constant_%zu", b->name, (*constant)->id));
     return TERCEL_OK;
 }
 
 tc_value *tc_emit_constant(tc_builder *b, tercel_type type, tc_shape shape, const void *data) {
     tc_value *constant = NULL;
     if (b->status == TERCEL_OK)
-        b->status = make_constant(b->graph, (tc_tensor){type, shape, (void *)data}, &constant);
+        b->status = make_constant(b, (tc_tensor){type, shape, (void *)data}, &constant);
     return b->status == TERCEL_OK ? constant : &b->failed;
 }
 
@@ -33,7 +37,7 @@ tc_value *tc_emit_integers(tc_builder *b, const int64_t *values, size_t count) {
 }
 
 tc_value *tc_emit_reshape(tc_builder *b, tc_value *x, tc_shape shape) {
-    return tc_shape_equal(&x->tensor.shape, &shape) ? x : TC_EMIT(b, "tercel.Reshape", &shape, x);
+    return tc_shape_equal(&x->tensor.shape, &shape) ? x : TC_EMIT(b, TC_PRIM_Reshape, &shape, x);
 }
 
 tc_value *tc_emit_transpose(tc_builder *b, tc_value *x, const int *order) {
@@ -45,7 +49,7 @@ tc_value *tc_emit_transpose(tc_builder *b, tc_value *x, const int *order) {
         copy.shape.dims[k] = shape->dims[order[k]];
         moves |= order[k] != k;
     }
-    return moves ? TC_EMIT(b, "tercel.Copy", &copy, x) : x;
+    return moves ? TC_EMIT(b, TC_PRIM_Copy, &copy, x) : x;
 }
 
 tc_value *tc_emit_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t count) {
@@ -53,7 +57,7 @@ tc_value *tc_emit_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int
     tc_copy_params copy = tc_copy_whole(&x->tensor.shape);
     copy.start[axis] = start;
     copy.shape.dims[axis] = count;
-    return TC_EMIT(b, "tercel.Copy", &copy, x);
+    return TC_EMIT(b, TC_PRIM_Copy, &copy, x);
 }
 
 tc_value *tc_emit_broadcast(tc_builder *b, tc_value *x, tc_shape shape) {
@@ -69,11 +73,13 @@ tc_value *tc_emit_broadcast(tc_builder *b, tc_value *x, tc_shape shape) {
         copy.source[k] = axis;
         copy.step[k] = from->dims[axis] == shape.dims[k];
     }
-    return TC_EMIT(b, "tercel.Copy", &copy, x);
+    return TC_EMIT(b, TC_PRIM_Copy, &copy, x);
 }
 
 tc_value *tc_emit_cast(tc_builder *b, tc_value *x, tercel_type type) {
-    return x->tensor.type == type ? x : TC_OP_WITH(b, "Cast", TC_ATTRIBUTES(TC_INT("to", type)), x);
+    return x->tensor.type == type
+               ? x
+               : TC_OP_WITH(b, TC_ONNX_Cast, TC_ATTRIBUTES(TC_INT("to", type)), x);
 }
 
 tc_value *tc_emit_channels_last(tc_builder *b, tc_value *x) {

@@ -1,8 +1,7 @@
 /* Weights that are derived from others, and computed only when they are read. */
 #include "engine/graph/evaluate.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/graph/weight.h"
-#include "engine/ops/primitives.h"
-#include "engine/ops/quantized/linear.h"
 
 /* Bounds a read's recursion, and its work where a recipe uses one result twice. */
 enum { LONGEST_RECIPE = 64 };
@@ -65,23 +64,23 @@ static bool digest_attributes(const tc_node *node, tc_digest *digest) {
 static bool digest_params(const tc_node *node, tc_digest *digest) {
     const int rank = node->outputs[0]->tensor.shape.rank;
     if (node->attributes) return digest_attributes(node, digest);
-    if (tc_node_is(node, "tercel.Copy")) {
+    if (tc_node_is(node, TC_PRIM_Copy)) {
         const tc_copy_params *copy = node->params;
         for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, copy->source[k], copy->step[k]);
         tc_digest_add(digest, copy->start,
                       (size_t)node->inputs[0]->tensor.shape.rank * sizeof *copy->start);
-    } else if (tc_node_is(node, "tercel.Pad")) {
+    } else if (tc_node_is(node, TC_PRIM_Pad)) {
         const tc_pad_params *pad = node->params;
         for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, pad->mode, pad->begin[k]);
-    } else if (tc_node_is(node, "tercel.Elementwise")) {
+    } else if (tc_node_is(node, TC_PRIM_Elementwise)) {
         const tc_program *program = node->params;
         for (const tc_instruction *i = program->code; i < program->code + program->length; i++) {
             TC_DIGEST_INTEGERS(digest, i->code, i->a, i->b);
             tc_digest_add(digest, (const float[]){i->alpha, i->beta}, 2 * sizeof(float));
         }
-    } else if (tc_node_is(node, "Concat")) {
+    } else if (tc_node_is(node, TC_ONNX_Concat)) {
         TC_DIGEST_INTEGERS(digest, ((const tc_axis_params *)node->params)->axis);
-    } else if (tc_node_is(node, "DequantizeLinear")) {
+    } else if (tc_node_is(node, TC_ONNX_DequantizeLinear)) {
         const tc_quantization_params *linear = node->params;
         TC_DIGEST_INTEGERS(digest, linear->axis, linear->block_size, linear->precision);
     } else {
@@ -92,7 +91,7 @@ static bool digest_params(const tc_node *node, tc_digest *digest) {
 
 static bool widens_half(const tc_node *node) {
     const tc_value *input = node->inputs[0];
-    return tc_node_is(node, "Cast") && input && input->tensor.type == TERCEL_FLOAT16 &&
+    return tc_node_is(node, TC_ONNX_Cast) && input && input->tensor.type == TERCEL_FLOAT16 &&
            node->outputs[0]->tensor.type == TERCEL_FLOAT32;
 }
 

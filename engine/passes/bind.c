@@ -1,10 +1,7 @@
 /* Takes a graph from "as written" to "bound". */
+#include "engine/graph/attributes.h"
 #include "engine/graph/census.h"
-#include "engine/ops/attributes.h"
-#include "engine/ops/registry.h"
 #include "engine/passes/passes.h"
-
-#include <string.h>
 
 static tc_status refuse_unsupported(const tc_graph *graph) {
     tc_census census;
@@ -22,17 +19,18 @@ static tc_status refuse_unsupported(const tc_graph *graph) {
 }
 
 static bool is_standard(const tc_op *op) {
-    return op && (!strchr(op->name, '.') || strncmp(op->name, "ai.onnx.", 8) == 0);
+    return op && op->domain != TC_DOMAIN_CUSTOM && op->domain != TC_DOMAIN_MS &&
+           op->domain != TC_DOMAIN_TRT;
 }
 
 static tc_status bind_nodes(tc_graph *graph, bool only_standard);
 
 static tc_status bind_node(tc_graph *graph, tc_node *node, bool only_standard) {
-    const tc_op *op = tc_find_node_op(graph->settings, node);
+    const tc_op *op = node->op;
     const bool skips = only_standard && !is_standard(op);
     for (size_t i = 0; i < node->attribute_count; i++) {
         if (!node->attributes[i].graph) continue;
-        TC_REQUIRE(skips || op->flags & TC_OP_DYNAMIC || op->expand,
+        TC_REQUIRE(skips || op->traits & TC_OP_DYNAMIC || op->expand,
                    "it takes no subgraph, but has '%s'", node->attributes[i].name);
         TC_TRY(bind_nodes(node->attributes[i].graph, only_standard));
     }
@@ -40,6 +38,7 @@ static tc_status bind_node(tc_graph *graph, tc_node *node, bool only_standard) {
 }
 
 static tc_status bind_nodes(tc_graph *graph, bool only_standard) {
+    graph->form = TC_BOUND;
     TC_FOR_NODES (node, graph) TC_TRY(tc_node_blame(node, bind_node(graph, node, only_standard)));
     return TERCEL_OK;
 }
@@ -49,10 +48,8 @@ tc_status tc_bind_standard_nodes(tc_graph *graph) {
 }
 
 static bool needs_unused_nodes(const tc_graph *graph) {
-    TC_FOR_NODES (node, graph) {
-        const tc_op *op = tc_find_node_op(graph->settings, node);
-        if (op && (op->flags & TC_OP_READS_GRAPH)) return true;
-    }
+    TC_FOR_NODES (node, graph)
+        if (tc_node_has_trait(node, TC_OP_READS_GRAPH)) return true;
     return false;
 }
 

@@ -8,7 +8,7 @@
 enum { MOST_WINDOW_ROWS = 7 };
 
 static const tc_conv_params *conv_of(const tc_node *node) {
-    const bool fits = tc_node_is(node, "tercel.Conv") && node->inputs[TC_IN_W]->constant &&
+    const bool fits = tc_node_is(node, TC_PRIM_Conv) && node->inputs[TC_IN_W]->constant &&
                       node->inputs[TC_IN_X]->tensor.type == TERCEL_FLOAT32;
     return fits ? node->params : NULL;
 }
@@ -22,7 +22,7 @@ static bool is_depthwise(const tc_node *node) {
 }
 
 /* Its weights are read again for every band, so they must stay in the cache. */
-static bool is_small_and_dense(const tc_node *node, const tc_traits *traits) {
+static bool is_small_and_dense(const tc_node *node, const tc_device_traits *traits) {
     const tc_conv_params *conv = conv_of(node);
     return conv && conv->groups == 1 &&
            (int64_t)tc_bytes(&node->inputs[TC_IN_W]->tensor) <= traits->band_bytes / 4;
@@ -36,13 +36,13 @@ static bool is_pointwise(const tc_node *node) {
 }
 
 /* Only its reader sees it, and it would not stay in the cache anyway. */
-static bool is_worth_hiding(const tc_value *value, const tc_traits *traits) {
+static bool is_worth_hiding(const tc_value *value, const tc_device_traits *traits) {
     return value->use_count == 1 && value->uses->index == TC_IN_X &&
            !tc_node_input(value->producer, TC_IN_RESIDUAL) &&
            (int64_t)tc_bytes(&value->tensor) > traits->band_bytes * traits->band_threads / 4;
 }
 
-static tc_node *layer_before(const tc_node *depthwise, const tc_traits *traits) {
+static tc_node *layer_before(const tc_node *depthwise, const tc_device_traits *traits) {
     const tc_value *x = depthwise->inputs[TC_IN_X];
     if (!is_small_and_dense(x->producer, traits) || !is_worth_hiding(x, traits)) return NULL;
     /* Where two threads' rows meet, both compute those that their windows share. */
@@ -53,7 +53,7 @@ static tc_node *layer_before(const tc_node *depthwise, const tc_traits *traits) 
                                                                                      : NULL;
 }
 
-static tc_node *layer_after(const tc_node *depthwise, const tc_traits *traits) {
+static tc_node *layer_after(const tc_node *depthwise, const tc_device_traits *traits) {
     tc_node *next = tc_sole_consumer(depthwise->outputs[0]);
     return is_small_and_dense(next, traits) && is_pointwise(next) &&
                    is_worth_hiding(depthwise->outputs[0], traits)
@@ -61,7 +61,7 @@ static tc_node *layer_after(const tc_node *depthwise, const tc_traits *traits) {
                : NULL;
 }
 
-static tc_status chain(tc_graph *graph, tc_node *depthwise, const tc_traits *traits) {
+static tc_status chain(tc_graph *graph, tc_node *depthwise, const tc_device_traits *traits) {
     tc_node *layers[] = {layer_before(depthwise, traits), depthwise,
                          layer_after(depthwise, traits)};
     if (!layers[0] && !layers[2]) return TERCEL_OK;
@@ -77,11 +77,11 @@ static tc_status chain(tc_graph *graph, tc_node *depthwise, const tc_traits *tra
     tc_node *last = layers[2] ? layers[2] : depthwise;
     tc_builder b = tc_builder_at(graph, last);
     b.name = depthwise->name;
-    tc_value *y = tc_emit(&b, "tercel.ConvChain", &params, inputs, TC_COUNT(inputs));
+    tc_value *y = tc_emit(&b, TC_PRIM_ConvChain, &params, inputs, TC_COUNT(inputs));
     return tc_replace_node(&b, last, &y);
 }
 
-tc_status tc_chain_convolutions(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_chain_convolutions, graph, traits) {
     TC_FOR_NODES (node, graph)
         if (traits->band_bytes && is_depthwise(node) &&
             tc_shape_span(&node->outputs[0]->tensor.shape, 0, 2) >= 8 * traits->band_threads)

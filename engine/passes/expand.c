@@ -14,7 +14,7 @@ static bool touches_empty_data(const tc_node *node) {
 
 static tc_status expand(tc_graph *graph, tc_node *node) {
     tc_builder b = tc_builder_at(graph, node);
-    if ((node->op->flags & TC_OP_RESHAPES) && !tc_node_is(node, "tercel.Reshape")) {
+    if ((node->op->traits & TC_OP_RESHAPES) && !tc_node_is(node, TC_PRIM_Reshape)) {
         tc_value *view = tc_emit_reshape(&b, node->inputs[0], node->outputs[0]->tensor.shape);
         return tc_replace_node(&b, node, &view);
     }
@@ -26,8 +26,7 @@ static tc_status expand(tc_graph *graph, tc_node *node) {
 }
 
 /* Backwards, so that what an expansion emits comes next and is expanded in turn. */
-tc_status tc_expand_operators(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_expand_operators, graph, traits) {
     tc_node *done = NULL;
     for (tc_node *node = graph->last; node; node = done ? done->previous : graph->last) {
         const tc_node *before = node->previous;

@@ -1,4 +1,4 @@
-/* Recognises activations that exporters spell out in several nodes, so that they can be fused. */
+/* Recognises activations that exporters decompose into several nodes, so that they can be fused. */
 #include "engine/passes/match.h"
 #include "engine/passes/needs.h"
 #include "engine/passes/passes.h"
@@ -101,7 +101,7 @@ static tc_value *find_leaky(tc_builder *b, tc_value *x, const tc_value *other) {
 
 /* Where(IsNaN(x), number, x), which PyTorch writes after the softmax of every attention. */
 static tc_value *find_nan_guard(tc_builder *b, const tc_node *where) {
-    const tc_node *test = tc_made_by(where->inputs[0], "IsNaN");
+    const tc_node *test = tc_made_by(where->inputs[0], TC_ONNX_IsNaN);
     tc_value *x = where->inputs[2];
     float fill;
     if (!test || test->inputs[0] != x || !tc_match_scalar(where->inputs[1], &fill) ||
@@ -121,7 +121,7 @@ static tc_value *find_activation(tc_builder *b, const tc_node *node, const void 
     tc_operation o;
     tc_value *x;
     float scalar;
-    if (tc_node_is(node, "Where")) return find_nan_guard(b, node);
+    if (tc_node_is(node, TC_ONNX_Where)) return find_nan_guard(b, node);
     if (!tc_match_operation(y, &o)) return NULL;
     if (tc_match_scaled(y, &x, &scalar)) return find_scaled(b, x, scalar);
     if (tc_match_with_scalar(y, TC_MAXIMUM, &x, &scalar)) return clamp(b, x, scalar, INFINITY);
@@ -137,7 +137,6 @@ static tc_value *find_activation(tc_builder *b, const tc_node *node, const void 
     }
 }
 
-tc_status tc_find_activations(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_find_activations, graph, traits) {
     return tc_rewrite_nodes(graph, find_activation, NULL);
 }

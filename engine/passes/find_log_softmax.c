@@ -1,13 +1,13 @@
-/* Recognises LogSoftmax where it is spelled out as s - log(sum(exp(s))), with s = x - max(x). As
+/* Recognises LogSoftmax where it is decomposed into s - log(sum(exp(s))), with s = x - max(x). As
  * one operator it makes fewer passes over the data, and keeps log-probabilities close to 0 that the
- * spelled-out sum rounds away. It works at load, so that it serves every float type. */
-#include "engine/ops/attributes.h"
-#include "engine/ops/registry.h"
+ * decomposed sum rounds away. It works at load, so that it serves every float type. */
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
 /* The operand of the node that makes `value`, if that is `op` and nothing else reads the value. */
-static tc_value *operand_of(const tc_value *value, const char *op) {
+static tc_value *operand_of(const tc_value *value, tc_op_id op) {
     const tc_node *node = tc_made_by(value, op);
     return node && value->use_count == 1 ? node->inputs[0] : NULL;
 }
@@ -26,14 +26,16 @@ static bool find_axis(const tc_node *reduction, int64_t *axis) {
 
 /* The x of which the node computes LogSoftmax, or NULL. */
 static tc_value *match_log_softmax(const tc_node *node, int64_t *axis) {
-    if (!tc_node_is(node, "Sub")) return NULL;
-    const tc_value *shifted = node->inputs[0], *sum = operand_of(node->inputs[1], "Log");
-    const tc_node *shift = tc_made_by(shifted, "Sub");
-    if (!shift || operand_of(operand_of(sum, "ReduceSum"), "Exp") != shifted) return NULL;
+    if (!tc_node_is(node, TC_ONNX_Sub)) return NULL;
+    const tc_value *shifted = node->inputs[0], *sum = operand_of(node->inputs[1], TC_ONNX_Log);
+    const tc_node *shift = tc_made_by(shifted, TC_ONNX_Sub);
+    if (!shift || operand_of(operand_of(sum, TC_ONNX_ReduceSum), TC_ONNX_Exp) != shifted)
+        return NULL;
     tc_value *x = shift->inputs[0], *peak = shift->inputs[1];
     int64_t peak_axis;
-    const bool matches = operand_of(peak, "ReduceMax") == x && find_axis(sum->producer, axis) &&
-                         find_axis(peak->producer, &peak_axis) && peak_axis == *axis;
+    const bool matches = operand_of(peak, TC_ONNX_ReduceMax) == x &&
+                         find_axis(sum->producer, axis) && find_axis(peak->producer, &peak_axis) &&
+                         peak_axis == *axis;
     return matches ? x : NULL;
 }
 
@@ -42,15 +44,13 @@ static tc_status become_log_softmax(tc_graph *graph, tc_node *node, tc_value *x,
     for (const tc_node *part = logarithm; part != x->producer; part = part->inputs[0]->producer)
         node->float32 |= part->float32;
     node->opset = TC_NEWEST_OPSET;
-    node->attribute_count = 0;
-    TC_TRY(tc_node_copy_attributes(graph->pool, node, TC_ATTRIBUTES(TC_INT("axis", axis))));
+    TC_TRY(tc_node_set_attributes(graph->pool, node, TC_ATTRIBUTES(TC_INT("axis", axis))));
     TC_TRY(tc_node_set_inputs(graph, node, &x, 1));
     tc_prune(graph, logarithm);
-    return tc_bind_node(graph, node, tc_find_op("LogSoftmax"));
+    return tc_bind_node(graph, node, tc_get_op(graph->settings, TC_ONNX_LogSoftmax));
 }
 
-tc_status tc_find_log_softmax(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_find_log_softmax, graph, traits) {
     TC_FOR_NODES (node, graph) {
         int64_t axis;
         tc_value *x = match_log_softmax(node, &axis);

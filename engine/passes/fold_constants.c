@@ -2,12 +2,12 @@
 #include "engine/passes/fold_constants.h"
 
 #include "engine/graph/builder.h"
+#include "engine/graph/op.h"
 #include "engine/graph/weight.h"
-#include "engine/ops/op.h"
 #include "engine/passes/passes.h"
 
 bool tc_is_constant_node(const tc_node *node) {
-    if (node->op->flags & TC_OP_NO_FOLD) return false;
+    if (node->op->traits & TC_OP_NO_FOLD) return false;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->constant) return false;
     return true;
@@ -28,7 +28,7 @@ tc_status tc_replace_by_constants(tc_graph *graph, tc_node *node, const tc_tenso
     for (size_t i = 0; i < node->output_count; i++) {
         tc_value *output = node->outputs[i];
         output->tensor = *results[i];
-        output->constant = output->lasting = true;
+        output->constant = output->model_owned = true;
         output->producer = NULL;
     }
     tc_node_remove(graph, node);
@@ -77,7 +77,7 @@ tc_status tc_fold_node(tc_graph *graph, tc_node *node) {
     return tc_is_constant_node(node) ? fold(graph, node) : TERCEL_OK;
 }
 
-tc_status tc_fold_constants(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_fold_constants, graph, traits) {
     TC_FOR_NODES (node, graph) TC_TRY(tc_fold_node(graph, node));
     return tc_remove_dead_nodes(graph, traits); /* what attempts that did not fold left behind */
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const tc_node *zero_pad_of_image(const tc_value *value) {
-    const tc_node *node = tc_made_by(value, "tercel.Pad");
+    const tc_node *node = tc_made_by(value, TC_PRIM_Pad);
     if (!node || tc_count(&node->inputs[0]->tensor) == 0) return NULL;
     const tc_pad_params *pad = node->params;
     const tc_value *fill = tc_node_input(node, 1);
@@ -27,7 +27,7 @@ static tc_value *fold_into_conv(tc_builder *b, const tc_node *conv, const tc_nod
     tc_value *inputs[TC_LINEAR_INPUTS] = {0};
     memcpy(inputs, conv->inputs, conv->input_count * sizeof *inputs);
     inputs[TC_IN_X] = pad->inputs[0];
-    return tc_emit(b, "tercel.Conv", &params, inputs, TC_LINEAR_INPUTS);
+    return tc_emit(b, TC_PRIM_Conv, &params, inputs, TC_LINEAR_INPUTS);
 }
 
 static bool every_window_has_a_pixel(const tc_window2d *w, const tc_shape *image) {
@@ -45,28 +45,27 @@ static bool is_never_negative(const tc_value *value) {
 
 /* Zeros count in an average, and cannot win a maximum over values that are never negative. */
 static tc_value *fold_into_pool(tc_builder *b, const tc_node *pool, const tc_node *pad) {
-    tc_pool_params params = *(const tc_pool_params *)pool->params;
+    tc_pooling_params params = *(const tc_pooling_params *)pool->params;
     const tc_window2d *w = &params.window;
     const bool has_own_padding =
         w->pad_begin[0] || w->pad_begin[1] || w->pad_end[0] || w->pad_end[1];
-    if (params.kind == TC_POOL_AVERAGE && !has_own_padding) params.kind = TC_POOL_AVERAGE_PADDED;
+    if (params.kind == TC_POOLING_AVERAGE && !has_own_padding) params.kind = TC_POOL_AVERAGE_PADDED;
     widen(&params.window, pad->params);
-    const bool same = params.kind == TC_POOL_MAX ? is_never_negative(pad->inputs[0])
-                                                 : params.kind == TC_POOL_AVERAGE_PADDED;
+    const bool same = params.kind == TC_POOLING_MAX ? is_never_negative(pad->inputs[0])
+                                                    : params.kind == TC_POOL_AVERAGE_PADDED;
     if (!same || !every_window_has_a_pixel(w, &pad->inputs[0]->tensor.shape)) return NULL;
-    return TC_EMIT(b, "tercel.Pool", &params, pad->inputs[0]);
+    return TC_EMIT(b, TC_PRIM_Pool, &params, pad->inputs[0]);
 }
 
 static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument) {
     (void)argument;
-    const bool is_conv = tc_node_is(node, "tercel.Conv");
+    const bool is_conv = tc_node_is(node, TC_PRIM_Conv);
     const tc_node *pad =
-        is_conv || tc_node_is(node, "tercel.Pool") ? zero_pad_of_image(node->inputs[0]) : NULL;
+        is_conv || tc_node_is(node, TC_PRIM_Pool) ? zero_pad_of_image(node->inputs[0]) : NULL;
     if (!pad) return NULL;
     return is_conv ? fold_into_conv(b, node, pad) : fold_into_pool(b, node, pad);
 }
 
-tc_status tc_fold_pads(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_fold_pads, graph, traits) {
     return tc_rewrite_nodes(graph, fold, NULL);
 }

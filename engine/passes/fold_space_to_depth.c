@@ -39,14 +39,14 @@ static bool are_one_copy(const tc_copy_params *a, const tc_copy_params *b) {
 }
 
 static bool match_stack(const tc_value *value, stack *s) {
-    const tc_node *concat = tc_made_by(value, "Concat");
+    const tc_node *concat = tc_made_by(value, TC_ONNX_Concat);
     const int64_t channels = tc_shape_last(&value->tensor.shape);
     if (!concat || concat->input_count != CORNERS || value->use_count != 1 ||
         channels > CORNERS * MOST_CHANNELS)
         return false;
     unsigned seen = 0;
     for (int part = 0; part < CORNERS; part++) {
-        const tc_node *copy = tc_made_by(concat->inputs[part], "tercel.Copy");
+        const tc_node *copy = tc_made_by(concat->inputs[part], TC_PRIM_Copy);
         tc_copy_params whole;
         const int corner = copy ? corner_taken(copy, &whole) : -1;
         if (corner < 0 || CORNERS * whole.shape.dims[3] != channels) return false;
@@ -64,7 +64,7 @@ static tc_value *spread_weights(tc_builder *b, tc_value *w, const stack *s) {
     tc_value *corners[CORNERS];
     for (int i = 0; i < CORNERS; i++)
         corners[i] = tc_emit_slice(b, w, 1, s->parts[i] * channels, channels);
-    w = tc_emit(b, "Concat", &(tc_axis_params){1}, corners, CORNERS);
+    w = tc_emit(b, TC_ONNX_Concat, &(tc_axis_params){1}, corners, CORNERS);
     w = tc_emit_reshape(b, w, TC_SHAPE(dims[0], 2, 2, channels, dims[2], dims[3]));
     w = tc_emit_transpose(b, w, (const int[]){0, 3, 4, 1, 5, 2});
     return tc_emit_reshape(b, w, TC_SHAPE(dims[0], channels, 2 * dims[2], 2 * dims[3]));
@@ -72,7 +72,7 @@ static tc_value *spread_weights(tc_builder *b, tc_value *w, const stack *s) {
 
 static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument) {
     (void)argument;
-    if (!tc_node_is(node, "tercel.Conv") || !node->inputs[TC_IN_W]->constant) return NULL;
+    if (!tc_node_is(node, TC_PRIM_Conv) || !node->inputs[TC_IN_W]->constant) return NULL;
     tc_conv_params params = *(const tc_conv_params *)node->params;
     tc_window2d *w = &params.window;
     stack s;
@@ -87,11 +87,11 @@ static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument) 
     }
     tc_value *inputs[TC_LINEAR_INPUTS] = {0};
     memcpy(inputs, node->inputs, node->input_count * sizeof *inputs);
-    inputs[TC_IN_X] = TC_EMIT(b, "tercel.Copy", &s.picture, s.source);
+    inputs[TC_IN_X] = TC_EMIT(b, TC_PRIM_Copy, &s.picture, s.source);
     inputs[TC_IN_W] = spread_weights(b, inputs[TC_IN_W], &s);
-    return tc_emit(b, "tercel.Conv", &params, inputs, TC_LINEAR_INPUTS);
+    return tc_emit(b, TC_PRIM_Conv, &params, inputs, TC_LINEAR_INPUTS);
 }
 
-tc_status tc_fold_space_to_depth(tc_graph *graph, const tc_traits *traits) {
-    return traits->wide_vectors ? tc_rewrite_nodes(graph, fold, NULL) : TERCEL_OK;
+TC_PASS(tc_fold_space_to_depth, graph, traits) {
+    return traits->avx512 ? tc_rewrite_nodes(graph, fold, NULL) : TERCEL_OK;
 }

@@ -39,7 +39,7 @@ static bool append(draft *d, const tc_node *node) {
 
 /* A smaller input would be computed again for each element that it is broadcast to. */
 static bool can_inline(const tc_value *input, const tc_node *node) {
-    if (!tc_made_by(input, "tercel.Elementwise") || input->tensor.type != TERCEL_FLOAT32 ||
+    if (!tc_made_by(input, TC_PRIM_Elementwise) || input->tensor.type != TERCEL_FLOAT32 ||
         tc_count(&input->tensor) != tc_count(&node->outputs[0]->tensor))
         return false;
     TC_FOR_USES (use, input)
@@ -58,15 +58,13 @@ static bool draft_with_an_input_inlined(const tc_node *node, draft *d) {
     return false;
 }
 
-tc_status tc_fuse_elementwise(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_fuse_elementwise, graph, traits) {
     TC_FOR_NODES (start, graph) {
         draft d;
         tc_node *node = start;
-        while (tc_node_is(node, "tercel.Elementwise") && draft_with_an_input_inlined(node, &d)) {
+        while (tc_node_is(node, TC_PRIM_Elementwise) && draft_with_an_input_inlined(node, &d)) {
             tc_builder b = tc_builder_at(graph, node);
-            tc_value *fused =
-                tc_emit(&b, "tercel.Elementwise", &d.program, d.inputs, d.input_count);
+            tc_value *fused = tc_emit(&b, TC_PRIM_Elementwise, &d.program, d.inputs, d.input_count);
             TC_TRY(tc_replace_node(&b, node, &fused));
             node = fused->producer;
         }

@@ -21,13 +21,10 @@ typedef struct layer {
 /* The layer whose result only this value's one reader sees, perhaps under another shape. */
 static bool match_layer(const tc_value *value, layer *l) {
     if (!value || value->use_count != 1) return false;
-    const tc_node *reshape = tc_made_by(value, "tercel.Reshape");
+    const tc_node *reshape = tc_made_by(value, TC_PRIM_Reshape);
     if (reshape) value = reshape->inputs[0];
     const tc_node *node = value->producer;
-    if (value->use_count != 1 ||
-        !(tc_node_is(node, "tercel.Conv") || tc_node_is(node, "tercel.ConvTranspose") ||
-          tc_node_is(node, "tercel.MatMul")))
-        return false;
+    if (value->use_count != 1 || !tc_node_has_trait(node, TC_OP_PRODUCT)) return false;
     *l = (layer){node, .shape = &value->tensor.shape};
     memcpy(&l->params, node->params, node->op->params_size);
     memcpy(l->inputs, node->inputs, node->input_count * sizeof *l->inputs);
@@ -82,7 +79,8 @@ static bool absorb_constant(tc_builder *b, layer *l, tc_opcode code, const tc_va
     return b->status != TERCEL_OK || (is_moderate(*scale) && is_moderate(*bias));
 }
 
-static bool absorb_residual(tc_builder *b, layer *l, tc_value *residual, const tc_traits *traits) {
+static bool absorb_residual(tc_builder *b, layer *l, tc_value *residual,
+                            const tc_device_traits *traits) {
     if (l->inputs[TC_IN_RESIDUAL] || (is_activated(l) && !traits->fused_residual_last))
         return false;
     l->inputs[TC_IN_RESIDUAL] = tc_emit_reshape(b, residual, *l->shape);
@@ -90,13 +88,13 @@ static bool absorb_residual(tc_builder *b, layer *l, tc_value *residual, const t
     return true;
 }
 
-static bool absorb_activation(layer *l, tc_activation f, const tc_traits *traits) {
+static bool absorb_activation(layer *l, tc_activation f, const tc_device_traits *traits) {
     if (is_activated(l) || !(traits->fused_activations >> f.code & 1)) return false;
     l->params.epilogue = (tc_epilogue){f};
     return true;
 }
 
-static bool absorb(tc_builder *b, layer *l, const tc_operation *o, const tc_traits *traits) {
+static bool absorb(tc_builder *b, layer *l, const tc_operation *o, const tc_device_traits *traits) {
     const tc_shape *shape = &o->a->tensor.shape;
     if (!o->b) return absorb_activation(l, o->f, traits);
     if (tc_is_per_channel(o->b, shape) &&
@@ -108,7 +106,7 @@ static bool absorb(tc_builder *b, layer *l, const tc_operation *o, const tc_trai
 
 /* `o->a` is the operand that is to be the layer. */
 static tc_value *fuse_operand(tc_builder *b, const tc_node *node, const tc_operation *o,
-                              const tc_traits *traits) {
+                              const tc_device_traits *traits) {
     const tc_shape *shape = &node->outputs[0]->tensor.shape;
     layer l;
     if (!match_layer(o->a, &l) || tc_shape_count(l.shape) != tc_shape_count(shape) ||
@@ -116,7 +114,7 @@ static tc_value *fuse_operand(tc_builder *b, const tc_node *node, const tc_opera
         return NULL;
     b->name = l.node->name;
     b->needs &= ~TC_NEED_EXACT; /* only the layer's own mark says whether its sums can be exact */
-    return tc_emit_reshape(b, tc_emit(b, l.node->op->name, &l.params, l.inputs, TC_LINEAR_INPUTS),
+    return tc_emit_reshape(b, tc_emit(b, l.node->op->id, &l.params, l.inputs, TC_LINEAR_INPUTS),
                            *shape);
 }
 
@@ -131,6 +129,6 @@ static tc_value *fuse(tc_builder *b, const tc_node *node, const void *traits) {
     return fused ? fused : fuse_operand(b, node, second_is_later ? &o : &swapped, traits);
 }
 
-tc_status tc_fuse_epilogues(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_fuse_epilogues, graph, traits) {
     return tc_rewrite_nodes(graph, fuse, traits);
 }

@@ -4,9 +4,9 @@
  *
  * A walk backwards finds what each value's readers ask of it; a walk forwards then sets the types.
  * Elementwise programs read and write either type, so most changes of type cost no step. */
-#include "engine/backend/products.h"
 #include "engine/graph/builder.h"
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/products.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/sample.h"
 
@@ -27,27 +27,27 @@ typedef enum role {
 } role;
 
 typedef struct behavior {
-    const char *op;
+    tc_op_id op;
     role role;
     unsigned data_inputs; /* those whose type is the output's; the top bit covers any further */
 } behavior;
 
 static const behavior behaviors[] = {
-    {"tercel.Elementwise", PROGRAM, ~0U},
-    {"tercel.Reshape", MOVES, 1},
-    {"tercel.Copy", MOVES, 1},
-    {"tercel.Pad", MOVES, ~0U},
-    {"Concat", MOVES, ~0U},
-    {"Gather", MOVES, 1},
-    {"GatherElements", MOVES, 1},
-    {"GatherND", MOVES, 1},
-    {"tercel.Pool", BLENDS, 1},
-    {"tercel.Resize", BLENDS, 1},
-    {"tercel.Reduce", BLENDS, 1},
-    {"tercel.Normalize", BLENDS, 1},
-    {"tercel.GridSample", BLENDS, 1},
-    {"tercel.Crop", BLENDS, ~(TC_BIT(1) | TC_BIT(2))},
-    {"tercel.Softmax", SENSITIVE, 1},
+    {TC_PRIM_Elementwise, PROGRAM, ~0U},
+    {TC_PRIM_Reshape, MOVES, 1},
+    {TC_PRIM_Copy, MOVES, 1},
+    {TC_PRIM_Pad, MOVES, ~0U},
+    {TC_ONNX_Concat, MOVES, ~0U},
+    {TC_ONNX_Gather, MOVES, 1},
+    {TC_ONNX_GatherElements, MOVES, 1},
+    {TC_ONNX_GatherND, MOVES, 1},
+    {TC_PRIM_Pool, BLENDS, 1},
+    {TC_PRIM_Resize, BLENDS, 1},
+    {TC_PRIM_Reduce, BLENDS, 1},
+    {TC_PRIM_Normalize, BLENDS, 1},
+    {TC_PRIM_GridSample, BLENDS, 1},
+    {TC_PRIM_Crop, BLENDS, ~(TC_BIT(1) | TC_BIT(2))},
+    {TC_PRIM_Softmax, SENSITIVE, 1},
 };
 
 typedef struct narrowing {
@@ -60,9 +60,11 @@ typedef struct narrowing {
 static behavior behavior_of(const tc_node *node) {
     if (node->float32 || node->output_count != 1 || node->outputs[0]->tensor.type != TERCEL_FLOAT32)
         return (behavior){0};
-    if (tc_is_product(node) && !tc_is_light_product(node))
-        return (behavior){NULL, LAYER, TC_BIT(TC_IN_X) | TC_BIT(TC_IN_W) | TC_BIT(TC_IN_RESIDUAL)};
-    if (tc_node_is(node, "tercel.Reduce") &&
+    if (tc_node_has_trait(node, TC_OP_PRODUCT) && !tc_is_light_product(node))
+        return (behavior){.role = LAYER,
+                          .data_inputs =
+                              TC_BIT(TC_IN_X) | TC_BIT(TC_IN_W) | TC_BIT(TC_IN_RESIDUAL)};
+    if (tc_node_is(node, TC_PRIM_Reduce) &&
         ((const tc_reduce_params *)node->params)->kind == TC_REDUCE_SUM)
         return (behavior){0};
     for (size_t i = 0; i < TC_COUNT(behaviors); i++)
@@ -99,7 +101,7 @@ static void find_demands(narrowing *n, const tc_node *node) {
     const behavior how = behavior_of(node);
     for (size_t i = 0; i < node->input_count; i++) {
         /* Watching a tensor must not change its precision. */
-        if (!node->inputs[i] || tc_node_is(node, "tercel.Tap")) continue;
+        if (!node->inputs[i] || tc_node_has_trait(node, TC_OP_OBSERVES)) continue;
         demand *known = &n->demands[node->inputs[i]->id], asked = STAYS_FLOAT;
         if (is_data(how, node, i)) asked = asked_of_input(how, i, n->demands[node->outputs[0]->id]);
         *known = TC_MAX(*known, asked);
@@ -137,7 +139,7 @@ static bool becomes_half(const narrowing *n, const tc_node *node, behavior how) 
     const demand asked = n->demands[node->outputs[0]->id];
     if (how.role == PROGRAM)
         return asked == ROUNDED_ANYWAY || (asked == MAY_BE_HALF && any && stays_in_range(node));
-    const bool grows = tc_node_is(node, "tercel.Pad"); /* so it is cheaper to cast first */
+    const bool grows = tc_node_is(node, TC_PRIM_Pad); /* so it is cheaper to cast first */
     if (how.role == MOVES) return all || ((any || grows) && asked == ROUNDED_ANYWAY);
     return all && asked != STAYS_FLOAT;
 }
@@ -146,7 +148,7 @@ static bool becomes_half(const narrowing *n, const tc_node *node, behavior how) 
 static tc_value *cast_once(const narrowing *n, tc_builder *b, tc_value *value, tercel_type type) {
     if (value->tensor.type == type) return value;
     TC_FOR_USES (use, value)
-        if (use->node->id >= n->old_nodes && tc_node_is(use->node, "Cast"))
+        if (use->node->id >= n->old_nodes && tc_node_is(use->node, TC_ONNX_Cast))
             return use->node->outputs[0];
     return tc_emit_cast(b, value, type);
 }
@@ -198,7 +200,7 @@ static tc_status detach_epilogue(const narrowing *n, tc_node *node, behavior how
     TC_TRY(cast_inputs(n, node, how, true));
     tc_builder b = tc_builder_at(n->graph, node);
     tc_emit_outputs(&b, node->op, plain, node->inputs, node->input_count, &sums, 1);
-    tc_value *finished = TC_EMIT(&b, "tercel.Elementwise", &program, sums, residual);
+    tc_value *finished = TC_EMIT(&b, TC_PRIM_Elementwise, &program, sums, residual);
     return tc_replace_node(&b, node, &finished);
 }
 
@@ -218,7 +220,7 @@ static tc_status set_types(narrowing *n, tc_node *node) {
     return TERCEL_OK;
 }
 
-tc_status tc_use_half_precision(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_use_half_precision, graph, traits) {
     if (!traits->half) return TERCEL_OK;
     narrowing n = {graph, graph->value_count, graph->node_count};
     TC_NEW(n.demands, graph->pool, n.old_values);

@@ -1,12 +1,8 @@
 /* Pattern matching for passes. */
 #include "engine/passes/match.h"
 
-tc_node *tc_made_by(const tc_value *value, const char *op_name) {
-    return value && tc_node_is(value->producer, op_name) ? value->producer : NULL;
-}
-
 bool tc_match_operation(const tc_value *value, tc_operation *operation) {
-    const tc_node *node = tc_made_by(value, "tercel.Elementwise");
+    const tc_node *node = tc_made_by(value, TC_PRIM_Elementwise);
     const tc_program *program = node ? node->params : NULL;
     if (!program || program->length != 1 || program->output_type != TERCEL_FLOAT32) return false;
     const tc_instruction *only = &program->code[0];
@@ -61,7 +57,7 @@ bool tc_is_all_zeros(const tc_value *value) {
 }
 
 bool tc_match_transpose(const tc_node *node, int *order) {
-    if (!tc_node_is(node, "tercel.Copy")) return false;
+    if (!tc_node_is(node, TC_PRIM_Copy)) return false;
     const tc_copy_params *copy = node->params;
     const tc_shape *from = &node->inputs[0]->tensor.shape;
     if (from->rank != copy->shape.rank) return false;
@@ -105,4 +101,12 @@ tc_status tc_rewrite_nodes(tc_graph *graph, tc_rewrite *rewrite, const void *arg
             tc_node_blame(node, replacement ? tc_replace_node(&b, node, &replacement) : b.status));
     }
     return TERCEL_OK;
+}
+
+bool tc_constant_is(const tc_value *value, const double *numbers, size_t count) {
+    if (!value || !value->constant || !tc_type_is(value->tensor.type, TC_SCALARS)) return false;
+    bool same = (size_t)tc_count(&value->tensor) == count;
+    for (size_t i = 0; same && i < count; i++)
+        same = tc_real_at(&value->tensor, (int64_t)i) == numbers[i];
+    return same;
 }

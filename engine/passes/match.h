@@ -3,13 +3,10 @@
 #define TERCEL_ENGINE_PASSES_MATCH_H
 
 #include "engine/graph/builder.h"
-#include "engine/ops/op.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/primitives.h"
 
-/* The producer, if it is that operator. */
-tc_node *tc_made_by(const tc_value *value, const char *op_name);
-
-/* A float32 tercel.Elementwise of one instruction. */
+/* A float32 TC_PRIM_Elementwise of one instruction. */
 typedef struct tc_operation {
     tc_activation f; /* its code may be binary here */
     tc_value *a, *b;
@@ -17,6 +14,12 @@ typedef struct tc_operation {
 
 bool tc_match_operation(const tc_value *value, tc_operation *operation);
 bool tc_match_opcode(const tc_value *value, tc_opcode code, tc_operation *operation);
+
+/* Whether `value` is a constant with just these numbers. */
+bool tc_constant_is(const tc_value *value, const double *numbers, size_t count);
+#define TC_CONSTANT_IS(value, ...)                                                                 \
+    tc_constant_is((value), (const double[]){__VA_ARGS__},                                         \
+                   TC_COUNT(((const double[]){__VA_ARGS__})))
 
 /* A float32 constant of one element. */
 bool tc_match_scalar(const tc_value *value, float *scalar);
@@ -33,7 +36,7 @@ bool tc_is_per_channel(const tc_value *value, const tc_shape *shape);
 
 bool tc_is_all_zeros(const tc_value *value);
 
-/* Whether the node is a tercel.Copy that only reorders axes, as in tc_emit_transpose(). */
+/* Whether the node is a TC_PRIM_Copy that only reorders axes, as in tc_emit_transpose(). */
 bool tc_match_transpose(const tc_node *node, int *order);
 
 /* Whether reordering the axes leaves every element where it is. */

@@ -19,12 +19,11 @@ static tc_node *find_twin(const tc_node *node, const tc_value *input) {
 }
 
 /* Each node is met before its twins, since an earlier twin would have replaced it. */
-tc_status tc_merge_duplicates(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_merge_duplicates, graph, traits) {
     TC_FOR_NODES (node, graph) {
         const tc_value *input = tc_node_input(node, 0);
         if (!input || input->use_count > MOST_USES_COMPARED || node->output_count != 1 ||
-            (node->op->flags & TC_OP_NO_FOLD))
+            (node->op->traits & TC_OP_NO_FOLD))
             continue;
         for (tc_node *twin; (twin = find_twin(node, input));) {
             node->needs |= twin->needs;

@@ -1,86 +1,22 @@
 /* Finds what later nodes need of each node's results. */
 #include "engine/passes/needs.h"
 
-#include "engine/backend/products.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/products.h"
 #include "engine/ops/math/params.h"
-#include "engine/ops/op.h"
 #include "engine/passes/sample.h"
-
-#include <string.h>
 
 enum {
     STEP = TC_NEED_ROUNDING | TC_NEED_EXACT,
     TINY = TC_NEED_VISIBLE | TC_NEED_SUBNORMALS,
 };
 
-/* How an operator treats small errors in its inputs. */
-typedef enum role {
-    SMOOTH,     /* it rounds in its own way, and tiny inputs may give tiny results */
-    SELECTS,    /* it moves elements or picks among them, and at most changes their sign */
-    CONVERTS,   /* Cast, which selects or steps according to its type */
-    AVERAGES,   /* arithmetic that can be exact, and whose result is tiny if its inputs are */
-    ADDS,       /* the same, unless a constant swamps tiny inputs */
-    MULTIPLIES, /* the same, and it may scale tiny inputs up */
-    DIVIDES,
-    QUANTIZES,
-    BATCH_NORM,
-    LAYER,
-    SATURATES, /* a tiny input counts as zero, yet an ordinary one may give a tiny result */
-    MAGNIFIES, /* it is steep at zero */
-    COMPARES,
-    STEPS,
-    IGNORES /* it reads no real numbers, or any finite one is as good as another */
-} role;
-
-/* Each name has a space on either side. Any other operator is smooth. */
-static const char *const operators[] = {
-    [SELECTS] =
-        " Abs CenterCropPad Clip Compress Concat ConcatFromSequence DepthToSpace Dropout"
-        " Expand Flatten Gather GatherElements GatherND GlobalMaxPool Identity Max MaxPool"
-        " MaxUnpool Min Neg Optional OptionalGetElement Pad ReduceMax ReduceMin Relu Reshape"
-        " ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert Slice"
-        " SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu"
-        " Unsqueeze Where tercel.Copy tercel.Pad tercel.Reshape ",
-    [CONVERTS] = " Cast CastLike ",
-    [AVERAGES] =
-        " AveragePool CumSum GlobalAveragePool LeakyRelu PRelu ReduceL1 ReduceMean ReduceSum"
-        " ReduceSumSquare Resize Scatter ScatterElements ScatterND Upsample ",
-    [ADDS] = " Add Mean Sub Sum ",
-    [MULTIPLIES] = " CumProd Mul ReduceProd ",
-    [DIVIDES] = " Div ",
-    [QUANTIZES] = " DynamicQuantizeLinear QuantizeLinear com.microsoft.QuantizeLinear ",
-    [BATCH_NORM] = " BatchNormalization ",
-    [LAYER] = " Conv ConvTranspose Einsum Gemm GroupedMatMul MatMul com.microsoft.FusedConv"
-              " com.microsoft.FusedGemm com.microsoft.FusedMatMul ",
-    [SATURATES] =
-        " Attention Cos Exp GRU GroupNormalization HardSigmoid InstanceNormalization LSTM"
-        " LayerNormalization LogCumSumExp LogSoftmax RNN ReduceLogSumExp Sigmoid Softmax Softplus"
-        " tercel.QuantizedLayer ",
-    [MAGNIFIES] = " Log LpNormalization Pow Reciprocal ReduceL2 ReduceLogSum Sqrt ",
-    [COMPARES] = " Equal Greater GreaterOrEqual Less LessOrEqual ",
-    [STEPS] =
-        " ArgMax ArgMin BitCast Ceil Floor Hardmax IsInf Mod NonZero OneHot Range Round Shrink"
-        " Sign ThresholdedRelu TopK Unique ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"
-        " ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier"
-        " ai.onnx.ml.TreeEnsembleRegressor tercel.PaddedNonZero ",
-    [IGNORES] = " EyeLike IsNaN Shape Size ",
-};
-
-static bool is_listed(const char *list, const char *name) {
-    const size_t length = strlen(name);
-    for (const char *at = list; at && (at = strstr(at + 1, name));)
-        if (at[-1] == ' ' && at[length] == ' ') return true;
-    return false;
-}
-
-static role role_of(const tc_node *node) {
-    for (size_t i = 0; node && node->op && i < TC_COUNT(operators); i++)
-        if (is_listed(operators[i], node->op->name)) return (role)i;
-    return SMOOTH;
+static tc_sensitivity sensitivity_of(const tc_node *node) {
+    return node && node->op ? node->op->sensitivity : TC_SENSITIVITY_SMOOTH;
 }
 
 bool tc_only_selects(const tc_node *node) {
-    return role_of(node) == SELECTS;
+    return sensitivity_of(node) == TC_SENSITIVITY_SELECTS;
 }
 
 /* ---- Constants ------------------------------------------------------------------------------- */
@@ -107,9 +43,10 @@ static bool is_safe_divisor(const tc_value *value) {
     enum { MOST_STEPS = 4 };
     for (int i = 0; i < MOST_STEPS && value->producer; i++) {
         const tc_node *node = value->producer;
-        if (role_of(node) == ADDS || tc_node_is(node, "Max")) return has_swamping_input(node);
-        if (tc_node_is(node, "Clip")) return swamps_subnormals(tc_node_input(node, 1));
-        if (!tc_node_is(node, "Sqrt") && !tc_node_is(node, "Expand")) return false;
+        if (sensitivity_of(node) == TC_SENSITIVITY_ADDS || tc_node_is(node, TC_ONNX_Max))
+            return has_swamping_input(node);
+        if (tc_node_is(node, TC_ONNX_Clip)) return swamps_subnormals(tc_node_input(node, 1));
+        if (!TC_NODE_IS_ANY(node, TC_ONNX_Sqrt, TC_ONNX_Expand)) return false;
         value = node->inputs[0];
     }
     return swamps_subnormals(value);
@@ -173,9 +110,9 @@ static verdict judge_cast(const tc_node *node, unsigned asked) {
     return (verdict){asked, asked};
 }
 
-/* Flat at zero, like the square in every spelled-out variance. */
+/* Flat at zero, like the square in every decomposed variance. */
 static bool is_gentle_power(const tc_node *node) {
-    if (!tc_node_is(node, "Pow")) return false;
+    if (!tc_node_is(node, TC_ONNX_Pow)) return false;
     const tc_tensor *exponent = &node->inputs[1]->tensor;
     return tc_sample_of(node->inputs[1]).any_positive && tc_count(exponent) == 1 &&
            tc_real_at(exponent, 0) >= 1;
@@ -184,26 +121,27 @@ static bool is_gentle_power(const tc_node *node) {
 static verdict judge(const tc_node *node, unsigned asked) {
     const unsigned inexact = asked & ~TC_NEED_EXACT;
     /* A function of one element keeps equal numbers equal, as a zero beside a threshold may be. */
-    const unsigned passed = node->op && (node->op->flags & TC_OP_POINTWISE) ? inexact : 0;
-    switch (role_of(node)) {
-    case SELECTS: return (verdict){asked, asked};
-    case CONVERTS: return judge_cast(node, asked);
-    case AVERAGES: return judge_arithmetic(asked);
-    case ADDS:
+    const unsigned passed = node->op && (node->op->traits & TC_OP_POINTWISE) ? inexact : 0;
+    switch (sensitivity_of(node)) {
+    case TC_SENSITIVITY_SELECTS: return (verdict){asked, asked};
+    case TC_SENSITIVITY_CONVERTS: return judge_cast(node, asked);
+    case TC_SENSITIVITY_AVERAGES: return judge_arithmetic(asked);
+    case TC_SENSITIVITY_ADDS:
         return judge_arithmetic(has_swamping_input(node) ? asked & ~TC_NEED_SUBNORMALS : asked);
-    case MULTIPLIES:
+    case TC_SENSITIVITY_MULTIPLIES:
         if (has_huge_input(node)) return judge_arithmetic(asked | TINY);
         return judge_arithmetic(has_swamping_input(node) ? asked : asked | TC_NEED_VISIBLE);
-    case DIVIDES: return judge_division(node->inputs[1], asked);
-    case QUANTIZES: return judge_quantization(tc_sample_of(tc_node_input(node, 1)));
-    case BATCH_NORM: return judge_batch_norm(node, asked);
-    case LAYER: return judge_layer(node, asked);
-    case SATURATES: return (verdict){inexact, passed & ~TINY};
-    case MAGNIFIES:
+    case TC_SENSITIVITY_DIVIDES: return judge_division(node->inputs[1], asked);
+    case TC_SENSITIVITY_QUANTIZES: return judge_quantization(tc_sample_of(tc_node_input(node, 1)));
+    case TC_SENSITIVITY_BATCH_NORM: return judge_batch_norm(node, asked);
+    case TC_SENSITIVITY_LAYER: return judge_layer(node, asked);
+    case TC_SENSITIVITY_SATURATES: return (verdict){inexact, passed & ~TINY};
+    case TC_SENSITIVITY_MAGNIFIES:
         return judge_arithmetic(is_gentle_power(node) ? asked : asked | TINY | TC_NEED_ZEROS);
-    case COMPARES: return (verdict){TC_NEED_VISIBLE, has_swamping_input(node) ? STEP : STEP | TINY};
-    case STEPS: return (verdict){TINY, STEP | TINY};
-    case IGNORES: return (verdict){0};
+    case TC_SENSITIVITY_COMPARES:
+        return (verdict){TC_NEED_VISIBLE, has_swamping_input(node) ? STEP : STEP | TINY};
+    case TC_SENSITIVITY_STEPS: return (verdict){TINY, STEP | TINY};
+    case TC_SENSITIVITY_IGNORES: return (verdict){0};
     default: return (verdict){inexact | TC_NEED_VISIBLE, passed | TC_NEED_VISIBLE};
     }
 }
@@ -219,7 +157,7 @@ static void ask(unsigned *asked, const tc_value *value, unsigned needs) {
 
 /* What a trip asks of its inputs, it asks of the outputs of the trip before. */
 static void carry_needs(const tc_node *node, const tc_graph *body, unsigned *inner) {
-    const size_t first = tc_node_is(node, "Loop"); /* after the trip's number */
+    const size_t first = tc_node_is(node, TC_ONNX_Loop); /* after the trip's number */
     const size_t carried = body->inputs.count - body->capture_count;
     for (size_t i = first; i < carried && i - first < body->sink->input_count; i++)
         ask(inner, body->sink->inputs[i - first], inner[body->inputs.items[i]->id]);
@@ -232,7 +170,7 @@ static tc_status mark_body(tc_pool *pool, const tc_node *node, tc_graph *body, s
     enum { DEEPEST_SECOND_WALK = 4 }; /* each level of loops doubles the work */
     const size_t own = body->inputs.count - body->capture_count,
                  given = node->input_count - node->capture_count,
-                 first_output = tc_node_is(node, "Loop"); /* after the condition */
+                 first_output = tc_node_is(node, TC_ONNX_Loop); /* after the condition */
     unsigned *inner;
     TC_NEW(inner, pool, body->value_count);
     for (size_t i = 0; i < node->output_count && first_output + i < body->sink->input_count; i++)
@@ -264,7 +202,7 @@ static tc_status mark_node(tc_pool *pool, tc_node *node, unsigned *asked, int de
     for (size_t i = 0; i < node->output_count; i++) of_outputs |= asked[node->outputs[i]->id];
     const verdict v = judge(node, of_outputs);
     node->needs |= v.own;
-    const size_t read = tc_node_is(node, "CastLike") ? 1 : node->input_count;
+    const size_t read = tc_node_is(node, TC_ONNX_CastLike) ? 1 : node->input_count;
     for (size_t i = 0; i < read; i++) ask(asked, node->inputs[i], v.inputs);
     return TERCEL_OK;
 }
@@ -292,6 +230,7 @@ tc_status tc_find_needs(tc_graph *graph) {
 
 /* Layers are where the time goes, and trained ones often have subnormal weights. */
 bool tc_may_flush(const tc_node *node) {
-    const bool is_layer = tc_is_product(node) || tc_node_is(node, "tercel.ConvChain");
+    const bool is_layer =
+        tc_node_has_trait(node, TC_OP_PRODUCT) || tc_node_is(node, TC_PRIM_ConvChain);
     return !(node->needs & (is_layer ? TC_NEED_SUBNORMALS : TINY));
 }

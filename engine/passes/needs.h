@@ -13,7 +13,7 @@
 enum {
     /* A step function reads the result, perhaps after more arithmetic. */
     TC_NEED_ROUNDING = 1 << 0,
-    /* And the result may well lie right on the step, so it is computed as the model spells it. */
+    /* And the result may well lie right on the step, so it is computed as the model writes it. */
     TC_NEED_EXACT = 1 << 1,
     /* The result may be seen before any layer blurs it, as an output of the model is. */
     TC_NEED_VISIBLE = 1 << 2,

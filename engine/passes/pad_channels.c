@@ -6,8 +6,8 @@
  *
  * Spare channels repeat the real ones from the first on, and the next convolution shares a weight
  * among a channel's copies. Zeros would be simpler, but a zero times an infinity is NaN. */
-#include "engine/backend/products.h"
 #include "engine/graph/builder.h"
+#include "engine/graph/primitives/products.h"
 #include "engine/passes/passes.h"
 
 #include <string.h>
@@ -22,13 +22,13 @@ static int64_t channels_of(const tc_value *value) {
     return tc_shape_last(&value->tensor.shape);
 }
 
-static bool is_ours(const widening *w, const tc_node *node, const char *op) {
+static bool is_ours(const widening *w, const tc_node *node, tc_op_id op) {
     return tc_node_is(node, op) && node->id >= w->old_nodes;
 }
 
 /* The wider tensor of which `value` is a slice, or NULL. */
 static tc_value *wide_source(const widening *w, const tc_value *value) {
-    return is_ours(w, value->producer, "tercel.Copy") ? value->producer->inputs[0] : NULL;
+    return is_ours(w, value->producer, TC_PRIM_Copy) ? value->producer->inputs[0] : NULL;
 }
 
 /* Repeats an axis from its start, up to the multiple. */
@@ -36,7 +36,7 @@ static tc_value *wrap(widening *w, tc_value *value, int axis) {
     const int64_t size = value->tensor.shape.dims[axis];
     tc_pad_params pad = {.mode = TC_PAD_WRAP};
     pad.end[axis] = tc_round_up(size, w->multiple) - size;
-    return pad.end[axis] ? TC_EMIT(&w->b, "tercel.Pad", &pad, value) : value;
+    return pad.end[axis] ? TC_EMIT(&w->b, TC_PRIM_Pad, &pad, value) : value;
 }
 
 /* What copy number `copy` of `copies` gets of a weight: a power of two, so that nothing rounds. */
@@ -55,14 +55,14 @@ static tc_value *share_weights(widening *w, tc_value *weights, int axis) {
     tc_value *shares = tc_emit_constant(&w->b, TERCEL_FLOAT32, along, NULL);
     for (int64_t c = 0; w->b.status == TERCEL_OK && c < wide; c++)
         tc_set_real(&shares->tensor, c, share_of(c / real, tc_divide_up(wide - c % real, real)));
-    return TC_OP(&w->b, "Mul", wrap(w, weights, axis), shares);
+    return TC_OP(&w->b, TC_ONNX_Mul, wrap(w, weights, axis), shares);
 }
 
 static tc_value *widen(widening *w, tc_value *value) {
     if (!value || channels_of(value) % w->multiple == 0) return value;
     if (wide_source(w, value)) return wide_source(w, value);
     TC_FOR_USES (use, value)
-        if (is_ours(w, use->node, "tercel.Pad")) return use->node->outputs[0];
+        if (is_ours(w, use->node, TC_PRIM_Pad)) return use->node->outputs[0];
     return wrap(w, value, value->tensor.shape.rank - 1);
 }
 
@@ -86,7 +86,7 @@ static tc_status widen_convolution(widening *w, tc_node *node) {
     if (!weights->constant || !(dense || depthwise) ||
         (inputs % w->multiple == 0 && outputs % w->multiple == 0))
         return TERCEL_OK;
-    const int output_axis = dense && tc_node_is(node, "tercel.ConvTranspose");
+    const int output_axis = dense && tc_node_is(node, TC_PRIM_ConvTranspose);
     tc_value *wide[TC_LINEAR_INPUTS] = {[TC_IN_W] = wrap(w, weights, output_axis)};
     for (size_t i = 0; i < node->input_count; i++)
         if (i != TC_IN_W) wide[i] = widen(w, node->inputs[i]);
@@ -115,15 +115,15 @@ static tc_status widen_program(widening *w, tc_node *node) {
 }
 
 static bool treats_channels_alike(const tc_node *node) {
-    if (tc_node_is(node, "tercel.Reduce"))
+    if (tc_node_is(node, TC_PRIM_Reduce))
         return ((const tc_reduce_params *)node->params)->end < node->inputs[0]->tensor.shape.rank;
-    return tc_node_is(node, "tercel.Pool") || tc_node_is(node, "tercel.Resize");
+    return TC_NODE_IS_ANY(node, TC_PRIM_Pool, TC_PRIM_Resize);
 }
 
 static tc_status widen_node(widening *w, tc_node *node) {
-    if (tc_node_is(node, "tercel.Conv") || tc_node_is(node, "tercel.ConvTranspose"))
+    if (TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_ConvTranspose))
         return widen_convolution(w, node);
-    if (tc_node_is(node, "tercel.Elementwise")) return widen_program(w, node);
+    if (tc_node_is(node, TC_PRIM_Elementwise)) return widen_program(w, node);
     if (!treats_channels_alike(node) || !wide_source(w, node->inputs[0])) return TERCEL_OK;
     tc_value *wide[TC_IN_COLUMN_WEIGHTS + 1];
     memcpy(wide, node->inputs, node->input_count * sizeof *wide);
@@ -131,7 +131,7 @@ static tc_status widen_node(widening *w, tc_node *node) {
     return replace_by_wide(w, node, node->params, wide);
 }
 
-tc_status tc_pad_channels(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_pad_channels, graph, traits) {
     if (traits->channel_multiple == 0) return TERCEL_OK;
     widening w = {.multiple = traits->channel_multiple, .old_nodes = graph->node_count};
     TC_FOR_NODES (node, graph) {

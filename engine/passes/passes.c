@@ -6,26 +6,11 @@
 
 #include <string.h>
 
-typedef struct pass {
-    const char *name;
-    tc_pass *run;
-    enum { ALWAYS, TUNED } when;
-} pass;
-
-#define PASS(name, function, when) {name, function, when},
-static const pass load_passes[] = {
-#include "engine/passes/load.def"
-};
-static const pass plan_passes[] = {
-#include "engine/passes/plan.def"
-};
-#undef PASS
-
-static bool is_wanted(const pass *p, const tc_graph *graph, const tc_traits *traits) {
-    return (p->when == ALWAYS || traits->tuned) && !tc_is_disabled(graph->settings, p->name);
+static bool is_wanted(const tc_pass *p, const tc_graph *graph, const tc_device_traits *traits) {
+    return (!p->only_if_tuned || traits->tuned) && !tc_is_disabled(graph->settings, p->name);
 }
 
-static tc_status run_checked(const pass *p, tc_graph *graph, const tc_traits *traits) {
+static tc_status run_checked(const tc_pass *p, tc_graph *graph, const tc_device_traits *traits) {
     tc_status status = p->run(graph, traits);
 #ifndef NDEBUG
     if (status == TERCEL_OK) status = tc_graph_check(graph);
@@ -34,7 +19,8 @@ static tc_status run_checked(const pass *p, tc_graph *graph, const tc_traits *tr
     return status;
 }
 
-static tc_status run_with_subgraphs(const pass *p, tc_graph *graph, const tc_traits *traits) {
+static tc_status run_with_subgraphs(const tc_pass *p, tc_graph *graph,
+                                    const tc_device_traits *traits) {
     TC_TRY(run_checked(p, graph, traits));
     TC_FOR_NODES (node, graph)
         for (size_t i = 0; i < node->attribute_count; i++)
@@ -44,15 +30,15 @@ static tc_status run_with_subgraphs(const pass *p, tc_graph *graph, const tc_tra
     return TERCEL_OK;
 }
 
-tc_status tc_run_load_passes(tc_graph *graph, const tc_traits *traits) {
-    for (const pass *p = load_passes; p < load_passes + TC_COUNT(load_passes); p++)
+tc_status tc_run_load_passes(tc_graph *graph, const tc_device_traits *traits) {
+    for (const tc_pass *p = tc_catalog_of(graph->settings)->load_passes; p->name; p++)
         if (is_wanted(p, graph, traits)) TC_TRY(run_with_subgraphs(p, graph, traits));
     return traits->tuned ? tc_find_needs(graph) : TERCEL_OK;
 }
 
-tc_status tc_run_plan_passes(tc_graph *graph, const tc_traits *traits) {
+tc_status tc_run_plan_passes(tc_graph *graph, const tc_device_traits *traits) {
     TC_TRY(tc_remove_dead_nodes(graph, traits));
-    for (const pass *p = plan_passes; p < plan_passes + TC_COUNT(plan_passes); p++) {
+    for (const tc_pass *p = tc_catalog_of(graph->settings)->plan_passes; p->name; p++) {
         if (!is_wanted(p, graph, traits)) continue;
         TC_TRY(run_checked(p, graph, traits));
         TC_TRY(tc_remove_dead_nodes(graph, traits));
@@ -60,31 +46,36 @@ tc_status tc_run_plan_passes(tc_graph *graph, const tc_traits *traits) {
     return TERCEL_OK;
 }
 
-static const char *const optimizations[] = {
-#define PASS(name, function, when) name,
-#include "engine/passes/load.def"
-#include "engine/passes/plan.def"
-#undef PASS
-    "winograd", "vnni", "views", "cuda-graphs", "compiled-fusions", "all"};
-
-const char *tc_optimization_name(size_t index) {
-    return index + 1 < TC_COUNT(optimizations) ? optimizations[index] : NULL; /* but for "all" */
+const char *tc_optimization_name(const tc_settings *settings, size_t index) {
+    static const char *const besides_passes[] = {"winograd", "vnni", "views", "cuda-graphs",
+                                                 "compiled-fusions"};
+    const tc_catalog *catalog = tc_catalog_of(settings);
+    const tc_pass *const lists[] = {catalog->load_passes, catalog->plan_passes};
+    for (size_t i = 0; i < TC_COUNT(lists); i++)
+        for (const tc_pass *p = lists[i]; p->name; p++)
+            if (index-- == 0) return p->name;
+    return index < TC_COUNT(besides_passes) ? besides_passes[index] : NULL;
 }
 
-static bool is_optimization(const char *name, size_t length) {
-    for (size_t i = 0; i < TC_COUNT(optimizations); i++)
-        if (strlen(optimizations[i]) == length && memcmp(optimizations[i], name, length) == 0)
-            return true;
-    return false;
+static bool is_word(const char *word, const char *text, size_t length) {
+    return strlen(word) == length && memcmp(word, text, length) == 0;
+}
+
+static bool is_optimization(const tc_settings *settings, const char *text, size_t length) {
+    const char *name;
+    for (size_t i = 0; (name = tc_optimization_name(settings, i)); i++)
+        if (is_word(name, text, length)) return true;
+    return is_word("all", text, length);
 }
 
 tc_status tc_check_disabled(const tc_settings *settings) {
     for (const char *name = settings->disable; *(name += strspn(name, ", "));) {
         const size_t length = strcspn(name, ", ");
-        if (!is_optimization(name, length)) {
+        if (!is_optimization(settings, name, length)) {
             tc_message_set("cannot disable '%.*s'; the optimizations are", (int)length, name);
-            for (size_t i = 0; i < TC_COUNT(optimizations); i++)
-                tc_message_append("%s %s", i ? "," : "", optimizations[i]);
+            for (size_t i = 0; tc_optimization_name(settings, i); i++)
+                tc_message_append(" %s,", tc_optimization_name(settings, i));
+            tc_message_append(" all");
             return TERCEL_ERROR_ARGUMENT;
         }
         name += length;

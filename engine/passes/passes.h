@@ -1,16 +1,27 @@
-/* The passes. Each is a file of its own and a line in load.def or plan.def, which give their order.
- * Builds with assertions check the graph after each, and blame the pass by name. */
+/* The passes. Each is a file of its own and a line in one of the lists under engine/api/lists,
+ * which give their order. Builds with assertions check the graph after each, and blame the pass by
+ * name. */
 #ifndef TERCEL_ENGINE_PASSES_PASSES_H
 #define TERCEL_ENGINE_PASSES_PASSES_H
 
-#include "engine/backend/backend.h"
+#include "engine/graph/catalog.h"
+#include "engine/graph/device_traits.h"
 
-typedef tc_status tc_pass(tc_graph *graph, const tc_traits *traits);
+typedef tc_status tc_pass_function(tc_graph *graph, const tc_device_traits *traits);
 
-#define PASS(name, function, when) tc_pass function;
-#include "engine/passes/load.def"
-#include "engine/passes/plan.def"
-#undef PASS
+/* Opens a pass's definition, as in TC_PASS(tc_fold_pads, graph, traits) { ... } */
+#define TC_PASS(function, graph, traits)                                                           \
+    tc_pass_function function;                                                                     \
+    tc_status function(tc_graph *graph, const tc_device_traits *traits __attribute__((unused)))
+
+typedef struct tc_pass {
+    const char *name;
+    tc_pass_function *run;
+    bool only_if_tuned; /* `ref` goes without it */
+} tc_pass;
+
+/* Others call this pass too. `traits` may be NULL. */
+tc_pass_function tc_remove_dead_nodes;
 
 /* Gives every node that matters, in subgraphs too, its operator; or lists all that have none. */
 tc_status tc_bind_graph(tc_graph *graph);
@@ -18,13 +29,13 @@ tc_status tc_bind_graph(tc_graph *graph);
 tc_status tc_bind_standard_nodes(tc_graph *graph);
 
 /* On a bound graph and its subgraphs, where only constants have types and shapes. */
-tc_status tc_run_load_passes(tc_graph *graph, const tc_traits *traits);
+tc_status tc_run_load_passes(tc_graph *graph, const tc_device_traits *traits);
 
 /* On one shaped segment. */
-tc_status tc_run_plan_passes(tc_graph *graph, const tc_traits *traits);
+tc_status tc_run_plan_passes(tc_graph *graph, const tc_device_traits *traits);
 
 /* What `disable` can name, in the order in which they act. NULL past the end. */
-const char *tc_optimization_name(size_t index);
+const char *tc_optimization_name(const tc_settings *settings, size_t index);
 
 /* Refuses names in the `disable` option that mean nothing. */
 tc_status tc_check_disabled(const tc_settings *settings);

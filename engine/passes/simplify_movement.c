@@ -19,12 +19,12 @@ static bool reshape_copy(const tc_copy_params *copy, const tc_shape *shape,
 }
 
 static tc_value *reshaped(tc_builder *b, tc_value *x, tc_shape shape) {
-    if (tc_made_by(x, "tercel.Reshape")) x = x->producer->inputs[0];
-    const tc_node *copier = x->use_count == 1 ? tc_made_by(x, "tercel.Copy") : NULL;
+    if (tc_made_by(x, TC_PRIM_Reshape)) x = x->producer->inputs[0];
+    const tc_node *copier = x->use_count == 1 ? tc_made_by(x, TC_PRIM_Copy) : NULL;
     tc_copy_params copy;
     if (copier && !tc_shape_equal(&x->tensor.shape, &shape) &&
         reshape_copy(copier->params, &shape, &copy))
-        return TC_EMIT(b, "tercel.Copy", &copy, copier->inputs[0]);
+        return TC_EMIT(b, TC_PRIM_Copy, &copy, copier->inputs[0]);
     return tc_emit_reshape(b, x, shape);
 }
 
@@ -39,14 +39,14 @@ static bool keeps_order(const tc_copy_params *copy, const tc_tensor *x) {
 }
 
 static tc_value *copied(tc_builder *b, tc_value *x, tc_copy_params copy) {
-    const tc_node *earlier = tc_made_by(x, "tercel.Copy");
+    const tc_node *earlier = tc_made_by(x, TC_PRIM_Copy);
     if (earlier &&
         (x->use_count <= 1 || tc_count(&x->tensor) < tc_count(&earlier->inputs[0]->tensor))) {
         copy = tc_compose_copies(earlier->params, &copy);
         x = earlier->inputs[0];
     }
     return keeps_order(&copy, &x->tensor) ? reshaped(b, x, copy.shape)
-                                          : TC_EMIT(b, "tercel.Copy", &copy, x);
+                                          : TC_EMIT(b, TC_PRIM_Copy, &copy, x);
 }
 
 static int concat_axis(const tc_node *concat) {
@@ -57,7 +57,7 @@ static int concat_axis(const tc_node *concat) {
 /* Parts that are copies already can be transposed as they are copied. */
 static tc_value *transpose_parts(tc_builder *b, const tc_node *concat, const int *order) {
     for (size_t i = 0; i < concat->input_count; i++)
-        if (!tc_made_by(concat->inputs[i], "tercel.Copy") || concat->inputs[i]->use_count > 1)
+        if (!tc_made_by(concat->inputs[i], TC_PRIM_Copy) || concat->inputs[i]->use_count > 1)
             return NULL;
     tc_value **parts = tc_pool_zeroed(b->graph->pool, concat->input_count, sizeof *parts);
     if (!parts) return b->status = TERCEL_ERROR_MEMORY, NULL;
@@ -72,22 +72,22 @@ static tc_value *transpose_parts(tc_builder *b, const tc_node *concat, const int
         }
         parts[i] = copied(b, concat->inputs[i], copy);
     }
-    return tc_emit(b, "Concat", &moved, parts, concat->input_count);
+    return tc_emit(b, TC_ONNX_Concat, &moved, parts, concat->input_count);
 }
 
 static tc_value *simplify_copy(tc_builder *b, const tc_node *node) {
     tc_value *x = node->inputs[0];
     const tc_copy_params *copy = node->params;
     int order[TC_MAX_RANK];
-    if (keeps_order(copy, &x->tensor) || tc_made_by(x, "tercel.Copy")) return copied(b, x, *copy);
-    if (tc_made_by(x, "Concat") && x->use_count == 1 && tc_match_transpose(node, order))
+    if (keeps_order(copy, &x->tensor) || tc_made_by(x, TC_PRIM_Copy)) return copied(b, x, *copy);
+    if (tc_made_by(x, TC_ONNX_Concat) && x->use_count == 1 && tc_match_transpose(node, order))
         return transpose_parts(b, x->producer, order);
     return NULL;
 }
 
 /* The tensor that `part` is a plain slice of along `axis`, or NULL. */
 static tc_value *sliced_from(const tc_value *part, int axis, int64_t *start) {
-    const tc_node *node = tc_made_by(part, "tercel.Copy");
+    const tc_node *node = tc_made_by(part, TC_PRIM_Copy);
     if (!node || node->inputs[0]->tensor.shape.rank != part->tensor.shape.rank) return NULL;
     const tc_copy_params *copy = node->params;
     for (int k = 0; k < copy->shape.rank; k++)
@@ -119,7 +119,8 @@ static tc_value *simplify_concat(tc_builder *b, const tc_node *node) {
         parts[count - 1] = both ? both : node->inputs[i];
     }
     if (count == 1) return parts[0];
-    return count < node->input_count ? tc_emit(b, "Concat", node->params, parts, count) : NULL;
+    return count < node->input_count ? tc_emit(b, TC_ONNX_Concat, node->params, parts, count)
+                                     : NULL;
 }
 
 /* A product can read its right side transposed. */
@@ -132,20 +133,19 @@ static tc_value *simplify_matmul(tc_builder *b, const tc_node *node) {
         if (order[k] != k) return NULL;
     tc_matmul_params params = *(const tc_matmul_params *)node->params;
     params.transpose_w = !params.transpose_w;
-    return TC_EMIT(b, "tercel.MatMul", &params, node->inputs[TC_IN_X], transpose->inputs[0],
+    return TC_EMIT(b, TC_PRIM_MatMul, &params, node->inputs[TC_IN_X], transpose->inputs[0],
                    tc_node_input(node, TC_IN_BIAS), NULL, tc_node_input(node, TC_IN_RESIDUAL));
 }
 
 static tc_value *simplify(tc_builder *b, const tc_node *node, const void *argument) {
     (void)argument;
-    if (tc_node_is(node, "tercel.Reshape"))
+    if (tc_node_is(node, TC_PRIM_Reshape))
         return reshaped(b, node->inputs[0], node->outputs[0]->tensor.shape);
-    if (tc_node_is(node, "tercel.Copy")) return simplify_copy(b, node);
-    if (tc_node_is(node, "Concat")) return simplify_concat(b, node);
-    return tc_node_is(node, "tercel.MatMul") ? simplify_matmul(b, node) : NULL;
+    if (tc_node_is(node, TC_PRIM_Copy)) return simplify_copy(b, node);
+    if (tc_node_is(node, TC_ONNX_Concat)) return simplify_concat(b, node);
+    return tc_node_is(node, TC_PRIM_MatMul) ? simplify_matmul(b, node) : NULL;
 }
 
-tc_status tc_simplify_movement(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_simplify_movement, graph, traits) {
     return tc_rewrite_nodes(graph, simplify, NULL);
 }

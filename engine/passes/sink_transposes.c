@@ -78,7 +78,7 @@ static bool choose_order(const tc_node *node, transposed *chosen) {
         largest = tc_count(&t.source->tensor);
         *chosen = t;
     }
-    if (largest == 0 || (!tc_node_is(node, "Concat") && 2 * largest < tc_count(output)))
+    if (largest == 0 || (!tc_node_is(node, TC_ONNX_Concat) && 2 * largest < tc_count(output)))
         return false;
     int64_t moves = 0;
     for (size_t i = 0; i < node->input_count; i++) moves += extra_moves(node->inputs[i], chosen);
@@ -159,7 +159,7 @@ static tc_value *sink_past_copy(tc_builder *b, const tc_node *node, const transp
         repeats |= both.step[k] == 0 && both.shape.dims[k] > 1;
         keeps_axes &= both.step[k] != 0;
     }
-    if (repeats) return TC_EMIT(b, "tercel.Copy", &both, t->source);
+    if (repeats) return TC_EMIT(b, TC_PRIM_Copy, &both, t->source);
     if (!keeps_axes) order_by_keys(&both.shape, keys, order);
     tc_copy_params slice = both;
     for (int k = 0; k < both.shape.rank; k++) {
@@ -167,7 +167,7 @@ static tc_value *sink_past_copy(tc_builder *b, const tc_node *node, const transp
         slice.source[order[k]] = both.source[k];
         slice.step[order[k]] = both.step[k];
     }
-    return tc_emit_transpose(b, TC_EMIT(b, "tercel.Copy", &slice, t->source), order);
+    return tc_emit_transpose(b, TC_EMIT(b, TC_PRIM_Copy, &slice, t->source), order);
 }
 
 /* A reshape falls into groups of axes that it merges and splits. Keys each axis on both sides by
@@ -218,22 +218,21 @@ static tc_value *sink_past_reshape(tc_builder *b, const tc_node *node, const tra
 static tc_value *sink_past(tc_builder *b, const tc_node *node, const void *argument) {
     (void)argument;
     transposed t;
-    if (node->op->flags & TC_OP_POINTWISE)
+    if (node->op->traits & TC_OP_POINTWISE)
         return choose_order(node, &t) ? sink(b, node, node->params, node->input_count, &t) : NULL;
-    if (tc_node_is(node, "Concat"))
+    if (tc_node_is(node, TC_ONNX_Concat))
         return choose_order(node, &t) ? sink_past_axis(b, node, node->input_count, &t) : NULL;
     if (!match_transposed(tc_node_input(node, 0), &t)) return NULL;
-    if (tc_node_is(node, "tercel.Copy")) return sink_past_copy(b, node, &t);
-    if (tc_node_is(node, "tercel.Reshape")) return sink_past_reshape(b, node, &t);
-    if (tc_node_is(node, "tercel.Pad")) return sink_past_pad(b, node, &t);
-    if (tc_node_is(node, "tercel.Reduce")) return sink_past_reduce(b, node, &t);
-    if (tc_node_is(node, "tercel.Softmax") || tc_node_is(node, "tercel.LogSoftmax") ||
-        (tc_node_is(node, "Gather") && node->inputs[1]->tensor.shape.rank == 1))
+    if (tc_node_is(node, TC_PRIM_Copy)) return sink_past_copy(b, node, &t);
+    if (tc_node_is(node, TC_PRIM_Reshape)) return sink_past_reshape(b, node, &t);
+    if (tc_node_is(node, TC_PRIM_Pad)) return sink_past_pad(b, node, &t);
+    if (tc_node_is(node, TC_PRIM_Reduce)) return sink_past_reduce(b, node, &t);
+    if (TC_NODE_IS_ANY(node, TC_PRIM_Softmax, TC_PRIM_LogSoftmax) ||
+        (tc_node_is(node, TC_ONNX_Gather) && node->inputs[1]->tensor.shape.rank == 1))
         return sink_past_axis(b, node, 1, &t);
     return NULL;
 }
 
-tc_status tc_sink_transposes(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_sink_transposes, graph, traits) {
     return tc_rewrite_nodes(graph, sink_past, NULL);
 }

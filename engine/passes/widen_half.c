@@ -5,11 +5,9 @@
 #include "engine/passes/needs.h"
 #include "engine/passes/passes.h"
 
-#include <string.h>
-
 /* The float32 value that this pass itself cast down to `value`, if it did. */
 static tc_value *wide_original(const tc_value *value, size_t first_own_node) {
-    const tc_node *cast = tc_made_by(value, "Cast");
+    const tc_node *cast = tc_made_by(value, TC_ONNX_Cast);
     return cast && cast->id >= first_own_node && value->tensor.type == TERCEL_FLOAT16
                ? cast->inputs[0]
                : NULL;
@@ -21,10 +19,8 @@ static bool is_half(const tc_value *value) {
 
 /* Nodes that compute are widened; those that only move data follow their inputs. */
 static bool should_widen(const tc_node *node, size_t first_own_node) {
-    const char *name = node->op->name;
-    if (strstr(name, "Cast") || strstr(name, "uantize") || (node->op->flags & TC_OP_NO_FOLD))
-        return false;
-    const bool computes = node->op->expand && !tc_node_is(node, "Gather");
+    if (tc_node_has_trait(node, TC_OP_CONVERTS | TC_OP_NO_FOLD)) return false;
+    const bool computes = node->op->expand && !tc_node_is(node, TC_ONNX_Gather);
     for (size_t i = 0; i < node->input_count; i++)
         if (is_half(node->inputs[i]) &&
             (computes || wide_original(node->inputs[i], first_own_node)))
@@ -59,8 +55,7 @@ static tc_status widen(tc_graph *graph, tc_node *node, size_t first_own_node) {
     return tc_replace_node(&b, node, outputs);
 }
 
-tc_status tc_widen_half(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_widen_half, graph, traits) {
     const size_t first_own_node = graph->node_count;
     TC_FOR_NODES (node, graph)
         if (should_widen(node, first_own_node))

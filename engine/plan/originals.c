@@ -1,5 +1,5 @@
 /* Takes over the memory of a model's constant matrices, so that each can be released by itself. */
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 #include "engine/plan/load.h"
 
 #include <stdlib.h>
@@ -38,7 +38,7 @@ static tc_status note_values(adoption *a, tc_value *const *values, size_t count,
 }
 
 static tc_status note_node(adoption *a, const tc_node *node, role use) {
-    a->has_graph_reader |= (node->op->flags & TC_OP_READS_GRAPH) != 0;
+    a->has_graph_reader |= (node->op->traits & TC_OP_READS_GRAPH) != 0;
     for (size_t i = 0; i < node->attribute_count; i++)
         if (node->attributes[i].tensor)
             TC_PUSH(&a->scratch, &a->sightings,

@@ -1,10 +1,14 @@
 /* Which kernel runs each node, on which side, and the transfers that follow from that. */
 #include "engine/graph/builder.h"
 #include "engine/graph/evaluate.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/plan/planner.h"
 
-static const tc_op transfer = {"tercel.Transfer", 1, {1, 1}, {1, 1}, .infer = tc_infer_like_input};
+static const tc_op transfer = {.name = "tercel.Transfer",
+                               .domain = TC_DOMAIN_PRIM,
+                               .inputs = {1, 1},
+                               .outputs = {1, 1},
+                               .infer = tc_infer_like_input};
 
 bool tc_is_transfer(const tc_node *node) {
     return node->op == &transfer;
@@ -50,7 +54,7 @@ static tc_status separate_outputs(tc_planner *p) {
         if (!shared) continue;
         tc_builder b = {p->graph, .name = p->segment->outputs.items[i]->name};
         const tc_copy_params whole = tc_copy_whole(&output->tensor.shape);
-        tc_value *copy = TC_EMIT(&b, "tercel.Copy", &whole, output);
+        tc_value *copy = TC_EMIT(&b, TC_PRIM_Copy, &whole, output);
         TC_TRY(b.status);
         tc_node_set_input(sink, i, copy);
     }
@@ -70,7 +74,7 @@ static tc_status choose_kernel(tc_planner *p, const tc_node *node) {
     if (device && !holds_pointers(node)) notes->kernel = tc_find_kernel(device, node);
     notes->side = notes->kernel ? TC_DEVICE : TC_HOST;
     if (notes->kernel) return TERCEL_OK;
-    if (device && !tc_node_is(node, "tercel.Tap"))
+    if (device && !tc_node_has_trait(node, TC_OP_OBSERVES))
         TC_TRY(tc_report_fallback(device, node, &p->plan->pool));
     notes->kernel = tc_find_kernel(p->devices->on[TC_HOST], node);
     if (notes->kernel || tc_has_reference(node->op)) return TERCEL_OK;

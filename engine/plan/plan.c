@@ -18,7 +18,7 @@ static tc_status start(tc_planner *p) {
     TC_NEW(plan->bases, &plan->pool, plan->base_count);
     TC_NEW(plan->inputs, &plan->pool, p->segment->inputs.count);
     TC_NEW(plan->outputs, &plan->pool, p->segment->outputs.count);
-    TC_TRY_MEMORY(p->graph = tc_graph_create(&plan->pool, settings));
+    TC_TRY_MEMORY(p->graph = tc_graph_create(&plan->pool, settings, TC_SHAPED));
     return TERCEL_OK;
 }
 

@@ -3,7 +3,7 @@
 #define TERCEL_ENGINE_PLAN_PLAN_H
 
 #include "engine/backend/devices.h"
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 #include "engine/plan/schedule.h"
 
 /* Addresses are offsets from bases that each run supplies: first the arena of each side, then the
@@ -34,8 +34,8 @@ typedef struct tc_step {
     tc_call call;
     size_t workspace_bytes;
     bool flushes_subnormals;
-    /* On the first of a stretch of device kernels: its length, and its recording if one is made. */
-    size_t stretch;
+    /* On the first of a group of consecutive device kernels: their number, and their recording. */
+    size_t group_size;
     void *recording;
     tc_timing timing;
 } tc_step;
@@ -59,7 +59,7 @@ typedef struct tc_plan {
     uint64_t serial; /* of the run that last used it */
     void **bases;    /* as last bound */
     size_t base_count;
-    bool settled; /* it has run since its bases last moved */
+    bool is_warm; /* it has run since its bases last moved */
     bool has_run;
     bool held_by_capture; /* a caller's CUDA graph is its second owner, until the context goes */
     tc_device *recorder;
@@ -87,7 +87,7 @@ tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
 
 /* The waits for a discrete device that a run will make, the final one aside. `inputs` holds the
  * types and shapes of the graph's inputs, by slot. `first` is the plan of stage 0, or NULL. */
-tc_status tc_foresee_waits(const tc_schedule *schedule, const tc_tensor *inputs,
+tc_status tc_predict_waits(const tc_schedule *schedule, const tc_tensor *inputs,
                            const tc_plan *first, const tc_devices *devices, tc_pool *pool,
                            size_t *waits);
 

@@ -53,7 +53,7 @@ tc_status tc_lay_out_memory(tc_planner *p);
 bool tc_is_transfer(const tc_node *node);
 
 static inline bool tc_is_reshape(const tc_node *node) {
-    return node && node->op && (node->op->flags & TC_OP_RESHAPES);
+    return node && node->op && (node->op->traits & TC_OP_RESHAPES);
 }
 
 /* The value whose memory a chain of reshapes shows. */

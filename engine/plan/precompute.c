@@ -30,7 +30,7 @@ typedef struct precomputing {
 /* A graph of that node alone. Its inputs are not constant, so that none is folded or cached. */
 static tc_status isolate_node(precomputing *p) {
     const tc_node *node = p->node;
-    tc_graph *graph = tc_graph_create(&p->scratch, p->graph->settings);
+    tc_graph *graph = tc_graph_create(&p->scratch, p->graph->settings, TC_SHAPED);
     TC_TRY_MEMORY(graph);
     tc_value **inputs;
     TC_NEW(inputs, &p->scratch, node->input_count);
@@ -131,7 +131,7 @@ static tc_status compute_graph(precomputing *p, tc_graph *graph) {
     TC_FOR_NODES (node, graph) {
         TC_TRY(tc_fold_node(graph, node));
         if (node->removed) continue;
-        if (tc_is_constant_node(node) && !(node->op->flags & TC_OP_DYNAMIC))
+        if (tc_is_constant_node(node) && !(node->op->traits & TC_OP_DYNAMIC))
             TC_TRY(compute_node(p, graph, node));
         for (size_t i = 0; i < node->attribute_count; i++)
             if (node->attributes[i].graph) TC_TRY(compute_graph(p, node->attributes[i].graph));

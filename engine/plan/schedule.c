@@ -2,7 +2,7 @@
  * round is one segment and then the dynamic nodes that it makes ready. */
 #include "engine/plan/schedule.h"
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 typedef struct node_facts {
     size_t round;
@@ -23,7 +23,7 @@ typedef struct cutting {
 } cutting;
 
 static bool is_dynamic(const tc_node *node) {
-    return (node->op->flags & TC_OP_DYNAMIC) != 0;
+    return (node->op->traits & TC_OP_DYNAMIC) != 0;
 }
 
 static bool decides_shape(const tc_node *node, size_t input) {
@@ -31,13 +31,13 @@ static bool decides_shape(const tc_node *node, size_t input) {
 }
 
 static node_facts derive_facts(const cutting *c, const tc_node *node) {
-    node_facts facts = {.from_shapes = !(node->op->flags & (TC_OP_DYNAMIC | TC_OP_NO_FOLD))};
+    node_facts facts = {.from_shapes = !(node->op->traits & (TC_OP_DYNAMIC | TC_OP_NO_FOLD))};
     for (size_t i = 0; i < node->input_count; i++) {
         const tc_value *input = node->inputs[i];
         if (!input || input->constant) continue;
         const tc_node *producer = input->producer;
         const bool known = producer && c->nodes[producer->id].from_shapes;
-        facts.from_shapes &= known || (node->op->flags & TC_OP_SHAPE_ONLY);
+        facts.from_shapes &= known || (node->op->traits & TC_OP_SHAPE_ONLY);
         if (!producer) continue;
         const bool cuts =
             !is_dynamic(node) && (is_dynamic(producer) || (decides_shape(node, i) && !known));
@@ -67,7 +67,7 @@ static void mark_keys(const cutting *c, const tc_stage *segment, size_t round) {
     bool *must_fold = c->schedule->must_fold;
     for (size_t n = segment->nodes.count; n-- > 0;) {
         const tc_node *node = segment->nodes.items[n];
-        const bool reads_all = must_fold[node->id] && !(node->op->flags & TC_OP_SHAPE_ONLY);
+        const bool reads_all = must_fold[node->id] && !(node->op->traits & TC_OP_SHAPE_ONLY);
         for (size_t i = 0; i < node->input_count; i++) {
             const tc_value *input = node->inputs[i];
             if (!input || input->constant || !(reads_all || decides_shape(node, i))) continue;

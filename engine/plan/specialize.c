@@ -55,7 +55,7 @@ static tc_status find_copy(const copying *c, const tc_value *value, tc_value **c
         tc_value *constant = tc_constant_create(c->planner->graph, &value->tensor);
         TC_TRY_MEMORY(constant);
         constant->name = value->name;
-        constant->lasting = true;
+        constant->model_owned = true;
         constant->weight = value->weight;
         if (value->weight) c->planner->weights = value->weight->store;
         if (value->weight && tc_is_weight_like(&value->tensor)) constant->tensor.data = NULL;
@@ -66,7 +66,7 @@ static tc_status find_copy(const copying *c, const tc_value *value, tc_value **c
 }
 
 /* An empty tensor is a constant, which lets whatever handles "no detections" fold away. */
-static tc_value *settle_if_empty(tc_builder *b, tc_value *value) {
+static tc_value *constant_if_empty(tc_builder *b, tc_value *value) {
     if (value->constant || tc_bytes(&value->tensor) > 0) return value;
     return tc_emit_constant(b, value->tensor.type, value->tensor.shape, NULL);
 }
@@ -93,7 +93,7 @@ static tc_status copy_node(const copying *c, const tc_node *source) {
     TC_TRY(tc_add_node(&b, node, values));
     for (size_t i = 0; b.status == TERCEL_OK && i < node->output_count; i++) {
         TC_TRY(tc_rank_check((size_t)values[i]->tensor.shape.rank, graph->settings->limits));
-        *copy_of(c, source->outputs[i]) = settle_if_empty(&b, values[i]);
+        *copy_of(c, source->outputs[i]) = constant_if_empty(&b, values[i]);
     }
     return b.status;
 }

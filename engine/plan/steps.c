@@ -103,13 +103,13 @@ static tc_status add_step(tc_planner *p, const tc_node *node) {
     return TERCEL_OK;
 }
 
-static void find_stretches(tc_plan *plan) {
+static void find_launch_groups(tc_plan *plan) {
     tc_step *first = NULL;
     for (size_t i = 0; i < plan->steps.count; i++) {
         tc_step *step = &plan->steps.items[i];
         const bool recordable = step->side == TC_DEVICE && step->kind == TC_STEP_KERNEL;
         first = !recordable ? NULL : first ? first : step;
-        if (first) first->stretch++;
+        if (first) first->group_size++;
     }
 }
 
@@ -133,6 +133,6 @@ tc_status tc_prepare_steps(tc_planner *p) {
         if (!p->nodes[node->id].needs_no_step) TC_TRY(tc_node_blame(node, add_step(p, node)));
     TC_TRY(load_constants(p, p->graph->sink, 0));
     p->plan->recorder = p->devices->on[TC_DEVICE];
-    find_stretches(p->plan);
+    find_launch_groups(p->plan);
     return TERCEL_OK;
 }

@@ -1,7 +1,7 @@
 /* Copies that need not happen. The inputs of a Concat are computed straight into their places in
  * its output, and a slice is read where it lies. Along the last axis both take a pitch, which is
  * allowed if every kernel concerned understands one. */
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/plan/planner.h"
 
 static bool has_kernel_flag(const tc_planner *p, const tc_node *node, unsigned flag) {
@@ -10,9 +10,7 @@ static bool has_kernel_flag(const tc_planner *p, const tc_node *node, unsigned f
 }
 
 static bool is_matrix_operand(const tc_use *use) {
-    return use->index == TC_IN_W &&
-           (tc_node_is(use->node, "tercel.Conv") || tc_node_is(use->node, "tercel.MatMul") ||
-            tc_node_is(use->node, "tercel.ConvTranspose"));
+    return use->index == TC_IN_W && tc_node_has_trait(use->node, TC_OP_PRODUCT);
 }
 
 static bool readers_take_pitch(const tc_planner *p, const tc_value *value) {
@@ -106,7 +104,7 @@ void tc_find_views(tc_planner *p) {
     if (!p->devices->main->traits.tuned || tc_is_disabled(p->graph->settings, "views")) return;
     /* Backwards, so that a Concat inside another knows its pitch. */
     for (const tc_node *node = p->graph->last; node; node = node->previous)
-        if (tc_node_is(node, "Concat") && p->nodes[node->id].kernel) share_concat(p, node);
+        if (tc_node_is(node, TC_ONNX_Concat) && p->nodes[node->id].kernel) share_concat(p, node);
     TC_FOR_NODES (node, p->graph)
-        if (tc_node_is(node, "tercel.Copy")) share_copy(p, node);
+        if (tc_node_is(node, TC_PRIM_Copy)) share_copy(p, node);
 }

@@ -1,7 +1,7 @@
 /* Running a node that finds its own shapes, on the host, and the subgraphs that it calls. */
 #include "engine/graph/evaluate.h"
+#include "engine/graph/subgraph.h"
 #include "engine/run/runner.h"
-#include "engine/run/subgraph.h"
 
 typedef struct caller {
     tc_frame *frame;
@@ -16,6 +16,58 @@ static tc_status allocate_in_slot(const tc_call *call, size_t index) {
     call->outputs[index]->data = slot->data[TC_HOST];
     return TERCEL_OK;
 }
+
+/* Captured values stay on whichever side they are. */
+static void pass_captures(const caller *c, tc_frame *inner, tc_value *const *captured) {
+    const tc_graph *graph = inner->schedule->graph;
+    for (size_t i = tc_subgraph_input_count(graph); i < graph->inputs.count; i++) {
+        const tc_slot *outer = tc_frame_slot(c->frame, *captured++);
+        tc_slot *slot = tc_frame_slot(inner, graph->inputs.items[i]);
+        slot->tensor = outer->tensor;
+        for (int side = 0; side < TC_SIDES; side++) slot->data[side] = outer->data[side];
+    }
+}
+
+static tc_tensor captured_tensor(const tc_call *call, size_t index) {
+    const caller *c = call->caller;
+    return tc_slot_on_host(
+        tc_frame_slot(c->frame, c->stage->dynamic->inputs[call->input_count + index]));
+}
+
+/* So that the text and members that a loop's body makes do not pile up over the trips. */
+static tc_status run_with_own_payload(tc_frame *inner) {
+    tc_pool *payload = &inner->runner->payload;
+    const tc_pool outer = *payload;
+    *payload = inner->payload;
+    tc_pool_rewind(payload);
+    const tc_status status = tc_frame_run(inner);
+    inner->payload = *payload;
+    *payload = outer;
+    return status;
+}
+
+static tc_status run_subgraph(const tc_call *call, const tc_graph *graph, const tc_tensor *inputs,
+                              tc_tensor *outputs) {
+    const caller *c = call->caller;
+    tc_value *const *captured = c->stage->dynamic->inputs + call->input_count;
+    tc_frame *inner = c->state->subgraphs;
+    for (; inner->schedule->graph != graph; inner++)
+        captured += inner->schedule->graph->capture_count;
+    tc_frame_release_outputs(inner);
+    pass_captures(c, inner, captured);
+    for (size_t i = 0; i < tc_subgraph_input_count(graph); i++)
+        tc_slot_show(tc_frame_slot(inner, graph->inputs.items[i]), &inputs[i], TC_HOST);
+    TC_TRY(run_with_own_payload(inner));
+    for (size_t i = 0; i < tc_subgraph_output_count(graph); i++) {
+        tc_slot *slot = tc_frame_slot(inner, graph->sink->inputs[i]);
+        TC_TRY(tc_slot_fetch(inner->runner, slot, TC_HOST));
+        outputs[i] = tc_slot_on_host(slot);
+    }
+    return tc_finish_downloads(inner->runner);
+}
+
+static const tc_subgraph_runner subgraph_runner = {.run = run_subgraph,
+                                                   .captured = captured_tensor};
 
 static tc_status make_call(caller *c, tc_call *call) {
     const tc_node *node = c->stage->dynamic;
@@ -43,6 +95,7 @@ static tc_status make_call(caller *c, tc_call *call) {
                       .scratch = scratch,
                       .payload = &runner->payload,
                       .allocate = allocate_in_slot,
+                      .subgraphs = &subgraph_runner,
                       .caller = c};
     return tc_finish_downloads(runner);
 }
@@ -68,53 +121,4 @@ tc_status tc_run_dynamic(tc_frame *frame, const tc_stage *stage, tc_stage_state 
         tc_frame_release_outputs(&state->subgraphs[s]);
     if (runner->profile) tc_add_time(runner, &state->timing, start_ms, profiled_ms);
     return TERCEL_OK;
-}
-
-/* Captured values stay on whichever side they are. */
-static void pass_captures(const caller *c, tc_frame *inner, tc_value *const *captured) {
-    const tc_graph *graph = inner->schedule->graph;
-    for (size_t i = tc_subgraph_input_count(graph); i < graph->inputs.count; i++) {
-        const tc_slot *outer = tc_frame_slot(c->frame, *captured++);
-        tc_slot *slot = tc_frame_slot(inner, graph->inputs.items[i]);
-        slot->tensor = outer->tensor;
-        for (int side = 0; side < TC_SIDES; side++) slot->data[side] = outer->data[side];
-    }
-}
-
-tc_tensor tc_captured_tensor(const tc_call *call, size_t index) {
-    const caller *c = call->caller;
-    return tc_slot_on_host(
-        tc_frame_slot(c->frame, c->stage->dynamic->inputs[call->input_count + index]));
-}
-
-/* So that the text and members that a loop's body makes do not pile up over the trips. */
-static tc_status run_with_own_payload(tc_frame *inner) {
-    tc_pool *payload = &inner->runner->payload;
-    const tc_pool outer = *payload;
-    *payload = inner->payload;
-    tc_pool_rewind(payload);
-    const tc_status status = tc_frame_run(inner);
-    inner->payload = *payload;
-    *payload = outer;
-    return status;
-}
-
-tc_status tc_run_subgraph(const tc_call *call, const tc_graph *graph, const tc_tensor *inputs,
-                          tc_tensor *outputs) {
-    const caller *c = call->caller;
-    tc_value *const *captured = c->stage->dynamic->inputs + call->input_count;
-    tc_frame *inner = c->state->subgraphs;
-    for (; inner->schedule->graph != graph; inner++)
-        captured += inner->schedule->graph->capture_count;
-    tc_frame_release_outputs(inner);
-    pass_captures(c, inner, captured);
-    for (size_t i = 0; i < tc_subgraph_input_count(graph); i++)
-        tc_slot_show(tc_frame_slot(inner, graph->inputs.items[i]), &inputs[i], TC_HOST);
-    TC_TRY(run_with_own_payload(inner));
-    for (size_t i = 0; i < tc_subgraph_output_count(graph); i++) {
-        tc_slot *slot = tc_frame_slot(inner, graph->sink->inputs[i]);
-        TC_TRY(tc_slot_fetch(inner->runner, slot, TC_HOST));
-        outputs[i] = tc_slot_on_host(slot);
-    }
-    return tc_finish_downloads(inner->runner);
 }

@@ -68,22 +68,22 @@ static tc_status run_directly(tc_frame *frame, tc_step *steps, size_t count) {
     return TERCEL_OK;
 }
 
-static tc_status enqueue_stretch(void *argument) {
+static tc_status enqueue_group(void *argument) {
     const tc_step *first = argument;
-    for (const tc_step *step = first; step < first + first->stretch; step++)
+    for (const tc_step *step = first; step < first + first->group_size; step++)
         TC_TRY(tc_node_blame(step->node, step->kernel->run(&step->launch)));
     return TERCEL_OK;
 }
 
 /* What spoils a recording, such as another thread that keeps waiting for the whole device, fails in
  * its turn. So after each failure in a row, about twice as many chances are let pass. */
-static tc_status record_stretch(tc_queue *queue, tc_step *first) {
+static tc_status record_group(tc_queue *queue, tc_step *first) {
     enum { MOST_DOUBLINGS = 16 };
     if (queue->recordings_to_skip > 0) {
         queue->recordings_to_skip--;
         return TERCEL_OK;
     }
-    TC_TRY(queue->device->backend->record(queue, enqueue_stretch, first, &first->recording));
+    TC_TRY(queue->device->backend->record(queue, enqueue_group, first, &first->recording));
     if (first->recording) {
         queue->failed_recordings = 0;
     } else {
@@ -94,7 +94,7 @@ static tc_status record_stretch(tc_queue *queue, tc_step *first) {
 }
 
 /* In the caller's capture, kernels go straight into its graph: ours cannot be launched there. */
-static tc_status run_stretch(tc_frame *frame, tc_step *first, bool record) {
+static tc_status run_group(tc_frame *frame, tc_step *first, bool record) {
     tc_runner *runner = frame->runner;
     tc_queue *queue = runner->queues[TC_DEVICE];
     if (runner->capture.dry_run) return TERCEL_OK;
@@ -103,17 +103,17 @@ static tc_status run_stretch(tc_frame *frame, tc_step *first, bool record) {
         runner->graph_launches++;
         return queue->device->backend->replay(queue, first->recording);
     }
-    TC_TRY(run_directly(frame, first, first->stretch));
+    TC_TRY(run_directly(frame, first, first->group_size));
     if (!record || runner->profile || tc_is_disabled(runner->settings, "cuda-graphs"))
         return TERCEL_OK;
-    return record_stretch(queue, first);
+    return record_group(queue, first);
 }
 
 static tc_status run_steps(tc_frame *frame, tc_plan *plan, bool record) {
     for (size_t i = 0; i < plan->steps.count;) {
         tc_step *step = &plan->steps.items[i];
-        TC_TRY(step->stretch ? run_stretch(frame, step, record) : run_directly(frame, step, 1));
-        i += TC_MAX(step->stretch, 1);
+        TC_TRY(step->group_size ? run_group(frame, step, record) : run_directly(frame, step, 1));
+        i += TC_MAX(step->group_size, 1);
     }
     return TERCEL_OK;
 }

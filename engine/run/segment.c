@@ -64,7 +64,7 @@ static void bind(const tc_stage *stage, tc_plan *plan, void *const *bases) {
         if (plan->bases[i] == bases[i]) continue;
         plan->bases[i] = bases[i];
         moved = true;
-        if (side_of_base(stage, plan, i) == TC_DEVICE) plan->settled = false;
+        if (side_of_base(stage, plan, i) == TC_DEVICE) plan->is_warm = false;
     }
     if (moved) tc_bind_plan(plan);
 }
@@ -81,11 +81,11 @@ tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state 
         TC_TRY(tc_capture_plan(frame->runner, plan));
         return tc_execute(frame, plan, false);
     }
-    if (!plan->settled) tc_forget_recordings(plan);
+    if (!plan->is_warm) tc_forget_recordings(plan);
     /* Recording pays only if the plan recurs at the same addresses. A model's first segment nearly
      * always does; others, and one whose addresses have moved, must show it first. */
-    const bool record = plan->settled || (is_new && stage == frame->schedule->stages.items[0]);
+    const bool record = plan->is_warm || (is_new && stage == frame->schedule->stages.items[0]);
     TC_TRY(tc_execute(frame, plan, record));
-    plan->settled = plan->has_run = true;
+    plan->is_warm = plan->has_run = true;
     return TERCEL_OK;
 }

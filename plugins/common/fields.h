@@ -3,7 +3,7 @@
 #ifndef TERCEL_PLUGINS_COMMON_FIELDS_H
 #define TERCEL_PLUGINS_COMMON_FIELDS_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 /* Element `index` of a list, which must lie in [least, most]. */
 int32_t tc_field_item(tc_parse *p, const char *name, size_t index, int32_t fallback, int32_t least,

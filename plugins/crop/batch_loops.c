@@ -8,11 +8,11 @@
  *
  * Matching goes backwards from the item. Every step passes NULL on, so a mismatch needs no test
  * until the end. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/control/loop.h"
-#include "engine/ops/primitives.h"
+#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
-#include "plugins/common/rewrite.h"
 #include "plugins/crop/crop.h"
 
 static const tc_shape TO_CHANNELS_FIRST = {4, {0, 3, 1, 2}}, TO_CHANNELS_LAST = {4, {0, 2, 3, 1}};
@@ -43,14 +43,14 @@ static tc_value *invariant(const match *m, tc_value *value) {
 
 /* Steps back over a Transpose with this order, if there is one. */
 static tc_value *skip_transpose(tc_value *value, const tc_shape *order, bool *found) {
-    const tc_node *transpose = tc_made_by(value, "Transpose");
+    const tc_node *transpose = tc_made_by(value, TC_ONNX_Transpose);
     *found = transpose && tc_shape_equal(transpose->params, order);
     return *found ? transpose->inputs[0] : value;
 }
 
 /* A Slice along axis 0 alone, in steps of 1. */
 static const tc_node *leading_slice(const match *m, const tc_value *value) {
-    const tc_node *slice = tc_made_by(value, "Slice");
+    const tc_node *slice = tc_made_by(value, TC_ONNX_Slice);
     const bool plain = (!input_of(slice, 3) || INPUT_IS(m, slice, 3, 0)) &&
                        (!input_of(slice, 4) || INPUT_IS(m, slice, 4, 1));
     return plain ? slice : NULL;
@@ -64,20 +64,21 @@ static tc_value *whole_of_range(const match *m, const tc_value *value, double fi
 
 /* The invariant `whole` of whole[at : at + 1]. */
 static tc_value *whole_of_item(const match *m, const tc_value *value, const tc_value *at) {
-    const tc_node *slice = leading_slice(m, value), *end = tc_made_by(input_of(slice, 2), "Add");
+    const tc_node *slice = leading_slice(m, value),
+                  *end = tc_made_by(input_of(slice, 2), TC_ONNX_Add);
     const bool one = input_of(slice, 1) == at && input_of(end, 0) == at && INPUT_IS(m, end, 1, 1);
     return one ? invariant(m, input_of(slice, 0)) : NULL;
 }
 
 static const tc_node *pair(const tc_value *value) {
-    const tc_node *concat = tc_made_by(value, "Concat");
+    const tc_node *concat = tc_made_by(value, TC_ONNX_Concat);
     return concat && concat->input_count == 2 ? concat : NULL;
 }
 
 static tc_value *match_boxes(const match *m, const tc_value *roi) {
     const tc_node *starts = pair(input_of(pair(roi), 0)), *ends = pair(input_of(pair(roi), 1));
     const tc_value *box = whole_of_range(m, input_of(starts, 1), 0, 2);
-    const tc_node *reshape = tc_made_by(box, "Reshape");
+    const tc_node *reshape = tc_made_by(box, TC_ONNX_Reshape);
     if (!INPUT_IS(m, starts, 0, 0, 0) || !INPUT_IS(m, ends, 0, 1, 1) ||
         box != whole_of_range(m, input_of(ends, 1), 2, 4) || !INPUT_IS(m, reshape, 1, 4))
         return NULL;
@@ -88,9 +89,9 @@ static tc_value *match_boxes(const match *m, const tc_value *roi) {
 static tc_value *match_size(const match *m, const tc_value *sizes, const tc_value *image,
                             const tc_value *slice) {
     const tc_value *shape = whole_of_range(m, input_of(pair(sizes), 0), 0, 2);
-    const tc_node *gather = tc_made_by(shape, "Gather");
+    const tc_node *gather = tc_made_by(shape, TC_ONNX_Gather);
     const bool permuted = m->reads_channels_last && INPUT_IS(m, gather, 1, 0, 3, 1, 2);
-    const tc_node *measure = tc_made_by(permuted ? input_of(gather, 0) : shape, "Shape");
+    const tc_node *measure = tc_made_by(permuted ? input_of(gather, 0) : shape, TC_ONNX_Shape);
     if (!measure || measure->attribute_count || measure->inputs[0] != (permuted ? slice : image))
         return NULL;
     return invariant(m, input_of(pair(sizes), 1));
@@ -117,9 +118,10 @@ static bool match_sampling(match *m, tc_node *resize) {
 }
 
 static bool match_item(match *m, const tc_value *item) {
-    const tc_node *squeeze = tc_made_by(item, "Squeeze");
-    tc_node *resize = tc_made_by(
-        skip_transpose(input_of(squeeze, 0), &TO_CHANNELS_LAST, &m->gives_channels_last), "Resize");
+    const tc_node *squeeze = tc_made_by(item, TC_ONNX_Squeeze);
+    tc_node *resize =
+        tc_made_by(skip_transpose(input_of(squeeze, 0), &TO_CHANNELS_LAST, &m->gives_channels_last),
+                   TC_ONNX_Resize);
     if (!resize || !INPUT_IS(m, squeeze, 1, 0) || !match_sampling(m, resize)) return false;
     const tc_value *slice =
         skip_transpose(resize->inputs[0], &TO_CHANNELS_FIRST, &m->reads_channels_last);
@@ -136,11 +138,11 @@ static bool runs_once_for_each_index(const match *m) {
     const tc_value *trips = input_of(m->loop, TC_LOOP_TRIP_COUNT);
     const tc_value *condition = input_of(m->loop, TC_LOOP_CONDITION);
     const tc_value *going = m->body->sink->inputs[0];
-    if (tc_made_by(going, "Identity")) going = going->producer->inputs[0];
+    if (tc_made_by(going, TC_ONNX_Identity)) going = going->producer->inputs[0];
     if (!TC_CONSTANT_IS(condition, 1) || going != m->body->inputs.items[TC_LOOP_CONDITION])
         return false;
     if (m->indices->constant) return TC_CONSTANT_IS(trips, (double)tc_count(&m->indices->tensor));
-    return input_of(tc_made_by(trips, "Size"), 0) == m->indices;
+    return input_of(tc_made_by(trips, TC_ONNX_Size), 0) == m->indices;
 }
 
 /* A constant may belong to the body. */
@@ -152,17 +154,16 @@ static tc_value *hoist(tc_builder *b, tc_value *value) {
 static tc_status replace(tc_graph *graph, tc_node *loop, const match *m) {
     tc_builder b = tc_builder_at(graph, loop);
     tc_value *x = hoist(&b, m->x);
-    if (m->reads_channels_last) x = TC_INSERT(&b, "Transpose", &TO_CHANNELS_FIRST, x);
-    tc_value *crops = TC_INSERT(&b, "tercel.CropAndResize", &m->crop, x, hoist(&b, m->boxes),
-                                hoist(&b, m->indices), hoist(&b, m->size));
-    if (m->gives_channels_last) crops = TC_INSERT(&b, "Transpose", &TO_CHANNELS_LAST, crops);
-    return tc_supplant_node(&b, loop, crops);
+    if (m->reads_channels_last) x = TC_EMIT(&b, TC_ONNX_Transpose, &TO_CHANNELS_FIRST, x);
+    tc_value *crops = TC_EMIT(&b, TC_PRIM_CropAndResize, &m->crop, x, hoist(&b, m->boxes),
+                              hoist(&b, m->indices), hoist(&b, m->size));
+    if (m->gives_channels_last) crops = TC_EMIT(&b, TC_ONNX_Transpose, &TO_CHANNELS_LAST, crops);
+    return tc_replace_unshaped_node(&b, loop, crops);
 }
 
-tc_status tc_batch_crop_loops(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_batch_crop_loops, graph, traits) {
     TC_FOR_NODES (node, graph) {
-        if (!tc_node_is(node, "Loop") || node->output_count != 1) continue;
+        if (!tc_node_is(node, TC_ONNX_Loop) || node->output_count != 1) continue;
         const tc_loop_params *loop = node->params;
         match m = {node, loop->graph};
         if (loop->carried_count == 0 && match_item(&m, m.body->sink->inputs[1]) &&

@@ -1,4 +1,4 @@
-/* tercel.Crop on the GPU. A block makes one row of a region's cells. Neighbouring threads take
+/* TC_PRIM_Crop on the GPU. A block makes one row of a region's cells. Neighbouring threads take
  * neighbouring channels, 16 bytes each, so a warp reads and writes whole cache lines. */
 #include "plugins/common/launchers.h"
 #include "plugins/common/packs.cuh"
@@ -13,7 +13,7 @@ __device__ float mix(float a, float b, float fraction) {
 /* `pixels` points at this thread's channels of the image's first pixel. */
 template <typename T, int N>
 __device__ void read_sample(const tc_crop_params &crop, const tc_crop_map &map, const T *pixels,
-                            tc_tap y, tc_tap x, float (&values)[N]) {
+                            tc_crop_tap y, tc_crop_tap x, float (&values)[N]) {
     if (y.low < 0 || x.low < 0) {
         for (float &value : values) value = crop.outside;
         return;
@@ -45,7 +45,7 @@ __device__ void compute_cell(const tc_crop_params &crop, const tc_region &r, con
     const tc_sample_span columns = tc_cell_samples(&crop, &r.x, column);
     for (float &value : cell) value = r.empty;
     for (int i = rows.first; i < rows.end; i++) {
-        const tc_tap y = tc_sample_tap(&crop, &r.y, row, i);
+        const tc_crop_tap y = tc_sample_tap(&crop, &r.y, row, i);
         for (int j = columns.first; j < columns.end; j++) {
             float values[N];
             read_sample(crop, map, pixels, y, tc_sample_tap(&crop, &r.x, column, j), values);

@@ -4,7 +4,7 @@
  * pixels around it. The operators differ only in where the samples lie along an axis, which
  * geometry.h says, and in the reduction.
  *
- * "tercel.Crop" (no reference): X [B,H,W,C], float32 ROIS [R,4] (or [R,5], led by the image), int32
+ * TC_PRIM_Crop (no reference): X [B,H,W,C], float32 ROIS [R,4] (or [R,5], led by the image), int32
  * or int64 IMAGES [R], and for a pyramid three more maps, to [R,h,w,C]. With neither kind of image
  * index, each image has R/B regions in turn. */
 #ifndef TERCEL_PLUGINS_CROP_CROP_H
@@ -68,7 +68,7 @@ typedef struct tc_crop_params {
 } tc_crop_params;
 
 TC_SHARED bool tc_crop_is_grid(tc_crop_kind kind) {
-    return kind <= TC_CROP_RESIZE;
+    return kind == TC_CROP_TENSORRT || kind == TC_CROP_MICROSOFT || kind == TC_CROP_RESIZE;
 }
 
 typedef struct tc_crop_map {
@@ -77,7 +77,7 @@ typedef struct tc_crop_map {
     int64_t pitch;
 } tc_crop_map;
 
-/* The operands of tercel.Crop. */
+/* The operands of TC_PRIM_Crop. */
 typedef struct tc_crop_problem {
     tc_crop_params params;
     tc_crop_map maps[TC_PYRAMID_LEVELS];

@@ -80,22 +80,18 @@ static tc_status expand_sized(tc_builder *b, const tc_site *site) {
 }
 
 #define PLUGIN(type)                                                                               \
-    {                                                                                              \
-        "trt.plugins." type, 0, {2, 2}, {1, 1},                                                    \
-            .params_size = sizeof(tc_crop_params), .parse = parse_plugin,                          \
-            .infer = tc_crop_infer_by_image, .run = tc_crop_run, .expand = expand_plugin           \
-    }
+    TC_OPERATOR(TRT, type, .inputs = {2, 2}, .outputs = {1, 1},                                    \
+                .params_size = sizeof(tc_crop_params), .parse = parse_plugin,                      \
+                .infer = tc_crop_infer_by_image, .run = tc_crop_run, .expand = expand_plugin,      \
+                .lower = tc_lower_crop)
 
-#define WITH_SIZE_INPUT(name, parser)                                                              \
-    {                                                                                              \
-        name, 0, {4, 4}, {1, 1}, 0, TC_BIT(CROP_SIZE), sizeof(tc_crop_params),                     \
-            .parse = (parser), .infer = infer_sized, .run = run_sized, .expand = expand_sized      \
-    }
+#define WITH_SIZE_INPUT(domain, name, parser)                                                      \
+    TC_OPERATOR(domain, name, .inputs = {4, 4}, .outputs = {1, 1},                                 \
+                .shape_inputs = TC_BIT(CROP_SIZE), .params_size = sizeof(tc_crop_params),          \
+                .parse = (parser), .infer = infer_sized, .run = run_sized, .expand = expand_sized)
 
-TC_OP_FAMILY(crop_and_resize) = {
-    PLUGIN("CropAndResize"),
-    PLUGIN("CropAndResizeDynamic"),
-    WITH_SIZE_INPUT("com.microsoft.CropAndResize", parse_microsoft),
-    WITH_SIZE_INPUT("tercel.CropAndResize", NULL), /* for rewrites, with any kind of grid */
-    {NULL},
-};
+PLUGIN(CropAndResize);
+PLUGIN(CropAndResizeDynamic);
+WITH_SIZE_INPUT(MS, CropAndResize, parse_microsoft);
+/* for rewrites, with any kind of grid */
+WITH_SIZE_INPUT(PRIM, CropAndResize, NULL);

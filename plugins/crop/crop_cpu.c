@@ -1,4 +1,4 @@
-/* tercel.Crop on the CPU. A sample is placed once and then applied to all channels, a vector at a
+/* TC_PRIM_Crop on the CPU. A sample is placed once and then applied to all channels, a vector at a
  * time, while its cell stays in the first-level cache. */
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector.h"
@@ -70,7 +70,7 @@ typedef struct cut {
     tc_crop_map map;
 } cut;
 
-TC_INLINE void apply_sample(const cut *c, tc_tap y, tc_tap x, join how, float *cell) {
+TC_INLINE void apply_sample(const cut *c, tc_crop_tap y, tc_crop_tap x, join how, float *cell) {
     const tc_crop_params *crop = &c->p->params;
     const int64_t channels = c->p->channels, pitch = c->map.pitch;
     if (y.low < 0 || x.low < 0) {
@@ -99,7 +99,7 @@ static void compute_row(const cut *c, int32_t row, float *cell) {
         const tc_sample_span columns = tc_cell_samples(crop, &r->x, column);
         join how = SET;
         for (int32_t i = rows.first; i < rows.end; i++) {
-            const tc_tap y = tc_sample_tap(crop, &r->y, row, i);
+            const tc_crop_tap y = tc_sample_tap(crop, &r->y, row, i);
             for (int32_t j = columns.first; j < columns.end; j++, how = later)
                 apply_sample(c, y, tc_sample_tap(crop, &r->x, column, j), how, cell);
         }
@@ -134,5 +134,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(crop) = {{"tercel.Crop", "crop", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
-                        {NULL}};
+TC_CPU_KERNELS(crop) = {{TC_PRIM_Crop, "crop", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
+                        {0}};

@@ -1,4 +1,4 @@
-/* "tercel.DistinctRegions" takes the inputs and parameters of the CropAndResize plugin, and lists
+/* TC_PRIM_DistinctRegions takes the inputs and parameters of the CropAndResize plugin, and lists
  * its regions without those that repeat the one before, as the padding of an NMS does. */
 #include "plugins/crop/distinct_regions.h"
 
@@ -40,13 +40,6 @@ static tc_status run(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(distinct_regions) = {
-    {"tercel.DistinctRegions",
-     1,
-     {2, 2},
-     {TC_DISTINCT_OUTPUTS, TC_DISTINCT_OUTPUTS},
-     .params_size = sizeof(tc_crop_params),
-     .infer = infer,
-     .run = run},
-    {NULL},
-};
+TC_OPERATOR(PRIM, DistinctRegions, .inputs = {2, 2},
+            .outputs = {TC_DISTINCT_OUTPUTS, TC_DISTINCT_OUTPUTS},
+            .params_size = sizeof(tc_crop_params), .infer = infer, .run = run);

@@ -1,4 +1,4 @@
-/* The outputs of "tercel.DistinctRegions", for R regions in all. */
+/* The outputs of TC_PRIM_DistinctRegions, for R regions in all. */
 #ifndef TERCEL_PLUGINS_CROP_DISTINCT_REGIONS_H
 #define TERCEL_PLUGINS_CROP_DISTINCT_REGIONS_H
 

@@ -1,13 +1,13 @@
 /* A plan pass. A crop takes over the MaxPool after it, so the larger crops are never stored. */
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
+#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
-#include "plugins/common/rewrite.h"
 #include "plugins/crop/geometry.h"
 
 /* Windows that overlap would have their common samples made more than once. */
-static bool can_fuse(const tc_crop_params *crop, const tc_pool_params *pool) {
+static bool can_fuse(const tc_crop_params *crop, const tc_pooling_params *pool) {
     const tc_window2d *w = &pool->window;
-    bool can = tc_crop_is_grid(crop->kind) && pool->kind == TC_POOL_MAX;
+    bool can = tc_crop_is_grid(crop->kind) && pool->kind == TC_POOLING_MAX;
     for (int k = 0; k < 2; k++)
         can = can && crop->window[k].size == 1 && crop->window[k].stride == 1 &&
               w->dilation[k] == 1 && w->kernel[k] <= w->stride[k] &&
@@ -16,7 +16,7 @@ static bool can_fuse(const tc_crop_params *crop, const tc_pool_params *pool) {
 }
 
 static tc_status fuse(tc_graph *graph, tc_node *pool, const tc_node *crop) {
-    const tc_window2d *w = &((const tc_pool_params *)pool->params)->window;
+    const tc_window2d *w = &((const tc_pooling_params *)pool->params)->window;
     tc_crop_params fused = *(const tc_crop_params *)crop->params;
     for (int k = 0; k < 2; k++) {
         fused.window[k] = (tc_crop_window){fused.cells[k], (int32_t)w->kernel[k],
@@ -25,15 +25,14 @@ static tc_status fuse(tc_graph *graph, tc_node *pool, const tc_node *crop) {
     }
     tc_builder b = tc_builder_at(graph, pool);
     b.name = crop->name;
-    tc_value *pooled = tc_emit(&b, "tercel.Crop", &fused, crop->inputs, crop->input_count);
+    tc_value *pooled = tc_emit(&b, TC_PRIM_Crop, &fused, crop->inputs, crop->input_count);
     return tc_replace_node(&b, pool, &pooled);
 }
 
-tc_status tc_fuse_crop_pool(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_fuse_crop_pool, graph, traits) {
     TC_FOR_NODES (node, graph) {
-        if (!tc_node_is(node, "tercel.Pool")) continue;
-        const tc_node *crop = tc_made_by(node->inputs[0], "tercel.Crop");
+        if (!tc_node_is(node, TC_PRIM_Pool)) continue;
+        const tc_node *crop = tc_made_by(node->inputs[0], TC_PRIM_Crop);
         if (crop && node->inputs[0]->use_count == 1 && can_fuse(crop->params, node->params))
             TC_TRY(fuse(graph, node, crop));
     }

@@ -29,10 +29,10 @@ typedef struct tc_sample_span {
 } tc_sample_span;
 
 /* A sample along one axis: `fraction` of the way from pixel `low` to pixel `high`. */
-typedef struct tc_tap {
+typedef struct tc_crop_tap {
     int32_t low, high; /* negative off the map */
     float fraction;
-} tc_tap;
+} tc_crop_tap;
 
 /* ---- Regions --------------------------------------------------------------------------------- */
 
@@ -129,21 +129,21 @@ TC_SHARED tc_sample_span tc_cell_samples(const tc_crop_params *c, const tc_crop_
 }
 
 /* `fraction` of the way from a pixel to the next, which exists unless that is 0. */
-TC_SHARED tc_tap tc_tap_after(const tc_crop_params *c, int32_t pixel, float fraction) {
-    tc_tap tap = {pixel, pixel + (fraction > 0), fraction};
+TC_SHARED tc_crop_tap tc_tap_after(const tc_crop_params *c, int32_t pixel, float fraction) {
+    tc_crop_tap tap = {pixel, pixel + (fraction > 0), fraction};
     if (c->rounding == TC_CROP_BILINEAR) return tap;
     tap.low += c->rounding == TC_CROP_HALF_UP ? fraction >= 0.5F : fraction > 0.5F;
     tap.high = tap.low;
     return tap;
 }
 
-TC_SHARED tc_tap tc_off_the_map(void) {
-    const tc_tap tap = {-1, -1, 0};
+TC_SHARED tc_crop_tap tc_off_the_map(void) {
+    const tc_crop_tap tap = {-1, -1, 0};
     return tap;
 }
 
 /* In double precision, as the Resize operator does it. */
-TC_SHARED tc_tap tc_resize_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t point) {
+TC_SHARED tc_crop_tap tc_resize_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t point) {
     const double from = a->from, to = a->to, last = a->pixels - 1, steps = a->window.points - 1;
     const double at =
         steps == 0 ? (from + to) / 2 * last : from * last + point * (to - from) * last / steps;
@@ -158,7 +158,7 @@ TC_SHARED float tc_grid_position(const tc_crop_params *c, const tc_crop_axis *a,
     return point == a->window.points - 1 ? a->to * last : a->start + (float)point * a->step;
 }
 
-TC_SHARED tc_tap tc_grid_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t point) {
+TC_SHARED tc_crop_tap tc_grid_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t point) {
     if (c->kind == TC_CROP_RESIZE) return tc_resize_tap(c, a, point);
     const float at = tc_grid_position(c, a, point);
     if (at < 0 || at > (float)(a->pixels - 1)) return tc_off_the_map();
@@ -167,25 +167,26 @@ TC_SHARED tc_tap tc_grid_tap(const tc_crop_params *c, const tc_crop_axis *a, int
     return tc_tap_after(c, pixel, at - (float)pixel);
 }
 
-TC_SHARED tc_tap tc_bin_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
-                            int32_t sample) {
+TC_SHARED tc_crop_tap tc_bin_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
+                                 int32_t sample) {
     float at = a->start + (float)cell * a->step +
                ((float)sample + c->sample_offset) * a->step / (float)a->samples;
     if (c->kind == TC_CROP_ALIGN && !(at >= -1 && at <= (float)a->pixels)) return tc_off_the_map();
     at = tc_confine(at, 0, (float)(a->pixels - 1));
     const int32_t pixel = (int32_t)at;
-    const tc_tap tap = {pixel, pixel + (pixel < a->pixels - 1), at - (float)pixel};
+    const tc_crop_tap tap = {pixel, pixel + (pixel < a->pixels - 1), at - (float)pixel};
     return tap;
 }
 
-TC_SHARED tc_tap tc_sample_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
-                               int32_t sample) {
+TC_SHARED tc_crop_tap tc_sample_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
+                                    int32_t sample) {
     if (tc_crop_is_grid(c->kind)) return tc_grid_tap(c, a, sample);
-    const tc_tap pixel = {sample, sample, 0};
+    const tc_crop_tap pixel = {sample, sample, 0};
     return c->kind == TC_CROP_PIXELS ? pixel : tc_bin_tap(c, a, cell, sample);
 }
 
-/* ---- The operands of tercel.Crop ------------------------------------------------------------- */
+/* ---- The operands of TC_PRIM_Crop -------------------------------------------------------------
+ */
 
 /* An image index that came as a float; -1 if no integer can stand for it. */
 TC_SHARED int64_t tc_image_from_float(float index) {

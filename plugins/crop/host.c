@@ -62,7 +62,7 @@ tc_value *tc_emit_crop(tc_builder *b, const tc_crop_params *crop,
     if (images && images->tensor.type != TERCEL_INT32)
         images = tc_emit_cast(b, images, TERCEL_INT64);
     operands[TC_CROP_IMAGES] = images;
-    return tc_emit_channels_first(b, tc_emit(b, "tercel.Crop", crop, operands, TC_CROP_INPUTS));
+    return tc_emit_channels_first(b, tc_emit(b, TC_PRIM_Crop, crop, operands, TC_CROP_INPUTS));
 }
 
 tc_value *tc_crop_by_image(tc_builder *b, tc_value *crops, const tc_value *rois) {
@@ -93,12 +93,5 @@ static tc_status infer_primitive(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(primitive_crop) = {
-    {"tercel.Crop",
-     1,
-     {2, TC_CROP_INPUTS},
-     {1, 1},
-     .params_size = sizeof(tc_crop_params),
-     .infer = infer_primitive},
-    {NULL},
-};
+TC_OPERATOR(PRIM, Crop, .inputs = {2, TC_CROP_INPUTS}, .outputs = {1, 1},
+            .params_size = sizeof(tc_crop_params), .infer = infer_primitive);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_PLUGINS_CROP_HOST_H
 #define TERCEL_PLUGINS_CROP_HOST_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 #include "plugins/crop/crop.h"
 
 /* Makes the output a grid of this size, with one point to each cell. */
@@ -19,7 +19,7 @@ tc_status tc_crop_infer_by_image(const tc_call *call);
 
 tc_status tc_crop_check_image(int64_t region, int64_t image, int64_t batch);
 
-/* In these two, `inputs` are in the order of tercel.Crop, but channels-first. The output may have
+/* In these two, `inputs` are in the order of TC_PRIM_Crop, but channels-first. The output may have
  * any shape that ends in [C,h,w]. */
 tc_status tc_crop_reference(const tc_call *call, const tc_crop_params *crop,
                             const tc_tensor *const inputs[TC_CROP_INPUTS]);
@@ -29,8 +29,12 @@ tc_value *tc_emit_crop(tc_builder *b, const tc_crop_params *crop,
 /* Reshapes that result, if there is one, to [B,R,C,h,w] for ROIS [B,R,...]. */
 tc_value *tc_crop_by_image(tc_builder *b, tc_value *crops, const tc_value *rois);
 
-/* `run` and `expand` for an operator whose parameters and inputs are those of tercel.Crop. */
+/* `run` and `expand` for an operator whose parameters and inputs are those of TC_PRIM_Crop. */
 tc_status tc_crop_run(const tc_call *call);
 tc_status tc_crop_expand(tc_builder *b, const tc_site *site);
+
+/* For tc_op.lower. */
+tc_status tc_lower_crop(tc_builder *b, struct tc_lowering *l);
+tc_status tc_lower_roi_align(tc_builder *b, struct tc_lowering *l);
 
 #endif

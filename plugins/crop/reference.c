@@ -11,7 +11,7 @@ typedef struct cut {
     double *values; /* of the current cell, for each channel */
 } cut;
 
-static double sample_value(const cut *c, int64_t channel, tc_tap y, tc_tap x) {
+static double sample_value(const cut *c, int64_t channel, tc_crop_tap y, tc_crop_tap x) {
     if (y.low < 0 || x.low < 0) return c->crop->outside;
     const int64_t *dims = c->map->shape.dims, plane = (c->image * dims[1] + channel) * dims[2];
     const int64_t top = (plane + y.low) * dims[3], bottom = (plane + y.high) * dims[3];
@@ -29,7 +29,7 @@ static double sample_value(const cut *c, int64_t channel, tc_tap y, tc_tap x) {
     return upper + (lower - upper) * down;
 }
 
-static void add_sample(const cut *c, tc_tap y, tc_tap x, bool first) {
+static void add_sample(const cut *c, tc_crop_tap y, tc_crop_tap x, bool first) {
     for (int64_t channel = 0; channel < c->map->shape.dims[1]; channel++) {
         const double value = sample_value(c, channel, y, x);
         if (c->crop->reduction == TC_CROP_MEAN)

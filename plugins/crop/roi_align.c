@@ -113,25 +113,14 @@ static tc_status expand_pyramid(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-#define INDEXED(name, since, inputs, parser)                                                       \
-    {                                                                                              \
-        name, since, {inputs, inputs}, {1, 1}, .params_size = sizeof(tc_crop_params),              \
-                                               .parse = (parser), .infer = infer,                  \
-                                               .run = tc_crop_run, .expand = tc_crop_expand        \
-    }
+#define INDEXED(domain, name, opset, input_count, ...)                                             \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {input_count, input_count},              \
+                .outputs = {1, 1}, .params_size = sizeof(tc_crop_params), .infer = infer,          \
+                .run = tc_crop_run, .expand = tc_crop_expand, __VA_ARGS__)
 
-TC_OP_FAMILY(roi_align) = {
-    INDEXED("RoiAlign", 10, 3, parse_onnx),
-    INDEXED("MaxRoiPool", 1, 2, parse_pool),
-    INDEXED("trt.plugins.ROIAlign_TRT", 0, 3, parse_plugin),
-    {"trt.plugins.PyramidROIAlign_TRT",
-     0,
-     {5, 5},
-     {1, 1},
-     .params_size = sizeof(tc_crop_params),
-     .parse = parse_pyramid,
-     .infer = infer_pyramid,
-     .run = run_pyramid,
-     .expand = expand_pyramid},
-    {NULL},
-};
+INDEXED(ONNX, RoiAlign, 10, 3, .parse = parse_onnx);
+INDEXED(ONNX, MaxRoiPool, 1, 2, .parse = parse_pool);
+INDEXED(TRT, ROIAlign_TRT, 0, 3, .parse = parse_plugin, .lower = tc_lower_roi_align);
+TC_OPERATOR(TRT, PyramidROIAlign_TRT, .inputs = {5, 5}, .outputs = {1, 1},
+            .params_size = sizeof(tc_crop_params), .parse = parse_pyramid, .infer = infer_pyramid,
+            .run = run_pyramid, .expand = expand_pyramid);

@@ -6,10 +6,11 @@
  *
  * The head is every node that provably treats each region alone. Its batch then depends on the
  * data, which on a GPU would cost a wait for the host and more convolution plans. */
-#include "engine/ops/attributes.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/onnx_shorthand.h"
+#include "engine/graph/primitives/primitives.h"
+#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
-#include "plugins/common/rewrite.h"
 #include "plugins/crop/crop.h"
 #include "plugins/crop/distinct_regions.h"
 
@@ -25,11 +26,6 @@ typedef struct head {
 
 static bool holds(const head *h, const tc_value *value) {
     return value && value->id < h->value_count && h->holds[value->id];
-}
-
-static bool is_one_of(const tc_node *node, const char *const *ops) {
-    while (*ops && !tc_node_is(node, *ops)) ops++;
-    return *ops != NULL;
 }
 
 static bool is_same_for_all_regions(const tc_value *value) {
@@ -55,16 +51,17 @@ static bool treats_regions_alone(const head *h, const tc_node *node) {
         uniform += input && is_same_for_all_regions(input);
     }
     if (held == 0 || node->output_count != 1) return false;
-    if (node->op->flags & TC_OP_POINTWISE) /* before opset 7, a broadcast could name any axis */
+    if (node->op->traits & TC_OP_POINTWISE) /* before opset 7, a broadcast could name any axis */
         return held + uniform == given && !tc_node_attribute(node, "axis");
-    if (tc_node_is(node, "Concat"))
+    if (tc_node_is(node, TC_ONNX_Concat))
         return held == given && ((const tc_axis_params *)node->params)->axis % 4 != 0;
     const tc_attribute *training = tc_node_attribute(node, "training_mode");
     if (training && !(training->ints && training->ints[0] == 0)) return false;
     if (!holds(h, node->inputs[0]) || 1 + constant != given) return false;
-    if (is_one_of(node, TC_CHOICES("Resize", "Upsample"))) return resizes_within_regions(node);
-    return is_one_of(node, TC_CHOICES("Conv", "ConvTranspose", "BatchNormalization", "MaxPool",
-                                      "AveragePool", "GlobalMaxPool", "GlobalAveragePool"));
+    if (TC_NODE_IS_ANY(node, TC_ONNX_Resize, TC_ONNX_Upsample)) return resizes_within_regions(node);
+    return TC_NODE_IS_ANY(node, TC_ONNX_Conv, TC_ONNX_ConvTranspose, TC_ONNX_BatchNormalization,
+                          TC_ONNX_MaxPool, TC_ONNX_AveragePool, TC_ONNX_GlobalMaxPool,
+                          TC_ONNX_GlobalAveragePool);
 }
 
 static tc_status find_head(tc_graph *graph, tc_node *first, head *h) {
@@ -74,22 +71,22 @@ static tc_status find_head(tc_graph *graph, tc_node *first, head *h) {
         if (node != first && !treats_regions_alone(h, node)) continue;
         h->holds[node->outputs[0]->id] = true;
         TC_PUSH(graph->pool, &h->values, node->outputs[0]);
-        if (is_one_of(node, TC_CHOICES("Conv", "ConvTranspose")))
+        if (TC_NODE_IS_ANY(node, TC_ONNX_Conv, TC_ONNX_ConvTranspose))
             h->weights += tc_count(&node->inputs[1]->tensor);
     }
     return TERCEL_OK;
 }
 
 static bool keeps_channels(const tc_node *node) {
-    return (node->op->flags & TC_OP_POINTWISE) ||
-           is_one_of(node, TC_CHOICES("BatchNormalization", "MaxPool", "AveragePool"));
+    return (node->op->traits & TC_OP_POINTWISE) ||
+           TC_NODE_IS_ANY(node, TC_ONNX_BatchNormalization, TC_ONNX_MaxPool, TC_ONNX_AveragePool);
 }
 
 /* The channels that the last convolution gave an image. A count of 1, which later steps could
  * broadcast, or one that is not known gives 0. */
 static int64_t known_channels(const tc_value *x) {
     while (x->producer && keeps_channels(x->producer)) x = x->producer->inputs[0];
-    const tc_node *conv = tc_made_by(x, "Conv");
+    const tc_node *conv = tc_made_by(x, TC_ONNX_Conv);
     if (!conv || !conv->inputs[1]->constant || conv->inputs[1]->tensor.shape.rank != 4) return 0;
     const int64_t channels = conv->inputs[1]->tensor.shape.dims[0];
     return channels > 1 ? channels : 0;
@@ -98,7 +95,7 @@ static int64_t known_channels(const tc_value *x) {
 /* The Reshape that does nothing but merge the images and regions of a crop into one batch. */
 static tc_node *find_merge(const tc_node *crop) {
     tc_node *reshape = tc_sole_consumer(crop->outputs[0]);
-    if (!tc_node_is(reshape, "Reshape") || !reshape->inputs[1]->constant) return NULL;
+    if (!tc_node_is(reshape, TC_ONNX_Reshape) || !reshape->inputs[1]->constant) return NULL;
     const tc_tensor *shape = &reshape->inputs[1]->tensor;
     const int32_t *cells = ((const tc_crop_params *)crop->params)->cells;
     const int64_t channels = known_channels(crop->inputs[TC_CROP_X]);
@@ -120,7 +117,7 @@ static tc_status restore_repeats(tc_graph *graph, const head *h, tc_value *value
     if (!leaves) return TERCEL_OK;
     tc_builder b = tc_builder_at(graph, value->producer);
     b.before = value->producer->next;
-    tc_value *restored = TC_INSERT(&b, "Gather", NULL, value, places);
+    tc_value *restored = TC_EMIT(&b, TC_ONNX_Gather, NULL, value, places);
     TC_TRY(b.status);
     restored->name = value->name;
     for (const tc_use *use = value->uses, *next; use; use = next) {
@@ -135,25 +132,24 @@ static tc_status share(tc_graph *graph, tc_node *crop, tc_node *merge, const hea
     const int32_t *cells = ((const tc_crop_params *)crop->params)->cells;
     tc_builder b = tc_builder_at(graph, crop);
     tc_value *found[TC_DISTINCT_OUTPUTS];
-    tc_insert_outputs(&b, "tercel.DistinctRegions", crop->params, crop->inputs, crop->input_count,
-                      found, TC_DISTINCT_OUTPUTS);
-    tc_value *rois = tc_insert_prefix(&b, found[TC_DISTINCT_ROIS], 0, found[TC_DISTINCT_COUNT]);
-    tc_value *images = tc_insert_prefix(&b, found[TC_DISTINCT_IMAGES], 0, found[TC_DISTINCT_COUNT]);
+    tc_emit_outputs(&b, tc_get_op(graph->settings, TC_PRIM_DistinctRegions), crop->params,
+                    crop->inputs, crop->input_count, found, TC_DISTINCT_OUTPUTS);
+    tc_value *rois = tc_emit_onnx_prefix(&b, found[TC_DISTINCT_ROIS], 0, found[TC_DISTINCT_COUNT]);
+    tc_value *images =
+        tc_emit_onnx_prefix(&b, found[TC_DISTINCT_IMAGES], 0, found[TC_DISTINCT_COUNT]);
     tc_value *crops =
-        TC_INSERT(&b, "tercel.CropAndResize", crop->params, crop->inputs[TC_CROP_X], rois, images,
-                  tc_emit_integers(&b, (int64_t[]){cells[0], cells[1]}, 2));
+        TC_EMIT(&b, TC_PRIM_CropAndResize, crop->params, crop->inputs[TC_CROP_X], rois, images,
+                tc_emit_integers(&b, (int64_t[]){cells[0], cells[1]}, 2));
     TC_TRY(b.status);
     for (size_t i = 0; i < h->values.count; i++)
         TC_TRY(restore_repeats(graph, h, h->values.items[i], found[TC_DISTINCT_PLACES]));
-    return tc_supplant_node(&b, merge, crops);
+    return tc_replace_unshaped_node(&b, merge, crops);
 }
 
-tc_status tc_share_repeated_regions(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_share_repeated_regions, graph, traits) {
     if (traits->discrete) return TERCEL_OK;
     TC_FOR_NODES (node, graph) {
-        if (!is_one_of(node,
-                       TC_CHOICES("trt.plugins.CropAndResize", "trt.plugins.CropAndResizeDynamic")))
-            continue;
+        if (!TC_NODE_IS_ANY(node, TC_TRT_CropAndResize, TC_TRT_CropAndResizeDynamic)) continue;
         tc_node *merge = find_merge(node);
         if (!merge) continue;
         head h;

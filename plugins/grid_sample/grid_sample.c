@@ -1,8 +1,8 @@
 /* GridSample over any number of spatial axes. */
 #include "plugins/grid_sample/grid_sample.h"
 
+#include "engine/graph/attributes.h"
 #include "engine/graph/builder.h"
-#include "engine/ops/attributes.h"
 
 static tc_status parse(tc_parse *p, void *params) {
     static const int taps[] = {2, 1, 4, 2, 4};
@@ -100,7 +100,7 @@ static tc_status expand(tc_builder *b, const tc_site *site) {
     tc_value *image = tc_emit_channels_last(b, x);
     tc_value *grid = tc_emit_cast(b, site->inputs[1], TERCEL_FLOAT32);
     site->outputs[0] =
-        tc_emit_channels_first(b, TC_EMIT(b, "tercel.GridSample", site->params, image, grid));
+        tc_emit_channels_first(b, TC_EMIT(b, TC_PRIM_GridSample, site->params, image, grid));
     return TERCEL_OK;
 }
 
@@ -111,13 +111,10 @@ static tc_status infer_primitive(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define GRID_SAMPLE(name, since, ...)                                                              \
-    { name, since, {2, 2}, {1, 1}, .params_size = sizeof(tc_grid_sample_params), __VA_ARGS__ }
+#define GRID_SAMPLE(domain, name, opset, ...)                                                      \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {2, 2}, .outputs = {1, 1},               \
+                .params_size = sizeof(tc_grid_sample_params), __VA_ARGS__)
 
-TC_OP_FAMILY(grid_sample) = {
-    GRID_SAMPLE("GridSample", 16, .parse = parse, .infer = infer, .run = run, .expand = expand),
-    GRID_SAMPLE("com.microsoft.GridSample", 0, .parse = parse, .infer = infer, .run = run,
-                .expand = expand),
-    GRID_SAMPLE("tercel.GridSample", 1, .infer = infer_primitive),
-    {NULL},
-};
+GRID_SAMPLE(ONNX, GridSample, 16, .parse = parse, .infer = infer, .run = run, .expand = expand);
+GRID_SAMPLE(MS, GridSample, 0, .parse = parse, .infer = infer, .run = run, .expand = expand);
+GRID_SAMPLE(PRIM, GridSample, 1, .infer = infer_primitive);

@@ -1,4 +1,4 @@
-/* tercel.GridSample on the GPU: a thread for each 16 bytes of a point's channels. */
+/* TC_PRIM_GridSample on the GPU: a thread for each 16 bytes of a point's channels. */
 #include "plugins/common/launchers.h"
 #include "plugins/common/packs.cuh"
 

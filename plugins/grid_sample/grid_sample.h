@@ -1,6 +1,6 @@
 /* Which pixels GridSample reads along one axis, and with what weights.
  *
- * "tercel.GridSample" (no reference) is its form for images: X [B,H,W,C] and the float32 GRID
+ * TC_PRIM_GridSample (no reference) is its form for images: X [B,H,W,C] and the float32 GRID
  * [B,h,w,2] give [B,h,w,C]. */
 #ifndef TERCEL_PLUGINS_GRID_SAMPLE_GRID_SAMPLE_H
 #define TERCEL_PLUGINS_GRID_SAMPLE_GRID_SAMPLE_H
@@ -59,7 +59,7 @@ TC_SHARED tc_grid_taps tc_grid_locate(const tc_grid_sample_params *g, int taps, 
     return result;
 }
 
-/* The operands of tercel.GridSample. */
+/* The operands of TC_PRIM_GridSample. */
 typedef struct tc_grid_problem {
     tc_grid_sample_params params;
     int element_size; /* of X and the output */

@@ -1,4 +1,4 @@
-/* tercel.GridSample on the CPU: a point's pixels are found once and summed a vector at a time. */
+/* TC_PRIM_GridSample on the CPU: a point's pixels are found once and summed a vector at a time. */
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector.h"
 #include "plugins/grid_sample/problem.h"
@@ -63,5 +63,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(grid_sample) = {
-    {"tercel.GridSample", "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
-    {NULL}};
+    {TC_PRIM_GridSample, "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};

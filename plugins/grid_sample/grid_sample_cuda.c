@@ -9,5 +9,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(grid_sample) = {
-    {"tercel.GridSample", "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
-    {NULL}};
+    {TC_PRIM_GridSample, "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};

@@ -1,4 +1,4 @@
-/* Describes the operands of tercel.GridSample, for the CPU and for the CUDA library. */
+/* Describes the operands of TC_PRIM_GridSample, for the CPU and for the CUDA library. */
 #ifndef TERCEL_PLUGINS_GRID_SAMPLE_PROBLEM_H
 #define TERCEL_PLUGINS_GRID_SAMPLE_PROBLEM_H
 

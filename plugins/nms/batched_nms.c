@@ -1,7 +1,7 @@
 /* TensorRT's BatchedNMS_TRT and BatchedNMSDynamic_TRT. Tuned backends run them as
- * "tercel.BatchedNMS", whose scores are [B,C,N], so that each class is read in one sweep. */
+ * TC_PRIM_BatchedNMS, whose scores are [B,C,N], so that each class is read in one sweep. */
 #include "engine/graph/builder.h"
-#include "engine/ops/registry.h"
+#include "engine/graph/catalog.h"
 #include "plugins/common/fields.h"
 #include "plugins/nms/host.h"
 
@@ -60,21 +60,18 @@ static tc_status expand(tc_builder *b, const tc_site *site) {
     tc_shape shape = scores->tensor.shape;
     shape.rank = 3;
     scores = tc_emit_channels_first(b, tc_emit_reshape(b, scores, shape));
-    tc_emit_outputs(b, tc_find_op("tercel.BatchedNMS"), &nms,
+    tc_emit_outputs(b, tc_get_op(b->graph->settings, TC_PRIM_BatchedNMS), &nms,
                     TC_VALUES(site->inputs[TC_NMS_BOXES], scores), site->outputs,
                     site->output_count);
     return TERCEL_OK;
 }
 
-#define BATCHED_NMS(name, ...)                                                                     \
-    {                                                                                              \
-        name, 0, {2, 2}, {4, 5}, .params_size = sizeof(tc_nms_params), .infer = infer,             \
-                                 .run = tc_nms_reference, __VA_ARGS__                              \
-    }
+#define BATCHED_NMS(domain, name, ...)                                                             \
+    TC_OPERATOR(domain, name, .inputs = {2, 2}, .outputs = {4, 5},                                 \
+                .params_size = sizeof(tc_nms_params), .infer = infer, .run = tc_nms_reference,     \
+                __VA_ARGS__)
 
-TC_OP_FAMILY(batched_nms) = {
-    BATCHED_NMS("trt.plugins.BatchedNMS_TRT", .parse = parse_static, .expand = expand),
-    BATCHED_NMS("trt.plugins.BatchedNMSDynamic_TRT", .parse = parse_dynamic, .expand = expand),
-    BATCHED_NMS("tercel.BatchedNMS"),
-    {NULL},
-};
+BATCHED_NMS(TRT, BatchedNMS_TRT, .parse = parse_static, .expand = expand, .lower = tc_lower_nms);
+BATCHED_NMS(TRT, BatchedNMSDynamic_TRT, .parse = parse_dynamic, .expand = expand,
+            .lower = tc_lower_nms);
+BATCHED_NMS(PRIM, BatchedNMS);

@@ -4,16 +4,16 @@
 
 #include "plugins/nms/nms.h"
 
-typedef struct tc_extent {
+typedef struct tc_box_extent {
     float low, high;
-} tc_extent;
+} tc_box_extent;
 
 typedef struct __attribute__((aligned(16))) tc_box {
-    tc_extent first, second;
+    tc_box_extent first, second;
 } tc_box;
 
-TC_SHARED tc_extent tc_order_extent(tc_corner_order corners, float low, float high) {
-    tc_extent extent = {low, high};
+TC_SHARED tc_box_extent tc_order_extent(tc_corner_order corners, float low, float high) {
+    tc_box_extent extent = {low, high};
     if (corners == TC_CORNERS_KEPT || !(low > high)) return extent;
     const float side = low - high;
     extent.high = corners == TC_CORNERS_SHIFTED ? side + high : low;
@@ -22,15 +22,15 @@ TC_SHARED tc_extent tc_order_extent(tc_corner_order corners, float low, float hi
 }
 
 /* Slots 0 and 2 of the box and of the anchor, which may be NULL. */
-TC_SHARED tc_extent tc_decode_extent(bool centres, const float *box, const float *anchor) {
-    tc_extent extent = {box[0], box[2]};
+TC_SHARED tc_box_extent tc_decode_extent(bool centres, const float *box, const float *anchor) {
+    tc_box_extent extent = {box[0], box[2]};
     if (centres) {
         const float centre = anchor ? box[0] * anchor[2] + anchor[0] : box[0];
         const float radius = 0.5F * (anchor ? anchor[2] * expf(box[2]) : box[2]);
         extent.low = centre - radius;
         extent.high = centre + radius;
     } else if (anchor) {
-        const tc_extent base = tc_order_extent(TC_CORNERS_SHIFTED, anchor[0], anchor[2]);
+        const tc_box_extent base = tc_order_extent(TC_CORNERS_SHIFTED, anchor[0], anchor[2]);
         extent = tc_order_extent(TC_CORNERS_SHIFTED, box[0], box[2]);
         extent.low += base.low;
         extent.high += base.high;
@@ -65,7 +65,7 @@ TC_SHARED float tc_box_area(const tc_nms_params *params, tc_box box) {
            (box.second.high - box.second.low + params->area_margin);
 }
 
-TC_SHARED float tc_common_side(tc_extent a, tc_extent b) {
+TC_SHARED float tc_common_side(tc_box_extent a, tc_box_extent b) {
     return tc_lesser(a.high, b.high) - tc_greater(a.low, b.low);
 }
 

@@ -65,14 +65,9 @@ static tc_status infer_triples(const tc_call *call) {
 }
 
 #define EFFICIENT_NMS(type, most_inputs, least_outputs, most_outputs, form)                        \
-    {                                                                                              \
-        "trt.plugins." type, 0, {2, most_inputs}, {least_outputs, most_outputs},                   \
-            .params_size = sizeof(tc_nms_params), .parse = parse_##form, .infer = infer_##form,    \
-            .run = tc_nms_reference                                                                \
-    }
+    TC_OPERATOR(TRT, type, .inputs = {2, most_inputs}, .outputs = {least_outputs, most_outputs},   \
+                .params_size = sizeof(tc_nms_params), .parse = parse_##form,                       \
+                .infer = infer_##form, .run = tc_nms_reference, .lower = tc_lower_nms)
 
-TC_OP_FAMILY(efficient_nms) = {
-    EFFICIENT_NMS("EfficientNMS_TRT", 3, 4, 5, detections),
-    EFFICIENT_NMS("EfficientNMS_ONNX_TRT", 2, 1, 1, triples),
-    {NULL},
-};
+EFFICIENT_NMS(EfficientNMS_TRT, 3, 4, 5, detections);
+EFFICIENT_NMS(EfficientNMS_ONNX_TRT, 2, 1, 1, triples);

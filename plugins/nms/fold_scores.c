@@ -1,9 +1,9 @@
 /* A plan pass. NMS takes over a Sigmoid of its scores, and a Slice that drops classes from them, so
  * that it filters the raw logits where they lie and activates only those that may pass. */
-#include "engine/ops/op.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/primitives.h"
+#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
-#include "plugins/common/rewrite.h"
 #include "plugins/nms/problem.h"
 
 static bool is_nms(const tc_node *node) {
@@ -16,9 +16,9 @@ static bool is_nms(const tc_node *node) {
 /* The Sigmoid that nothing but these scores comes from, by way of any reshaping and copying. */
 static tc_node *find_sigmoid(const tc_value *scores) {
     while (scores->use_count == 1 &&
-           (tc_made_by(scores, "tercel.Copy") || tc_made_by(scores, "tercel.Reshape")))
+           (tc_made_by(scores, TC_PRIM_Copy) || tc_made_by(scores, TC_PRIM_Reshape)))
         scores = scores->producer->inputs[0];
-    tc_node *node = tc_made_by(scores, "tercel.Elementwise");
+    tc_node *node = tc_made_by(scores, TC_PRIM_Elementwise);
     if (!node || scores->use_count != 1 || node->input_count != 1) return NULL;
     const tc_program *program = node->params;
     const bool single =
@@ -47,7 +47,7 @@ static bool slices_classes(const tc_node *node) {
 }
 
 static void fold_slice(tc_node *node, tc_nms_params *nms) {
-    const tc_node *slice = tc_made_by(node->inputs[TC_NMS_SCORES], "tercel.Copy");
+    const tc_node *slice = tc_made_by(node->inputs[TC_NMS_SCORES], TC_PRIM_Copy);
     if (!slice || nms->class_major || !slices_classes(slice)) return;
     const tc_copy_params *copy = slice->params;
     nms->first_column = (int32_t)copy->start[2];
@@ -55,8 +55,7 @@ static void fold_slice(tc_node *node, tc_nms_params *nms) {
     tc_node_set_input(node, TC_NMS_SCORES, slice->inputs[0]);
 }
 
-tc_status tc_fold_nms_scores(tc_graph *graph, const tc_traits *traits) {
-    (void)traits;
+TC_PASS(tc_fold_nms_scores, graph, traits) {
     TC_FOR_NODES (node, graph) {
         if (!is_nms(node)) continue;
         tc_nms_params *nms = tc_pool_copy(graph->pool, node->params, 1, sizeof *nms);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_PLUGINS_NMS_HOST_H
 #define TERCEL_PLUGINS_NMS_HOST_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 #include "plugins/nms/nms.h"
 
 /* Checks the boxes against the scores, in any of the layouts that `params` allow. */
@@ -18,5 +18,8 @@ tc_status tc_nms_reference(const tc_call *call);
 tc_status tc_nms_check_iou_threshold(const tc_nms_problem *p);
 
 void tc_nms_write_results(const tc_nms_problem *p);
+
+/* For tc_op.lower. */
+tc_status tc_lower_nms(tc_builder *b, struct tc_lowering *l);
 
 #endif

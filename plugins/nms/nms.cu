@@ -1,7 +1,7 @@
 /* NMS on the GPU, exact for any number of candidates, in at most four launches.
  *
  * A block takes a group's candidates in order, a tile at a time. It decodes the tile, drops what
- * the kept boxes suppress, settles the rest among themselves, and stops once the group is full. */
+ * the kept boxes suppress, resolves the rest among themselves, and stops once the group is full. */
 #include "cuda/kernels/elements.cuh"
 #include "plugins/common/launchers.h"
 #include "plugins/common/ranking.cuh"
@@ -96,7 +96,7 @@ __device__ void find_threats(const tc_nms_problem &p, worker w, tile &t) {
 
 /* A candidate stands if no threat to it does. Applying that rule to all at once until nothing
  * changes gives the sequential walk's answer, in as many rounds as the longest chain of threats. */
-__device__ bool settle(worker w, tile &t) {
+__device__ bool resolve_tile(worker w, tile &t) {
     const int i = w.candidate;
     const bool contends = w.part == 0 && !t.dropped[i];
     for (bool stands = contends;;) {
@@ -121,7 +121,7 @@ __device__ int walk_tile(const tc_nms_problem &p, kept_boxes boxes, int kept, co
     decode_tile(p, keys, count, t);
     drop_suppressed(p, w, boxes, kept, count, t);
     find_threats(p, w, t);
-    const bool stands = settle(w, t);
+    const bool stands = resolve_tile(w, t);
     const int i = w.candidate;
     int slot = kept + __popc(t.standing[i / TC_WARP_SIZE] & ((1U << i % TC_WARP_SIZE) - 1));
     for (int word = 0; word < TILE_WORDS; word++) {

@@ -17,4 +17,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(nms) = {TC_NMS_KERNELS("nms", TC_PITCHED_INPUTS, tc_nms_supports, prepare, run),
-                        {NULL}};
+                        {0}};

@@ -1,6 +1,6 @@
-/* ONNX's NonMaxSuppression, and "tercel.PaddedNMS", the same with a static shape: room for every
+/* ONNX's NonMaxSuppression, and TC_PRIM_PaddedNMS, the same with a static shape: room for every
  * row that could be selected, and their count, int64 [1]. Tuned kernels leave spare rows alone. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "plugins/nms/host.h"
 
 static tc_status parse(tc_parse *p, void *params) {
@@ -60,22 +60,8 @@ static tc_status run(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(non_max_suppression) = {
-    {"NonMaxSuppression",
-     10,
-     {2, 5},
-     {1, 1},
-     TC_OP_DYNAMIC | TC_OP_REPLACED,
-     .params_size = sizeof(tc_nms_params),
-     .parse = parse,
-     .run = run},
-    {"tercel.PaddedNMS",
-     1,
-     {2, 5},
-     {2, 2},
-     .shape_inputs = TC_BIT(TC_NMS_LIMIT),
-     .params_size = sizeof(tc_nms_params),
-     .infer = infer_padded,
-     .run = run_padded},
-    {NULL},
-};
+TC_OPERATOR(ONNX, NonMaxSuppression, .since = 10, .inputs = {2, 5}, .outputs = {1, 1},
+            .params_size = sizeof(tc_nms_params), .parse = parse, .run = run);
+TC_OPERATOR(PRIM, PaddedNMS, .inputs = {2, 5}, .outputs = {2, 2},
+            .shape_inputs = TC_BIT(TC_NMS_LIMIT), .params_size = sizeof(tc_nms_params),
+            .infer = infer_padded, .run = run_padded);

@@ -8,9 +8,9 @@
 
 /* A kernel table's entries for the operators that take tc_nms_params on a tuned backend. */
 #define TC_NMS_KERNELS(...)                                                                        \
-    {"trt.plugins.EfficientNMS_TRT", __VA_ARGS__},                                                 \
-        {"trt.plugins.EfficientNMS_ONNX_TRT", __VA_ARGS__}, {"tercel.BatchedNMS", __VA_ARGS__}, {  \
-        "tercel.PaddedNMS", __VA_ARGS__                                                            \
+    {TC_TRT_EfficientNMS_TRT, __VA_ARGS__}, {TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__},           \
+        {TC_PRIM_BatchedNMS, __VA_ARGS__}, {                                                       \
+        TC_PRIM_PaddedNMS, __VA_ARGS__                                                             \
     }
 
 static inline bool tc_nms_supports(const tc_device *device, const tc_node *node) {

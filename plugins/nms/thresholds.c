@@ -2,31 +2,30 @@
 #include "plugins/nms/thresholds.h"
 
 #include "engine/graph/builder.h"
-#include "engine/ops/registry.h"
+#include "engine/graph/catalog.h"
 #include "plugins/nms/nms.h"
 
 #include <string.h>
 
-static const struct spelling {
-    const char *op;
+static const struct threshold_attributes {
+    tc_op_id op;
     const char *score, *iou; /* the attributes; NULL where they are inputs */
-} spellings[] = {
-    {"NonMaxSuppression"},
-    {"trt.plugins.EfficientNMS_TRT", "score_threshold", "iou_threshold"},
-    {"trt.plugins.EfficientNMS_ONNX_TRT", "score_threshold", "iou_threshold"},
-    {"trt.plugins.BatchedNMS_TRT", "scoreThreshold", "iouThreshold"},
-    {"trt.plugins.BatchedNMSDynamic_TRT", "scoreThreshold", "iouThreshold"},
+} by_operator[] = {
+    {TC_ONNX_NonMaxSuppression},
+    {TC_TRT_EfficientNMS_TRT, "score_threshold", "iou_threshold"},
+    {TC_TRT_EfficientNMS_ONNX_TRT, "score_threshold", "iou_threshold"},
+    {TC_TRT_BatchedNMS_TRT, "scoreThreshold", "iouThreshold"},
+    {TC_TRT_BatchedNMSDynamic_TRT, "scoreThreshold", "iouThreshold"},
 };
 
-static const struct spelling *find_spelling(const tc_node *node) {
-    const tc_op *op = tc_find_onnx_op(node->domain, node->op_type);
-    for (size_t i = 0; op && i < TC_COUNT(spellings); i++)
-        if (strcmp(op->name, spellings[i].op) == 0) return &spellings[i];
+static const struct threshold_attributes *find_attributes(const tc_node *node) {
+    for (size_t i = 0; i < TC_COUNT(by_operator); i++)
+        if (tc_node_is(node, by_operator[i].op)) return &by_operator[i];
     return NULL;
 }
 
 bool tc_is_nms(const tc_node *node) {
-    return find_spelling(node) != NULL;
+    return find_attributes(node) != NULL;
 }
 
 static tc_status set_attribute(tc_pool *pool, tc_node *node, const char *name, const float *value) {
@@ -38,8 +37,7 @@ static tc_status set_attribute(tc_pool *pool, tc_node *node, const char *name, c
         if (strcmp(node->attributes[i].name, name) != 0) attributes[count++] = node->attributes[i];
     attributes[count] =
         (tc_attribute){.name = name, .kind = TC_ATTRIBUTE_FLOAT, .count = 1, .floats = value};
-    node->attribute_count = 0;
-    return tc_node_copy_attributes(pool, node, attributes);
+    return tc_node_set_attributes(pool, node, attributes);
 }
 
 static tc_status set_input(tc_graph *graph, tc_node *node, size_t index, const char *name,
@@ -59,10 +57,10 @@ static tc_status set_input(tc_graph *graph, tc_node *node, size_t index, const c
 }
 
 static tc_status set_both(tc_graph *graph, tc_node *nms, tc_thresholds thresholds) {
-    const struct spelling *spelling = find_spelling(nms);
-    if (spelling->score) {
-        TC_TRY(set_attribute(graph->pool, nms, spelling->iou, thresholds.iou));
-        return set_attribute(graph->pool, nms, spelling->score, thresholds.score);
+    const struct threshold_attributes *names = find_attributes(nms);
+    if (names->score) {
+        TC_TRY(set_attribute(graph->pool, nms, names->iou, thresholds.iou));
+        return set_attribute(graph->pool, nms, names->score, thresholds.score);
     }
     TC_TRY(set_input(graph, nms, TC_NMS_IOU_THRESHOLD, "iou_threshold", thresholds.iou));
     return set_input(graph, nms, TC_NMS_SCORE_THRESHOLD, "score_threshold", thresholds.score);

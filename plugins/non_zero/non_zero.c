@@ -1,6 +1,6 @@
-/* NonZero, and "tercel.PaddedNonZero", the same with a static shape: a column for every element,
+/* NonZero, and TC_PRIM_PaddedNonZero, the same with a static shape: a column for every element,
  * and the count of those in use, int64 [1]. Tuned kernels leave spare columns alone. */
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 #include <string.h>
 
@@ -45,8 +45,6 @@ static tc_status run_padded(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(non_zero) = {
-    {"NonZero", 9, {1, 1}, {1, 1}, TC_OP_DYNAMIC | TC_OP_REPLACED, .run = run},
-    {"tercel.PaddedNonZero", 1, {1, 1}, {2, 2}, .infer = infer_padded, .run = run_padded},
-    {NULL},
-};
+TC_OPERATOR(ONNX, NonZero, .since = 9, .inputs = {1, 1}, .outputs = {1, 1}, .run = run);
+TC_OPERATOR(PRIM, PaddedNonZero, .inputs = {1, 1}, .outputs = {2, 2}, .infer = infer_padded,
+            .run = run_padded);

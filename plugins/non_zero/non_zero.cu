@@ -1,4 +1,4 @@
-/* tercel.PaddedNonZero on the GPU. Each block counts a stretch of the input; in a second launch it
+/* TC_PRIM_PaddedNonZero on the GPU. Each block counts a stretch of the input; in a second launch it
  * writes the stretch's positions after those of the blocks ahead of it. */
 #include "plugins/common/block.cuh"
 #include "plugins/common/launchers.h"

@@ -1,4 +1,4 @@
-/* The operands of tercel.PaddedNonZero on the GPU. */
+/* The operands of TC_PRIM_PaddedNonZero on the GPU. */
 #ifndef TERCEL_PLUGINS_NON_ZERO_NON_ZERO_H
 #define TERCEL_PLUGINS_NON_ZERO_NON_ZERO_H
 

@@ -1,4 +1,4 @@
-/* tercel.PaddedNonZero on the CPU, for masks: runs of zero bytes are skipped eight at a time. */
+/* TC_PRIM_PaddedNonZero on the CPU, for masks: runs of zero bytes are skipped eight at a time. */
 #include "engine/cpu/cpu.h"
 
 #include <string.h>
@@ -39,4 +39,4 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(non_zero) = {{"tercel.PaddedNonZero", "non_zero", 0, supports, .run = run}, {NULL}};
+TC_CPU_KERNELS(non_zero) = {{TC_PRIM_PaddedNonZero, "non_zero", 0, supports, .run = run}, {0}};

@@ -30,5 +30,4 @@ static tc_status run(const tc_launch *launch) {
     return tc_cuda_launched(tc_launch_non_zero(&p, tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(non_zero) = {{"tercel.PaddedNonZero", "non_zero", 0, supports, prepare, run},
-                             {NULL}};
+TC_CUDA_KERNELS(non_zero) = {{TC_PRIM_PaddedNonZero, "non_zero", 0, supports, prepare, run}, {0}};

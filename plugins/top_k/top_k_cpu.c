@@ -67,4 +67,4 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(top_k) = {{"TopK", "top_k", 0, supports, prepare, run}, {NULL}};
+TC_CPU_KERNELS(top_k) = {{TC_ONNX_TopK, "top_k", 0, supports, prepare, run}, {0}};

@@ -83,7 +83,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tc_pool *pool;
     const tc_settings *settings;
     tc_tuning *tuning;
-    FUZZ_CHECK(tc_settings_open(&options, &pool, &settings) == TERCEL_OK &&
+    FUZZ_CHECK(tc_settings_open(&options, NULL, &pool, &settings) == TERCEL_OK &&
                    tc_tuning_open(pool, settings, (tc_digest){0}, &tuning) == TERCEL_OK,
                tc_message_buffer());
     check(tuning, data, size, warnings);

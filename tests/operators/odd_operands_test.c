@@ -1,24 +1,11 @@
-/* The mathematical operators on operands and attributes that no exporter would write: empty,
+/* The operators of tensors on operands and attributes that no exporter would write: empty,
  * scalar, of mixed types, out of range. Each must be refused or run alike everywhere. */
 #include "tests/support/harness.h"
 
-#include "engine/ops/attributes.h"
-#include "engine/ops/registry.h"
+#include "engine/api/lists/catalog.h"
+#include "engine/graph/attributes.h"
 
-extern const tc_op tc_family_arithmetic[], tc_family_attention[], tc_family_axis_norm[],
-    tc_family_batch_norm[], tc_family_cast[], tc_family_causal_conv[], tc_family_comparison[],
-    tc_family_cumulative[], tc_family_determinant[], tc_family_einsum[], tc_family_layer_norm[],
-    tc_family_linear_attention[], tc_family_loss[], tc_family_matmul[], tc_family_ranking[],
-    tc_family_recurrent[], tc_family_reduce[], tc_family_rotary[], tc_family_softmax[],
-    tc_family_gated[];
-static const tc_op *const families[] = {
-    tc_family_arithmetic,  tc_family_attention,   tc_family_axis_norm,  tc_family_batch_norm,
-    tc_family_cast,        tc_family_causal_conv, tc_family_comparison, tc_family_cumulative,
-    tc_family_determinant, tc_family_einsum,      tc_family_layer_norm, tc_family_linear_attention,
-    tc_family_loss,        tc_family_matmul,      tc_family_ranking,    tc_family_recurrent,
-    tc_family_reduce,      tc_family_rotary,      tc_family_softmax,    tc_family_gated};
-
-enum { CASES_EACH = 60, MOST_OPERANDS = 6 };
+enum { CASES_EACH = 60, MOST_OPERANDS = 9 };
 
 /* Mostly like `usual`, so that some cases get past the checks. */
 static test_value *odd_operand(test_graph *g, tc_tensor usual) {
@@ -57,8 +44,13 @@ static const tc_attribute *keep_those_read(test_graph *g, const tc_op *op, int64
                                            tc_attribute *attributes) {
     tc_node node = {.op = op, .attributes = attributes, .output_count = 1};
     while (attributes[node.attribute_count].name) node.attribute_count++;
-    tc_parse parse = {tc_graph_create(g->pool, NULL), &node, opset};
+    tc_pool *pool;
+    const tc_settings *settings;
+    cr_assert_eq(tc_settings_open(NULL, tc_builtin_catalog(), &pool, &settings), TERCEL_OK);
+    tc_parse parse = {
+        .graph = tc_graph_create(pool, settings, TC_AS_WRITTEN), .node = &node, .opset = opset};
     if (op->parse) (void)op->parse(&parse, test_allocate(g, 1, op->params_size));
+    tc_pool_free(pool);
     size_t kept = 0;
     for (size_t i = 0; i < node.attribute_count; i++)
         if (parse.read >> i & 1) attributes[kept++] = attributes[i];
@@ -102,13 +94,15 @@ static bool try_odd_node(test_graph *g, const tc_op *op) {
 
 Test(odd_operands, are_refused_or_run_alike) {
     uint64_t cases = 0, runs = 0;
-    for (size_t i = 0; i < TC_COUNT(families); i++) {
-        for (const tc_op *op = families[i]; op->name; op++) {
-            for (int n = 0; n < CASES_EACH; n++) {
-                test_graph *g = test_graph_create(cases++);
-                runs += try_odd_node(g, op);
-                test_graph_free(g);
-            }
+    for (size_t i = 0; i < TC_COUNT(tc_builtin_catalog()->by_name); i++) {
+        const tc_op *op = tc_builtin_catalog()->by_name[i];
+        if ((op->domain != TC_DOMAIN_ONNX && op->domain != TC_DOMAIN_MS) ||
+            (op->traits & (TC_OP_DYNAMIC | TC_OP_NO_FOLD)))
+            continue;
+        for (int n = 0; n < CASES_EACH; n++) {
+            test_graph *g = test_graph_create(cases++);
+            runs += try_odd_node(g, op);
+            test_graph_free(g);
         }
     }
     cr_assert(runs > cases / 8 && runs < cases - cases / 8, "both outcomes must be common");

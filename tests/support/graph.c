@@ -1,7 +1,7 @@
 /* Collects a test's values and nodes, and makes its seeded choices. */
 #include "tests/support/list.h"
 
-#include "engine/ops/registry.h"
+#include "engine/graph/catalog.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-/* tercel.Conv as a matrix product. A pointwise convolution is one as it stands. Any other gathers
+/* TC_PRIM_Conv as a matrix product. A pointwise convolution is one as it stands. Any other gathers
  * each pixel's window into a row first, a cache-sized block at a time. */
 #include "engine/cpu/kernels/conv.h"
 
@@ -149,7 +149,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv) = {{"tercel.Conv", "conv",
+TC_CPU_KERNELS(conv) = {{TC_PRIM_Conv, "conv",
                          TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, tc_takes_float32,
                          prepare, run},
-                        {NULL}};
+                        {0}};

@@ -1,4 +1,4 @@
-/* tercel.ConvChain. Each thread moves down its rows a band at a time. The layer before the
+/* TC_PRIM_ConvChain. Each thread moves down its rows a band at a time. The layer before the
  * depthwise one keeps the rows that the window covers in a ring, and the layer after it reads the
  * band. */
 #include "engine/cpu/kernels/conv.h"
@@ -171,7 +171,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv_chain) = {{"tercel.ConvChain", "conv_chain",
+TC_CPU_KERNELS(conv_chain) = {{TC_PRIM_ConvChain, "conv_chain",
                                TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
                                .prepare = prepare, .run = run},
-                              {NULL}};
+                              {0}};

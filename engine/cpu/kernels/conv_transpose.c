@@ -1,4 +1,4 @@
-/* tercel.ConvTranspose: one matrix product gives every tap of every input pixel, and each output
+/* TC_PRIM_ConvTranspose: one matrix product gives every tap of every input pixel, and each output
  * pixel then sums the taps that land on it. An image at a time, to bound the workspace.
  *
  * A head that ends in a channel or two would leave most of each vector empty. There all the taps
@@ -182,7 +182,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv_transpose) = {{"tercel.ConvTranspose", "conv_transpose",
+TC_CPU_KERNELS(conv_transpose) = {{TC_PRIM_ConvTranspose, "conv_transpose",
                                    TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
                                    tc_takes_float32, prepare, run},
-                                  {NULL}};
+                                  {0}};

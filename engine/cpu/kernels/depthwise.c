@@ -1,5 +1,5 @@
-/* tercel.Conv with one filter for each channel. A vector of channels slides along a few pixels of a
- * row, so that each value loaded serves every tap that it lies under.
+/* TC_PRIM_Conv with one filter for each channel. A vector of channels slides along a few pixels of
+ * a row, so that each value loaded serves every tap that it lies under.
  *
  * Groups that fit in a vector, as in ResNeXt, slide too: once for each channel of a group, which is
  * spread over that group's lanes. */
@@ -234,7 +234,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(depthwise) = {{"tercel.Conv", "depthwise",
+TC_CPU_KERNELS(depthwise) = {{TC_PRIM_Conv, "depthwise",
                               TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, supports,
                               prepare, run},
-                             {NULL}};
+                             {0}};

@@ -1,4 +1,4 @@
-/* tercel.Elementwise. A program runs an instruction at a time over a block that stays in the
+/* TC_PRIM_Elementwise. A program runs an instruction at a time over a block that stays in the
  * first-level cache, so memory is passed over once and dispatch costs little. */
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/vector.h"
@@ -175,6 +175,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(elementwise) = {{"tercel.Elementwise", "elementwise",
+TC_CPU_KERNELS(elementwise) = {{TC_PRIM_Elementwise, "elementwise",
                                 TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, prepare, run},
-                               {NULL}};
+                               {0}};

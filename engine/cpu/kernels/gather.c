@@ -1,6 +1,6 @@
 /* Gather, by whole blocks where the axis is not the last. */
 #include "engine/cpu/cpu.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -69,4 +69,4 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(gather) = {{"Gather", "gather", .prepare = prepare, .run = run}, {NULL}};
+TC_CPU_KERNELS(gather) = {{TC_ONNX_Gather, "gather", .prepare = prepare, .run = run}, {0}};

@@ -58,7 +58,7 @@ TC_INLINE void store_sums(int rows, int vectors, sums sum, const tc_gemm_args *g
     FOR_VECTORS tc_store_some(s->y.data + v * TC_LANES, sum[r][v], LANES_OF_V);
 }
 
-/* A panel touches one short piece of each row, a pattern that the hardware does not foresee. */
+/* A panel touches one short piece of each row, a pattern that the hardware does not predict. */
 TC_INLINE void fetch_pieces(int rows, int vectors, tc_rows pieces) {
     FOR_ROWS(pieces.data += pieces.pitch)
     TC_UNROLL for (int i = 0; i < vectors * TC_LANES; i += FLOATS_IN_A_LINE)

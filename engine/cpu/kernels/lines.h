@@ -4,7 +4,7 @@
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector_math.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 /* A tensor as [outer, length, inner]. */
 typedef struct tc_lines {

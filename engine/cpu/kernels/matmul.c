@@ -1,4 +1,4 @@
-/* tercel.MatMul. */
+/* TC_PRIM_MatMul. */
 #include "engine/cpu/kernels/product.h"
 
 /* Weights that are packed without their scale can replace the original. From this depth on, scaling
@@ -75,7 +75,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(matmul) = {{"tercel.MatMul", "gemm",
+TC_CPU_KERNELS(matmul) = {{TC_PRIM_MatMul, "gemm",
                            TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
                            tc_takes_float32, prepare, run},
-                          {NULL}};
+                          {0}};

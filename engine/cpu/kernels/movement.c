@@ -1,6 +1,6 @@
-/* tercel.Copy, Concat and constant tercel.Pad, each as strided copies. */
+/* TC_PRIM_Copy, Concat and constant TC_PRIM_Pad, each as strided copies. */
 #include "engine/cpu/kernels/strided.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 /* A copy into a box of `y` that has this shape and starts at `corner`; the source is left unset. */
 static tc_strided copy_into(const tc_tensor *y, const tc_shape *shape, const int64_t *corner) {
@@ -70,8 +70,7 @@ static tc_status run_pad(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(movement) = {
-    {"tercel.Copy", "copy", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_copy},
-    {"Concat", "concat", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_concat},
-    {"tercel.Pad", "pad", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, pads_with_constant,
-     .run = run_pad},
-    {NULL}};
+    {TC_PRIM_Copy, "copy", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_copy},
+    {TC_ONNX_Concat, "concat", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_concat},
+    {TC_PRIM_Pad, "pad", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, pads_with_constant, .run = run_pad},
+    {0}};

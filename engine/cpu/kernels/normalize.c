@@ -1,4 +1,4 @@
-/* tercel.Normalize. The variance is taken about the mean, in a second pass, to stay accurate. */
+/* TC_PRIM_Normalize. The variance is taken about the mean, in a second pass, to stay accurate. */
 #include "engine/cpu/kernels/lines.h"
 #include "engine/cpu/kernels/weights.h"
 
@@ -56,5 +56,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(normalize) = {{"tercel.Normalize", "normalize", 0, tc_takes_float32, .run = run},
-                             {NULL}};
+TC_CPU_KERNELS(normalize) = {{TC_PRIM_Normalize, "normalize", 0, tc_takes_float32, .run = run},
+                             {0}};

@@ -3,7 +3,7 @@
 #define TERCEL_ENGINE_CPU_KERNELS_OPCODES_H
 
 #include "engine/cpu/cpu.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 #define tc_apply_unary TC_ISA(tc_apply_unary)
 #define tc_apply_binary TC_ISA(tc_apply_binary)
@@ -68,7 +68,20 @@ static inline double tc_opcode_cost(tc_opcode code) {
     case TC_SIN:
     case TC_COS:
     case TC_POWER: return 30;
-    default: return code >= TC_SIGMOID && code <= TC_RECIPROCAL ? 1.5 : 0.25;
+    case TC_SIGMOID:
+    case TC_SILU:
+    case TC_HARD_SIGMOID:
+    case TC_HARD_SWISH:
+    case TC_GELU:
+    case TC_GELU_TANH:
+    case TC_TANH:
+    case TC_ERF:
+    case TC_EXP:
+    case TC_EXPM1:
+    case TC_SQRT:
+    case TC_HALF_POWER:
+    case TC_RECIPROCAL: return 1.5;
+    default: return 0.25;
     }
 }
 

@@ -1,4 +1,4 @@
-/* tercel.Pool, in two passes for each output row: down the window into one row, and then along it.
+/* TC_PRIM_Pool, in two passes for each output row: down the window into one row, and then along it.
  * That costs the window's height plus its width for each pixel, not their product. */
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/vector.h"
@@ -19,7 +19,7 @@ TC_INLINE taps taps_within(const tc_window2d *w, int axis, int64_t at, int64_t l
                   (overhangs ? tc_divide_up(high - start, step) : w->kernel[axis]) - skipped};
 }
 
-static int64_t counted_taps(const tc_pool_params *pool, int axis, int64_t at, int64_t size,
+static int64_t counted_taps(const tc_pooling_params *pool, int axis, int64_t at, int64_t size,
                             taps inside) {
     const tc_window2d *w = &pool->window;
     if (pool->kind != TC_POOL_AVERAGE_PADDED) return inside.count;
@@ -63,7 +63,7 @@ TC_INLINE void combine(bool maximum, const float *source, int64_t count, int64_t
 }
 
 TC_INLINE void pool_row(bool maximum, const tc_operands *o, int64_t row, float *buffer) {
-    const tc_pool_params *pool = o->params;
+    const tc_pooling_params *pool = o->params;
     const tc_window2d *w = &pool->window;
     const tc_shape *shape = &o->inputs[0]->shape;
     const int64_t height = shape->dims[1], width = shape->dims[2], channels = shape->dims[3];
@@ -93,7 +93,7 @@ static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_
     const tc_operands *o = &launch->operands;
     float *buffer = (float *)launch->workspace + thread * buffer_floats(o);
     for (int64_t row = begin; row < end; row++) {
-        if (((const tc_pool_params *)o->params)->kind == TC_POOL_MAX)
+        if (((const tc_pooling_params *)o->params)->kind == TC_POOLING_MAX)
             pool_row(true, o, row, buffer);
         else
             pool_row(false, o, row, buffer);
@@ -107,7 +107,7 @@ static tc_status prepare(tc_setup *setup) {
 }
 
 static tc_status run(const tc_launch *launch) {
-    const tc_window2d *w = &((const tc_pool_params *)launch->operands.params)->window;
+    const tc_window2d *w = &((const tc_pooling_params *)launch->operands.params)->window;
     const double cycles =
         (double)buffer_floats(&launch->operands) * (double)(w->kernel[0] + w->kernel[1]) / 4;
     tc_parallel(launch->queue, tc_shape_span(&launch->operands.outputs[0]->shape, 0, 2), cycles,
@@ -116,5 +116,5 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(pool) = {
-    {"tercel.Pool", "pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, prepare, run},
-    {NULL}};
+    {TC_PRIM_Pool, "pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, prepare, run},
+    {0}};

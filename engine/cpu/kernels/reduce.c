@@ -1,4 +1,4 @@
-/* tercel.Reduce. */
+/* TC_PRIM_Reduce. */
 #include "engine/cpu/kernels/lines.h"
 
 typedef struct job {
@@ -42,4 +42,4 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(reduce) = {{"tercel.Reduce", "reduce", 0, tc_takes_float32, .run = run}, {NULL}};
+TC_CPU_KERNELS(reduce) = {{TC_PRIM_Reduce, "reduce", 0, tc_takes_float32, .run = run}, {0}};

@@ -1,4 +1,4 @@
-/* tercel.Resize, from its tables of source positions. */
+/* TC_PRIM_Resize, from its tables of source positions. */
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/vector.h"
 
@@ -67,6 +67,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(resize) = {{"tercel.Resize", "resize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
-                           tc_takes_float32, .run = run},
-                          {NULL}};
+TC_CPU_KERNELS(resize) = {
+    {TC_PRIM_Resize, "resize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, .run = run},
+    {0}};

@@ -1,4 +1,4 @@
-/* tercel.Softmax and tercel.LogSoftmax. */
+/* TC_PRIM_Softmax and TC_PRIM_LogSoftmax. */
 #include "engine/base/float_mode.h"
 #include "engine/cpu/kernels/lines.h"
 
@@ -102,7 +102,7 @@ static void long_lines(const void *argument, size_t thread, int64_t begin, int64
 static tc_status run(const tc_launch *launch) {
     const int axis = (int)((const tc_axis_params *)launch->operands.params)->axis;
     const tc_lines l = tc_lines_of(&launch->operands, axis, axis + 1);
-    const bool logarithm = tc_node_is(launch->operands.node, "tercel.LogSoftmax");
+    const bool logarithm = tc_node_is(launch->operands.node, TC_PRIM_LogSoftmax);
     const job j = {.lines = l,
                    .logarithm = logarithm,
                    .keeps_subnormals = !tc_flushes_subnormals(),
@@ -116,6 +116,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(softmax) = {{"tercel.Softmax", "softmax", 0, tc_takes_float32, .run = run},
-                           {"tercel.LogSoftmax", "log_softmax", 0, tc_takes_float32, .run = run},
-                           {NULL}};
+TC_CPU_KERNELS(softmax) = {{TC_PRIM_Softmax, "softmax", 0, tc_takes_float32, .run = run},
+                           {TC_PRIM_LogSoftmax, "log_softmax", 0, tc_takes_float32, .run = run},
+                           {0}};

@@ -2,8 +2,8 @@
 #include "engine/cpu/kernels/weights.h"
 
 #include "engine/graph/last_bits.h"
-#include "engine/ops/op.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/primitives.h"
 
 typedef struct request {
     tc_queue *queue;

@@ -262,7 +262,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(winograd) = {{"tercel.Conv", "winograd",
+TC_CPU_KERNELS(winograd) = {{TC_PRIM_Conv, "winograd",
                              TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, supports,
                              prepare, run},
-                            {NULL}};
+                            {0}};

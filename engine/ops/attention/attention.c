@@ -48,7 +48,7 @@ static tc_status parse_attention(tc_parse *p, void *params) {
 
 /* What adds 0 to a score where `allowed` holds, and shuts it out elsewhere. */
 static tc_value *emit_barrier(tc_builder *b, tc_value *allowed, tercel_type type) {
-    return TC_OP(b, "Where", allowed, tc_emit_scalar(b, type, 0),
+    return TC_OP(b, TC_ONNX_Where, allowed, tc_emit_scalar(b, type, 0),
                  tc_emit_scalar(b, type, -INFINITY));
 }
 
@@ -73,7 +73,7 @@ static tc_status convert_mask(tc_builder *b, tc_value *mask, const tc_tensor *sc
         missing.dims[missing.rank - 1] = tc_shape_last(&scores->shape) - tc_shape_last(&missing);
         tc_value *closed =
             tc_emit_broadcast(b, tc_emit_scalar(b, scores->type, -INFINITY), missing);
-        mask = TC_EMIT(b, "Concat", &(tc_axis_params){-1}, mask, closed);
+        mask = TC_EMIT(b, TC_ONNX_Concat, &(tc_axis_params){-1}, mask, closed);
     }
     TC_TRY(b->status);
     TC_REQUIRE(tc_shape_broadcasts_to(&mask->tensor.shape, &scores->shape),
@@ -83,7 +83,7 @@ static tc_status convert_mask(tc_builder *b, tc_value *mask, const tc_tensor *sc
 }
 
 /* Either may be NULL. */
-static tc_value *emit_joined(tc_builder *b, const char *op, tc_value *x, tc_value *y) {
+static tc_value *emit_joined(tc_builder *b, tc_op_id op, tc_value *x, tc_value *y) {
     return x && y ? TC_OP(b, op, x, y) : x ? x : y;
 }
 
@@ -93,11 +93,12 @@ static tc_value *emit_window(tc_builder *b, const tc_attention_params *attention
     const int64_t left = attention->left_window, right = attention->right_window;
     tc_value *inside = NULL;
     if (left != TC_UNBOUNDED)
-        inside = TC_OP(b, "GreaterOrEqual", keys,
-                       tc_emit_with_number(b, "Sub", queries, (double)TC_MIN(left, INT32_MAX)));
+        inside =
+            TC_OP(b, TC_ONNX_GreaterOrEqual, keys,
+                  tc_emit_with_number(b, TC_ONNX_Sub, queries, (double)TC_MIN(left, INT32_MAX)));
     if (right == TC_UNBOUNDED) return inside;
-    tc_value *last = tc_emit_with_number(b, "Add", queries, (double)TC_MIN(right, INT32_MAX));
-    return emit_joined(b, "And", inside, TC_OP(b, "LessOrEqual", keys, last));
+    tc_value *last = tc_emit_with_number(b, TC_ONNX_Add, queries, (double)TC_MIN(right, INT32_MAX));
+    return emit_joined(b, TC_ONNX_And, inside, TC_OP(b, TC_ONNX_LessOrEqual, keys, last));
 }
 
 /* Which keys each query may see by their positions, or NULL for all. The queries follow the past
@@ -112,11 +113,12 @@ static tc_status find_visible(tc_builder *b, const tc_site *site, const tc_shape
         TC_TRY(tc_expect_same_type(&counts->tensor, "nonpad_kv_seqlen", TERCEL_INT64));
         TC_TRY(tc_expect_shape(&counts->tensor, "nonpad_kv_seqlen", TC_SHAPE(batch)));
         counts = tc_emit_reshape(b, counts, TC_SHAPE(batch, 1, 1, 1));
-        is_token = TC_OP(b, "Less", keys, counts);
+        is_token = TC_OP(b, TC_ONNX_Less, keys, counts);
         if (!tc_site_input(site, IN_PAST_K))
-            queries = TC_OP(b, "Add", counts, emit_positions(b, TC_SHAPE(length, 1), -length));
+            queries =
+                TC_OP(b, TC_ONNX_Add, counts, emit_positions(b, TC_SHAPE(length, 1), -length));
     }
-    *visible = emit_joined(b, "And", is_token, emit_window(b, site->params, queries, keys));
+    *visible = emit_joined(b, TC_ONNX_And, is_token, emit_window(b, site->params, queries, keys));
     return b->status;
 }
 
@@ -127,7 +129,8 @@ static tc_status find_bias(tc_builder *b, const tc_site *site, const tc_tensor *
     TC_TRY(b->status);
     if (mask) TC_TRY(convert_mask(b, mask, scores, &mask));
     TC_TRY(find_visible(b, site, &scores->shape, past_length, &visible));
-    *bias = emit_joined(b, "Add", mask, visible ? emit_barrier(b, visible, scores->type) : NULL);
+    *bias =
+        emit_joined(b, TC_ONNX_Add, mask, visible ? emit_barrier(b, visible, scores->type) : NULL);
     return b->status;
 }
 
@@ -137,8 +140,9 @@ static tc_value *emit_masked_rows(tc_builder *b, const tc_site *site, tc_value *
     if (!tc_site_input(site, IN_MASK) && !tc_site_input(site, IN_KEY_COUNTS) &&
         attention->left_window == TC_UNBOUNDED)
         return NULL;
-    tc_value *most = TC_OP(b, "ReduceMax", bias, tc_emit_integers(b, (const int64_t[]){-1}, 1));
-    tc_value *masked = tc_emit_with_number(b, "Equal", most, -INFINITY);
+    tc_value *most =
+        TC_OP(b, TC_ONNX_ReduceMax, bias, tc_emit_integers(b, (const int64_t[]){-1}, 1));
+    tc_value *masked = tc_emit_with_number(b, TC_ONNX_Equal, most, -INFINITY);
     const bool none =
         masked->constant && !memchr(masked->tensor.data, true, tc_bytes(&masked->tensor));
     return none ? NULL : masked;
@@ -146,8 +150,9 @@ static tc_value *emit_masked_rows(tc_builder *b, const tc_site *site, tc_value *
 
 /* Softmax gives NaN for such rows, and a product keeps rows apart, so they are cleared last. */
 static tc_value *emit_cleared(tc_builder *b, tc_value *masked_rows, tc_value *x) {
-    return masked_rows ? TC_OP(b, "Where", masked_rows, tc_emit_scalar(b, x->tensor.type, 0), x)
-                       : x;
+    return masked_rows
+               ? TC_OP(b, TC_ONNX_Where, masked_rows, tc_emit_scalar(b, x->tensor.type, 0), x)
+               : x;
 }
 
 /* x [batch, heads, length, depth] times w [batch, key heads, depth, size]. The heads that share
@@ -156,7 +161,7 @@ static tc_value *emit_grouped_product(tc_builder *b, tc_value *x, tc_value *w) {
     if (b->status != TERCEL_OK) return x;
     const int64_t *dims = x->tensor.shape.dims, groups = w->tensor.shape.dims[1];
     x = tc_emit_reshape(b, x, TC_SHAPE(dims[0], groups, dims[1] / groups * dims[2], dims[3]));
-    return tc_emit_reshape(b, TC_OP(b, "MatMul", x, w),
+    return tc_emit_reshape(b, TC_OP(b, TC_ONNX_MatMul, x, w),
                            TC_SHAPE(dims[0], dims[1], dims[2], w->tensor.shape.dims[3]));
 }
 
@@ -167,7 +172,7 @@ static tc_status prepend_past(tc_builder *b, tc_value *past, const char *what, t
     tc_shape expected = (*operand)->tensor.shape;
     expected.dims[2] = past->tensor.shape.dims[2];
     TC_TRY(tc_expect_shape(&past->tensor, what, expected));
-    *operand = TC_EMIT(b, "Concat", &(tc_axis_params){2}, past, *operand);
+    *operand = TC_EMIT(b, TC_ONNX_Concat, &(tc_axis_params){2}, past, *operand);
     return b->status;
 }
 
@@ -199,20 +204,21 @@ static tc_status expand_attention(tc_builder *b, const tc_site *site) {
         query->type == TERCEL_FLOAT64 || attention->softmax_type == TERCEL_FLOAT64;
     const tercel_type working = is_double ? TERCEL_FLOAT64 : TERCEL_FLOAT32;
 
-    tc_value *q = tc_emit_with_number(b, "Mul", tc_emit_cast(b, in[IN_Q], working),
+    tc_value *q = tc_emit_with_number(b, TC_ONNX_Mul, tc_emit_cast(b, in[IN_Q], working),
                                       tc_attention_scale(attention, heads[IN_Q].size));
     tc_value *k =
         tc_emit_transpose(b, tc_emit_cast(b, in[IN_K], working), (const int[]){0, 1, 3, 2});
     scores[AFTER_SOFTCAP] = scores[AFTER_PRODUCT] = emit_grouped_product(b, q, k);
     if (attention->softcap > 0) {
-        tc_value *squashed = TC_OP(
-            b, "Tanh", tc_emit_with_number(b, "Div", scores[AFTER_PRODUCT], attention->softcap));
-        scores[AFTER_SOFTCAP] = tc_emit_with_number(b, "Mul", squashed, attention->softcap);
+        tc_value *squashed =
+            TC_OP(b, TC_ONNX_Tanh,
+                  tc_emit_with_number(b, TC_ONNX_Div, scores[AFTER_PRODUCT], attention->softcap));
+        scores[AFTER_SOFTCAP] = tc_emit_with_number(b, TC_ONNX_Mul, squashed, attention->softcap);
     }
     const int64_t past_length = in[IN_K]->tensor.shape.dims[2] - heads[IN_K].length;
     TC_TRY(find_bias(b, site, &scores[AFTER_SOFTCAP]->tensor, past_length, &bias));
-    scores[AFTER_MASK] = emit_joined(b, "Add", scores[AFTER_SOFTCAP], bias);
-    scores[AFTER_SOFTMAX] = TC_OP(b, "Softmax", scores[AFTER_MASK]);
+    scores[AFTER_MASK] = emit_joined(b, TC_ONNX_Add, scores[AFTER_SOFTCAP], bias);
+    scores[AFTER_SOFTMAX] = TC_OP(b, TC_ONNX_Softmax, scores[AFTER_MASK]);
     tc_value *masked_rows = emit_masked_rows(b, site, bias);
     tc_value *y = emit_cleared(
         b, masked_rows,
@@ -229,13 +235,6 @@ static tc_status expand_attention(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(attention) = {
-    {"Attention",
-     23,
-     {3, INPUTS},
-     {1, OUTPUTS},
-     .params_size = sizeof(tc_attention_params),
-     .parse = parse_attention,
-     .expand = expand_attention},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Attention, .since = 23, .inputs = {3, INPUTS}, .outputs = {1, OUTPUTS},
+            .params_size = sizeof(tc_attention_params), .parse = parse_attention,
+            .expand = expand_attention);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_ATTENTION_ATTENTION_H
 #define TERCEL_ENGINE_OPS_ATTENTION_ATTENTION_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #include <math.h>
 

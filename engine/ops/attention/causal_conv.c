@@ -1,5 +1,5 @@
 /* CausalConvWithState: a depthwise convolution over a sequence and the end of the one before. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 
 #include <inttypes.h>
@@ -39,25 +39,19 @@ static tc_status expand_causal_conv(tc_builder *b, const tc_site *site) {
     TC_TRY(tc_expect_shape(tc_site_tensor(site, IN_STATE), "past_state", state));
 
     tc_value *past = tc_site_input(site, IN_STATE), *y = site->inputs[IN_X];
-    tc_value *whole = TC_EMIT(b, "Concat", &(tc_axis_params){2},
+    tc_value *whole = TC_EMIT(b, TC_ONNX_Concat, &(tc_axis_params){2},
                               past ? past : tc_emit_constant(b, x->type, state, NULL), y);
     if (tc_count(x) > 0)
-        y = TC_OP_WITH(b, "Conv",
+        y = TC_OP_WITH(b, TC_ONNX_Conv,
                        TC_ATTRIBUTES(TC_INT("group", channels), TC_INTS("dilations", &dilation, 1)),
                        tc_emit_widened(b, whole), tc_emit_widened(b, site->inputs[IN_WEIGHT]),
                        tc_emit_widened(b, tc_site_input(site, IN_BIAS)));
-    site->outputs[0] = tc_emit_cast(b, conv->has_activation ? TC_OP(b, "Swish", y) : y, x->type);
+    site->outputs[0] =
+        tc_emit_cast(b, conv->has_activation ? TC_OP(b, TC_ONNX_Swish, y) : y, x->type);
     tc_site_set_output(site, 1, tc_emit_slice(b, whole, 2, length, state.dims[2]));
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(causal_conv) = {
-    {"CausalConvWithState",
-     27,
-     {2, 4},
-     {1, 2},
-     .params_size = sizeof(causal_conv_params),
-     .parse = parse_causal_conv,
-     .expand = expand_causal_conv},
-    {NULL},
-};
+TC_OPERATOR(ONNX, CausalConvWithState, .since = 27, .inputs = {2, 4}, .outputs = {1, 2},
+            .params_size = sizeof(causal_conv_params), .parse = parse_causal_conv,
+            .expand = expand_causal_conv);

@@ -1,9 +1,9 @@
 /* FlexAttention: attention whose scores and probabilities pass through subgraphs. A node without
  * them becomes Attention, and so runs on the tuned kernels. */
+#include "engine/graph/catalog.h"
+#include "engine/graph/subgraph.h"
 #include "engine/ops/attention/attention.h"
 #include "engine/ops/attention/heads.h"
-#include "engine/ops/registry.h"
-#include "engine/run/subgraph.h"
 
 #include <string.h>
 
@@ -25,7 +25,7 @@ static tc_status parse_flex(tc_parse *p, void *params) {
     TC_TRY(parse_modifier(p, "score_mod", &flex->score_modifier));
     TC_TRY(parse_modifier(p, "prob_mod", &flex->probability_modifier));
     if (!flex->score_modifier && !flex->probability_modifier && p->node->capture_count == 0)
-        p->node->op = tc_find_op("Attention");
+        p->node->op = tc_get_op(p->graph->settings, TC_ONNX_Attention);
     return tc_parse_plain_attention(p, &flex->attention);
 }
 
@@ -33,7 +33,7 @@ static tc_status modify(const tc_call *call, const tc_graph *graph, const char *
                         const tc_tensor *scores) {
     if (!graph) return TERCEL_OK;
     tc_tensor result;
-    TC_TRY_IN(tc_run_subgraph(call, graph, scores, &result), "%s", name);
+    TC_TRY_IN(call->subgraphs->run(call, graph, scores, &result), "%s", name);
     TC_REQUIRE(result.type == scores->type && tc_shape_equal(&result.shape, &scores->shape),
                "%s must give %s, not %s", name, TC_TENSOR_TEXT(scores), TC_TENSOR_TEXT(&result));
     if (tc_bytes(scores) > 0) memmove(scores->data, result.data, tc_bytes(scores));
@@ -94,14 +94,5 @@ static tc_status run_flex(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(flex_attention) = {
-    {"ai.onnx.preview.FlexAttention",
-     1,
-     {3, 3},
-     {1, 1},
-     TC_OP_DYNAMIC | TC_OP_NO_FOLD,
-     .params_size = sizeof(flex_params),
-     .parse = parse_flex,
-     .run = run_flex},
-    {NULL},
-};
+TC_OPERATOR(PREVIEW, FlexAttention, .since = 1, .inputs = {3, 3}, .outputs = {1, 1},
+            .params_size = sizeof(flex_params), .parse = parse_flex, .run = run_flex);

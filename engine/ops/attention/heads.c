@@ -1,7 +1,7 @@
 /* Measuring and rearranging the heads of attention's operands. */
 #include "engine/ops/attention/heads.h"
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* LinearAttention: each value head keeps a matrix, which every token updates and then reads. */
+#include "engine/graph/attributes.h"
 #include "engine/ops/attention/heads.h"
-#include "engine/ops/attributes.h"
 
 #include <math.h>
 
@@ -172,15 +172,6 @@ static double linear_flops(const tc_call *call) {
     return 6.0 * tc_count(call->outputs[OUT_Y]) * call->outputs[OUT_STATE]->shape.dims[2];
 }
 
-TC_OP_FAMILY(linear_attention) = {
-    {"LinearAttention",
-     27,
-     {3, INPUTS},
-     {2, OUTPUTS},
-     .params_size = sizeof(linear_params),
-     .parse = parse_linear,
-     .infer = infer_linear,
-     .run = run_linear,
-     .flops = linear_flops},
-    {NULL},
-};
+TC_OPERATOR(ONNX, LinearAttention, .since = 27, .inputs = {3, INPUTS}, .outputs = {2, OUTPUTS},
+            .params_size = sizeof(linear_params), .parse = parse_linear, .infer = infer_linear,
+            .run = run_linear, .flops = linear_flops);

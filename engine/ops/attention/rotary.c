@@ -1,6 +1,6 @@
 /* RotaryEmbedding: turns pairs of each head's features by angles that depend on the position. */
+#include "engine/graph/attributes.h"
 #include "engine/ops/attention/heads.h"
-#include "engine/ops/attributes.h"
 #include "engine/ops/math/formula.h"
 
 #include <inttypes.h>
@@ -27,7 +27,7 @@ static tc_status emit_angles(tc_builder *b, const tc_site *site, size_t input,
     const tc_tensor *x = &site->inputs[IN_X]->tensor;
     tc_value *table = site->inputs[input], *positions = tc_site_input(site, IN_POSITIONS);
     TC_TRY(tc_expect_same_type(&table->tensor, what, x->type));
-    if (positions) table = TC_EMIT(b, "Gather", &(tc_axis_params){0}, table, positions);
+    if (positions) table = TC_EMIT(b, TC_ONNX_Gather, &(tc_axis_params){0}, table, positions);
     TC_TRY(b->status);
     const int64_t batch = table->tensor.shape.dims[0] == 1 ? 1 : heads->batch;
     TC_TRY_IN(tc_expect_shape(&table->tensor, what, TC_SHAPE(batch, heads->length, pair_count)),
@@ -61,27 +61,19 @@ static tc_status expand_rotary(tc_builder *b, const tc_site *site) {
     tc_value *pairs = tc_emit_reshape(b, tc_emit_slice(b, x, 3, 0, turned), paired);
     tc_value *real = tc_emit_slice(b, pairs, member_axis, 0, 1);
     tc_value *imaginary = tc_emit_slice(b, pairs, member_axis, 1, 1);
-    tc_value *first =
-        TC_OP(b, "Sub", TC_OP(b, "Mul", real, cosines), TC_OP(b, "Mul", imaginary, sines));
-    tc_value *second =
-        TC_OP(b, "Add", TC_OP(b, "Mul", real, sines), TC_OP(b, "Mul", imaginary, cosines));
+    tc_value *first = TC_OP(b, TC_ONNX_Sub, TC_OP(b, TC_ONNX_Mul, real, cosines),
+                            TC_OP(b, TC_ONNX_Mul, imaginary, sines));
+    tc_value *second = TC_OP(b, TC_ONNX_Add, TC_OP(b, TC_ONNX_Mul, real, sines),
+                             TC_OP(b, TC_ONNX_Mul, imaginary, cosines));
     shape.dims[3] = turned;
     tc_value *y = tc_emit_reshape(
-        b, TC_EMIT(b, "Concat", &(tc_axis_params){member_axis}, first, second), shape);
+        b, TC_EMIT(b, TC_ONNX_Concat, &(tc_axis_params){member_axis}, first, second), shape);
     if (turned < heads.size)
-        y = TC_EMIT(b, "Concat", &(tc_axis_params){3}, y,
+        y = TC_EMIT(b, TC_ONNX_Concat, &(tc_axis_params){3}, y,
                     tc_emit_slice(b, x, 3, turned, heads.size - turned));
     site->outputs[0] = tc_emit_cast(b, tc_emit_reshape(b, y, input->shape), input->type);
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(rotary) = {
-    {"RotaryEmbedding",
-     23,
-     {3, 4},
-     {1, 1},
-     .params_size = sizeof(rotary_params),
-     .parse = parse_rotary,
-     .expand = expand_rotary},
-    {NULL},
-};
+TC_OPERATOR(ONNX, RotaryEmbedding, .since = 23, .inputs = {3, 4}, .outputs = {1, 1},
+            .params_size = sizeof(rotary_params), .parse = parse_rotary, .expand = expand_rotary);

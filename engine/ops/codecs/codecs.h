@@ -4,7 +4,7 @@
 #define TERCEL_ENGINE_OPS_CODECS_CODECS_H
 
 #include "engine/base/library.h"
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 typedef struct tc_picture {
     const tc_call *call; /* for its scratch and limits */

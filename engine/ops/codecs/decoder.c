@@ -1,5 +1,5 @@
 /* ImageDecoder: tells the format by the file's first bytes, and arranges the channels. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/codecs/codecs.h"
 #include "engine/ops/sequence/values.h"
 
@@ -97,9 +97,5 @@ static tc_status run_decoder(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(image_decoder) = {
-    {"ImageDecoder", 20, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(pixel_format), .parse = parse_decoder, .run = run_decoder},
-    {NULL},
-};
+TC_OPERATOR(ONNX, ImageDecoder, .since = 20, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(pixel_format), .parse = parse_decoder, .run = run_decoder);
 /* clang-format on */

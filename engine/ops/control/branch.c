@@ -1,7 +1,7 @@
 /* If and SequenceMap: subgraphs that carry nothing from one run to the next. */
+#include "engine/graph/subgraph.h"
 #include "engine/ops/control/trips.h"
 #include "engine/ops/sequence/values.h"
-#include "engine/run/subgraph.h"
 
 #include <inttypes.h>
 
@@ -22,7 +22,7 @@ static tc_status run_if(const tc_call *call) {
     const tc_graph *branch = condition ? branches->then_branch : branches->else_branch;
     tc_tensor *results;
     TC_NEW(results, call->scratch, tc_subgraph_output_count(branch));
-    TC_TRY_IN(tc_run_subgraph(call, branch, NULL, results), "%s_branch",
+    TC_TRY_IN(call->subgraphs->run(call, branch, NULL, results), "%s_branch",
               condition ? "then" : "else");
     /* Text and members can be shared: the branch runs again only when this node does. */
     for (size_t i = 0; i < call->output_count; i++) TC_TRY(tc_copy_to_output(call, i, &results[i]));
@@ -46,7 +46,8 @@ static tc_status map_member(const tc_call *call, int64_t at, tc_tensor *argument
         const tc_tensor *input = call->inputs[i];
         arguments[i] = input->type == TERCEL_SEQUENCE ? *tc_members(input)[at] : *input;
     }
-    TC_TRY(tc_run_subgraph(call, ((const map_params *)call->params)->body, arguments, results));
+    TC_TRY(
+        call->subgraphs->run(call, ((const map_params *)call->params)->body, arguments, results));
     for (size_t i = 0; i < call->output_count; i++) {
         TC_TRY(tc_expect_type(&results[i], "an output of the body", TC_ELEMENTS));
         TC_TRY(tc_clone_member(call->payload, &results[i], &tc_members(call->outputs[i])[at]));
@@ -73,11 +74,6 @@ static tc_status run_map(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(branch) = {
-    {"If", 1, {1, 1}, {1, TC_MANY}, TC_OP_CONTROL,
-     .params_size = sizeof(if_params), .parse = parse_if, .run = run_if},
-    {"SequenceMap", 17, {1, TC_MANY}, {1, TC_MANY}, TC_OP_CONTROL,
-     .params_size = sizeof(map_params), .parse = parse_map, .run = run_map},
-    {NULL},
-};
+TC_OPERATOR(ONNX, If, .since = 1, .inputs = {1, 1}, .outputs = {1, TC_MANY}, .params_size = sizeof(if_params), .parse = parse_if, .run = run_if);
+TC_OPERATOR(ONNX, SequenceMap, .since = 17, .inputs = {1, TC_MANY}, .outputs = {1, TC_MANY}, .params_size = sizeof(map_params), .parse = parse_map, .run = run_map);
 /* clang-format on */

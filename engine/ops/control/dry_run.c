@@ -6,9 +6,9 @@
 #include "engine/ops/control/dry_run.h"
 
 #include "engine/graph/builder.h"
+#include "engine/graph/subgraph.h"
 #include "engine/ops/control/loop.h"
 #include "engine/ops/sequence/values.h"
-#include "engine/run/subgraph.h"
 
 enum { MOST_COMPUTED_ELEMENTS = 256 };
 
@@ -59,8 +59,8 @@ static tc_status make_operand(const dry_run *run, tc_graph *graph, tc_tensor ten
 
 static tc_status shape_operator(const dry_run *run, const tc_node *node, const tc_tensor *inputs,
                                 tc_tensor *outputs) {
-    const bool is_dynamic = node->op->flags & TC_OP_DYNAMIC;
-    tc_builder b = {.graph = tc_graph_create(run->pool, run->settings)};
+    const bool is_dynamic = node->op->traits & TC_OP_DYNAMIC;
+    tc_builder b = {.graph = tc_graph_create(run->pool, run->settings, TC_SHAPED)};
     tc_value **operands, **results;
     TC_TRY_MEMORY(b.graph);
     TC_NEW(operands, run->pool, node->input_count);
@@ -119,9 +119,9 @@ static tc_status shape_loop(const dry_run *run, const tc_node *node, const tc_te
 
 static tc_status shape_node(const dry_run *run, const tc_node *node, const tc_tensor *inputs,
                             tc_tensor *outputs) {
-    if (tc_node_is(node, "If")) return shape_if(run, node, inputs, outputs);
-    if (tc_node_is(node, "Loop")) return shape_loop(run, node, inputs, outputs);
-    if ((node->op->flags & TC_OP_CONTROL) == TC_OP_CONTROL) return TERCEL_OK;
+    if (tc_node_is(node, TC_ONNX_If)) return shape_if(run, node, inputs, outputs);
+    if (tc_node_is(node, TC_ONNX_Loop)) return shape_loop(run, node, inputs, outputs);
+    if ((node->op->traits & TC_OP_CONTROL) == TC_OP_CONTROL) return TERCEL_OK;
     return shape_operator(run, node, inputs, outputs);
 }
 
@@ -163,7 +163,7 @@ static tc_status pass_with_stand_in(const tc_call *call, const tc_graph *body,
     TC_NEW(arguments, run.pool, body->inputs.count);
     TC_NEW(*outputs, run.pool, tc_subgraph_output_count(body));
     for (size_t i = 0; i < body->inputs.count; i++) {
-        arguments[i] = i < own_count ? inputs[i] : tc_captured_tensor(call, i - own_count);
+        arguments[i] = i < own_count ? inputs[i] : call->subgraphs->captured(call, i - own_count);
         enlarge_empty_axes(&run, &arguments[i]);
     }
     return pass_over(&run, body, arguments, *outputs);

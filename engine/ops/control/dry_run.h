@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
 #define TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 /* `body` is the call's only subgraph, and `inputs` need no data. An axis whose size depends on an
  * empty axis or on data gets 0, and an output that cannot be told gets TERCEL_UNDEFINED. */

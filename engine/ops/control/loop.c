@@ -54,9 +54,5 @@ static tc_status run_loop(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(loop) = {
-    {"Loop", 1, {0, TC_MANY}, {1, TC_MANY}, TC_OP_CONTROL,
-     .params_size = sizeof(tc_loop_params), .parse = parse_loop, .run = run_loop},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Loop, .since = 1, .inputs = {0, TC_MANY}, .outputs = {1, TC_MANY}, .params_size = sizeof(tc_loop_params), .parse = parse_loop, .run = run_loop);
 /* clang-format on */

@@ -187,9 +187,5 @@ static tc_status run_scan(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(scan) = {
-    {"Scan", 8, {0, TC_MANY}, {1, TC_MANY}, TC_OP_CONTROL,
-     .params_size = sizeof(scan_params), .parse = parse_scan, .run = run_scan},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Scan, .since = 8, .inputs = {0, TC_MANY}, .outputs = {1, TC_MANY}, .params_size = sizeof(scan_params), .parse = parse_scan, .run = run_scan);
 /* clang-format on */

@@ -1,9 +1,9 @@
 /* Carried values and stacked outputs. */
 #include "engine/ops/control/trips.h"
 
+#include "engine/graph/subgraph.h"
 #include "engine/ops/control/dry_run.h"
 #include "engine/ops/sequence/values.h"
-#include "engine/run/subgraph.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -166,7 +166,7 @@ static tc_status push(const tc_call *call, tc_stack *stack, int64_t position, tc
 
 tc_status tc_trips_step(tc_trips *trips, int64_t position) {
     const tc_body *body = trips->body;
-    TC_TRY_IN(tc_run_subgraph(trips->call, body->graph, trips->inputs, trips->outputs),
+    TC_TRY_IN(trips->call->subgraphs->run(trips->call, body->graph, trips->inputs, trips->outputs),
               "trip %" PRId64, position);
     const tc_tensor *next = trips->outputs + body->first_carried_output;
     for (size_t i = 0; i < body->stacked_count; i++)
@@ -184,7 +184,7 @@ static bool is_complete(const tc_declared_item *item) {
 }
 
 /* The item that a trip would have given. A dry run fills in what the file leaves open. */
-static tc_status foresee_item(tc_trips *trips, size_t index, tc_tensor *item) {
+static tc_status infer_item(tc_trips *trips, size_t index, tc_tensor *item) {
     const tc_body *body = trips->body;
     const tc_declared_item *declared = &body->declared_items[index];
     *item = (tc_tensor){declared->type, declared->shape};
@@ -210,7 +210,7 @@ tc_status tc_trips_unstack(tc_trips *trips, size_t index, int64_t count, int64_t
     const size_t output = trips->body->carried_count + index;
     if (output >= call->output_count) return TERCEL_OK;
     tc_stack *stack = &trips->stacks[index];
-    if (!stack->item.data) TC_TRY(foresee_item(trips, index, &stack->item));
+    if (!stack->item.data) TC_TRY(infer_item(trips, index, &stack->item));
     TC_TRY(reserve(call, stack, count));
     tc_shape shape = stack->item.shape;
     int resolved;

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_CONTROL_TRIPS_H
 #define TERCEL_ENGINE_OPS_CONTROL_TRIPS_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 enum { TC_OP_CONTROL = TC_OP_DYNAMIC | TC_OP_NO_FOLD };
 

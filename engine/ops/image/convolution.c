@@ -63,13 +63,13 @@ tc_status tc_fit_transposed_convolution(const tc_convolution_spec *spec, const t
 }
 
 typedef struct direction {
-    const char *primitive;
+    tc_op_id primitive;
     __typeof__(tc_fit_convolution) *fit;
     __typeof__(tc_convolve) *convolve;
 } direction;
 
-static const direction forward = {"tercel.Conv", tc_fit_convolution, tc_convolve};
-static const direction transposed = {"tercel.ConvTranspose", tc_fit_transposed_convolution,
+static const direction forward = {TC_PRIM_Conv, tc_fit_convolution, tc_convolve};
+static const direction transposed = {TC_PRIM_ConvTranspose, tc_fit_transposed_convolution,
                                      tc_convolve_transposed};
 
 static tc_status fit_call(const tc_call *call, tc_convolution *conv) {
@@ -120,18 +120,18 @@ static tc_value *emit_volume(tc_builder *b, const tc_convolution *conv, tc_value
     const tc_pad_params pad = {.begin = {0, volume->pad_begin[0]}, .end = {0, volume->pad_end[0]}};
     tc_value *sum = NULL;
     x = tc_emit_channels_last(b, x);
-    if (pad.begin[1] || pad.end[1]) x = TC_EMIT(b, "tercel.Pad", &pad, x);
+    if (pad.begin[1] || pad.end[1]) x = TC_EMIT(b, TC_PRIM_Pad, &pad, x);
     for (int64_t k = 0; b->status == TERCEL_OK && k < kernel[0]; k++) {
         tc_copy_params layers = tc_copy_whole(&x->tensor.shape);
         layers.shape.dims[1] = out[2];
         layers.start[1] = k * volume->dilation[0];
         layers.step[1] = out[2] > 1 ? volume->stride[0] : 1;
-        tc_value *images = tc_emit_reshape(b, TC_EMIT(b, "tercel.Copy", &layers, x),
+        tc_value *images = tc_emit_reshape(b, TC_EMIT(b, TC_PRIM_Copy, &layers, x),
                                            TC_SHAPE(out[0] * out[2], in[3], in[4], in[1]));
         tc_value *weights = tc_emit_reshape(b, tc_emit_slice(b, w, 2, k, 1),
                                             TC_SHAPE(out[1], conv->inputs, kernel[1], kernel[2]));
-        tc_value *term = TC_EMIT(b, "tercel.Conv", &params, images, weights, sum ? NULL : bias);
-        sum = sum ? TC_OP(b, "Add", sum, term) : term;
+        tc_value *term = TC_EMIT(b, TC_PRIM_Conv, &params, images, weights, sum ? NULL : bias);
+        sum = sum ? TC_OP(b, TC_ONNX_Add, sum, term) : term;
     }
     if (!sum) return NULL;
     return tc_emit_channels_first(
@@ -203,7 +203,8 @@ static tc_status parse_fused(tc_parse *p, void *params) {
     fused_params *fused = params;
     fused->activation = (fused_activation)tc_attribute_choice(p, "activation", activations);
     const tc_floats given = tc_attribute_floats(p, "activation_params");
-    const size_t needed = (fused->activation >= LEAKY_RELU) + (fused->activation >= CLIP);
+    static const size_t counts[] = {[LEAKY_RELU] = 1, [CLIP] = 2, [HARD_SIGMOID] = 2};
+    const size_t needed = counts[fused->activation];
     TC_REQUIRE(given.count >= needed, "%s needs %zu activation_params, not %zu",
                activations[fused->activation], needed, given.count);
     if (needed > 0) fused->alpha = given.items[0];
@@ -213,24 +214,27 @@ static tc_status parse_fused(tc_parse *p, void *params) {
 
 static tc_value *emit_activation(tc_builder *b, const fused_params *fused, tc_value *y) {
     const tercel_type type = y->tensor.type;
-    const char *name = activations[fused->activation];
     const tc_attribute alpha = TC_FLOAT("alpha", fused->alpha),
                        beta = TC_FLOAT("beta", fused->beta);
     switch (fused->activation) {
     case NONE: return y;
-    case LEAKY_RELU: return TC_OP_WITH(b, name, TC_ATTRIBUTES(alpha), y);
-    case HARD_SIGMOID: return TC_OP_WITH(b, name, TC_ATTRIBUTES(alpha, beta), y);
+    case RELU: return TC_OP(b, TC_ONNX_Relu, y);
+    case TANH: return TC_OP(b, TC_ONNX_Tanh, y);
+    case SIGMOID: return TC_OP(b, TC_ONNX_Sigmoid, y);
+    case LEAKY_RELU: return TC_OP_WITH(b, TC_ONNX_LeakyRelu, TC_ATTRIBUTES(alpha), y);
+    case HARD_SIGMOID: return TC_OP_WITH(b, TC_ONNX_HardSigmoid, TC_ATTRIBUTES(alpha, beta), y);
     case CLIP:
-        return TC_OP(b, name, y, tc_emit_scalar(b, type, fused->alpha),
+        return TC_OP(b, TC_ONNX_Clip, y, tc_emit_scalar(b, type, fused->alpha),
                      tc_emit_scalar(b, type, fused->beta));
-    default: return TC_OP(b, name, y);
     }
+    return y;
 }
 
 static tc_status expand_fused(tc_builder *b, const tc_site *site) {
     const fused_params *fused = site->params;
-    tc_value *y = tc_emit(b, "Conv", &fused->conv, site->inputs, TC_MIN(site->input_count, 3));
-    if (tc_site_input(site, 3)) y = TC_OP(b, "Add", y, site->inputs[3]);
+    tc_value *y =
+        tc_emit(b, TC_ONNX_Conv, &fused->conv, site->inputs, TC_MIN(site->input_count, 3));
+    if (tc_site_input(site, 3)) y = TC_OP(b, TC_ONNX_Add, y, site->inputs[3]);
     site->outputs[0] = emit_activation(b, fused, y);
     return TERCEL_OK;
 }
@@ -241,21 +245,11 @@ static tc_status parse_transposed(tc_parse *p, void *params) {
 }
 
 #define CONVOLUTION(name, way, parser)                                                             \
-    {                                                                                              \
-        name, 1, {2, 3}, {1, 1}, .params_size = sizeof(tc_convolution_spec), .variant = &(way),    \
-                                 .parse = (parser), .infer = infer_conv, .run = run_conv,          \
-                                 .expand = expand_conv, .flops = conv_flops                        \
-    }
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {2, 3}, .outputs = {1, 1},                       \
+                .params_size = sizeof(tc_convolution_spec), .variant = &(way), .parse = (parser),  \
+                .infer = infer_conv, .run = run_conv, .expand = expand_conv, .flops = conv_flops)
 
-TC_OP_FAMILY(image_convolution) = {
-    CONVOLUTION("Conv", forward, tc_parse_convolution),
-    CONVOLUTION("ConvTranspose", transposed, parse_transposed),
-    {"com.microsoft.FusedConv",
-     1,
-     {2, 4},
-     {1, 1},
-     .params_size = sizeof(fused_params),
-     .parse = parse_fused,
-     .expand = expand_fused},
-    {NULL},
-};
+CONVOLUTION(Conv, forward, tc_parse_convolution);
+CONVOLUTION(ConvTranspose, transposed, parse_transposed);
+TC_OPERATOR(MS, FusedConv, .since = 1, .inputs = {2, 4}, .outputs = {1, 1},
+            .params_size = sizeof(fused_params), .parse = parse_fused, .expand = expand_fused);

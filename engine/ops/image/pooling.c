@@ -154,11 +154,11 @@ static tc_status expand_pool(tc_builder *b, const tc_site *site) {
     if (!fits_float || site->output_count > 1 || window.image.rank > 2 ||
         !tc_window_always_overlaps(&window))
         return TERCEL_OK;
-    const tc_pool_kind mean = spec->counts_padding ? TC_POOL_AVERAGE_PADDED : TC_POOL_AVERAGE;
-    const tc_pool_params pool = {site->op->variant == &maximum ? TC_POOL_MAX : mean,
-                                 tc_planar_window(&window, &window.positions)};
+    const tc_pooling_kind mean = spec->counts_padding ? TC_POOL_AVERAGE_PADDED : TC_POOLING_AVERAGE;
+    const tc_pooling_params pool = {site->op->variant == &maximum ? TC_POOLING_MAX : mean,
+                                    tc_planar_window(&window, &window.positions)};
     x = tc_emit_to_planar(b, tc_emit_cast(b, x, TERCEL_FLOAT32));
-    x = tc_emit_from_planar(b, TC_EMIT(b, "tercel.Pool", &pool, x), window.image.rank);
+    x = tc_emit_from_planar(b, TC_EMIT(b, TC_PRIM_Pool, &pool, x), window.image.rank);
     site->outputs[0] = tc_emit_cast(b, x, type);
     return TERCEL_OK;
 }
@@ -171,16 +171,11 @@ static double pool_flops(const tc_call *call) {
     return flops;
 }
 
-#define POOL(name, kind, outputs, expansion)                                                       \
-    {                                                                                              \
-        name, 1, {1, 1}, {1, outputs}, .params_size = sizeof(pool_spec), .variant = &(kind),       \
-                                       .parse = parse_##kind, .infer = infer_pool,                 \
-                                       .run = run_pool, .expand = (expansion), .flops = pool_flops \
-    }
+#define POOL(name, kind, output_count, expansion)                                                  \
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, 1}, .outputs = {1, output_count},            \
+                .params_size = sizeof(pool_spec), .variant = &(kind), .parse = parse_##kind,       \
+                .infer = infer_pool, .run = run_pool, .expand = (expansion), .flops = pool_flops)
 
-TC_OP_FAMILY(image_pooling) = {
-    POOL("MaxPool", maximum, 2, expand_pool),
-    POOL("AveragePool", average, 1, expand_pool),
-    POOL("LpPool", norm, 1, NULL),
-    {NULL},
-};
+POOL(MaxPool, maximum, 2, expand_pool);
+POOL(AveragePool, average, 1, expand_pool);
+POOL(LpPool, norm, 1, NULL);

@@ -123,7 +123,7 @@ static const tc_tensor *given(const tc_call *call, size_t index) {
 }
 
 /* As in PyTorch and ONNX Runtime, scales that change no size change nothing. */
-static void find_changes(tc_resizing *resize) {
+static void find_changes(tc_resize_problem *resize) {
     bool keeps_shape = true;
     for (int k = 0; k < resize->result.rank; k++) {
         resize->result.dims[k] = resize->axes[k].to;
@@ -137,14 +137,14 @@ static void find_changes(tc_resizing *resize) {
     }
 }
 
-static tc_status fit(const tc_call *call, tc_resizing *resize) {
+static tc_status fit(const tc_call *call, tc_resize_problem *resize) {
     const resize_params *params = call->params;
     const tc_tensor *scales = given(call, SCALES), *sizes = given(call, SIZES);
     const tc_shape *from = &call->inputs[X]->shape;
     tc_shape listed = params->axes;
     TC_REQUIRE(!scales != !sizes, "exactly one of scales and sizes must be given");
     TC_TRY(tc_resolve_axes_or_first(&listed, from->rank, from->rank));
-    *resize = (tc_resizing){params->how, params->extrapolation, *from};
+    *resize = (tc_resize_problem){params->how, params->extrapolation, *from};
     for (int k = 0; k < from->rank; k++)
         resize->axes[k] = (tc_resized_axis){
             .from = from->dims[k], .to = from->dims[k], .scaled = 1, .unscaled = 1, .end = 1};
@@ -156,7 +156,7 @@ static tc_status fit(const tc_call *call, tc_resizing *resize) {
 }
 
 static tc_status infer_resize(const tc_call *call) {
-    tc_resizing resize;
+    tc_resize_problem resize;
     TC_TRY(fit(call, &resize));
     tc_set_output(call, 0, call->inputs[X]->type, resize.result);
     const bool only_moves =
@@ -165,7 +165,7 @@ static tc_status infer_resize(const tc_call *call) {
 }
 
 static tc_status run_resize(const tc_call *call) {
-    tc_resizing resize;
+    tc_resize_problem resize;
     TC_TRY(fit(call, &resize));
     return tc_resize_reference(call->scratch, &resize, call->inputs[X], call->outputs[0]);
 }
@@ -174,21 +174,16 @@ static tc_status expand_resize(tc_builder *b, const tc_site *site) {
     const tc_tensor *inputs[INPUT_COUNT] = {&site->inputs[X]->tensor};
     for (size_t i = ROI; i < site->input_count; i++)
         if (site->inputs[i]) inputs[i] = &site->inputs[i]->tensor;
-    tc_resizing resize;
+    tc_resize_problem resize;
     TC_TRY(fit(&(tc_call){site->op, site->params, inputs, .input_count = INPUT_COUNT}, &resize));
     return tc_emit_resizing(b, &resize, site->inputs[X], &site->outputs[0]);
 }
 
-#define RESIZE(name, since, parser)                                                                \
-    {                                                                                              \
-        name, since, {1, INPUT_COUNT}, {1, 1},                                                     \
-            .shape_inputs = TC_BIT(ROI) | TC_BIT(SCALES) | TC_BIT(SIZES),                          \
-            .params_size = sizeof(resize_params), .parse = (parser), .infer = infer_resize,        \
-            .run = run_resize, .expand = expand_resize                                             \
-    }
+#define RESIZE(name, opset, parser)                                                                \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {1, INPUT_COUNT}, .outputs = {1, 1},       \
+                .shape_inputs = TC_BIT(ROI) | TC_BIT(SCALES) | TC_BIT(SIZES),                      \
+                .params_size = sizeof(resize_params), .parse = (parser), .infer = infer_resize,    \
+                .run = run_resize, .expand = expand_resize)
 
-TC_OP_FAMILY(image_resize) = {
-    RESIZE("Resize", 10, parse_resize),
-    RESIZE("Upsample", 1, parse_early),
-    {NULL},
-};
+RESIZE(Resize, 10, parse_resize);
+RESIZE(Upsample, 1, parse_early);

@@ -1,7 +1,7 @@
-/* Resize in primitives: tercel.Resize for images, and weighted Gathers for other short filters. */
+/* Resize in primitives: TC_PRIM_Resize for images, and weighted Gathers for other short filters. */
 #include "engine/graph/builder.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/image/resize.h"
-#include "engine/ops/primitives.h"
 
 enum { WIDEST_GATHERED_FILTER = 4 };
 
@@ -20,7 +20,7 @@ static void emit_tables(tc_builder *b, const tc_filter *filter, int64_t size, tc
 }
 
 /* The axis of the rows if two neighbouring axes of an image are all that changes, or else 0. */
-static int find_rows(const tc_resizing *resize, const tc_tensor *x) {
+static int find_rows(const tc_resize_problem *resize, const tc_tensor *x) {
     if (x->shape.rank != 4 || x->type != TERCEL_FLOAT32 || resize->change_count == 0) return 0;
     for (int rows = 2; rows >= 1; rows--)
         if (resize->changes[rows] + resize->changes[rows + 1] == resize->change_count)
@@ -28,14 +28,14 @@ static int find_rows(const tc_resizing *resize, const tc_tensor *x) {
     return 0;
 }
 
-static tc_value *emit_image(tc_builder *b, const tc_resizing *resize, const tc_filter *filters,
-                            int rows, tc_value *x) {
+static tc_value *emit_image(tc_builder *b, const tc_resize_problem *resize,
+                            const tc_filter *filters, int rows, tc_value *x) {
     const tc_resize_params params = {resize->how.interpolation == TC_NEAREST};
     tc_value *in[TC_IN_COLUMN_WEIGHTS + 1] = {rows == 2 ? tc_emit_channels_last(b, x) : x};
     for (int k = 0; k < 2; k++)
         emit_tables(b, &filters[rows + k], resize->result.dims[rows + k], &in[TC_IN_ROWS + k],
                     &in[TC_IN_ROW_WEIGHTS + k]);
-    tc_value *y = tc_emit(b, "tercel.Resize", &params, in, TC_COUNT(in));
+    tc_value *y = tc_emit(b, TC_PRIM_Resize, &params, in, TC_COUNT(in));
     return rows == 2 ? tc_emit_channels_first(b, y) : y;
 }
 
@@ -65,12 +65,12 @@ static tc_value *emit_term(tc_builder *b, const tc_filter *filter, int64_t k, in
         tc_set_integer(&sources->tensor, i, filter->sources[i * filter->width + k]);
         tc_set_real(&weights->tensor, i, filter->weights[i * filter->width + k]);
     }
-    tc_value *picked = TC_EMIT(b, "Gather", &(tc_axis_params){axis}, x, sources);
-    return filter->width == 1 ? picked : TC_OP(b, "Mul", picked, weights);
+    tc_value *picked = TC_EMIT(b, TC_ONNX_Gather, &(tc_axis_params){axis}, x, sources);
+    return filter->width == 1 ? picked : TC_OP(b, TC_ONNX_Mul, picked, weights);
 }
 
-static tc_value *emit_gathers(tc_builder *b, const tc_resizing *resize, const tc_filter *filters,
-                              tc_value *x) {
+static tc_value *emit_gathers(tc_builder *b, const tc_resize_problem *resize,
+                              const tc_filter *filters, tc_value *x) {
     for (int axis = resize->result.rank - 1; axis >= 0; axis--) {
         if (!filters[axis].sources) continue;
         const int64_t size = resize->result.dims[axis], width = filters[axis].width;
@@ -78,20 +78,21 @@ static tc_value *emit_gathers(tc_builder *b, const tc_resizing *resize, const tc
             share_heaviest_term(width, filters[axis].sources + at, filters[axis].weights + at);
         tc_value *sum = emit_term(b, &filters[axis], 0, axis, size, x);
         for (int64_t k = 1; k < width; k++)
-            sum = TC_OP(b, "Add", sum, emit_term(b, &filters[axis], k, axis, size, x));
+            sum = TC_OP(b, TC_ONNX_Add, sum, emit_term(b, &filters[axis], k, axis, size, x));
         x = sum;
     }
     return x;
 }
 
-static tc_status make_filter(tc_builder *b, const tc_resizing *resize, int axis,
+static tc_status make_filter(tc_builder *b, const tc_resize_problem *resize, int axis,
                              tc_filter *filter) {
     static const tc_resampling unchanged = {TC_NEAREST, TC_ASYMMETRIC};
     return tc_make_filter(b->graph->pool, resize->changes[axis] ? &resize->how : &unchanged,
                           &resize->axes[axis], filter);
 }
 
-tc_status tc_emit_resizing(tc_builder *b, const tc_resizing *resize, tc_value *x, tc_value **y) {
+tc_status tc_emit_resizing(tc_builder *b, const tc_resize_problem *resize, tc_value *x,
+                           tc_value **y) {
     tc_filter filters[TC_MAX_RANK] = {{0}};
     int64_t widest = 1;
     for (int axis = 0; axis < resize->result.rank; axis++) {

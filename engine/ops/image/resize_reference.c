@@ -58,7 +58,7 @@ static void extrapolate(const tc_filter *filter, int axis, double value, const t
         if (filter->outside[i / inner % y->shape.dims[axis]]) tc_set_real(y, i, value);
 }
 
-static tc_status resize_axis(tc_pool *scratch, const tc_resizing *resize, int axis,
+static tc_status resize_axis(tc_pool *scratch, const tc_resize_problem *resize, int axis,
                              tc_filter *filter, tc_tensor *current) {
     tc_tensor next = *current;
     next.shape.dims[axis] = resize->axes[axis].to;
@@ -70,7 +70,7 @@ static tc_status resize_axis(tc_pool *scratch, const tc_resizing *resize, int ax
     return TERCEL_OK;
 }
 
-tc_status tc_resize_reference(tc_pool *scratch, const tc_resizing *resize, const tc_tensor *x,
+tc_status tc_resize_reference(tc_pool *scratch, const tc_resize_problem *resize, const tc_tensor *x,
                               const tc_tensor *y) {
     const bool blends = resize->how.interpolation != TC_NEAREST && resize->change_count > 0;
     tc_filter filters[TC_MAX_RANK] = {{0}};

@@ -88,24 +88,9 @@ static tc_status run_columns(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(image_unpool) = {
-    {"MaxUnpool",
-     9,
-     {2, 3},
-     {1, 1},
-     .shape_inputs = TC_BIT(2),
-     .params_size = sizeof(tc_window_spec),
-     .parse = tc_parse_window,
-     .infer = infer_unpool,
-     .run = run_unpool},
-    {"Col2Im",
-     18,
-     {3, 3},
-     {1, 1},
-     .shape_inputs = TC_BIT(1) | TC_BIT(2),
-     .params_size = sizeof(tc_window_spec),
-     .parse = tc_parse_window,
-     .infer = infer_columns,
-     .run = run_columns},
-    {NULL},
-};
+TC_OPERATOR(ONNX, MaxUnpool, .since = 9, .inputs = {2, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(2), .params_size = sizeof(tc_window_spec),
+            .parse = tc_parse_window, .infer = infer_unpool, .run = run_unpool);
+TC_OPERATOR(ONNX, Col2Im, .since = 18, .inputs = {3, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(2), .params_size = sizeof(tc_window_spec),
+            .parse = tc_parse_window, .infer = infer_columns, .run = run_columns);

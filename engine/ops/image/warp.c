@@ -95,10 +95,10 @@ static tc_status run_samples(const tc_call *call) {
     return TERCEL_OK;
 }
 
-static const tc_op sampling = {"tercel.DeformSamples",
-                               1,
-                               {2, 3},
-                               {1, 1},
+static const tc_op sampling = {.name = "tercel.DeformSamples",
+                               .domain = TC_DOMAIN_PRIM,
+                               .inputs = {2, 3},
+                               .outputs = {1, 1},
                                .params_size = sizeof(deform_params),
                                .infer = infer_samples,
                                .run = run_samples};
@@ -132,9 +132,10 @@ static tc_status expand_deform(tc_builder *b, const tc_site *site) {
     tc_emit_outputs(b, &sampling, &deform,
                     TC_VALUES(x, site->inputs[OFFSET], tc_site_input(site, MASK)), &y, 1);
     w = tc_emit_reshape(b, w, TC_SHAPE(conv->groups, conv->outputs, y->tensor.shape.dims[2]));
-    y = TC_OP(b, "MatMul", w, y);
+    y = TC_OP(b, TC_ONNX_MatMul, w, y);
     if (bias)
-        y = TC_OP(b, "Add", y, tc_emit_reshape(b, bias, TC_SHAPE(conv->groups, conv->outputs, 1)));
+        y = TC_OP(b, TC_ONNX_Add, y,
+                  tc_emit_reshape(b, bias, TC_SHAPE(conv->groups, conv->outputs, 1)));
     site->outputs[0] = tc_emit_reshape(b, y, conv->result);
     return TERCEL_OK;
 }
@@ -179,26 +180,14 @@ static tc_status expand_grid(tc_builder *b, const tc_site *site) {
         tc_emit_constant(b, y.type, TC_SHAPE(tc_shape_count(&image), image.rank + 1), NULL);
     if (b->status == TERCEL_OK && tc_shape_count(&image) > 0)
         fill_plain_grid(&plain->tensor, &image, ((const grid_params *)site->params)->align_corners);
-    tc_value *grid = TC_OP(b, "MatMul", plain, tc_emit_transpose(b, theta, (const int[]){0, 2, 1}));
+    tc_value *grid =
+        TC_OP(b, TC_ONNX_MatMul, plain, tc_emit_transpose(b, theta, (const int[]){0, 2, 1}));
     site->outputs[0] = tc_emit_reshape(b, grid, y.shape);
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(image_warp) = {
-    {"DeformConv",
-     19,
-     {3, 5},
-     {1, 1},
-     .params_size = sizeof(deform_params),
-     .parse = parse_deform,
-     .expand = expand_deform},
-    {"AffineGrid",
-     20,
-     {2, 2},
-     {1, 1},
-     .shape_inputs = TC_BIT(1),
-     .params_size = sizeof(grid_params),
-     .parse = parse_grid,
-     .expand = expand_grid},
-    {NULL},
-};
+TC_OPERATOR(ONNX, DeformConv, .since = 19, .inputs = {3, 5}, .outputs = {1, 1},
+            .params_size = sizeof(deform_params), .parse = parse_deform, .expand = expand_deform);
+TC_OPERATOR(ONNX, AffineGrid, .since = 20, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(grid_params), .parse = parse_grid,
+            .expand = expand_grid);

@@ -2,8 +2,8 @@
 #ifndef TERCEL_ENGINE_OPS_IMAGE_WINDOW_H
 #define TERCEL_ENGINE_OPS_IMAGE_WINDOW_H
 
-#include "engine/ops/attributes.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/primitives/primitives.h"
 
 typedef enum tc_auto_pad { TC_PADS_GIVEN, TC_SAME_UPPER, TC_SAME_LOWER, TC_NO_PADS } tc_auto_pad;
 

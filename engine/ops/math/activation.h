@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_MATH_ACTIVATION_H
 #define TERCEL_ENGINE_OPS_MATH_ACTIVATION_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 typedef struct tc_named_activation {
     const tc_op *op;
@@ -11,7 +11,8 @@ typedef struct tc_named_activation {
 } tc_named_activation;
 
 /* Any of ONNX's operators from one float to another, in any letter case. */
-tc_status tc_find_activation(const char *name, tc_named_activation *activation);
+tc_status tc_find_activation(const tc_settings *settings, const char *name,
+                             tc_named_activation *activation);
 
 double tc_activate(const tc_named_activation *activation, double x);
 tc_value *tc_emit_activation(tc_builder *b, const tc_named_activation *activation, tc_value *x);

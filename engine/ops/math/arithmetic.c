@@ -141,7 +141,7 @@ static tc_status infer_pow(const tc_call *call) {
     return tc_infer_broadcast(call, call->inputs[0]->type);
 }
 
-/* NULL unless the exponent has a cheaper spelling. */
+/* NULL unless the exponent has a cheaper form. */
 static tc_value *emit_fixed_power(tc_builder *b, tc_value *x, double exponent) {
     if (exponent == 1) return x;
     if (exponent == -1) return tc_emit_unary(b, TC_RECIPROCAL, x);
@@ -177,11 +177,11 @@ static tc_status parse_bit_shift(tc_parse *p, void *params) {
     return TERCEL_OK;
 }
 
-#define TWO_OPERANDS(name, since, params, parse, infer, expand, ...)                               \
-    {                                                                                              \
-        name, since, {2, 2}, {1, 1}, TC_OP_POINTWISE, 0, sizeof(params),                           \
-            &(const arithmetic){__VA_ARGS__}, parse, infer, run_binary, expand                     \
-    }
+#define TWO_OPERANDS(name, opset, params, parser, shape_rule, expansion, ...)                      \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {2, 2}, .outputs = {1, 1},                 \
+                .params_size = sizeof(params), .variant = &(const arithmetic){__VA_ARGS__},        \
+                .parse = (parser), .infer = (shape_rule), .run = run_binary,                       \
+                .expand = (expansion))
 #define BINARY(name, since, ...)                                                                   \
     TWO_OPERANDS(name, since, tc_legacy_broadcast, tc_parse_legacy_axis, infer_arithmetic,         \
                  expand_arithmetic, __VA_ARGS__)
@@ -189,33 +189,28 @@ static tc_status parse_bit_shift(tc_parse *p, void *params) {
     TWO_OPERANDS(name, since, tc_legacy_broadcast, tc_parse_legacy_axis, infer_arithmetic, NULL,   \
                  __VA_ARGS__)
 #define VARIADIC(name, ...)                                                                        \
-    {                                                                                              \
-        name, 1, {1, TC_MANY}, {1, 1}, TC_OP_POINTWISE,                                            \
-            .variant = &(const arithmetic){__VA_ARGS__}, .infer = infer_arithmetic,                \
-            .run = run_variadic, .expand = expand_arithmetic                                       \
-    }
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, TC_MANY}, .outputs = {1, 1},                 \
+                .variant = &(const arithmetic){__VA_ARGS__}, .infer = infer_arithmetic,            \
+                .run = run_variadic, .expand = expand_arithmetic)
 
-TC_OP_FAMILY(arithmetic) = {
-    BINARY("Add", 1, TC_NUMBERS, TC_ADD),
-    BINARY("Sub", 1, TC_NUMBERS, TC_SUBTRACT),
-    BINARY("Mul", 1, TC_NUMBERS, TC_MULTIPLY),
-    BINARY("Div", 1, TC_NUMBERS, TC_DIVIDE),
-    BITWISE("And", 1, TC_BOOLS, BIT_AND),
-    BITWISE("Or", 1, TC_BOOLS, BIT_OR),
-    BITWISE("Xor", 1, TC_BOOLS, BIT_XOR),
-    BITWISE("BitwiseAnd", 18, TC_INTEGERS, BIT_AND),
-    BITWISE("BitwiseOr", 18, TC_INTEGERS, BIT_OR),
-    BITWISE("BitwiseXor", 18, TC_INTEGERS, BIT_XOR),
-    TWO_OPERANDS("Pow", 1, tc_legacy_broadcast, tc_parse_legacy_axis, infer_pow, expand_pow,
-                 TC_NUMBERS, TC_POWER),
-    TWO_OPERANDS("PRelu", 1, tc_legacy_broadcast, tc_parse_legacy_channels, infer_arithmetic,
-                 expand_arithmetic, TC_NUMBERS, TC_PRELU),
-    TWO_OPERANDS("Mod", 10, tc_mod_params, parse_mod, infer_arithmetic, NULL, TC_NUMBERS, MODULO),
-    TWO_OPERANDS("BitShift", 11, tc_bit_shift_params, parse_bit_shift, infer_arithmetic, NULL,
-                 TC_INTEGERS, SHIFT_LEFT),
-    VARIADIC("Sum", TC_NUMBERS, TC_ADD),
-    VARIADIC("Mean", TC_FLOATS, TC_ADD, true),
-    VARIADIC("Max", TC_NUMBERS, TC_MAXIMUM),
-    VARIADIC("Min", TC_NUMBERS, TC_MINIMUM),
-    {NULL},
-};
+BINARY(Add, 1, TC_NUMBERS, TC_ADD);
+BINARY(Sub, 1, TC_NUMBERS, TC_SUBTRACT);
+BINARY(Mul, 1, TC_NUMBERS, TC_MULTIPLY);
+BINARY(Div, 1, TC_NUMBERS, TC_DIVIDE);
+BITWISE(And, 1, TC_BOOLS, BIT_AND);
+BITWISE(Or, 1, TC_BOOLS, BIT_OR);
+BITWISE(Xor, 1, TC_BOOLS, BIT_XOR);
+BITWISE(BitwiseAnd, 18, TC_INTEGERS, BIT_AND);
+BITWISE(BitwiseOr, 18, TC_INTEGERS, BIT_OR);
+BITWISE(BitwiseXor, 18, TC_INTEGERS, BIT_XOR);
+TWO_OPERANDS(Pow, 1, tc_legacy_broadcast, tc_parse_legacy_axis, infer_pow, expand_pow, TC_NUMBERS,
+             TC_POWER);
+TWO_OPERANDS(PRelu, 1, tc_legacy_broadcast, tc_parse_legacy_channels, infer_arithmetic,
+             expand_arithmetic, TC_NUMBERS, TC_PRELU);
+TWO_OPERANDS(Mod, 10, tc_mod_params, parse_mod, infer_arithmetic, NULL, TC_NUMBERS, MODULO);
+TWO_OPERANDS(BitShift, 11, tc_bit_shift_params, parse_bit_shift, infer_arithmetic, NULL,
+             TC_INTEGERS, SHIFT_LEFT);
+VARIADIC(Sum, TC_NUMBERS, TC_ADD);
+VARIADIC(Mean, TC_FLOATS, TC_ADD, true);
+VARIADIC(Max, TC_NUMBERS, TC_MAXIMUM);
+VARIADIC(Min, TC_NUMBERS, TC_MINIMUM);

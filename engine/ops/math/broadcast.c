@@ -42,14 +42,17 @@ static tc_status expand_legacy(tc_builder *b, const tc_site *site) {
                    TC_SHAPE_TEXT(&part), TC_SHAPE_TEXT(whole), axis);
         while (axis + part.rank < whole->rank) part.dims[part.rank++] = 1;
     }
-    site->outputs[0] = TC_OP(b, legacy->modern->name, x, tc_emit_reshape(b, y, part));
+    site->outputs[0] = TC_OP(b, legacy->modern->id, x, tc_emit_reshape(b, y, part));
     return TERCEL_OK;
 }
 
 static void become_legacy(tc_parse *p, tc_legacy_broadcast *params, int64_t axis, bool if_it_fits) {
-    static const tc_op legacy = {
-        "tercel.LegacyBroadcast", 1, {2, 2}, {1, 1}, .params_size = sizeof(tc_legacy_broadcast),
-        .expand = expand_legacy};
+    static const tc_op legacy = {.name = "tercel.LegacyBroadcast",
+                                 .domain = TC_DOMAIN_PRIM,
+                                 .inputs = {2, 2},
+                                 .outputs = {1, 1},
+                                 .params_size = sizeof(tc_legacy_broadcast),
+                                 .expand = expand_legacy};
     *params = (tc_legacy_broadcast){p->node->op, axis, if_it_fits};
     p->node->op = &legacy;
 }

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_MATH_BROADCAST_H
 #define TERCEL_ENGINE_OPS_MATH_BROADCAST_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 /* Gives output 0 this type and the shape to which all inputs broadcast. */
 tc_status tc_infer_broadcast(const tc_call *call, tercel_type type);

@@ -1,5 +1,5 @@
 /* Cast, CastLike and BitCast, between numbers of every width and text. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/params.h"
 
@@ -172,7 +172,7 @@ static tc_status expand_cast(tc_builder *b, const tc_site *site) {
 static tc_status expand_cast_like(tc_builder *b, const tc_site *site) {
     tc_cast_params cast = *(const tc_cast_params *)site->params;
     cast.to = site->inputs[1]->tensor.type;
-    site->outputs[0] = TC_EMIT(b, "Cast", &cast, site->inputs[0]);
+    site->outputs[0] = TC_EMIT(b, TC_ONNX_Cast, &cast, site->inputs[0]);
     return TERCEL_OK;
 }
 
@@ -196,12 +196,10 @@ static tc_status run_bit_cast(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define CAST(name, since, inputs, flags, ...)                                                      \
-    { name, since, {inputs, inputs}, {1, 1}, flags, 0, sizeof(tc_cast_params), NULL, __VA_ARGS__ }
+#define CAST(name, opset, input_count, ...)                                                        \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {input_count, input_count},                \
+                .outputs = {1, 1}, .params_size = sizeof(tc_cast_params), __VA_ARGS__)
 
-TC_OP_FAMILY(cast) = {
-    CAST("Cast", 1, 1, TC_OP_POINTWISE, parse_cast, infer_cast, run_cast, expand_cast),
-    CAST("CastLike", 15, 2, 0, parse_rounding, .expand = expand_cast_like),
-    CAST("BitCast", 26, 1, TC_OP_POINTWISE, parse_type, infer_bit_cast, run_bit_cast),
-    {NULL},
-};
+CAST(Cast, 1, 1, .parse = parse_cast, .infer = infer_cast, .run = run_cast, .expand = expand_cast);
+CAST(CastLike, 15, 2, .parse = parse_rounding, .expand = expand_cast_like);
+CAST(BitCast, 26, 1, .parse = parse_type, .infer = infer_bit_cast, .run = run_bit_cast);

@@ -145,25 +145,23 @@ static tc_status expand_clip(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-#define COMPARISON(name, since, outcomes)                                                          \
-    {                                                                                              \
-        name, since, {2, 2}, {1, 1}, TC_OP_POINTWISE, 0, sizeof(tc_legacy_broadcast),              \
-            &(const unsigned){outcomes}, tc_parse_legacy_axis, infer_comparison, run_comparison    \
-    }
-#define POINTWISE(name, since, least, most, ...)                                                   \
-    { name, since, {least, most}, {1, 1}, TC_OP_POINTWISE, __VA_ARGS__ }
+#define COMPARISON(name, opset, outcomes)                                                          \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {2, 2}, .outputs = {1, 1},                 \
+                .params_size = sizeof(tc_legacy_broadcast),                                        \
+                .variant = &(const unsigned){outcomes}, .parse = tc_parse_legacy_axis,             \
+                .infer = infer_comparison, .run = run_comparison)
+#define POINTWISE(name, opset, least, most, ...)                                                   \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {least, most}, .outputs = {1, 1},          \
+                __VA_ARGS__)
 
-TC_OP_FAMILY(comparison) = {
-    COMPARISON("Equal", 1, EQUAL),
-    COMPARISON("Less", 1, LESS),
-    COMPARISON("Greater", 1, GREATER),
-    COMPARISON("LessOrEqual", 12, LESS | EQUAL),
-    COMPARISON("GreaterOrEqual", 12, GREATER | EQUAL),
-    POINTWISE("IsInf", 10, 1, 1, .params_size = sizeof(tc_is_inf_params), .parse = parse_is_inf,
-              .infer = infer_float_test, .run = run_is_inf),
-    POINTWISE("IsNaN", 9, 1, 1, .infer = infer_float_test, .run = run_is_nan),
-    POINTWISE("Where", 9, 3, 3, .infer = infer_where, .run = run_where),
-    POINTWISE("Clip", 1, 1, 3, .parse = parse_clip, .infer = infer_clip, .run = run_clip,
-              .expand = expand_clip),
-    {NULL},
-};
+COMPARISON(Equal, 1, EQUAL);
+COMPARISON(Less, 1, LESS);
+COMPARISON(Greater, 1, GREATER);
+COMPARISON(LessOrEqual, 12, LESS | EQUAL);
+COMPARISON(GreaterOrEqual, 12, GREATER | EQUAL);
+POINTWISE(IsInf, 10, 1, 1, .params_size = sizeof(tc_is_inf_params), .parse = parse_is_inf,
+          .infer = infer_float_test, .run = run_is_inf);
+POINTWISE(IsNaN, 9, 1, 1, .infer = infer_float_test, .run = run_is_nan);
+POINTWISE(Where, 9, 3, 3, .infer = infer_where, .run = run_where);
+POINTWISE(Clip, 1, 1, 3, .parse = parse_clip, .infer = infer_clip, .run = run_clip,
+          .expand = expand_clip);

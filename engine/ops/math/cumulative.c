@@ -1,7 +1,7 @@
 /* CumSum, CumProd and LogCumSumExp. */
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/math/params.h"
 #include "engine/ops/math/walk.h"
-#include "engine/ops/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 #include <math.h>
@@ -95,22 +95,14 @@ static tc_status run_log_sum(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define CUMULATIVE(name, since, multiplies)                                                        \
-    {                                                                                              \
-        name, since, {2, 2}, {1, 1}, 0, TC_BIT(1), sizeof(tc_cumulative_params),                   \
-            &(const bool){multiplies}, parse_cumulative, infer_cumulative, run_cumulative          \
-    }
+#define CUMULATIVE(name, opset, multiplies)                                                        \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {2, 2}, .outputs = {1, 1},                 \
+                .shape_inputs = TC_BIT(1), .params_size = sizeof(tc_cumulative_params),            \
+                .variant = &(const bool){multiplies}, .parse = parse_cumulative,                   \
+                .infer = infer_cumulative, .run = run_cumulative)
 
-TC_OP_FAMILY(cumulative) = {
-    CUMULATIVE("CumSum", 11, false),
-    CUMULATIVE("CumProd", 26, true),
-    {.name = "LogCumSumExp",
-     .since = 29,
-     .inputs = {1, 1},
-     .outputs = {1, 1},
-     .params_size = sizeof(tc_axis_params),
-     .parse = tc_parse_leading_axis,
-     .infer = infer_log_sum,
-     .run = run_log_sum},
-    {NULL},
-};
+CUMULATIVE(CumSum, 11, false);
+CUMULATIVE(CumProd, 26, true);
+TC_OPERATOR(ONNX, LogCumSumExp, .since = 29, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = tc_parse_leading_axis,
+            .infer = infer_log_sum, .run = run_log_sum);

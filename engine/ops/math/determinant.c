@@ -1,5 +1,5 @@
 /* Det, by Gaussian elimination with partial pivoting. */
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 #include <math.h>
 
@@ -56,7 +56,5 @@ static double det_flops(const tc_call *call) {
     return 2.0 / 3 * tc_count(call->inputs[0]) * tc_shape_last(&call->inputs[0]->shape);
 }
 
-TC_OP_FAMILY(determinant) = {
-    {"Det", 11, {1, 1}, {1, 1}, .infer = infer_det, .run = run_det, .flops = det_flops},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Det, .since = 11, .inputs = {1, 1}, .outputs = {1, 1}, .infer = infer_det,
+            .run = run_det, .flops = det_flops);

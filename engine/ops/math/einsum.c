@@ -1,5 +1,5 @@
 /* Einsum, as transposes, sums and matrix products. Operands are contracted from left to right. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/einsum_equation.h"
 #include "engine/ops/math/formula.h"
 
@@ -76,7 +76,7 @@ static term take_diagonal(const einsum *e, const term *t, int first, int second)
     diagonal.step[last] = size + 1;
     shape.dims[last] = size * size;
     tc_value *squares = tc_emit_reshape(e->b, tc_emit_transpose(e->b, t->value, order), shape);
-    result.value = TC_EMIT(e->b, "tercel.Copy", &diagonal, squares);
+    result.value = TC_EMIT(e->b, TC_PRIM_Copy, &diagonal, squares);
     return result;
 }
 
@@ -100,7 +100,7 @@ static term sum_all_but(const einsum *e, const term *t, label_set kept) {
     for (int k = 0; k < t->axes.count; k++)
         if (!(kept & LABEL(t->axes.labels[k]))) axes[count++] = k;
     if (count == 0) return *t;
-    term sum = {TC_OP_WITH(e->b, "ReduceSum", TC_ATTRIBUTES(TC_INT("keepdims", 0)), t->value,
+    term sum = {TC_OP_WITH(e->b, TC_ONNX_ReduceSum, TC_ATTRIBUTES(TC_INT("keepdims", 0)), t->value,
                            tc_emit_integers(e->b, axes, count))};
     select_labels(&sum.axes, &t->axes, kept);
     return sum;
@@ -132,7 +132,7 @@ static tc_status contract(const einsum *e, term *product, term right, label_set 
     tc_value *w =
         tc_emit_reshape(e->b, arrange(e, &right, &w_axes),
                         TC_SHAPE(size_of(e, batch), size_of(e, depth), size_of(e, columns)));
-    product->value = tc_emit_reshape(e->b, TC_OP(e->b, depth ? "MatMul" : "Mul", x, w),
+    product->value = tc_emit_reshape(e->b, TC_OP(e->b, depth ? TC_ONNX_MatMul : TC_ONNX_Mul, x, w),
                                      shape_of(e, &product->axes));
     return e->b->status;
 }
@@ -184,13 +184,5 @@ static tc_status parse_einsum(tc_parse *p, void *params) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(einsum) = {
-    {"Einsum",
-     12,
-     {1, TC_MANY},
-     {1, 1},
-     .params_size = sizeof(const char *),
-     .parse = parse_einsum,
-     .expand = expand_einsum},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Einsum, .since = 12, .inputs = {1, TC_MANY}, .outputs = {1, 1},
+            .params_size = sizeof(const char *), .parse = parse_einsum, .expand = expand_einsum);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_MATH_EINSUM_EQUATION_H
 #define TERCEL_ENGINE_OPS_MATH_EINSUM_EQUATION_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 /* Labels are numbers: first the axes that an ellipsis can stand for, then A to Z, then a to z. That
  * is also their order in an output that the equation leaves implicit. */

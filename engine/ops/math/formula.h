@@ -3,8 +3,8 @@
 #define TERCEL_ENGINE_OPS_MATH_FORMULA_H
 
 #include "engine/graph/builder.h"
-#include "engine/ops/op.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/op.h"
+#include "engine/graph/primitives/primitives.h"
 
 /* What the primitives take: float32, and not empty. */
 static inline bool tc_is_tunable(const tc_value *x) {
@@ -42,7 +42,7 @@ static inline tc_value *tc_emit_widened(tc_builder *b, tc_value *x) {
 }
 
 /* `op` applied to `x` and a number of its type. */
-static inline tc_value *tc_emit_with_number(tc_builder *b, const char *op, tc_value *x,
+static inline tc_value *tc_emit_with_number(tc_builder *b, tc_op_id op, tc_value *x,
                                             double number) {
     return TC_OP(b, op, x, tc_emit_scalar(b, x->tensor.type, number));
 }

@@ -1,5 +1,5 @@
 /* SwiGLU and GeGLU: an activation of one operand, times the other. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 
 typedef struct gated_params {
@@ -27,29 +27,16 @@ static tc_status expand_gated(tc_builder *b, const tc_site *site) {
     TC_TRY(tc_expect_shape(&site->inputs[1]->tensor, "B", a->shape));
     tc_value *gate = tc_emit_widened(b, site->inputs[0]);
     if (gated->approximation)
-        gate = TC_OP_WITH(b, "Gelu", TC_ATTRIBUTES(TC_STRING("approximate", gated->approximation)),
-                          gate);
+        gate = TC_OP_WITH(b, TC_ONNX_Gelu,
+                          TC_ATTRIBUTES(TC_STRING("approximate", gated->approximation)), gate);
     else
-        gate = TC_OP_WITH(b, "Swish", TC_ATTRIBUTES(TC_FLOAT("alpha", gated->alpha)), gate);
+        gate = TC_OP_WITH(b, TC_ONNX_Swish, TC_ATTRIBUTES(TC_FLOAT("alpha", gated->alpha)), gate);
     site->outputs[0] =
-        tc_emit_cast(b, TC_OP(b, "Mul", gate, tc_emit_widened(b, site->inputs[1])), a->type);
+        tc_emit_cast(b, TC_OP(b, TC_ONNX_Mul, gate, tc_emit_widened(b, site->inputs[1])), a->type);
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(gated) = {
-    {.name = "SwiGLU",
-     .since = 28,
-     .inputs = {2, 2},
-     .outputs = {1, 1},
-     .params_size = sizeof(gated_params),
-     .parse = parse_swish,
-     .expand = expand_gated},
-    {.name = "GeGLU",
-     .since = 29,
-     .inputs = {2, 2},
-     .outputs = {1, 1},
-     .params_size = sizeof(gated_params),
-     .parse = parse_gelu,
-     .expand = expand_gated},
-    {NULL},
-};
+TC_OPERATOR(ONNX, SwiGLU, .since = 28, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(gated_params), .parse = parse_swish, .expand = expand_gated);
+TC_OPERATOR(ONNX, GeGLU, .since = 29, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(gated_params), .parse = parse_gelu, .expand = expand_gated);

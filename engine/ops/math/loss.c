@@ -1,5 +1,5 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which is that after LogSoftmax. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
 
@@ -61,21 +61,16 @@ static tc_status run_loss(const tc_call *call) {
 
 static tc_status expand_cross_entropy(tc_builder *b, const tc_site *site) {
     tc_value *log_probabilities =
-        TC_OP_WITH(b, "LogSoftmax", TC_ATTRIBUTES(TC_INT("axis", 1)), site->inputs[0]);
-    site->outputs[0] = TC_EMIT(b, "NegativeLogLikelihoodLoss", site->params, log_probabilities,
-                               site->inputs[1], tc_site_input(site, 2));
+        TC_OP_WITH(b, TC_ONNX_LogSoftmax, TC_ATTRIBUTES(TC_INT("axis", 1)), site->inputs[0]);
+    site->outputs[0] = TC_EMIT(b, TC_ONNX_NegativeLogLikelihoodLoss, site->params,
+                               log_probabilities, site->inputs[1], tc_site_input(site, 2));
     tc_site_set_output(site, 1, log_probabilities);
     return TERCEL_OK;
 }
 
-#define LOSS(name, outputs, ...)                                                                   \
-    {                                                                                              \
-        name, 12, {2, 3}, {1, outputs}, .params_size = sizeof(loss_params), .parse = parse_loss,   \
-                                        __VA_ARGS__                                                \
-    }
+#define LOSS(name, output_count, ...)                                                              \
+    TC_OPERATOR(ONNX, name, .since = 12, .inputs = {2, 3}, .outputs = {1, output_count},           \
+                .params_size = sizeof(loss_params), .parse = parse_loss, __VA_ARGS__)
 
-TC_OP_FAMILY(loss) = {
-    LOSS("NegativeLogLikelihoodLoss", 1, .infer = infer_loss, .run = run_loss),
-    LOSS("SoftmaxCrossEntropyLoss", 2, .expand = expand_cross_entropy),
-    {NULL},
-};
+LOSS(NegativeLogLikelihoodLoss, 1, .infer = infer_loss, .run = run_loss);
+LOSS(SoftmaxCrossEntropyLoss, 2, .expand = expand_cross_entropy);

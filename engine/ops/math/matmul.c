@@ -1,5 +1,5 @@
 /* Matrix products: MatMul, Gemm, GroupedMatMul, and ONNX Runtime's fused forms of them. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/activation.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
@@ -131,7 +131,7 @@ static tc_status expand_matmul(tc_builder *b, const tc_site *site) {
     TC_TRY(find_shapes(&x->tensor, &w->tensor, &s));
     if (x->tensor.shape.rank == 1) x = tc_emit_reshape(b, x, TC_SHAPE(1, s.depth));
     if (w->tensor.shape.rank == 1) w = tc_emit_reshape(b, w, TC_SHAPE(s.depth, 1));
-    site->outputs[0] = tc_emit_reshape(b, TC_EMIT(b, "tercel.MatMul", NULL, x, w), s.result);
+    site->outputs[0] = tc_emit_reshape(b, TC_EMIT(b, TC_PRIM_MatMul, NULL, x, w), s.result);
     return TERCEL_OK;
 }
 
@@ -245,7 +245,7 @@ static tc_status expand_gemm(tc_builder *b, const tc_site *site) {
         tc_shape_last(&c->tensor.shape) == columns)
         bias = tc_emit_reshape(b, c, TC_SHAPE(columns));
     const tc_matmul_params matmul = {.transpose_w = gemm->transpose_b};
-    tc_value *y = tc_emit_times(b, TC_EMIT(b, "tercel.MatMul", &matmul, x, w, bias), gemm->alpha);
+    tc_value *y = tc_emit_times(b, TC_EMIT(b, TC_PRIM_MatMul, &matmul, x, w, bias), gemm->alpha);
     site->outputs[0] = tc_emit_reshape(b, c && !bias ? tc_emit_binary(b, TC_ADD, y, c) : y, shape);
     return TERCEL_OK;
 }
@@ -320,7 +320,8 @@ typedef struct fused_gemm_params {
 static tc_status parse_fused_gemm(tc_parse *p, void *params) {
     fused_gemm_params *fused = params;
     tc_named_activation *activation = &fused->activation;
-    TC_TRY(tc_find_activation(tc_attribute_string(p, "activation", ""), activation));
+    TC_TRY(tc_find_activation(p->graph->settings, tc_attribute_string(p, "activation", ""),
+                              activation));
     const float alpha = tc_attribute_float(p, "activation_alpha", activation->alpha);
     const float gamma =
         tc_attribute_float(p, "activation_gamma", activation->beta); /* Selu's beta */
@@ -332,7 +333,7 @@ static tc_status parse_fused_gemm(tc_parse *p, void *params) {
 
 static tc_status expand_fused_gemm(tc_builder *b, const tc_site *site) {
     const fused_gemm_params *fused = site->params;
-    tc_value *y = tc_emit(b, "Gemm", &fused->gemm, site->inputs, site->input_count);
+    tc_value *y = tc_emit(b, TC_ONNX_Gemm, &fused->gemm, site->inputs, site->input_count);
     site->outputs[0] = tc_emit_activation(b, &fused->activation, y);
     return TERCEL_OK;
 }
@@ -356,46 +357,23 @@ static tc_status expand_fused_matmul(tc_builder *b, const tc_site *site) {
     for (int i = 0; i < 2; i++)
         factors[i] =
             emit_factor(b, site->inputs[i], fused->transpose[i], fused->transpose_batch[i]);
-    tc_value *y = TC_OP(b, "MatMul", factors[0], factors[1]);
-    site->outputs[0] = fused->alpha == 1 ? y : tc_emit_with_number(b, "Mul", y, fused->alpha);
+    tc_value *y = TC_OP(b, TC_ONNX_MatMul, factors[0], factors[1]);
+    site->outputs[0] = fused->alpha == 1 ? y : tc_emit_with_number(b, TC_ONNX_Mul, y, fused->alpha);
     return TERCEL_OK;
 }
 
 #define FUSED(name, most, kind)                                                                    \
-    {                                                                                              \
-        "com.microsoft." name, 1, {2, most}, {1, 1},                                               \
-            .params_size = sizeof(kind##_params), .parse = parse_##kind, .expand = expand_##kind   \
-    }
+    TC_OPERATOR(MS, name, .since = 1, .inputs = {2, most}, .outputs = {1, 1},                      \
+                .params_size = sizeof(kind##_params), .parse = parse_##kind,                       \
+                .expand = expand_##kind)
 
-TC_OP_FAMILY(matmul) = {
-    {.name = "MatMul",
-     .since = 1,
-     .inputs = {2, 2},
-     .outputs = {1, 1},
-     .infer = infer_matmul,
-     .run = run_matmul,
-     .expand = expand_matmul,
-     .flops = matmul_flops},
-    {.name = "Gemm",
-     .since = 1,
-     .inputs = {2, 3},
-     .outputs = {1, 1},
-     .params_size = sizeof(gemm_params),
-     .parse = parse_gemm,
-     .infer = infer_gemm,
-     .run = run_gemm,
-     .expand = expand_gemm,
-     .flops = gemm_flops},
-    {.name = "GroupedMatMul",
-     .since = 29,
-     .inputs = {3, 4},
-     .outputs = {1, 1},
-     .params_size = sizeof(gemm_params),
-     .parse = parse_grouped,
-     .infer = infer_grouped,
-     .run = run_grouped,
-     .flops = matmul_flops},
-    FUSED("FusedGemm", 3, fused_gemm),
-    FUSED("FusedMatMul", 2, fused_matmul),
-    {NULL},
-};
+TC_OPERATOR(ONNX, MatMul, .since = 1, .inputs = {2, 2}, .outputs = {1, 1}, .infer = infer_matmul,
+            .run = run_matmul, .expand = expand_matmul, .flops = matmul_flops);
+TC_OPERATOR(ONNX, Gemm, .since = 1, .inputs = {2, 3}, .outputs = {1, 1},
+            .params_size = sizeof(gemm_params), .parse = parse_gemm, .infer = infer_gemm,
+            .run = run_gemm, .expand = expand_gemm, .flops = gemm_flops);
+TC_OPERATOR(ONNX, GroupedMatMul, .since = 29, .inputs = {3, 4}, .outputs = {1, 1},
+            .params_size = sizeof(gemm_params), .parse = parse_grouped, .infer = infer_grouped,
+            .run = run_grouped, .flops = matmul_flops);
+FUSED(FusedGemm, 3, fused_gemm);
+FUSED(FusedMatMul, 2, fused_matmul);

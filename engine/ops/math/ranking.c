@@ -1,5 +1,5 @@
 /* ArgMax, ArgMin and TopK. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/params.h"
 #include "engine/ops/math/walk.h"
 
@@ -158,24 +158,12 @@ static tc_status run_topk(const tc_call *call) {
 }
 
 #define ARG(name, largest)                                                                         \
-    {                                                                                              \
-        name, 1, {1, 1}, {1, 1}, 0, 0, sizeof(tc_arg_params), &(const bool){largest}, parse_arg,   \
-            infer_arg, run_arg                                                                     \
-    }
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},                       \
+                .params_size = sizeof(tc_arg_params), .variant = &(const bool){largest},           \
+                .parse = parse_arg, .infer = infer_arg, .run = run_arg)
 
-TC_OP_FAMILY(ranking) = {
-    ARG("ArgMax", true),
-    ARG("ArgMin", false),
-    {"TopK",
-     1,
-     {2, 2},
-     {1, 2},
-     0,
-     TC_BIT(1),
-     sizeof(tc_topk_params),
-     NULL,
-     parse_topk,
-     infer_topk,
-     run_topk},
-    {NULL},
-};
+ARG(ArgMax, true);
+ARG(ArgMin, false);
+TC_OPERATOR(ONNX, TopK, .since = 1, .inputs = {2, 2}, .outputs = {1, 2}, .shape_inputs = TC_BIT(1),
+            .params_size = sizeof(tc_topk_params), .parse = parse_topk, .infer = infer_topk,
+            .run = run_topk);

@@ -1,6 +1,6 @@
 /* The Reduce operators and the global pools. Each maps the elements, folds them and maps the
  * result, so one kernel and one expansion serve them all. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
 
@@ -181,7 +181,7 @@ static tc_value *emit_fold(tc_builder *b, tc_reduce_kind kind, tc_value *x, cons
         int first = end;
         while (first > 0 && reduced[first - 1]) first--;
         if (tc_shape_span(&shape, first, end) > 1)
-            x = TC_EMIT(b, "tercel.Reduce", (&(tc_reduce_params){kind, first, end}), x);
+            x = TC_EMIT(b, TC_PRIM_Reduce, (&(tc_reduce_params){kind, first, end}), x);
         end = first;
     }
     return x;
@@ -200,9 +200,11 @@ static tc_value *emit_reduction(tc_builder *b, const reduction *row, double norm
     if (picks_one(row))
         return emit_fold(b, row->fold == TC_MAXIMUM ? TC_REDUCE_MAX : TC_REDUCE_MIN, x, reduced);
     if (norm != 0 && norm != 2) x = tc_emit_unary(b, TC_ABS, x);
-    if (norm != 0 && norm != 1) x = TC_OP(b, "Pow", x, tc_emit_scalar(b, TERCEL_FLOAT32, norm));
+    if (norm != 0 && norm != 1)
+        x = TC_OP(b, TC_ONNX_Pow, x, tc_emit_scalar(b, TERCEL_FLOAT32, norm));
     x = emit_fold(b, row->finish == AVERAGE ? TC_REDUCE_MEAN : TC_REDUCE_SUM, x, reduced);
-    if (row->finish == ROOT) return TC_OP(b, "Pow", x, tc_emit_scalar(b, TERCEL_FLOAT32, 1 / norm));
+    if (row->finish == ROOT)
+        return TC_OP(b, TC_ONNX_Pow, x, tc_emit_scalar(b, TERCEL_FLOAT32, 1 / norm));
     return row->finish == LOGARITHM ? tc_emit_unary(b, TC_LOG, x) : x;
 }
 
@@ -225,28 +227,24 @@ static tc_status expand_reduce(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-#define REDUCTION(name, most, parse, expand, ...)                                                  \
-    {                                                                                              \
-        name, 1, {1, most}, {1, 1}, 0, TC_BIT(1), sizeof(reduce_params),                           \
-            &(const reduction){__VA_ARGS__}, parse, infer_reduce, run_reduce, expand               \
-    }
-#define REDUCE(name, ...) REDUCTION("Reduce" name, 2, parse_reduce, expand_reduce, __VA_ARGS__)
-#define GLOBAL_POOL(name, ...)                                                                     \
-    REDUCTION("Global" name "Pool", 1, parse_global_pool, expand_reduce, __VA_ARGS__)
+#define REDUCTION(name, most, parser, expansion, ...)                                              \
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, most}, .outputs = {1, 1},                    \
+                .shape_inputs = TC_BIT(1), .params_size = sizeof(reduce_params),                   \
+                .variant = &(const reduction){__VA_ARGS__}, .parse = (parser),                     \
+                .infer = infer_reduce, .run = run_reduce, .expand = (expansion))
+#define REDUCE(name, ...) REDUCTION(name, 2, parse_reduce, expand_reduce, __VA_ARGS__)
+#define GLOBAL_POOL(name, ...) REDUCTION(name, 1, parse_global_pool, expand_reduce, __VA_ARGS__)
 
-TC_OP_FAMILY(reduce) = {
-    REDUCE("Sum", TC_ADD),
-    REDUCE("Mean", TC_ADD, AVERAGE),
-    REDUCTION("ReduceProd", 2, parse_reduce, NULL, TC_MULTIPLY),
-    REDUCE("Max", TC_MAXIMUM),
-    REDUCE("Min", TC_MINIMUM),
-    REDUCE("L1", TC_ADD, .norm = 1),
-    REDUCE("L2", TC_ADD, ROOT, .norm = 2),
-    REDUCE("SumSquare", TC_ADD, .norm = 2),
-    REDUCE("LogSum", TC_ADD, LOGARITHM),
-    REDUCE("LogSumExp", TC_ADD, LOGARITHM, .exponentiates = true),
-    GLOBAL_POOL("Average", TC_ADD, AVERAGE),
-    GLOBAL_POOL("Max", TC_MAXIMUM),
-    GLOBAL_POOL("Lp", TC_ADD, ROOT, .norm = 2),
-    {NULL},
-};
+REDUCE(ReduceSum, TC_ADD);
+REDUCE(ReduceMean, TC_ADD, AVERAGE);
+REDUCTION(ReduceProd, 2, parse_reduce, NULL, TC_MULTIPLY);
+REDUCE(ReduceMax, TC_MAXIMUM);
+REDUCE(ReduceMin, TC_MINIMUM);
+REDUCE(ReduceL1, TC_ADD, .norm = 1);
+REDUCE(ReduceL2, TC_ADD, ROOT, .norm = 2);
+REDUCE(ReduceSumSquare, TC_ADD, .norm = 2);
+REDUCE(ReduceLogSum, TC_ADD, LOGARITHM);
+REDUCE(ReduceLogSumExp, TC_ADD, LOGARITHM, .exponentiates = true);
+GLOBAL_POOL(GlobalAveragePool, TC_ADD, AVERAGE);
+GLOBAL_POOL(GlobalMaxPool, TC_MAXIMUM);
+GLOBAL_POOL(GlobalLpPool, TC_ADD, ROOT, .norm = 2);

@@ -1,5 +1,5 @@
 /* Softmax, LogSoftmax and Hardmax. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
 
@@ -78,21 +78,18 @@ static tc_status expand_softmax(tc_builder *b, const tc_site *site) {
         shape.dims[axis] = lanes.length;
     }
     const bool is_log = *(const softmax_kind *)site->op->variant == LOG_SOFTMAX;
-    tc_value *y = TC_EMIT(b, is_log ? "tercel.LogSoftmax" : "tercel.Softmax",
-                          &(tc_axis_params){axis}, tc_emit_reshape(b, x, shape));
+    tc_value *y = TC_EMIT(b, is_log ? TC_PRIM_LogSoftmax : TC_PRIM_Softmax, &(tc_axis_params){axis},
+                          tc_emit_reshape(b, x, shape));
     site->outputs[0] = tc_emit_reshape(b, y, x->tensor.shape);
     return TERCEL_OK;
 }
 
-#define SOFTMAX_OP(name, kind, expand)                                                             \
-    {                                                                                              \
-        name, 1, {1, 1}, {1, 1}, 0, 0, sizeof(softmax_params), &(const softmax_kind){kind},        \
-            parse_softmax, infer_softmax, run_softmax, expand                                      \
-    }
+#define SOFTMAX_OP(name, kind, expansion)                                                          \
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},                       \
+                .params_size = sizeof(softmax_params), .variant = &(const softmax_kind){kind},     \
+                .parse = parse_softmax, .infer = infer_softmax, .run = run_softmax,                \
+                .expand = (expansion))
 
-TC_OP_FAMILY(softmax) = {
-    SOFTMAX_OP("Softmax", SOFTMAX, expand_softmax),
-    SOFTMAX_OP("LogSoftmax", LOG_SOFTMAX, expand_softmax),
-    SOFTMAX_OP("Hardmax", HARDMAX, NULL),
-    {NULL},
-};
+SOFTMAX_OP(Softmax, SOFTMAX, expand_softmax);
+SOFTMAX_OP(LogSoftmax, LOG_SOFTMAX, expand_softmax);
+SOFTMAX_OP(Hardmax, HARDMAX, NULL);

@@ -1,5 +1,6 @@
 /* Operators of one operand, activations among them, each a row in one table. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "engine/ops/math/activation.h"
 #include "engine/ops/math/formula.h"
 
@@ -192,84 +193,86 @@ static tc_status expand_bias_gelu(tc_builder *b, const tc_site *site) {
     tc_value *x = site->inputs[0], *bias = tc_site_input(site, 1);
     if (bias) {
         TC_TRY(tc_expect_shape(&bias->tensor, "bias", TC_SHAPE(tc_shape_last(&x->tensor.shape))));
-        x = TC_OP(b, "Add", x, bias);
+        x = TC_OP(b, TC_ONNX_Add, x, bias);
     }
     site->outputs[0] =
-        TC_OP_WITH(b, "Gelu", TC_ATTRIBUTES(TC_STRING("approximate", approximation)), x);
+        TC_OP_WITH(b, TC_ONNX_Gelu, TC_ATTRIBUTES(TC_STRING("approximate", approximation)), x);
     return TERCEL_OK;
 }
 
-#define UNARY_ROW(name, since, expand, ...)                                                        \
-    {                                                                                              \
-        name, since, {1, 1}, {1, 1}, TC_OP_POINTWISE, 0, sizeof(unary_params),                     \
-            &(const unary){__VA_ARGS__}, parse_unary, infer_unary, run_unary, expand               \
-    }
-#define UNARY(name, since, ...) UNARY_ROW(name, since, expand_unary, __VA_ARGS__)
-/* No opcode spells it. */
-#define PLAIN(name, since, ...) UNARY_ROW(name, since, NULL, __VA_ARGS__)
+#define UNARY_ROW(domain, name, opset, expansion, ...)                                             \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {1, 1}, .outputs = {1, 1},               \
+                .params_size = sizeof(unary_params), .variant = &(const unary){__VA_ARGS__},       \
+                .parse = parse_unary, .infer = infer_unary, .run = run_unary,                      \
+                .expand = (expansion))
+#define UNARY(name, since, ...) UNARY_ROW(ONNX, name, since, expand_unary, __VA_ARGS__)
+/* It has no opcode. */
+#define PLAIN(name, since, ...) UNARY_ROW(ONNX, name, since, NULL, __VA_ARGS__)
 #define ALPHA(fallback) .alpha_name = "alpha", .defaults.alpha = (fallback)
 #define BETA(name, fallback) .beta_name = (name), .defaults.beta = (fallback)
 
-TC_OP_FAMILY(unary) = {
-    UNARY("Abs", 1, TC_NUMBERS, TC_ABS, .integer = abs_integer),
-    PLAIN("Acos", 7, TC_FLOATS, .function = acos),
-    PLAIN("Acosh", 9, TC_FLOATS, .function = acosh),
-    PLAIN("Asin", 7, TC_FLOATS, .function = asin),
-    PLAIN("Asinh", 9, TC_FLOATS, .function = asinh),
-    PLAIN("Atan", 7, TC_FLOATS, .function = atan),
-    PLAIN("Atanh", 9, TC_FLOATS, .function = atanh),
-    PLAIN("BitwiseNot", 18, TC_INTEGERS, .integer = invert_bits),
-    UNARY("Ceil", 1, TC_FLOATS, TC_CEIL),
-    UNARY("Celu", 12, TC_FLOATS, .formula = celu, .compose = compose_celu, ALPHA(1)),
-    UNARY("Cos", 7, TC_FLOATS, TC_COS),
-    PLAIN("Cosh", 9, TC_FLOATS, .function = cosh),
-    UNARY("Elu", 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1), BETA(NULL, 1)),
-    UNARY("Erf", 9, TC_NUMBERS, TC_ERF),
-    UNARY("Exp", 1, TC_FLOATS, TC_EXP),
-    UNARY("Expm1", 29, TC_FLOATS, TC_EXPM1),
-    UNARY("Floor", 1, TC_FLOATS, TC_FLOOR),
-    UNARY("Gelu", 20, TC_FLOATS, TC_GELU),
-    UNARY("HardSigmoid", 1, TC_FLOATS, TC_HARD_SIGMOID, ALPHA(0.2F), BETA("beta", 0.5F)),
-    UNARY("HardSwish", 14, TC_FLOATS, TC_HARD_SWISH, .defaults = {1.0F / 6, 0.5F}),
-    UNARY("LeakyRelu", 1, TC_FLOATS, TC_LEAKY_RELU, ALPHA(0.01F)),
-    UNARY("Log", 1, TC_FLOATS, TC_LOG),
-    PLAIN("Log1p", 29, TC_FLOATS, .function = log1p),
-    UNARY("Mish", 18, TC_FLOATS, .function = mish, .compose = compose_mish),
-    UNARY("Neg", 1, TC_NUMBERS, TC_NEGATE, .integer = negate_integer),
-    PLAIN("Not", 1, TC_BOOLS, .function = logical_not),
-    UNARY("Reciprocal", 1, TC_FLOATS, TC_RECIPROCAL),
-    UNARY("Relu", 1, TC_NUMBERS, TC_CLAMP, .integer = relu_integer, .defaults = {0, INFINITY}),
-    UNARY("Round", 11, TC_FLOATS, TC_ROUND),
-    UNARY("Selu", 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1.6732632F),
-          BETA("gamma", 1.050701F)),
-    PLAIN("Shrink", 9, TC_NUMBERS, .formula = shrink, .alpha_name = "lambd", .defaults.alpha = 0.5F,
-          BETA("bias", 0)),
-    UNARY("Sigmoid", 1, TC_FLOATS, TC_SIGMOID),
-    PLAIN("Sign", 9, TC_NUMBERS, .function = sign),
-    UNARY("Sin", 7, TC_FLOATS, TC_SIN),
-    PLAIN("Sinh", 9, TC_FLOATS, .function = sinh),
-    UNARY("Softplus", 1, TC_FLOATS, TC_SOFTPLUS),
-    UNARY("Softsign", 1, TC_FLOATS, .function = softsign, .compose = compose_softsign),
-    UNARY("Sqrt", 1, TC_FLOATS, TC_SQRT),
-    UNARY("Swish", 24, TC_FLOATS, .formula = swish, .compose = compose_swish, ALPHA(1)),
-    PLAIN("Tan", 7, TC_FLOATS, .function = tan),
-    UNARY("Tanh", 1, TC_FLOATS, TC_TANH),
-    /* These three were experimental until opset 10; recurrent cells still name them. */
-    UNARY("Affine", 1, TC_FLOATS, .formula = affine, .compose = compose_affine, ALPHA(1),
-          BETA("beta", 0)),
-    UNARY("ScaledTanh", 1, TC_FLOATS, .formula = scaled_tanh, .compose = compose_scaled_tanh,
-          ALPHA(1), BETA("beta", 1)),
-    PLAIN("ThresholdedRelu", 1, TC_FLOATS, .formula = thresholded_relu, ALPHA(1)),
-    UNARY("com.microsoft.Gelu", 1, TC_FLOATS, TC_GELU),
-    UNARY("com.microsoft.QuickGelu", 1, TC_FLOATS, .formula = swish, .compose = compose_swish,
-          ALPHA(1.702F)),
-    {"com.microsoft.BiasGelu", 1, {2, 2}, {1, 1}, .variant = "none", .expand = expand_bias_gelu},
-    {"com.microsoft.FastGelu", 1, {1, 2}, {1, 1}, .variant = "tanh", .expand = expand_bias_gelu},
-    {NULL},
-};
+UNARY(Abs, 1, TC_NUMBERS, TC_ABS, .integer = abs_integer);
+PLAIN(Acos, 7, TC_FLOATS, .function = acos);
+PLAIN(Acosh, 9, TC_FLOATS, .function = acosh);
+PLAIN(Asin, 7, TC_FLOATS, .function = asin);
+PLAIN(Asinh, 9, TC_FLOATS, .function = asinh);
+PLAIN(Atan, 7, TC_FLOATS, .function = atan);
+PLAIN(Atanh, 9, TC_FLOATS, .function = atanh);
+PLAIN(BitwiseNot, 18, TC_INTEGERS, .integer = invert_bits);
+UNARY(Ceil, 1, TC_FLOATS, TC_CEIL);
+UNARY(Celu, 12, TC_FLOATS, .formula = celu, .compose = compose_celu, ALPHA(1));
+UNARY(Cos, 7, TC_FLOATS, TC_COS);
+PLAIN(Cosh, 9, TC_FLOATS, .function = cosh);
+UNARY(Elu, 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1), BETA(NULL, 1));
+UNARY(Erf, 9, TC_NUMBERS, TC_ERF);
+UNARY(Exp, 1, TC_FLOATS, TC_EXP);
+UNARY(Expm1, 29, TC_FLOATS, TC_EXPM1);
+UNARY(Floor, 1, TC_FLOATS, TC_FLOOR);
+UNARY(Gelu, 20, TC_FLOATS, TC_GELU);
+UNARY(HardSigmoid, 1, TC_FLOATS, TC_HARD_SIGMOID, ALPHA(0.2F), BETA("beta", 0.5F));
+UNARY(HardSwish, 14, TC_FLOATS, TC_HARD_SWISH, .defaults = {1.0F / 6, 0.5F});
+UNARY(LeakyRelu, 1, TC_FLOATS, TC_LEAKY_RELU, ALPHA(0.01F));
+UNARY(Log, 1, TC_FLOATS, TC_LOG);
+PLAIN(Log1p, 29, TC_FLOATS, .function = log1p);
+UNARY(Mish, 18, TC_FLOATS, .function = mish, .compose = compose_mish);
+UNARY(Neg, 1, TC_NUMBERS, TC_NEGATE, .integer = negate_integer);
+PLAIN(Not, 1, TC_BOOLS, .function = logical_not);
+UNARY(Reciprocal, 1, TC_FLOATS, TC_RECIPROCAL);
+UNARY(Relu, 1, TC_NUMBERS, TC_CLAMP, .integer = relu_integer, .defaults = {0, INFINITY});
+UNARY(Round, 11, TC_FLOATS, TC_ROUND);
+UNARY(Selu, 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1.6732632F),
+      BETA("gamma", 1.050701F));
+PLAIN(Shrink, 9, TC_NUMBERS, .formula = shrink, .alpha_name = "lambd", .defaults.alpha = 0.5F,
+      BETA("bias", 0));
+UNARY(Sigmoid, 1, TC_FLOATS, TC_SIGMOID);
+PLAIN(Sign, 9, TC_NUMBERS, .function = sign);
+UNARY(Sin, 7, TC_FLOATS, TC_SIN);
+PLAIN(Sinh, 9, TC_FLOATS, .function = sinh);
+UNARY(Softplus, 1, TC_FLOATS, TC_SOFTPLUS);
+UNARY(Softsign, 1, TC_FLOATS, .function = softsign, .compose = compose_softsign);
+UNARY(Sqrt, 1, TC_FLOATS, TC_SQRT);
+UNARY(Swish, 24, TC_FLOATS, .formula = swish, .compose = compose_swish, ALPHA(1));
+PLAIN(Tan, 7, TC_FLOATS, .function = tan);
+UNARY(Tanh, 1, TC_FLOATS, TC_TANH);
+/* These three were experimental until opset 10; recurrent cells still name them. */
+UNARY(Affine, 1, TC_FLOATS, .formula = affine, .compose = compose_affine, ALPHA(1),
+      BETA("beta", 0));
+UNARY(ScaledTanh, 1, TC_FLOATS, .formula = scaled_tanh, .compose = compose_scaled_tanh, ALPHA(1),
+      BETA("beta", 1));
+PLAIN(ThresholdedRelu, 1, TC_FLOATS, .formula = thresholded_relu, ALPHA(1));
+UNARY_ROW(MS, Gelu, 1, expand_unary, TC_FLOATS, TC_GELU);
+UNARY_ROW(MS, QuickGelu, 1, expand_unary, TC_FLOATS, .formula = swish, .compose = compose_swish,
+          ALPHA(1.702F));
+TC_OPERATOR(MS, BiasGelu, .since = 1, .inputs = {2, 2}, .outputs = {1, 1}, .variant = "none",
+            .expand = expand_bias_gelu);
+TC_OPERATOR(MS, FastGelu, .since = 1, .inputs = {1, 2}, .outputs = {1, 1}, .variant = "tanh",
+            .expand = expand_bias_gelu);
 
-tc_status tc_find_activation(const char *name, tc_named_activation *activation) {
-    for (const tc_op *op = tc_family_unary; op->name; op++) {
+tc_status tc_find_activation(const tc_settings *settings, const char *name,
+                             tc_named_activation *activation) {
+    const tc_catalog *catalog = tc_catalog_of(settings);
+    for (size_t i = 0; i < TC_COUNT(catalog->by_name); i++) {
+        const tc_op *op = catalog->by_name[i];
         if (op->run != run_unary || strcasecmp(op->name, name) != 0) continue;
         const unary *row = op->variant;
         if (!(row->classes & TC_FLOATS)) break;
@@ -292,5 +295,5 @@ double tc_activate(const tc_named_activation *activation, double x) {
 
 tc_value *tc_emit_activation(tc_builder *b, const tc_named_activation *activation, tc_value *x) {
     const unary_params params = params_of(activation);
-    return TC_EMIT(b, activation->op->name, &params, x);
+    return TC_EMIT(b, activation->op->id, &params, x);
 }

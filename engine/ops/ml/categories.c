@@ -140,11 +140,7 @@ static tc_status run_one_hot(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(ml_categories) = {
-    TC_ML_OP("LabelEncoder", 1, encoder_params, encoder, {1, 1}, {1, 1}),
-    TC_ML_OP("OneHotEncoder", 1, one_hot_params, one_hot, {1, 1}, {1, 1}),
-    {"ai.onnx.ml.CategoryMapper", 1, {1, 1}, {1, 1}, .params_size = sizeof(encoder_params),
-     .parse = parse_category_mapper, .infer = infer_encoder, .run = run_encoder},
-    {NULL},
-};
+TC_ML_OP(LabelEncoder, encoder_params, encoder, 1);
+TC_ML_OP(OneHotEncoder, one_hot_params, one_hot, 1);
+TC_OPERATOR(ML, CategoryMapper, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(encoder_params), .parse = parse_category_mapper, .infer = infer_encoder, .run = run_encoder);
 /* clang-format on */

@@ -206,17 +206,10 @@ static tc_status run_vectorizer(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(ml_features) = {
-    TC_ML_OP("Binarizer", 1, float, binarizer, {1, 1}, {1, 1}),
-    TC_ML_OP("Scaler", 1, scaler_params, scaler, {1, 1}, {1, 1}),
-    TC_ML_OP("Normalizer", 1, norm_kind, normalizer, {1, 1}, {1, 1}),
-    TC_ML_OP("Imputer", 1, imputer_params, imputer, {1, 1}, {1, 1}),
-    TC_ML_OP("FeatureVectorizer", 1, tc_ints, vectorizer, {1, TC_MANY}, {1, 1}),
-    {"ai.onnx.ml.ArrayFeatureExtractor",
-     1,
-     {2, 2},
-     {1, 1},
-     .infer = infer_extractor,
-     .run = run_extractor},
-    {NULL},
-};
+TC_ML_OP(Binarizer, float, binarizer, 1);
+TC_ML_OP(Scaler, scaler_params, scaler, 1);
+TC_ML_OP(Normalizer, norm_kind, normalizer, 1);
+TC_ML_OP(Imputer, imputer_params, imputer, 1);
+TC_ML_OP(FeatureVectorizer, tc_ints, vectorizer, TC_MANY);
+TC_OPERATOR(ML, ArrayFeatureExtractor, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
+            .infer = infer_extractor, .run = run_extractor);

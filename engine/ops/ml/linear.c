@@ -49,8 +49,5 @@ static tc_status parse_classifier(tc_parse *p, void *params) {
     return parse_equations(p, linear, one_margin ? 1 : classes);
 }
 
-TC_OP_FAMILY(ml_linear) = {
-    TC_PREDICTOR("LinearRegressor", 1, 1, linear_params, parse_regressor),
-    TC_PREDICTOR("LinearClassifier", 1, 2, linear_params, parse_classifier),
-    {NULL},
-};
+TC_PREDICTOR(LinearRegressor, 1, 1, linear_params, parse_regressor);
+TC_PREDICTOR(LinearClassifier, 1, 2, linear_params, parse_classifier);

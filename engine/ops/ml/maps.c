@@ -1,7 +1,7 @@
 /* ZipMap, DictVectorizer and CastMap. A map's two members are its keys and its values. */
+#include "engine/graph/catalog.h"
 #include "engine/ops/math/params.h"
 #include "engine/ops/ml/scores.h"
-#include "engine/ops/registry.h"
 #include "engine/ops/sequence/values.h"
 
 #include <inttypes.h>
@@ -99,7 +99,7 @@ static tc_status cast_values(const tc_call *call, const tc_tensor *values, tc_te
     *converted = (tc_tensor){cast->to, values->shape};
     TC_TRY_MEMORY(converted->data = tc_pool_zeroed(call->scratch, tc_bytes(converted), 1));
     tc_call inner = *call;
-    inner.op = tc_find_op("Cast");
+    inner.op = tc_get_op(call->settings, TC_ONNX_Cast);
     inner.params = cast;
     inner.inputs = &values;
     inner.outputs = &converted;
@@ -140,13 +140,7 @@ static tc_status run_cast_map(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(ml_maps) = {
-    {"ai.onnx.ml.ZipMap", 1, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(tc_tensor), .parse = parse_zip, .run = run_zip},
-    {"ai.onnx.ml.DictVectorizer", 1, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(vectorizer_params), .parse = parse_vectorizer, .run = run_vectorizer},
-    {"ai.onnx.ml.CastMap", 1, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(cast_map_params), .parse = parse_cast_map, .run = run_cast_map},
-    {NULL},
-};
+TC_OPERATOR(ML, ZipMap, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(tc_tensor), .parse = parse_zip, .run = run_zip);
+TC_OPERATOR(ML, DictVectorizer, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(vectorizer_params), .parse = parse_vectorizer, .run = run_vectorizer);
+TC_OPERATOR(ML, CastMap, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(cast_map_params), .parse = parse_cast_map, .run = run_cast_map);
 /* clang-format on */

@@ -6,12 +6,10 @@
 #include "engine/ops/text/lookup.h"
 
 /* A row of an ai.onnx.ml table whose functions are named after `stem`. */
-#define TC_ML_OP(name, since, params, stem, ...)                                                   \
-    {                                                                                              \
-        "ai.onnx.ml." name, since, __VA_ARGS__, .params_size = sizeof(params),                     \
-                                                .parse = parse_##stem, .infer = infer_##stem,      \
-                                                .run = run_##stem                                  \
-    }
+#define TC_ML_OP(name, params, stem, most_inputs)                                                  \
+    TC_OPERATOR(ML, name, .since = 1, .inputs = {1, most_inputs}, .outputs = {1, 1},               \
+                .params_size = sizeof(params), .parse = parse_##stem, .infer = infer_##stem,       \
+                .run = run_##stem)
 
 /* Numbered as in TreeEnsemble. */
 typedef enum tc_transform {
@@ -47,12 +45,10 @@ tc_status tc_parse_labels(tc_parse *p, tc_tensor *labels);
 tc_status tc_infer_predictor(const tc_call *call);
 tc_status tc_run_predictor(const tc_call *call);
 
-#define TC_PREDICTOR(name, since, outputs, params, parse_function)                                 \
-    {                                                                                              \
-        "ai.onnx.ml." name, since, {1, 1}, {1, outputs},                                           \
-            .params_size = sizeof(params), .parse = (parse_function), .infer = tc_infer_predictor, \
-            .run = tc_run_predictor                                                                \
-    }
+#define TC_PREDICTOR(name, opset, output_count, params, parse_function)                            \
+    TC_OPERATOR(ML, name, .since = (opset), .inputs = {1, 1}, .outputs = {1, output_count},        \
+                .params_size = sizeof(params), .parse = (parse_function),                          \
+                .infer = tc_infer_predictor, .run = tc_run_predictor)
 
 double tc_dot_features(const tc_row *row, const float *weights);
 

@@ -211,8 +211,5 @@ static tc_status parse_classifier(tc_parse *p, void *params) {
     return parse_machine(p, svm, svm->classes);
 }
 
-TC_OP_FAMILY(ml_svm) = {
-    TC_PREDICTOR("SVMRegressor", 1, 1, svm_params, parse_regressor),
-    TC_PREDICTOR("SVMClassifier", 1, 2, svm_params, parse_classifier),
-    {NULL},
-};
+TC_PREDICTOR(SVMRegressor, 1, 1, svm_params, parse_regressor);
+TC_PREDICTOR(SVMClassifier, 1, 2, svm_params, parse_classifier);

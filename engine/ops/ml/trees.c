@@ -35,7 +35,7 @@ static tc_tensor column(table *t, const char *suffix) {
     return check_rows(t, suffix, optional_column(t, suffix));
 }
 
-/* Makes the nodes, and `leaves` more after them, with what all three operators spell alike. */
+/* Makes the nodes, and `leaves` more after them, with what all three operators have in common. */
 static tc_status create_nodes(table *nodes, const char *thresholds_name, int64_t leaves,
                               tc_forest *forest) {
     TC_IGNORE_ATTRIBUTES(nodes->p, "nodes_hitrates",
@@ -289,9 +289,6 @@ static tc_status parse_classifier(tc_parse *p, void *params) {
     return parse_older(p, "class_", forest);
 }
 
-TC_OP_FAMILY(ml_trees) = {
-    TC_PREDICTOR("TreeEnsemble", 5, 1, tc_forest, parse_ensemble),
-    TC_PREDICTOR("TreeEnsembleRegressor", 1, 1, tc_forest, parse_regressor),
-    TC_PREDICTOR("TreeEnsembleClassifier", 1, 2, tc_forest, parse_classifier),
-    {NULL},
-};
+TC_PREDICTOR(TreeEnsemble, 5, 1, tc_forest, parse_ensemble);
+TC_PREDICTOR(TreeEnsembleRegressor, 1, 1, tc_forest, parse_regressor);
+TC_PREDICTOR(TreeEnsembleClassifier, 1, 2, tc_forest, parse_classifier);

@@ -1,5 +1,5 @@
 /* The normalizations that learn nothing: LpNormalization, MeanVarianceNormalization and LRN. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
 
@@ -22,11 +22,12 @@ static tc_status expand_lp(tc_builder *b, const tc_site *site) {
     const lp_params *lp = site->params;
     TC_TRY(tc_expect_type(&site->inputs[0]->tensor, "the input", TC_FLOATS));
     tc_value *x = tc_emit_widened(b, site->inputs[0]);
-    tc_value *norm =
-        TC_OP(b, lp->p == 1 ? "ReduceL1" : "ReduceL2", x, tc_emit_integers(b, &lp->axis, 1));
-    norm = TC_OP(b, "Where", tc_emit_with_number(b, "Equal", norm, 0),
+    tc_value *norm = TC_OP(b, lp->p == 1 ? TC_ONNX_ReduceL1 : TC_ONNX_ReduceL2, x,
+                           tc_emit_integers(b, &lp->axis, 1));
+    norm = TC_OP(b, TC_ONNX_Where, tc_emit_with_number(b, TC_ONNX_Equal, norm, 0),
                  tc_emit_scalar(b, x->tensor.type, 1), norm);
-    site->outputs[0] = tc_emit_cast(b, TC_OP(b, "Div", x, norm), site->inputs[0]->tensor.type);
+    site->outputs[0] =
+        tc_emit_cast(b, TC_OP(b, TC_ONNX_Div, x, norm), site->inputs[0]->tensor.type);
     return TERCEL_OK;
 }
 
@@ -50,11 +51,13 @@ static tc_status expand_mean_variance(tc_builder *b, const tc_site *site) {
     TC_TRY(tc_expect_type(&site->inputs[0]->tensor, "X", TC_FLOATS));
     tc_value *x = tc_emit_widened(b, site->inputs[0]),
              *axes = tc_emit_integers(b, norm->axes.items, norm->axes.count);
-    tc_value *centered = TC_OP(b, "Sub", x, TC_OP(b, "ReduceMean", x, axes));
-    tc_value *variance = TC_OP(b, "ReduceMean", TC_OP(b, "Mul", centered, centered), axes);
-    tc_value *deviation = tc_emit_with_number(b, "Add", TC_OP(b, "Sqrt", variance), norm->epsilon);
+    tc_value *centered = TC_OP(b, TC_ONNX_Sub, x, TC_OP(b, TC_ONNX_ReduceMean, x, axes));
+    tc_value *variance =
+        TC_OP(b, TC_ONNX_ReduceMean, TC_OP(b, TC_ONNX_Mul, centered, centered), axes);
+    tc_value *deviation =
+        tc_emit_with_number(b, TC_ONNX_Add, TC_OP(b, TC_ONNX_Sqrt, variance), norm->epsilon);
     site->outputs[0] =
-        tc_emit_cast(b, TC_OP(b, "Div", centered, deviation), site->inputs[0]->tensor.type);
+        tc_emit_cast(b, TC_OP(b, TC_ONNX_Div, centered, deviation), site->inputs[0]->tensor.type);
     return TERCEL_OK;
 }
 
@@ -111,22 +114,22 @@ static tc_status expand_lrn(tc_builder *b, const tc_site *site) {
     if (!tc_is_tunable(x) || lrn->after > shape->dims[1]) return TERCEL_OK;
     const tc_shape image =
         TC_SHAPE(shape->dims[0], shape->dims[1], 1, tc_shape_span(shape, 2, shape->rank));
-    const tc_pool_params pool = {TC_POOL_AVERAGE_PADDED,
-                                 {.kernel = {lrn->size, 1},
-                                  .stride = {1, 1},
-                                  .dilation = {1, 1},
-                                  .pad_begin = {lrn->before, 0},
-                                  .pad_end = {lrn->after, 0},
-                                  .output = {image.dims[1], 1}}};
+    const tc_pooling_params pool = {TC_POOL_AVERAGE_PADDED,
+                                    {.kernel = {lrn->size, 1},
+                                     .stride = {1, 1},
+                                     .dilation = {1, 1},
+                                     .pad_begin = {lrn->before, 0},
+                                     .pad_end = {lrn->after, 0},
+                                     .output = {image.dims[1], 1}}};
     tc_value *squares = tc_emit_reshape(b, tc_emit_binary(b, TC_MULTIPLY, x, x), image);
-    tc_value *mean = tc_emit_reshape(b, TC_EMIT(b, "tercel.Pool", &pool, squares), *shape);
+    tc_value *mean = tc_emit_reshape(b, TC_EMIT(b, TC_PRIM_Pool, &pool, squares), *shape);
     tc_value *base = tc_emit_plus(b, tc_emit_times(b, mean, lrn->alpha), lrn->bias);
     tc_value *divisor;
     if (lrn->beta == 0.75F) { /* the default; two roots are far cheaper than a power */
         tc_value *root = tc_emit_unary(b, TC_SQRT, base);
         divisor = tc_emit_binary(b, TC_MULTIPLY, root, tc_emit_unary(b, TC_SQRT, root));
     } else {
-        divisor = tc_emit_with_number(b, "Pow", base, lrn->beta);
+        divisor = tc_emit_with_number(b, TC_ONNX_Pow, base, lrn->beta);
     }
     site->outputs[0] = tc_emit_binary(b, TC_DIVIDE, x, divisor);
     return TERCEL_OK;
@@ -137,13 +140,12 @@ static double lrn_flops(const tc_call *call) {
     return 2.0 * tc_count(x) * TC_MIN(((const lrn_params *)call->params)->size, x->shape.dims[1]);
 }
 
-#define NORM(name, since, params, ...)                                                             \
-    { name, since, {1, 1}, {1, 1}, 0, 0, sizeof(params), NULL, __VA_ARGS__ }
+#define NORM(name, opset, params, ...)                                                             \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {1, 1}, .outputs = {1, 1},                 \
+                .params_size = sizeof(params), __VA_ARGS__)
 
-TC_OP_FAMILY(axis_norm) = {
-    NORM("LpNormalization", 1, lp_params, parse_lp, .expand = expand_lp),
-    NORM("MeanVarianceNormalization", 9, mean_variance_params, parse_mean_variance,
-         .expand = expand_mean_variance),
-    NORM("LRN", 1, lrn_params, parse_lrn, infer_lrn, run_lrn, expand_lrn, lrn_flops),
-    {NULL},
-};
+NORM(LpNormalization, 1, lp_params, .parse = parse_lp, .expand = expand_lp);
+NORM(MeanVarianceNormalization, 9, mean_variance_params, .parse = parse_mean_variance,
+     .expand = expand_mean_variance);
+NORM(LRN, 1, lrn_params, .parse = parse_lrn, .infer = infer_lrn, .run = run_lrn,
+     .expand = expand_lrn, .flops = lrn_flops);

@@ -1,5 +1,5 @@
 /* BatchNormalization, with stored statistics or, in training mode, those of the batch. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
 
@@ -122,18 +122,7 @@ static tc_status expand_batch_norm(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(batch_norm) = {
-    {"BatchNormalization",
-     1,
-     {INPUTS, INPUTS},
-     {1, OUTPUTS},
-     0,
-     0,
-     sizeof(batch_norm_params),
-     NULL,
-     parse_batch_norm,
-     infer_batch_norm,
-     run_batch_norm,
-     expand_batch_norm},
-    {NULL},
-};
+TC_OPERATOR(ONNX, BatchNormalization, .since = 1, .inputs = {INPUTS, INPUTS},
+            .outputs = {1, OUTPUTS}, .params_size = sizeof(batch_norm_params),
+            .parse = parse_batch_norm, .infer = infer_batch_norm, .run = run_batch_norm,
+            .expand = expand_batch_norm);

@@ -1,9 +1,9 @@
 /* LayerNormalization and RMSNormalization, and the operators that come down to them: instance and
  * group normalization, and ONNX Runtime's forms with a skip connection. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
-#include "engine/ops/registry.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -119,12 +119,11 @@ static void emit_statistics(tc_builder *b, const tc_site *site, int axis) {
     tc_value *x = site->inputs[IN_X];
     const tc_reduce_params average = {TC_REDUCE_MEAN, axis, x->tensor.shape.rank};
     if (!norm->uncentered) {
-        tc_value *mean = TC_EMIT(b, "tercel.Reduce", &average, x);
+        tc_value *mean = TC_EMIT(b, TC_PRIM_Reduce, &average, x);
         site->outputs[1] = tc_emit_cast(b, mean, norm->statistics_type);
         x = tc_emit_binary(b, TC_SUBTRACT, x, mean);
     }
-    tc_value *variance =
-        TC_EMIT(b, "tercel.Reduce", &average, tc_emit_binary(b, TC_MULTIPLY, x, x));
+    tc_value *variance = TC_EMIT(b, TC_PRIM_Reduce, &average, tc_emit_binary(b, TC_MULTIPLY, x, x));
     tc_value *inverse = tc_emit_unary(
         b, TC_RECIPROCAL, tc_emit_unary(b, TC_SQRT, tc_emit_plus(b, variance, norm->epsilon)));
     tc_site_set_output(site, deviation_output(norm),
@@ -156,7 +155,7 @@ static tc_status expand_layer_norm(tc_builder *b, const tc_site *site) {
     tc_value *row_bias = row_scale ? emit_row_vector(b, bias, shape, axis) : NULL;
     const tc_normalize_params params = {norm->epsilon, norm->uncentered};
     tc_value *y =
-        TC_EMIT(b, "tercel.Normalize", &params, tc_emit_reshape(b, x, rows), row_scale, row_bias);
+        TC_EMIT(b, TC_PRIM_Normalize, &params, tc_emit_reshape(b, x, rows), row_scale, row_bias);
     y = tc_emit_reshape(b, y, *shape);
     if (scale && !row_scale)
         y = tc_emit_binary(b, TC_MULTIPLY, y, tc_emit_cast(b, scale, TERCEL_FLOAT32));
@@ -167,8 +166,8 @@ static tc_status expand_layer_norm(tc_builder *b, const tc_site *site) {
 }
 
 /* Until opset 21, GroupNormalization had a scale and a bias for each group, not each channel. */
-static tc_status emit_per_channel(tc_builder *b, const char *op, const char *what,
-                                  tc_value *operand, int64_t groups, tc_value **y) {
+static tc_status emit_per_channel(tc_builder *b, tc_op_id op, const char *what, tc_value *operand,
+                                  int64_t groups, tc_value **y) {
     const tc_shape *shape = &(*y)->tensor.shape;
     TC_TRY(tc_expect_type(&operand->tensor, what, TC_FLOATS));
     operand = tc_emit_cast(b, operand, (*y)->tensor.type);
@@ -192,10 +191,10 @@ static tc_status expand_groups(tc_builder *b, const tc_site *site, int64_t group
     const norm_params rows = {-1, ((const norm_params *)site->params)->epsilon};
     tc_value *y = tc_emit_reshape(b, tc_emit_widened(b, site->inputs[IN_X]),
                                   TC_SHAPE(x->shape.dims[0], groups, length));
-    y = tc_emit_reshape(b, TC_EMIT(b, "LayerNormalization", &rows, y), x->shape);
+    y = tc_emit_reshape(b, TC_EMIT(b, TC_ONNX_LayerNormalization, &rows, y), x->shape);
     TC_TRY(b->status);
-    TC_TRY(emit_per_channel(b, "Mul", "the scale", site->inputs[IN_SCALE], groups, &y));
-    TC_TRY(emit_per_channel(b, "Add", "the bias", site->inputs[IN_BIAS], groups, &y));
+    TC_TRY(emit_per_channel(b, TC_ONNX_Mul, "the scale", site->inputs[IN_SCALE], groups, &y));
+    TC_TRY(emit_per_channel(b, TC_ONNX_Add, "the bias", site->inputs[IN_BIAS], groups, &y));
     site->outputs[0] = tc_emit_cast(b, y, x->type);
     return TERCEL_OK;
 }
@@ -219,10 +218,10 @@ static tc_status expand_skip_norm(tc_builder *b, const tc_site *site) {
     const norm_params *norm = site->params;
     tc_value *beta = norm->uncentered ? NULL : tc_site_input(site, 3);
     tc_value *bias = tc_site_input(site, norm->uncentered ? 3 : 4);
-    tc_value *sum = TC_OP(b, "Add", site->inputs[0], site->inputs[1]), *results[3];
-    if (bias) sum = TC_OP(b, "Add", sum, bias);
+    tc_value *sum = TC_OP(b, TC_ONNX_Add, site->inputs[0], site->inputs[1]), *results[3];
+    if (bias) sum = TC_OP(b, TC_ONNX_Add, sum, bias);
     const size_t count = site->output_count > 1 ? deviation_output(norm) + 1 : 1;
-    tc_emit_outputs(b, tc_find_op("LayerNormalization"), norm,
+    tc_emit_outputs(b, tc_get_op(b->graph->settings, TC_ONNX_LayerNormalization), norm,
                     TC_VALUES(sum, site->inputs[2], beta), results, count);
     site->outputs[0] = results[0];
     if (count == 1) return TERCEL_OK;
@@ -234,28 +233,24 @@ static tc_status expand_skip_norm(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-#define NORM(name, since, least, most, outputs, uncentered, epsilon, ...)                          \
-    {                                                                                              \
-        name, since, {least, most}, {1, outputs}, 0, 0, sizeof(norm_params),                       \
-            &(const norm_kind){uncentered, epsilon}, __VA_ARGS__                                   \
-    }
+#define NORM(domain, name, opset, least, most, output_count, uncentered, epsilon, ...)             \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {least, most},                           \
+                .outputs = {1, output_count}, .params_size = sizeof(norm_params),                  \
+                .variant = &(const norm_kind){uncentered, epsilon}, __VA_ARGS__)
 #define LAYER_NORM(name, since, inputs, outputs, uncentered)                                       \
-    NORM(name, since, 2, inputs, outputs, uncentered, 1e-5F, parse_layer_norm, infer_layer_norm,   \
-         run_layer_norm, expand_layer_norm)
+    NORM(ONNX, name, since, 2, inputs, outputs, uncentered, 1e-5F, .parse = parse_layer_norm,      \
+         .infer = infer_layer_norm, .run = run_layer_norm, .expand = expand_layer_norm)
 #define SKIP_NORM(name, inputs, uncentered)                                                        \
-    NORM("com.microsoft." name, 1, 3, inputs, 4, uncentered, 1e-12F, parse_epsilon,                \
+    NORM(MS, name, 1, 3, inputs, 4, uncentered, 1e-12F, .parse = parse_epsilon,                    \
          .expand = expand_skip_norm)
 
-TC_OP_FAMILY(layer_norm) = {
-    /* ONNX Runtime's optimizer writes these two into ONNX's own domain, at any opset. */
-    LAYER_NORM("LayerNormalization", 1, 3, 3, false),
-    LAYER_NORM("SimplifiedLayerNormalization", 1, 2, 2, true),
-    LAYER_NORM("RMSNormalization", 23, 2, 1, true),
-    NORM("InstanceNormalization", 1, 3, 3, 1, false, 1e-5F, parse_epsilon,
-         .expand = expand_instance_norm),
-    NORM("GroupNormalization", 18, 3, 3, 1, false, 1e-5F, parse_group_norm,
-         .expand = expand_group_norm),
-    SKIP_NORM("SkipLayerNormalization", 5, false),
-    SKIP_NORM("SkipSimplifiedLayerNormalization", 4, true),
-    {NULL},
-};
+/* ONNX Runtime's optimizer writes these two into ONNX's own domain, at any opset. */
+LAYER_NORM(LayerNormalization, 1, 3, 3, false);
+LAYER_NORM(SimplifiedLayerNormalization, 1, 2, 2, true);
+LAYER_NORM(RMSNormalization, 23, 2, 1, true);
+NORM(ONNX, InstanceNormalization, 1, 3, 3, 1, false, 1e-5F, .parse = parse_epsilon,
+     .expand = expand_instance_norm);
+NORM(ONNX, GroupNormalization, 18, 3, 3, 1, false, 1e-5F, .parse = parse_group_norm,
+     .expand = expand_group_norm);
+SKIP_NORM(SkipLayerNormalization, 5, false);
+SKIP_NORM(SkipSimplifiedLayerNormalization, 4, true);

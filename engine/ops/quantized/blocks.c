@@ -54,14 +54,6 @@ static tc_status run_blocks(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(quantized_blocks) = {
-    {.name = "DequantizePacked",
-     .since = 29,
-     .inputs = {1, 1},
-     .outputs = {1, 1},
-     .params_size = sizeof(blocks_params),
-     .parse = parse_blocks,
-     .infer = infer_blocks,
-     .run = run_blocks},
-    {NULL},
-};
+TC_OPERATOR(ONNX, DequantizePacked, .since = 29, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(blocks_params), .parse = parse_blocks, .infer = infer_blocks,
+            .run = run_blocks);

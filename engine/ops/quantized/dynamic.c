@@ -1,5 +1,5 @@
 /* Quantization by a tensor's own range, and the products that turn it back into floats. */
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 #include "engine/ops/quantized/linear.h"
 
 enum { LEVELS, SCALE, ZERO, PARTS };
@@ -9,12 +9,14 @@ static void emit_dynamic(tc_builder *b, tc_value *x, tc_value **parts) {
     tc_value *nothing = tc_emit_scalar(b, TERCEL_FLOAT32, 0);
     x = tc_emit_cast(b, x, TERCEL_FLOAT32);
     tc_value *below =
-        TC_OP(b, "Neg", TC_OP(b, "Min", TC_OP_WITH(b, "ReduceMin", to_scalar, x), nothing));
-    tc_value *above = TC_OP(b, "Max", TC_OP_WITH(b, "ReduceMax", to_scalar, x), nothing);
-    tc_value *step = TC_OP(b, "Div", TC_OP(b, "Add", above, below),
+        TC_OP(b, TC_ONNX_Neg,
+              TC_OP(b, TC_ONNX_Min, TC_OP_WITH(b, TC_ONNX_ReduceMin, to_scalar, x), nothing));
+    tc_value *above =
+        TC_OP(b, TC_ONNX_Max, TC_OP_WITH(b, TC_ONNX_ReduceMax, to_scalar, x), nothing);
+    tc_value *step = TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Add, above, below),
                            tc_emit_scalar(b, TERCEL_FLOAT32, UINT8_MAX));
     /* A tensor of zeros has no range, and any scale but 0 will do. */
-    parts[SCALE] = TC_OP(b, "Where", TC_OP(b, "Equal", step, nothing),
+    parts[SCALE] = TC_OP(b, TC_ONNX_Where, TC_OP(b, TC_ONNX_Equal, step, nothing),
                          tc_emit_scalar(b, TERCEL_FLOAT32, 1), step);
     parts[ZERO] = tc_emit_quantize(b, below, parts[SCALE], NULL, 0, TERCEL_UINT8);
     parts[LEVELS] = tc_emit_quantize(b, x, parts[SCALE], parts[ZERO], 0, TERCEL_UINT8);
@@ -31,8 +33,9 @@ static tc_status expand_dynamic(tc_builder *b, const tc_site *site) {
 static tc_value *emit_product(tc_builder *b, tc_value *const *x, tc_value *const *w,
                               tc_value *bias) {
     tc_value *left = tc_emit_dequantize(b, x[LEVELS], x[SCALE], x[ZERO], -2);
-    tc_value *y = TC_OP(b, "MatMul", left, tc_emit_dequantize(b, w[LEVELS], w[SCALE], w[ZERO], -1));
-    if (bias) y = TC_OP(b, "Add", y, tc_emit_cast(b, bias, TERCEL_FLOAT32));
+    tc_value *y =
+        TC_OP(b, TC_ONNX_MatMul, left, tc_emit_dequantize(b, w[LEVELS], w[SCALE], w[ZERO], -1));
+    if (bias) y = TC_OP(b, TC_ONNX_Add, y, tc_emit_cast(b, bias, TERCEL_FLOAT32));
     return tc_emit_cast(b, y, w[SCALE]->tensor.type);
 }
 
@@ -50,9 +53,9 @@ static tc_status expand_product_to_float(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(quantized_dynamic) = {
-    {"DynamicQuantizeLinear", 11, {1, 1}, {1, PARTS}, .expand = expand_dynamic},
-    {"com.microsoft.DynamicQuantizeMatMul", 1, {3, 5}, {1, 1}, .expand = expand_dynamic_product},
-    {"com.microsoft.MatMulIntegerToFloat", 1, {4, 7}, {1, 1}, .expand = expand_product_to_float},
-    {NULL},
-};
+TC_OPERATOR(ONNX, DynamicQuantizeLinear, .since = 11, .inputs = {1, 1}, .outputs = {1, PARTS},
+            .expand = expand_dynamic);
+TC_OPERATOR(MS, DynamicQuantizeMatMul, .since = 1, .inputs = {3, 5}, .outputs = {1, 1},
+            .expand = expand_dynamic_product);
+TC_OPERATOR(MS, MatMulIntegerToFloat, .since = 1, .inputs = {4, 7}, .outputs = {1, 1},
+            .expand = expand_product_to_float);

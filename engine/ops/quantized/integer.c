@@ -1,10 +1,10 @@
 /* MatMulInteger and ConvInteger. Those that the pass `keep-integers` leaves run exactly on the
  * float kernels: a product of two centred bytes is at most 255 * 255, so float32 holds any sum of
  * 256 of them. Longer sums are cut into such pieces, which are then added as integers. */
+#include "engine/graph/primitives/integer.h"
+#include "engine/graph/catalog.h"
 #include "engine/ops/image/convolution.h"
 #include "engine/ops/quantized/linear.h"
-#include "engine/ops/quantized/primitives.h"
-#include "engine/ops/registry.h"
 
 enum { EXACT_DEPTH = 256, MOST_PIECES = 128, MOST_TAPS = 128 };
 
@@ -56,7 +56,7 @@ static tc_status call_matmul(const tc_call *call, bool runs) {
     tc_tensor factors[2];
     TC_TRY(centre(call, runs ? call->scratch : NULL, factors));
     tc_call plain = *call;
-    plain.op = tc_find_op("MatMul");
+    plain.op = tc_get_op(call->settings, TC_ONNX_MatMul);
     plain.inputs = (const tc_tensor *[]){&factors[0], &factors[1]};
     plain.input_count = 2;
     return runs ? plain.op->run(&plain) : plain.op->infer(&plain);
@@ -94,7 +94,7 @@ static tc_value *emit_centred(tc_builder *b, const tc_site *site, size_t index) 
 }
 
 /* The slow way, for when float32 will not do. */
-static tc_value *emit_in_double(tc_builder *b, const char *op, const void *params, tc_value *x,
+static tc_value *emit_in_double(tc_builder *b, tc_op_id op, const void *params, tc_value *x,
                                 tc_value *w) {
     x = tc_emit_cast(b, x, TERCEL_FLOAT64);
     return tc_emit_cast(b, TC_EMIT(b, op, params, x, tc_emit_cast(b, w, TERCEL_FLOAT64)),
@@ -112,9 +112,9 @@ static tc_value *emit_in_pieces(tc_builder *b, tc_value *x, tc_value *w, int64_t
     for (int64_t start = 0; b->status == TERCEL_OK && start < depth; start += EXACT_DEPTH) {
         const int64_t count = TC_MIN(depth - start, EXACT_DEPTH);
         tc_value *left = tc_emit_slice(b, x, x_axis, start, count);
-        tc_value *piece = TC_OP(b, "MatMul", left, tc_emit_slice(b, w, w_axis, start, count));
+        tc_value *piece = TC_OP(b, TC_ONNX_MatMul, left, tc_emit_slice(b, w, w_axis, start, count));
         piece = tc_emit_cast(b, piece, TERCEL_INT32);
-        sum = sum ? TC_OP(b, "Add", sum, piece) : piece;
+        sum = sum ? TC_OP(b, TC_ONNX_Add, sum, piece) : piece;
     }
     return sum ? sum : &b->failed;
 }
@@ -123,7 +123,7 @@ static tc_status expand_matmul(tc_builder *b, const tc_site *site) {
     tc_value *x = emit_centred(b, site, 0), *w = emit_centred(b, site, 1);
     const int64_t depth = tc_shape_last(&x->tensor.shape);
     site->outputs[0] = fits_float32(b, depth) ? emit_in_pieces(b, x, w, depth)
-                                              : emit_in_double(b, "MatMul", NULL, x, w);
+                                              : emit_in_double(b, TC_ONNX_MatMul, NULL, x, w);
     return TERCEL_OK;
 }
 
@@ -141,16 +141,16 @@ static tc_value *emit_columns(tc_builder *b, const tc_convolution *conv, tc_valu
         view.shape.dims[axis + 2] = window->positions.dims[axis];
         if (window->positions.dims[axis] > 1) view.step[axis + 2] = window->stride[axis];
     }
-    x = TC_EMIT(b, "tercel.Pad", &pad, x);
+    x = TC_EMIT(b, TC_PRIM_Pad, &pad, x);
     tc_value *taps[MOST_TAPS];
     int64_t tap[TC_MAX_RANK] = {0}, count = 0;
     do {
         for (int axis = 0; axis < window->image.rank; axis++)
             view.start[axis + 2] = tap[axis] * window->dilation[axis];
-        taps[count++] = tc_emit_reshape(b, TC_EMIT(b, "tercel.Copy", &view, x),
+        taps[count++] = tc_emit_reshape(b, TC_EMIT(b, TC_PRIM_Copy, &view, x),
                                         TC_SHAPE(conv->batch, channels, positions));
     } while (tc_index_next(&window->kernel, tap));
-    x = tc_emit(b, "Concat", &(tc_axis_params){2}, taps, (size_t)count);
+    x = tc_emit(b, TC_ONNX_Concat, &(tc_axis_params){2}, taps, (size_t)count);
     return tc_emit_reshape(b, x,
                            TC_SHAPE(conv->batch, conv->groups, conv->inputs * count, positions));
 }
@@ -162,7 +162,7 @@ static tc_status expand_conv(tc_builder *b, const tc_site *site) {
     TC_TRY(tc_fit_convolution(site->params, &x->tensor, &w->tensor, NULL, &conv));
     const int64_t taps = tc_shape_count(&conv.window.kernel), depth = conv.inputs * taps;
     if (taps > MOST_TAPS || !fits_float32(b, depth)) {
-        site->outputs[0] = emit_in_double(b, "Conv", site->params, x, w);
+        site->outputs[0] = emit_in_double(b, TC_ONNX_Conv, site->params, x, w);
         return TERCEL_OK;
     }
     w = tc_emit_reshape(b, w, TC_SHAPE(conv.groups, conv.outputs, depth));
@@ -180,26 +180,10 @@ static double conv_flops(const tc_call *call) {
     return 2.0 * tc_count(call->outputs[0]) * tc_shape_span(w, 1, w->rank);
 }
 
-TC_OP_FAMILY(quantized_integer) = {
-    {"MatMulInteger",
-     10,
-     {2, 4},
-     {1, 1},
-     .variant = matmul_axes,
-     .infer = infer_matmul,
-     .run = run_matmul,
-     .expand = expand_matmul,
-     .flops = matmul_flops},
-    {"ConvInteger",
-     10,
-     {2, 4},
-     {1, 1},
-     .params_size = sizeof(tc_convolution_spec),
-     .variant = conv_axes,
-     .parse = tc_parse_convolution,
-     .infer = infer_conv,
-     .run = run_conv,
-     .expand = expand_conv,
-     .flops = conv_flops},
-    {NULL},
-};
+TC_OPERATOR(ONNX, MatMulInteger, .since = 10, .inputs = {2, 4}, .outputs = {1, 1},
+            .variant = matmul_axes, .infer = infer_matmul, .run = run_matmul,
+            .expand = expand_matmul, .flops = matmul_flops);
+TC_OPERATOR(ONNX, ConvInteger, .since = 10, .inputs = {2, 4}, .outputs = {1, 1},
+            .params_size = sizeof(tc_convolution_spec), .variant = conv_axes,
+            .parse = tc_parse_convolution, .infer = infer_conv, .run = run_conv,
+            .expand = expand_conv, .flops = conv_flops);

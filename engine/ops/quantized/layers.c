@@ -1,8 +1,8 @@
 /* The QLinear operators and their kin. Each dequantizes its inputs, applies a float operator and
  * quantizes the result, so a backend meets quantized models in one form only. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/catalog.h"
 #include "engine/ops/quantized/linear.h"
-#include "engine/ops/registry.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ typedef struct layer_params {
 
 /* `required` has a TC_BIT for each input that may not be omitted. */
 typedef struct layer {
-    const char *float_op;
+    tc_op_id float_op;
     unsigned required;
 } layer;
 
@@ -31,7 +31,7 @@ static tc_status parse_layer(tc_parse *p, void *params) {
     for (unsigned i = 0; row->required >> i; i++)
         TC_REQUIRE(!(row->required & TC_BIT(i)) || tc_node_input(node, i), "input %u is required",
                    i);
-    return tc_read_attributes_as(p, tc_find_op(row->float_op));
+    return tc_read_attributes_as(p, tc_get_op(p->graph->settings, row->float_op));
 }
 
 static tc_status parse_image(tc_parse *p, void *params) {
@@ -109,9 +109,9 @@ static tc_status expand_softmax(tc_builder *b, const tc_site *site) {
     const layer_params *params = site->params;
     tc_value *x = dequantize_at(b, site, 0, 1);
     if (params->flattens)
-        x = TC_OP_WITH(b, "Flatten", TC_ATTRIBUTES(TC_INT("axis", params->axis)), x);
-    x = TC_OP_WITH(b, "Softmax", TC_ATTRIBUTES(TC_INT("axis", params->flattens ? 1 : params->axis)),
-                   x);
+        x = TC_OP_WITH(b, TC_ONNX_Flatten, TC_ATTRIBUTES(TC_INT("axis", params->axis)), x);
+    x = TC_OP_WITH(b, TC_ONNX_Softmax,
+                   TC_ATTRIBUTES(TC_INT("axis", params->flattens ? 1 : params->axis)), x);
     return finish(b, site, tc_emit_reshape(b, x, site->inputs[0]->tensor.shape), 3, 1);
 }
 
@@ -136,8 +136,9 @@ static tc_status expand_concat(tc_builder *b, const tc_site *site) {
 static tc_value *dequantize_bias(tc_builder *b, const tc_site *site, size_t index) {
     if (!tc_site_input(site, index)) return NULL;
     tc_value *x_scale = tc_emit_cast(b, site->inputs[1], TERCEL_FLOAT32);
-    tc_value *unit = TC_OP(b, "Mul", x_scale, tc_emit_cast(b, site->inputs[4], TERCEL_FLOAT32));
-    return TC_OP(b, "Mul", tc_emit_cast(b, site->inputs[index], TERCEL_FLOAT32), unit);
+    tc_value *unit =
+        TC_OP(b, TC_ONNX_Mul, x_scale, tc_emit_cast(b, site->inputs[4], TERCEL_FLOAT32));
+    return TC_OP(b, TC_ONNX_Mul, tc_emit_cast(b, site->inputs[index], TERCEL_FLOAT32), unit);
 }
 
 static tc_status expand_conv(tc_builder *b, const tc_site *site) {
@@ -150,37 +151,33 @@ static tc_status expand_gemm(tc_builder *b, const tc_site *site) {
     const layer_params *params = site->params;
     tc_value *x = dequantize_at(b, site, 0, 0), *w = weights_of(b, site, !params->transposes_b);
     tc_value *bias = dequantize_bias(b, site, 6);
-    if (bias) bias = TC_OP(b, "Mul", bias, tc_emit_scalar(b, TERCEL_FLOAT32, params->alpha));
+    if (bias) bias = TC_OP(b, TC_ONNX_Mul, bias, tc_emit_scalar(b, TERCEL_FLOAT32, params->alpha));
     site->outputs[0] = apply(b, site, TC_VALUES(x, w, bias));
     return tc_site_input(site, 7) ? finish(b, site, site->outputs[0], 7, 1) : TERCEL_OK;
 }
 
-#define LAYER(name, since, least, most, float_op, required, parser, expansion)                     \
-    {                                                                                              \
-        name, since, {least, most}, {1, 1}, .params_size = sizeof(layer_params),                   \
-                                            .variant = &(const layer){float_op, required},         \
-                                            .parse = (parser), .expand = (expansion)               \
-    }
+#define LAYER(domain, name, opset, least, most, float_op, required, parser, expansion)             \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {least, most}, .outputs = {1, 1},        \
+                .params_size = sizeof(layer_params),                                               \
+                .variant = &(const layer){float_op, required}, .parse = (parser),                  \
+                .expand = (expansion))
 #define UNARY(op, parser, expansion)                                                               \
-    LAYER("com.microsoft.QLinear" op, 1, 2, 5, op, TC_BIT(3), parser, expansion)
+    LAYER(MS, QLinear##op, 1, 2, 5, TC_ONNX_##op, TC_BIT(3), parser, expansion)
 #define BINARY(op)                                                                                 \
-    LAYER("com.microsoft.QLinear" op, 1, 2, 8, op, TC_BIT(3) | TC_BIT(4) | TC_BIT(6), parse_layer, \
+    LAYER(MS, QLinear##op, 1, 2, 8, TC_ONNX_##op, TC_BIT(3) | TC_BIT(4) | TC_BIT(6), parse_layer,  \
           expand_binary)
 
-TC_OP_FAMILY(quantized_layers) = {
-    LAYER("QLinearConv", 10, 8, 9, "Conv", 0, parse_layer, expand_conv),
-    LAYER("QLinearMatMul", 10, 8, 8, "MatMul", 0, parse_layer, expand_matmul),
-    LAYER("com.microsoft.QLinearConv", 1, 8, 9, "Conv", 0, parse_image, expand_conv),
-    LAYER("com.microsoft.QGemm", 1, 6, 9, "Gemm", 0, parse_gemm, expand_gemm),
-    LAYER("com.microsoft.QLinearWhere", 1, 9, 9, "Where", 0, parse_layer, expand_where),
-    LAYER("com.microsoft.QLinearConcat", 1, 5, TC_MANY, "Concat", 0, parse_layer, expand_concat),
-    BINARY("Add"),
-    BINARY("Mul"),
-    UNARY("LeakyRelu", parse_layer, expand_unary),
-    UNARY("Sigmoid", parse_layer, expand_unary),
-    UNARY("AveragePool", parse_image, expand_unary),
-    UNARY("GlobalAveragePool", parse_image, expand_unary),
-    UNARY("ReduceMean", parse_layer, expand_mean),
-    UNARY("Softmax", parse_softmax, expand_softmax),
-    {NULL},
-};
+LAYER(ONNX, QLinearConv, 10, 8, 9, TC_ONNX_Conv, 0, parse_layer, expand_conv);
+LAYER(ONNX, QLinearMatMul, 10, 8, 8, TC_ONNX_MatMul, 0, parse_layer, expand_matmul);
+LAYER(MS, QLinearConv, 1, 8, 9, TC_ONNX_Conv, 0, parse_image, expand_conv);
+LAYER(MS, QGemm, 1, 6, 9, TC_ONNX_Gemm, 0, parse_gemm, expand_gemm);
+LAYER(MS, QLinearWhere, 1, 9, 9, TC_ONNX_Where, 0, parse_layer, expand_where);
+LAYER(MS, QLinearConcat, 1, 5, TC_MANY, TC_ONNX_Concat, 0, parse_layer, expand_concat);
+BINARY(Add);
+BINARY(Mul);
+UNARY(LeakyRelu, parse_layer, expand_unary);
+UNARY(Sigmoid, parse_layer, expand_unary);
+UNARY(AveragePool, parse_image, expand_unary);
+UNARY(GlobalAveragePool, parse_image, expand_unary);
+UNARY(ReduceMean, parse_layer, expand_mean);
+UNARY(Softmax, parse_softmax, expand_softmax);

@@ -1,8 +1,8 @@
 /* QuantizeLinear and DequantizeLinear: for a whole tensor, along an axis, or by blocks. */
 #include "engine/ops/quantized/linear.h"
 
-#include "engine/ops/attributes.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/attributes.h"
+#include "engine/graph/primitives/primitives.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -240,38 +240,24 @@ static tc_status expand_dequantize(tc_builder *b, const tc_site *site) {
 
 static tc_status expand_layer(tc_builder *b, const tc_site *site) {
     const tc_quantized_layer_params *layer = site->params;
-    tc_value *w = TC_EMIT(b, "tercel.Weights", &layer->weights, site->inputs[1], site->inputs[2],
+    tc_value *w = TC_EMIT(b, TC_PRIM_Weights, &layer->weights, site->inputs[1], site->inputs[2],
                           tc_site_input(site, 3));
     tc_emit_outputs(b, layer->op, layer->params,
                     TC_VALUES(site->inputs[0], w, tc_site_input(site, 4)), site->outputs, 1);
     return TERCEL_OK;
 }
 
-#define LINEAR(name, since, way)                                                                   \
-    {                                                                                              \
-        name, since, {2, 3}, {1, 1}, .params_size = sizeof(tc_quantization_params),                \
-                                     .parse = parse_##way, .infer = infer_##way, .run = run_##way, \
-                                     .expand = expand_##way                                        \
-    }
+#define LINEAR(domain, name, opset, way)                                                           \
+    TC_OPERATOR(domain, name, .since = (opset), .inputs = {2, 3}, .outputs = {1, 1},               \
+                .params_size = sizeof(tc_quantization_params), .parse = parse_##way,               \
+                .infer = infer_##way, .run = run_##way, .expand = expand_##way)
 
-TC_OP_FAMILY(quantized_linear) = {
-    LINEAR("QuantizeLinear", 10, quantize),
-    LINEAR("DequantizeLinear", 10, dequantize),
-    LINEAR("com.microsoft.QuantizeLinear", 1, quantize),
-    LINEAR("com.microsoft.DequantizeLinear", 1, dequantize),
-    {"tercel.Weights",
-     1,
-     {2, 3},
-     {1, 1},
-     TC_OP_NO_FOLD,
-     .params_size = sizeof(tc_quantization_params),
-     .infer = infer_dequantize,
-     .run = run_dequantize},
-    {"tercel.QuantizedLayer",
-     1,
-     {3, 5},
-     {1, 1},
-     .params_size = sizeof(tc_quantized_layer_params),
-     .expand = expand_layer},
-    {NULL},
-};
+LINEAR(ONNX, QuantizeLinear, 10, quantize);
+LINEAR(ONNX, DequantizeLinear, 10, dequantize);
+LINEAR(MS, QuantizeLinear, 1, quantize);
+LINEAR(MS, DequantizeLinear, 1, dequantize);
+TC_OPERATOR(PRIM, Weights, .inputs = {2, 3}, .outputs = {1, 1},
+            .params_size = sizeof(tc_quantization_params), .infer = infer_dequantize,
+            .run = run_dequantize);
+TC_OPERATOR(PRIM, QuantizedLayer, .inputs = {3, 5}, .outputs = {1, 1},
+            .params_size = sizeof(tc_quantized_layer_params), .expand = expand_layer);

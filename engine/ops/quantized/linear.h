@@ -1,17 +1,11 @@
-/* Linear quantization, for the operators that are spelled with it. */
+/* Linear quantization, for the operators that expand to it. */
 #ifndef TERCEL_ENGINE_OPS_QUANTIZED_LINEAR_H
 #define TERCEL_ENGINE_OPS_QUANTIZED_LINEAR_H
 
 #include "engine/graph/builder.h"
+#include "engine/graph/primitives/primitives.h"
 
-/* The parameters of "QuantizeLinear" and "DequantizeLinear". */
-typedef struct tc_quantization_params {
-    int64_t axis, block_size;
-    tercel_type output_type, precision; /* undefined: as the inputs imply */
-    bool saturate;
-} tc_quantization_params;
-
-/* "tercel.QuantizedLayer": a Conv, Gemm or MatMul in one node with the DequantizeLinear of its
+/* TC_PRIM_QuantizedLayer: a Conv, Gemm or MatMul in one node with the DequantizeLinear of its
  * weights, which so neither folds at load nor lands in another segment. Its inputs are X, the
  * three of DequantizeLinear, and the bias. */
 typedef struct tc_quantized_layer_params {
@@ -29,7 +23,7 @@ static inline bool tc_keeps_integers(const tc_graph *graph) {
 tc_value *tc_emit_dequantize(tc_builder *b, tc_value *levels, tc_value *scale, tc_value *zero,
                              int axis);
 
-/* The same for a layer's weights. Constant ones become "tercel.Weights", a DequantizeLinear that
+/* The same for a layer's weights. Constant ones become TC_PRIM_Weights, a DequantizeLinear that
  * does not fold, so that the pass `integer-layers` finds their levels. */
 tc_value *tc_emit_weights(tc_builder *b, tc_value *levels, tc_value *scale, tc_value *zero,
                           int axis);

@@ -180,23 +180,9 @@ static tc_status run_unpack(const tc_call *call) {
     return code_lanes(call->params, call->outputs[0], call->inputs[0], unpack_lane);
 }
 
-TC_OP_FAMILY(quantized_packing) = {
-    {.name = "Pack",
-     .since = 29,
-     .inputs = {1, 1},
-     .outputs = {1, 1},
-     .params_size = sizeof(packing),
-     .parse = parse_pack,
-     .infer = infer_pack,
-     .run = run_pack},
-    {.name = "Unpack",
-     .since = 29,
-     .inputs = {2, 2},
-     .outputs = {1, 1},
-     .shape_inputs = TC_BIT(1),
-     .params_size = sizeof(packing),
-     .parse = parse_unpack,
-     .infer = infer_unpack,
-     .run = run_unpack},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Pack, .since = 29, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(packing), .parse = parse_pack, .infer = infer_pack,
+            .run = run_pack);
+TC_OPERATOR(ONNX, Unpack, .since = 29, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(packing), .parse = parse_unpack,
+            .infer = infer_unpack, .run = run_unpack);

@@ -18,13 +18,13 @@ static void match_shapes(tc_builder *b, tc_value **scale, tc_value **zero) {
         *zero = tc_emit_broadcast(b, *zero, (*scale)->tensor.shape);
 }
 
-static tc_value *dequantize(tc_builder *b, const char *op, tc_value *levels, tc_value *scale,
+static tc_value *dequantize(tc_builder *b, tc_op_id op, tc_value *levels, tc_value *scale,
                             tc_value *zero, int axis) {
     if (!scale) scale = tc_emit_scalar(b, TERCEL_FLOAT32, 1);
     if (is_matrix(scale) || (zero && is_matrix(zero))) {
         tc_value *x = tc_emit_cast(b, levels, TERCEL_FLOAT32);
-        if (zero) x = TC_OP(b, "Sub", x, tc_emit_cast(b, zero, TERCEL_FLOAT32));
-        return tc_emit_reshape(b, TC_OP(b, "Mul", x, tc_emit_cast(b, scale, TERCEL_FLOAT32)),
+        if (zero) x = TC_OP(b, TC_ONNX_Sub, x, tc_emit_cast(b, zero, TERCEL_FLOAT32));
+        return tc_emit_reshape(b, TC_OP(b, TC_ONNX_Mul, x, tc_emit_cast(b, scale, TERCEL_FLOAT32)),
                                levels->tensor.shape);
     }
     const tc_quantization_params params = {axis, .output_type = TERCEL_FLOAT32};
@@ -34,14 +34,15 @@ static tc_value *dequantize(tc_builder *b, const char *op, tc_value *levels, tc_
 
 tc_value *tc_emit_dequantize(tc_builder *b, tc_value *levels, tc_value *scale, tc_value *zero,
                              int axis) {
-    return dequantize(b, "DequantizeLinear", levels, scale, zero, axis);
+    return dequantize(b, TC_ONNX_DequantizeLinear, levels, scale, zero, axis);
 }
 
 tc_value *tc_emit_weights(tc_builder *b, tc_value *levels, tc_value *scale, tc_value *zero,
                           int axis) {
     const bool keeps = tc_keeps_integers(b->graph) && levels->constant && scale->constant &&
                        (!zero || zero->constant);
-    return dequantize(b, keeps ? "tercel.Weights" : "DequantizeLinear", levels, scale, zero, axis);
+    return dequantize(b, keeps ? TC_PRIM_Weights : TC_ONNX_DequantizeLinear, levels, scale, zero,
+                      axis);
 }
 
 tc_value *tc_emit_quantize(tc_builder *b, tc_value *x, tc_value *scale, tc_value *zero, int axis,
@@ -54,5 +55,5 @@ tc_value *tc_emit_quantize(tc_builder *b, tc_value *x, tc_value *scale, tc_value
         scale = tc_emit_broadcast(b, scale, x->tensor.shape);
     }
     match_shapes(b, &scale, &zero);
-    return TC_EMIT(b, "QuantizeLinear", &params, x, scale, zero);
+    return TC_EMIT(b, TC_ONNX_QuantizeLinear, &params, x, scale, zero);
 }

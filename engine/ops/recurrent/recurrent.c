@@ -1,7 +1,7 @@
 /* RNN, GRU and LSTM: attributes and shape rule. */
 #include "engine/ops/recurrent/recurrent.h"
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -23,7 +23,8 @@ static tc_status parse_activations(tc_parse *p, const cell_kind *kind, tc_recurr
                names.count, needed);
     for (size_t i = 0, next_alpha = 0, next_beta = 0; i < needed; i++) {
         tc_named_activation *activation = &rnn->activations[i / each][i % each];
-        TC_TRY(tc_find_activation(names.count ? names.items[i].data : kind->activations[i % each],
+        TC_TRY(tc_find_activation(p->graph->settings,
+                                  names.count ? names.items[i].data : kind->activations[i % each],
                                   activation));
         if (activation->has_alpha && next_alpha < alphas.count)
             activation->alpha = alphas.items[next_alpha++];
@@ -98,16 +99,13 @@ static double recurrent_flops(const tc_call *call) {
     return 2 * weights * (double)tc_shape_span(&call->inputs[TC_RNN_X]->shape, 0, 2);
 }
 
-#define RECURRENT(name, inputs, outputs, ...)                                                      \
-    {                                                                                              \
-        name, 1, {3, inputs}, {1, outputs}, 0, 0, sizeof(tc_recurrent_params),                     \
-            &(const cell_kind){__VA_ARGS__}, parse_recurrent, infer_recurrent, tc_run_recurrent,   \
-            tc_unroll_recurrent, recurrent_flops                                                   \
-    }
+#define RECURRENT(name, input_count, output_count, ...)                                            \
+    TC_OPERATOR(ONNX, name, .since = 1, .inputs = {3, input_count}, .outputs = {1, output_count},  \
+                .params_size = sizeof(tc_recurrent_params),                                        \
+                .variant = &(const cell_kind){__VA_ARGS__}, .parse = parse_recurrent,              \
+                .infer = infer_recurrent, .run = tc_run_recurrent, .expand = tc_unroll_recurrent,  \
+                .flops = recurrent_flops)
 
-TC_OP_FAMILY(recurrent) = {
-    RECURRENT("RNN", 6, 2, TC_CELL_RNN, 1, 1, {"Tanh"}),
-    RECURRENT("GRU", 6, 2, TC_CELL_GRU, 3, 2, {"Sigmoid", "Tanh"}),
-    RECURRENT("LSTM", 8, 3, TC_CELL_LSTM, 4, 3, {"Sigmoid", "Tanh", "Tanh"}),
-    {NULL},
-};
+RECURRENT(RNN, 6, 2, TC_CELL_RNN, 1, 1, {"Tanh"});
+RECURRENT(GRU, 6, 2, TC_CELL_GRU, 3, 2, {"Sigmoid", "Tanh"});
+RECURRENT(LSTM, 8, 3, TC_CELL_LSTM, 4, 3, {"Sigmoid", "Tanh", "Tanh"});

@@ -3,7 +3,7 @@
  * ends in a state of zeros. */
 #include "engine/ops/recurrent/recurrent.h"
 
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 typedef struct pass {
     const tc_call *call;

@@ -38,7 +38,7 @@ static tc_value *blend(const unrolling *u, tc_value *from, tc_value *to, tc_valu
 }
 
 static tc_value *project(const unrolling *u, tc_value *x, tc_value *weights, tc_value *bias) {
-    return TC_OP_WITH(u->b, "Gemm", TC_ATTRIBUTES(TC_INT("transB", 1)), x, weights, bias);
+    return TC_OP_WITH(u->b, TC_ONNX_Gemm, TC_ATTRIBUTES(TC_INT("transB", 1)), x, weights, bias);
 }
 
 static tc_value *gate_of(const unrolling *u, tc_value *gates, int gate) {
@@ -94,10 +94,10 @@ static tc_value *step(unrolling *u, tc_value *all_from_x, int64_t t) {
     }
     if (!u->lengths) return u->h;
     /* A sample that has ended, or going backwards has not begun, keeps its state. */
-    tc_value *is_active = tc_emit_with_number(b, "Greater", u->lengths, (double)t);
-    tc_value *y = TC_OP(b, "Where", is_active, u->h, tc_emit_scalar(b, TERCEL_FLOAT32, 0));
-    u->h = TC_OP(b, "Where", is_active, u->h, old_h);
-    if (u->c) u->c = TC_OP(b, "Where", is_active, u->c, old_c);
+    tc_value *is_active = tc_emit_with_number(b, TC_ONNX_Greater, u->lengths, (double)t);
+    tc_value *y = TC_OP(b, TC_ONNX_Where, is_active, u->h, tc_emit_scalar(b, TERCEL_FLOAT32, 0));
+    u->h = TC_OP(b, TC_ONNX_Where, is_active, u->h, old_h);
+    if (u->c) u->c = TC_OP(b, TC_ONNX_Where, is_active, u->c, old_c);
     return y;
 }
 
@@ -114,8 +114,8 @@ static tc_value *initial_state(const unrolling *u, size_t input) {
     tc_value *state = part_of(u, input, u->rnn->batch_first, shape);
     if (!state) return tc_emit_constant(u->b, TERCEL_FLOAT32, shape, NULL);
     if (!u->lengths) return state;
-    tc_value *has_steps = tc_emit_with_number(u->b, "Greater", u->lengths, 0);
-    return TC_OP(u->b, "Where", has_steps, state, tc_emit_scalar(u->b, TERCEL_FLOAT32, 0));
+    tc_value *has_steps = tc_emit_with_number(u->b, TC_ONNX_Greater, u->lengths, 0);
+    return TC_OP(u->b, TC_ONNX_Where, has_steps, state, tc_emit_scalar(u->b, TERCEL_FLOAT32, 0));
 }
 
 /* Sets up the weights and states, and returns what `x`, [steps * batch, input], gives the gates. */
@@ -148,8 +148,8 @@ static tc_value *begin(unrolling *u, tc_value *x) {
 
 /* Joins states along their first axis, which `shape` then splits; [..., batch, hidden]. */
 static tc_value *stack(tc_builder *b, tc_value *const *states, int64_t count, tc_shape shape) {
-    return tc_emit_reshape(b, tc_emit(b, "Concat", &(tc_axis_params){0}, states, (size_t)count),
-                           shape);
+    return tc_emit_reshape(
+        b, tc_emit(b, TC_ONNX_Concat, &(tc_axis_params){0}, states, (size_t)count), shape);
 }
 
 tc_status tc_unroll_recurrent(tc_builder *b, const tc_site *site) {

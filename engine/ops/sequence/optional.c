@@ -1,5 +1,5 @@
 /* Optionals. One that holds a value is that value, and an empty one has no type. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/sequence/values.h"
 
 static tc_status parse_optional(tc_parse *p, void *params) {
@@ -33,11 +33,7 @@ static tc_status infer_get_element(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(optional) = {
-    {"Optional", 15, {0, 1}, {1, 1}, TC_OP_DYNAMIC, .parse = parse_optional, .run = run_optional},
-    {"OptionalHasElement", 15, {0, 1}, {1, 1}, TC_OP_SHAPE_ONLY,
-     .infer = infer_has_element, .run = run_has_element},
-    {"OptionalGetElement", 15, {1, 1}, {1, 1}, TC_OP_RESHAPES, .infer = infer_get_element},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Optional, .since = 15, .inputs = {0, 1}, .outputs = {1, 1}, .parse = parse_optional, .run = run_optional);
+TC_OPERATOR(ONNX, OptionalHasElement, .since = 15, .inputs = {0, 1}, .outputs = {1, 1}, .infer = infer_has_element, .run = run_has_element);
+TC_OPERATOR(ONNX, OptionalGetElement, .since = 15, .inputs = {1, 1}, .outputs = {1, 1}, .infer = infer_get_element);
 /* clang-format on */

@@ -1,5 +1,5 @@
 /* Cutting a tensor into a sequence, and joining a sequence into a tensor. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/sequence/values.h"
 
 #include <inttypes.h>
@@ -106,11 +106,6 @@ static tc_status run_join(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(sequence_pieces) = {
-    {"SplitToSequence", 11, {1, 2}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(piece_params), .parse = parse_split, .run = run_split},
-    {"ConcatFromSequence", 11, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(piece_params), .parse = parse_join, .run = run_join},
-    {NULL},
-};
+TC_OPERATOR(ONNX, SplitToSequence, .since = 11, .inputs = {1, 2}, .outputs = {1, 1}, .params_size = sizeof(piece_params), .parse = parse_split, .run = run_split);
+TC_OPERATOR(ONNX, ConcatFromSequence, .since = 11, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(piece_params), .parse = parse_join, .run = run_join);
 /* clang-format on */

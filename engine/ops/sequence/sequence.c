@@ -1,5 +1,5 @@
 /* Building sequences and reading them. Members are immutable, so sequences share them. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/sequence/values.h"
 
 #include <inttypes.h>
@@ -88,15 +88,10 @@ static tc_status run_length(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(sequence) = {
-    {"SequenceEmpty", 11, {0, 0}, {1, 1}, TC_OP_DYNAMIC,
-     .parse = parse_empty, .run = run_construct},
-    {"SequenceConstruct", 11, {1, TC_MANY}, {1, 1}, TC_OP_DYNAMIC, .run = run_construct},
-    {"SequenceInsert", 11, {2, 3}, {1, 1}, TC_OP_DYNAMIC, .run = run_insert},
-    {"SequenceAt", 11, {2, 2}, {1, 1}, TC_OP_DYNAMIC, .run = run_at},
-    {"SequenceErase", 11, {1, 2}, {1, 1}, TC_OP_DYNAMIC, .run = run_erase},
-    {"SequenceLength", 11, {1, 1}, {1, 1}, TC_OP_SHAPE_ONLY,
-     .infer = infer_length, .run = run_length},
-    {NULL},
-};
+TC_OPERATOR(ONNX, SequenceEmpty, .since = 11, .inputs = {0, 0}, .outputs = {1, 1}, .parse = parse_empty, .run = run_construct);
+TC_OPERATOR(ONNX, SequenceConstruct, .since = 11, .inputs = {1, TC_MANY}, .outputs = {1, 1}, .run = run_construct);
+TC_OPERATOR(ONNX, SequenceInsert, .since = 11, .inputs = {2, 3}, .outputs = {1, 1}, .run = run_insert);
+TC_OPERATOR(ONNX, SequenceAt, .since = 11, .inputs = {2, 2}, .outputs = {1, 1}, .run = run_at);
+TC_OPERATOR(ONNX, SequenceErase, .since = 11, .inputs = {1, 2}, .outputs = {1, 1}, .run = run_erase);
+TC_OPERATOR(ONNX, SequenceLength, .since = 11, .inputs = {1, 1}, .outputs = {1, 1}, .infer = infer_length, .run = run_length);
 /* clang-format on */

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_SEQUENCE_VALUES_H
 #define TERCEL_ENGINE_OPS_SEQUENCE_VALUES_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 /* Of a sequence or a map. */
 static inline const tc_tensor **tc_members(const tc_tensor *container) {

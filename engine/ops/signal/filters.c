@@ -102,23 +102,14 @@ static tc_status run_mel(const tc_call *call) {
 }
 
 #define WINDOW(name, parser)                                                                       \
-    {                                                                                              \
-        name, 17, {1, 1}, {1, 1}, .shape_inputs = TC_BIT(0), .params_size = sizeof(filter_params), \
-                                  .parse = (parser), .infer = infer_window, .run = run_window      \
-    }
+    TC_OPERATOR(ONNX, name, .since = 17, .inputs = {1, 1}, .outputs = {1, 1},                      \
+                .shape_inputs = TC_BIT(0), .params_size = sizeof(filter_params),                   \
+                .parse = (parser), .infer = infer_window, .run = run_window)
 
-TC_OP_FAMILY(signal_filters) = {
-    WINDOW("HannWindow", parse_hann),
-    WINDOW("HammingWindow", parse_hamming),
-    WINDOW("BlackmanWindow", parse_blackman),
-    {"MelWeightMatrix",
-     17,
-     {5, 5},
-     {1, 1},
-     .shape_inputs = TC_BIT(BANDS) | TC_BIT(DFT_LENGTH),
-     .params_size = sizeof(filter_params),
-     .parse = parse_filter,
-     .infer = infer_mel,
-     .run = run_mel},
-    {NULL},
-};
+WINDOW(HannWindow, parse_hann);
+WINDOW(HammingWindow, parse_hamming);
+WINDOW(BlackmanWindow, parse_blackman);
+TC_OPERATOR(ONNX, MelWeightMatrix, .since = 17, .inputs = {5, 5}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(BANDS) | TC_BIT(DFT_LENGTH),
+            .params_size = sizeof(filter_params), .parse = parse_filter, .infer = infer_mel,
+            .run = run_mel);

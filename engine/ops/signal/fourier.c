@@ -1,5 +1,5 @@
 /* DFT and STFT, on a mixed-radix fast transform in double precision. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #include <complex.h>
 #include <inttypes.h>
@@ -179,24 +179,9 @@ static tc_status run_stft(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(signal_fourier) = {
-    {"DFT",
-     17,
-     {1, 3},
-     {1, 1},
-     .shape_inputs = TC_BIT(1) | TC_BIT(2),
-     .params_size = sizeof(fourier_params),
-     .parse = parse_dft,
-     .infer = infer_dft,
-     .run = run_dft},
-    {"STFT",
-     17,
-     {2, 4},
-     {1, 1},
-     .shape_inputs = TC_BIT(1) | TC_BIT(3),
-     .params_size = sizeof(fourier_params),
-     .parse = parse_stft,
-     .infer = infer_stft,
-     .run = run_stft},
-    {NULL},
-};
+TC_OPERATOR(ONNX, DFT, .since = 17, .inputs = {1, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(2), .params_size = sizeof(fourier_params),
+            .parse = parse_dft, .infer = infer_dft, .run = run_dft);
+TC_OPERATOR(ONNX, STFT, .since = 17, .inputs = {2, 4}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(3), .params_size = sizeof(fourier_params),
+            .parse = parse_stft, .infer = infer_stft, .run = run_stft);

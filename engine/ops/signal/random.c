@@ -87,10 +87,10 @@ static tc_status run_normal(const tc_call *call) {
 
 /* Compares uniform numbers, one for each element of `like`, with `threshold`. */
 static tc_value *emit_trials(tc_builder *b, random_params random, tc_value *like,
-                             const char *comparison, tc_value *threshold) {
+                             tc_op_id comparison, tc_value *threshold) {
     random.type = TERCEL_FLOAT64;
     random.spread = 1;
-    tc_value *draws = TC_EMIT(b, "RandomUniformLike", &random, like);
+    tc_value *draws = TC_EMIT(b, TC_ONNX_RandomUniformLike, &random, like);
     return TC_OP(b, comparison, draws, tc_emit_cast(b, threshold, TERCEL_FLOAT64));
 }
 
@@ -98,7 +98,7 @@ static tc_status expand_bernoulli(tc_builder *b, const tc_site *site) {
     const random_params *random = site->params;
     tc_value *chance = site->inputs[0];
     TC_TRY(tc_expect_type(&chance->tensor, "input", TC_FLOATS));
-    tc_value *hits = emit_trials(b, *random, chance, "Less", chance);
+    tc_value *hits = emit_trials(b, *random, chance, TC_ONNX_Less, chance);
     site->outputs[0] = tc_emit_cast(b, hits, random->type ? random->type : chance->tensor.type);
     return TERCEL_OK;
 }
@@ -184,38 +184,26 @@ static tc_status expand_dropout(tc_builder *b, const tc_site *site) {
         return TERCEL_OK;
     }
     ratio = ratio ? tc_emit_reshape(b, ratio, (tc_shape){0}) : tc_emit_scalar(b, type, 0.5);
-    tc_value *mask = emit_trials(b, dropout->random, x, "GreaterOrEqual", ratio);
-    tc_value *share = TC_OP(b, "Sub", tc_emit_scalar(b, type, 1), tc_emit_cast(b, ratio, type));
-    site->outputs[0] = TC_OP(b, "Mul", TC_OP(b, "Div", x, share), tc_emit_cast(b, mask, type));
+    tc_value *mask = emit_trials(b, dropout->random, x, TC_ONNX_GreaterOrEqual, ratio);
+    tc_value *share =
+        TC_OP(b, TC_ONNX_Sub, tc_emit_scalar(b, type, 1), tc_emit_cast(b, ratio, type));
+    site->outputs[0] =
+        TC_OP(b, TC_ONNX_Mul, TC_OP(b, TC_ONNX_Div, x, share), tc_emit_cast(b, mask, type));
     if (site->output_count > 1) site->outputs[1] = mask;
     return TERCEL_OK;
 }
 
-#define RANDOM(name, since, inputs, ...)                                                           \
-    {                                                                                              \
-        name, since, {inputs, inputs}, {1, 1}, TC_OP_NO_FOLD,                                      \
-            .params_size = sizeof(random_params), __VA_ARGS__                                      \
-    }
+#define RANDOM(name, opset, input_count, ...)                                                      \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {input_count, input_count},                \
+                .outputs = {1, 1}, .params_size = sizeof(random_params), __VA_ARGS__)
 
-TC_OP_FAMILY(signal_random) = {
-    RANDOM("RandomUniform", 1, 0, .parse = parse_uniform, .infer = infer_random,
-           .run = run_uniform),
-    RANDOM("RandomUniformLike", 1, 1, .parse = parse_uniform, .infer = infer_random,
-           .run = run_uniform),
-    RANDOM("RandomNormal", 1, 0, .parse = parse_normal, .infer = infer_random, .run = run_normal),
-    RANDOM("RandomNormalLike", 1, 1, .parse = parse_normal, .infer = infer_random,
-           .run = run_normal),
-    RANDOM("Multinomial", 7, 1, .parse = parse_multinomial, .infer = infer_multinomial,
-           .run = run_multinomial),
-    RANDOM("Bernoulli", 15, 1, .parse = parse_random, .expand = expand_bernoulli),
-    {"Dropout",
-     1,
-     {1, 3},
-     {1, 2},
-     TC_OP_NO_FOLD,
-     TC_BIT(2),
-     sizeof(dropout_params),
-     .parse = parse_dropout,
-     .expand = expand_dropout},
-    {NULL},
-};
+RANDOM(RandomUniform, 1, 0, .parse = parse_uniform, .infer = infer_random, .run = run_uniform);
+RANDOM(RandomUniformLike, 1, 1, .parse = parse_uniform, .infer = infer_random, .run = run_uniform);
+RANDOM(RandomNormal, 1, 0, .parse = parse_normal, .infer = infer_random, .run = run_normal);
+RANDOM(RandomNormalLike, 1, 1, .parse = parse_normal, .infer = infer_random, .run = run_normal);
+RANDOM(Multinomial, 7, 1, .parse = parse_multinomial, .infer = infer_multinomial,
+       .run = run_multinomial);
+RANDOM(Bernoulli, 15, 1, .parse = parse_random, .expand = expand_bernoulli);
+TC_OPERATOR(ONNX, Dropout, .since = 1, .inputs = {1, 3}, .outputs = {1, 2},
+            .shape_inputs = TC_BIT(2), .params_size = sizeof(dropout_params),
+            .parse = parse_dropout, .expand = expand_dropout);

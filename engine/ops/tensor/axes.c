@@ -1,7 +1,7 @@
 /* Checks on lists of axes, and filling. */
 #include "engine/ops/tensor/axes.h"
 
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 
 tc_status tc_parse_leading_axis(tc_parse *p, void *params) {
     ((tc_axis_params *)params)->axis = tc_attribute_int(p, "axis", 0);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_TENSOR_AXES_H
 #define TERCEL_ENGINE_OPS_TENSOR_AXES_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Concat. */
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 static tc_status parse_concat(tc_parse *p, void *params) {
@@ -60,14 +60,6 @@ static tc_status run_concat(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(tensor_concat) = {
-    {"Concat",
-     1,
-     {1, TC_MANY},
-     {1, 1},
-     .params_size = sizeof(tc_axis_params),
-     .parse = parse_concat,
-     .infer = infer_concat,
-     .run = run_concat},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Concat, .since = 1, .inputs = {1, TC_MANY}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = parse_concat, .infer = infer_concat,
+            .run = run_concat);

@@ -1,6 +1,6 @@
 /* Gather, GatherElements and GatherND. */
 #include "engine/graph/builder.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 #include "engine/ops/tensor/indexing.h"
 
@@ -59,7 +59,7 @@ static tc_status expand_gather(tc_builder *b, const tc_site *site) {
     const bool whole = copy.step[axis] == 1 && copy.shape.dims[axis] == tc_count(indices);
     copy.shape.dims[axis] = tc_count(indices);
     site->outputs[0] =
-        tc_emit_reshape(b, whole ? data : TC_EMIT(b, "tercel.Copy", &copy, data), shape);
+        tc_emit_reshape(b, whole ? data : TC_EMIT(b, TC_PRIM_Copy, &copy, data), shape);
     return TERCEL_OK;
 }
 
@@ -102,31 +102,12 @@ static tc_status run_gather_nd(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(tensor_gather) = {
-    {"Gather",
-     1,
-     {2, 2},
-     {1, 1},
-     .params_size = sizeof(tc_axis_params),
-     .parse = tc_parse_leading_axis,
-     .infer = infer_gather,
-     .run = run_gather,
-     .expand = expand_gather},
-    {"GatherElements",
-     11,
-     {2, 2},
-     {1, 1},
-     .params_size = sizeof(tc_axis_params),
-     .parse = tc_parse_leading_axis,
-     .infer = infer_gather_elements,
-     .run = run_gather_elements},
-    {"GatherND",
-     11,
-     {2, 2},
-     {1, 1},
-     .params_size = sizeof(tc_gather_nd_params),
-     .parse = parse_gather_nd,
-     .infer = infer_gather_nd,
-     .run = run_gather_nd},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Gather, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = tc_parse_leading_axis,
+            .infer = infer_gather, .run = run_gather, .expand = expand_gather);
+TC_OPERATOR(ONNX, GatherElements, .since = 11, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = tc_parse_leading_axis,
+            .infer = infer_gather_elements, .run = run_gather_elements);
+TC_OPERATOR(ONNX, GatherND, .since = 11, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(tc_gather_nd_params), .parse = parse_gather_nd,
+            .infer = infer_gather_nd, .run = run_gather_nd);

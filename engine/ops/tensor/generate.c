@@ -1,6 +1,6 @@
 /* Operators that make a tensor from a description: ConstantOfShape, Range, EyeLike and OneHot. */
 #include "engine/graph/builder.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 #include <math.h>
@@ -157,42 +157,16 @@ static tc_status run_one_hot(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(tensor_generate) = {
-    {"ConstantOfShape",
-     9,
-     {1, 1},
-     {1, 1},
-     .shape_inputs = TC_BIT(0),
-     .params_size = sizeof(tc_tensor),
-     .parse = parse_constant_of_shape,
-     .infer = infer_constant_of_shape,
-     .run = run_constant_of_shape,
-     .expand = expand_constant_of_shape},
-    {"Range",
-     11,
-     {3, 3},
-     {1, 1},
-     .shape_inputs = TC_BIT(0) | TC_BIT(1) | TC_BIT(2),
-     .parse = parse_range,
-     .infer = infer_range,
-     .run = run_range},
-    {"EyeLike",
-     9,
-     {1, 1},
-     {1, 1},
-     TC_OP_SHAPE_ONLY,
-     .params_size = sizeof(eye_params),
-     .parse = parse_eye,
-     .infer = infer_eye,
-     .run = run_eye},
-    {"OneHot",
-     9,
-     {3, 3},
-     {1, 1},
-     .shape_inputs = TC_BIT(1),
-     .params_size = sizeof(one_hot_params),
-     .parse = parse_one_hot,
-     .infer = infer_one_hot,
-     .run = run_one_hot},
-    {NULL},
-};
+TC_OPERATOR(ONNX, ConstantOfShape, .since = 9, .inputs = {1, 1}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(0), .params_size = sizeof(tc_tensor),
+            .parse = parse_constant_of_shape, .infer = infer_constant_of_shape,
+            .run = run_constant_of_shape, .expand = expand_constant_of_shape);
+TC_OPERATOR(ONNX, Range, .since = 11, .inputs = {3, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(0) | TC_BIT(1) | TC_BIT(2), .parse = parse_range,
+            .infer = infer_range, .run = run_range);
+TC_OPERATOR(ONNX, EyeLike, .since = 9, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(eye_params), .parse = parse_eye, .infer = infer_eye,
+            .run = run_eye);
+TC_OPERATOR(ONNX, OneHot, .since = 9, .inputs = {3, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(one_hot_params),
+            .parse = parse_one_hot, .infer = infer_one_hot, .run = run_one_hot);

@@ -4,7 +4,7 @@
 #ifndef TERCEL_ENGINE_OPS_TENSOR_INDEXING_H
 #define TERCEL_ENGINE_OPS_TENSOR_INDEXING_H
 
-#include "engine/ops/op.h"
+#include "engine/graph/op.h"
 
 /* "GatherND". */
 typedef struct tc_gather_nd_params {

@@ -1,6 +1,6 @@
-/* Pad and CenterCropPad: a crop, then tercel.Pad. */
+/* Pad and CenterCropPad: a crop, then TC_PRIM_Pad. */
 #include "engine/graph/builder.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 /* No tensor has an axis this long, and the sum of three such numbers cannot overflow. */
@@ -32,8 +32,8 @@ static tc_status emit_signed_pad(tc_builder *b, const tc_site *site, tc_pad_para
         TC_TRY(crop_axis(&pad, &crop, axis));
         grows |= pad.begin[axis] > 0 || pad.end[axis] > 0;
     }
-    if (!tc_shape_equal(&crop.shape, &x->tensor.shape)) x = TC_EMIT(b, "tercel.Copy", &crop, x);
-    site->outputs[0] = grows ? TC_EMIT(b, "tercel.Pad", &pad, x, fill) : x;
+    if (!tc_shape_equal(&crop.shape, &x->tensor.shape)) x = TC_EMIT(b, TC_PRIM_Copy, &crop, x);
+    site->outputs[0] = grows ? TC_EMIT(b, TC_PRIM_Pad, &pad, x, fill) : x;
     return TERCEL_OK;
 }
 
@@ -87,22 +87,9 @@ static tc_status expand_center_crop_pad(tc_builder *b, const tc_site *site) {
     return emit_signed_pad(b, site, pad, NULL);
 }
 
-TC_OP_FAMILY(tensor_pad) = {
-    {"Pad",
-     1,
-     {2, 4},
-     {1, 1},
-     .shape_inputs = TC_BIT(1) | TC_BIT(3),
-     .params_size = sizeof(tc_pad_mode),
-     .parse = parse_pad,
-     .expand = expand_pad},
-    {"CenterCropPad",
-     18,
-     {2, 2},
-     {1, 1},
-     .shape_inputs = TC_BIT(1),
-     .params_size = sizeof(tc_shape),
-     .parse = parse_center_crop_pad,
-     .expand = expand_center_crop_pad},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Pad, .since = 1, .inputs = {2, 4}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(3), .params_size = sizeof(tc_pad_mode),
+            .parse = parse_pad, .expand = expand_pad);
+TC_OPERATOR(ONNX, CenterCropPad, .since = 18, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(tc_shape),
+            .parse = parse_center_crop_pad, .expand = expand_center_crop_pad);

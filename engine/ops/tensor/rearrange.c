@@ -131,36 +131,15 @@ static tc_status run_triangle(const tc_call *call) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(tensor_rearrange) = {
-    {"DepthToSpace",
-     1,
-     {1, 1},
-     {1, 1},
-     .params_size = sizeof(block_params),
-     .parse = parse_blocks,
-     .expand = expand_depth_to_space},
-    {"SpaceToDepth",
-     1,
-     {1, 1},
-     {1, 1},
-     .params_size = sizeof(block_params),
-     .parse = parse_blocks,
-     .expand = expand_space_to_depth},
-    {"ReverseSequence",
-     10,
-     {2, 2},
-     {1, 1},
-     .params_size = sizeof(reverse_params),
-     .parse = parse_reverse,
-     .infer = infer_reverse,
-     .run = run_reverse},
-    {"Trilu",
-     14,
-     {1, 2},
-     {1, 1},
-     .params_size = sizeof(triangle_params),
-     .parse = parse_triangle,
-     .infer = infer_triangle,
-     .run = run_triangle},
-    {NULL},
-};
+TC_OPERATOR(ONNX, DepthToSpace, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(block_params), .parse = parse_blocks,
+            .expand = expand_depth_to_space);
+TC_OPERATOR(ONNX, SpaceToDepth, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(block_params), .parse = parse_blocks,
+            .expand = expand_space_to_depth);
+TC_OPERATOR(ONNX, ReverseSequence, .since = 10, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(reverse_params), .parse = parse_reverse, .infer = infer_reverse,
+            .run = run_reverse);
+TC_OPERATOR(ONNX, Trilu, .since = 14, .inputs = {1, 2}, .outputs = {1, 1},
+            .params_size = sizeof(triangle_params), .parse = parse_triangle,
+            .infer = infer_triangle, .run = run_triangle);

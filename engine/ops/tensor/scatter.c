@@ -1,6 +1,6 @@
 /* ScatterElements, its old name Scatter, ScatterND and TensorScatter. */
 #include "engine/graph/builder.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 #include "engine/ops/tensor/indexing.h"
 
@@ -136,7 +136,8 @@ static tc_status run_scatter_nd(const tc_call *call) {
 }
 
 static tc_status expand_old_scatter(tc_builder *b, const tc_site *site) {
-    site->outputs[0] = tc_emit(b, "ScatterElements", site->params, site->inputs, site->input_count);
+    site->outputs[0] =
+        tc_emit(b, TC_ONNX_ScatterElements, site->params, site->inputs, site->input_count);
     return TERCEL_OK;
 }
 
@@ -190,22 +191,14 @@ static tc_status run_cache(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define SCATTER(name, since, ...)                                                                  \
-    { name, since, {3, 3}, {1, 1}, .params_size = sizeof(tc_scatter_params), __VA_ARGS__ }
+#define SCATTER(name, opset, ...)                                                                  \
+    TC_OPERATOR(ONNX, name, .since = (opset), .inputs = {3, 3}, .outputs = {1, 1},                 \
+                .params_size = sizeof(tc_scatter_params), __VA_ARGS__)
 
-TC_OP_FAMILY(tensor_scatter) = {
-    SCATTER("Scatter", 9, .parse = parse_axis, .expand = expand_old_scatter),
-    SCATTER("ScatterElements", 11, .parse = parse_elements, .infer = infer_scatter_elements,
-            .run = run_scatter_elements),
-    SCATTER("ScatterND", 11, .parse = parse_reduction, .infer = infer_scatter_nd,
-            .run = run_scatter_nd),
-    {"TensorScatter",
-     24,
-     {2, 3},
-     {1, 1},
-     .params_size = sizeof(cache_params),
-     .parse = parse_cache,
-     .infer = infer_cache,
-     .run = run_cache},
-    {NULL},
-};
+SCATTER(Scatter, 9, .parse = parse_axis, .expand = expand_old_scatter);
+SCATTER(ScatterElements, 11, .parse = parse_elements, .infer = infer_scatter_elements,
+        .run = run_scatter_elements);
+SCATTER(ScatterND, 11, .parse = parse_reduction, .infer = infer_scatter_nd, .run = run_scatter_nd);
+TC_OPERATOR(ONNX, TensorScatter, .since = 24, .inputs = {2, 3}, .outputs = {1, 1},
+            .params_size = sizeof(cache_params), .parse = parse_cache, .infer = infer_cache,
+            .run = run_cache);

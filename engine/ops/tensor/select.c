@@ -152,22 +152,7 @@ static tc_status run_unique(const tc_call *call) {
     return output_list(call, 3, counts, kinds);
 }
 
-TC_OP_FAMILY(tensor_select) = {
-    {"Compress",
-     9,
-     {2, 2},
-     {1, 1},
-     TC_OP_DYNAMIC,
-     .params_size = sizeof(select_params),
-     .parse = parse_select,
-     .run = run_compress},
-    {"Unique",
-     11,
-     {1, 1},
-     {1, 4},
-     TC_OP_DYNAMIC,
-     .params_size = sizeof(select_params),
-     .parse = parse_unique,
-     .run = run_unique},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Compress, .since = 9, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(select_params), .parse = parse_select, .run = run_compress);
+TC_OPERATOR(ONNX, Unique, .since = 11, .inputs = {1, 1}, .outputs = {1, 4},
+            .params_size = sizeof(select_params), .parse = parse_unique, .run = run_unique);

@@ -1,5 +1,5 @@
 /* Operators that read a shape or give the same elements another. */
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 typedef struct shape_params {
@@ -148,50 +148,19 @@ static tc_status infer_unsqueeze(const tc_call *call) {
     return set_view(call, shape);
 }
 
-TC_OP_FAMILY(tensor_shape) = {
-    {"Shape",
-     1,
-     {1, 1},
-     {1, 1},
-     TC_OP_SHAPE_ONLY,
-     .params_size = sizeof(shape_params),
-     .parse = parse_shape,
-     .infer = infer_shape,
-     .run = run_shape},
-    {"Size", 1, {1, 1}, {1, 1}, TC_OP_SHAPE_ONLY, .infer = infer_size, .run = run_size},
-    {"Identity", 1, {1, 1}, {1, 1}, TC_OP_RESHAPES, .infer = tc_infer_like_input},
-    {"Reshape",
-     1,
-     {2, 2},
-     {1, 1},
-     TC_OP_RESHAPES,
-     TC_BIT(1),
-     sizeof(reshape_params),
-     .parse = parse_reshape,
-     .infer = infer_reshape},
-    {"Flatten",
-     1,
-     {1, 1},
-     {1, 1},
-     TC_OP_RESHAPES,
-     .params_size = sizeof(tc_axis_params),
-     .parse = parse_flatten,
-     .infer = infer_flatten},
-    {"Squeeze",
-     1,
-     {1, 2},
-     {1, 1},
-     TC_OP_RESHAPES,
-     TC_BIT(1),
-     .parse = parse_axes_input,
-     .infer = infer_squeeze},
-    {"Unsqueeze",
-     1,
-     {2, 2},
-     {1, 1},
-     TC_OP_RESHAPES,
-     TC_BIT(1),
-     .parse = parse_axes_input,
-     .infer = infer_unsqueeze},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Shape, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(shape_params), .parse = parse_shape, .infer = infer_shape,
+            .run = run_shape);
+TC_OPERATOR(ONNX, Size, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .infer = infer_size,
+            .run = run_size);
+TC_OPERATOR(ONNX, Identity, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .infer = tc_infer_like_input);
+TC_OPERATOR(ONNX, Reshape, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(reshape_params),
+            .parse = parse_reshape, .infer = infer_reshape);
+TC_OPERATOR(ONNX, Flatten, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = parse_flatten, .infer = infer_flatten);
+TC_OPERATOR(ONNX, Squeeze, .since = 1, .inputs = {1, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .parse = parse_axes_input, .infer = infer_squeeze);
+TC_OPERATOR(ONNX, Unsqueeze, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .parse = parse_axes_input, .infer = infer_unsqueeze);

@@ -1,6 +1,6 @@
-/* Transpose, Slice, Split, Expand and Tile, all spelled as tercel.Copy. */
+/* Transpose, Slice, Split, Expand and Tile, which all expand to TC_PRIM_Copy. */
 #include "engine/graph/builder.h"
-#include "engine/ops/primitives.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 static tc_status parse_transpose(tc_parse *p, void *params) {
@@ -77,7 +77,7 @@ static tc_status expand_slice(tc_builder *b, const tc_site *site) {
         reverses |= step < 0;
     }
     const bool whole = !reverses && tc_shape_equal(&copy.shape, &x->tensor.shape);
-    site->outputs[0] = whole ? x : TC_EMIT(b, "tercel.Copy", &copy, x);
+    site->outputs[0] = whole ? x : TC_EMIT(b, TC_PRIM_Copy, &copy, x);
     return TERCEL_OK;
 }
 
@@ -181,30 +181,15 @@ static tc_status expand_tile(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-TC_OP_FAMILY(tensor_slice) = {
-    {"Transpose",
-     1,
-     {1, 1},
-     {1, 1},
-     .params_size = sizeof(tc_shape),
-     .parse = parse_transpose,
-     .expand = expand_transpose},
-    {"Slice",
-     1,
-     {3, 5},
-     {1, 1},
-     .shape_inputs = TC_BIT(1) | TC_BIT(2) | TC_BIT(3) | TC_BIT(4),
-     .parse = parse_slice,
-     .expand = expand_slice},
-    {"Split",
-     1,
-     {1, 2},
-     {1, TC_MANY},
-     .shape_inputs = TC_BIT(1),
-     .params_size = sizeof(tc_axis_params),
-     .parse = parse_split,
-     .expand = expand_split},
-    {"Expand", 8, {2, 2}, {1, 1}, .shape_inputs = TC_BIT(1), .expand = expand_expand},
-    {"Tile", 1, {2, 3}, {1, 1}, .shape_inputs = TC_BIT(1) | TC_BIT(2), .expand = expand_tile},
-    {NULL},
-};
+TC_OPERATOR(ONNX, Transpose, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .params_size = sizeof(tc_shape), .parse = parse_transpose, .expand = expand_transpose);
+TC_OPERATOR(ONNX, Slice, .since = 1, .inputs = {3, 5}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(2) | TC_BIT(3) | TC_BIT(4), .parse = parse_slice,
+            .expand = expand_slice);
+TC_OPERATOR(ONNX, Split, .since = 1, .inputs = {1, 2}, .outputs = {1, TC_MANY},
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(tc_axis_params), .parse = parse_split,
+            .expand = expand_split);
+TC_OPERATOR(ONNX, Expand, .since = 8, .inputs = {2, 2}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1), .expand = expand_expand);
+TC_OPERATOR(ONNX, Tile, .since = 1, .inputs = {2, 3}, .outputs = {1, 1},
+            .shape_inputs = TC_BIT(1) | TC_BIT(2), .expand = expand_tile);

@@ -2,7 +2,7 @@
 #ifndef TERCEL_ENGINE_OPS_TEXT_LOOKUP_H
 #define TERCEL_ENGINE_OPS_TEXT_LOOKUP_H
 
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 /* The first of the named attributes that holds numbers or strings, in whatever form, as a vector.
  * With none, it is an empty vector of type TERCEL_UNDEFINED. */

@@ -109,9 +109,5 @@ static tc_status run_ngrams(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(text_ngrams) = {
-    {"TfIdfVectorizer", 9, {1, 1}, {1, 1}, .params_size = sizeof(ngram_params),
-     .parse = parse_ngrams, .infer = infer_ngrams, .run = run_ngrams},
-    {NULL},
-};
+TC_OPERATOR(ONNX, TfIdfVectorizer, .since = 9, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(ngram_params), .parse = parse_ngrams, .infer = infer_ngrams, .run = run_ngrams);
 /* clang-format on */

@@ -1,6 +1,6 @@
 /* RegexFullMatch. ONNX asks for RE2, whose patterns PCRE2 reads too. Its DFA matcher is used, which
  * like RE2 never backtracks, so no pattern takes exponential time. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -96,9 +96,5 @@ static tc_status run_regex(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(text_regex) = {
-    {"RegexFullMatch", 20, {1, 1}, {1, 1}, .params_size = sizeof(regex_params),
-     .parse = parse_regex, .infer = infer_regex, .run = run_regex},
-    {NULL},
-};
+TC_OPERATOR(ONNX, RegexFullMatch, .since = 20, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(regex_params), .parse = parse_regex, .infer = infer_regex, .run = run_regex);
 /* clang-format on */

@@ -205,12 +205,7 @@ static tc_status run_normalizer(const tc_call *call) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(text_strings) = {
-    {"StringConcat", 20, {2, 2}, {1, 1}, .infer = infer_concat, .run = run_concat},
-    {"StringSplit", 20, {1, 1}, {1, 2}, TC_OP_DYNAMIC,
-     .params_size = sizeof(split_params), .parse = parse_split, .run = run_split},
-    {"StringNormalizer", 10, {1, 1}, {1, 1}, TC_OP_DYNAMIC,
-     .params_size = sizeof(normalizer_params), .parse = parse_normalizer, .run = run_normalizer},
-    {NULL},
-};
+TC_OPERATOR(ONNX, StringConcat, .since = 20, .inputs = {2, 2}, .outputs = {1, 1}, .infer = infer_concat, .run = run_concat);
+TC_OPERATOR(ONNX, StringSplit, .since = 20, .inputs = {1, 1}, .outputs = {1, 2}, .params_size = sizeof(split_params), .parse = parse_split, .run = run_split);
+TC_OPERATOR(ONNX, StringNormalizer, .since = 10, .inputs = {1, 1}, .outputs = {1, 1}, .params_size = sizeof(normalizer_params), .parse = parse_normalizer, .run = run_normalizer);
 /* clang-format on */

@@ -1,6 +1,6 @@
 /* Gradient. The nodes between the variables and y are recorded when the model is read. The node
  * then expands to those again, on its own inputs, and to their derivatives in reverse. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 #include "engine/ops/training/derivatives.h"
 
 #include <string.h>
@@ -72,7 +72,7 @@ static tc_status record_node(recorder *r, const tc_node *node) {
         TC_TRY(find_term(r, node->inputs[i], &result.operands[i]));
         result.varies |= r->function->terms.items[result.operands[i]].varies;
     }
-    if (!node->op || node->output_count != 1 || (node->op->flags & TC_OP_DYNAMIC) ||
+    if (!node->params || node->output_count != 1 || (node->op->traits & TC_OP_DYNAMIC) ||
         (result.varies && !tc_find_derivative(node->op)))
         return TC_UNSUPPORTED("y depends on %s, whose derivative is not known", node->op_type);
     TC_PUSH(r->pool, &r->function->terms, result);
@@ -108,7 +108,7 @@ static tc_status parse_gradient(tc_parse *p, void *params) {
     return find_term(&r, y, &r.function->y);
 }
 
-static tc_status emit_forward(tc_builder *b, const tc_site *site, tc_step *steps) {
+static tc_status emit_forward(tc_builder *b, const tc_site *site, tc_backward_step *steps) {
     const gradient_params *function = site->params;
     for (size_t i = 0; i < function->terms.count; i++) {
         const term *t = &function->terms.items[i];
@@ -130,24 +130,24 @@ static tc_value *emit_filled(tc_builder *b, const tc_value *like, double value) 
     return tc_emit_broadcast(b, tc_emit_scalar(b, like->tensor.type, value), like->tensor.shape);
 }
 
-static void emit_backward(tc_builder *b, const gradient_params *function, tc_step *steps) {
+static void emit_backward(tc_builder *b, const gradient_params *function, tc_backward_step *steps) {
     steps[function->y].dy = emit_filled(b, steps[function->y].y, 1);
     for (size_t i = function->terms.count; i-- > 0;) {
         const term *t = &function->terms.items[i];
         for (size_t k = 0; steps[i].dy && k < t->operand_count && b->status == TERCEL_OK; k++) {
             if (!function->terms.items[t->operands[k]].varies) continue;
-            tc_step *operand = &steps[t->operands[k]];
+            tc_backward_step *operand = &steps[t->operands[k]];
             tc_value *share = tc_find_derivative(t->op)(b, &steps[i], k);
             if (!share) continue;
             share = tc_emit_sum_to(b, share, &operand->y->tensor.shape);
-            operand->dy = operand->dy ? TC_OP(b, "Add", operand->dy, share) : share;
+            operand->dy = operand->dy ? TC_OP(b, TC_ONNX_Add, operand->dy, share) : share;
         }
     }
 }
 
 static tc_status expand_gradient(tc_builder *b, const tc_site *site) {
     const gradient_params *function = site->params;
-    tc_step *steps;
+    tc_backward_step *steps;
     TC_NEW(steps, b->graph->pool, function->terms.count);
     TC_TRY(emit_forward(b, site, steps));
     TC_TRY(tc_expect_type(&steps[function->y].y->tensor, "y", TC_FLOATS));
@@ -158,9 +158,5 @@ static tc_status expand_gradient(tc_builder *b, const tc_site *site) {
 }
 
 /* clang-format off */
-TC_OP_FAMILY(training_gradient) = {
-    {"ai.onnx.preview.training.Gradient", 1, {1, TC_MANY}, {1, TC_MANY}, TC_OP_READS_GRAPH,
-     .params_size = sizeof(gradient_params), .parse = parse_gradient, .expand = expand_gradient},
-    {NULL},
-};
+TC_OPERATOR(TRAINING, Gradient, .since = 1, .inputs = {1, TC_MANY}, .outputs = {1, TC_MANY}, .params_size = sizeof(gradient_params), .parse = parse_gradient, .expand = expand_gradient);
 /* clang-format on */

@@ -1,6 +1,6 @@
 /* Adagrad, Momentum and Adam. After the rate R and the step T, the inputs are every tensor X, every
  * gradient, and every state of each kind in turn; the outputs are the same less the gradients. */
-#include "engine/ops/attributes.h"
+#include "engine/graph/attributes.h"
 
 #include <math.h>
 
@@ -136,15 +136,10 @@ static tc_status run_optimizer(const tc_call *call) {
 }
 
 #define OPTIMIZER(name, method)                                                                    \
-    {                                                                                              \
-        "ai.onnx.preview.training." name, 1, {3, TC_MANY}, {1, TC_MANY},                           \
-            .params_size = sizeof(optimizer_params), .variant = &(method),                         \
-            .parse = parse_##method, .infer = infer_optimizer, .run = run_optimizer                \
-    }
+    TC_OPERATOR(TRAINING, name, .since = 1, .inputs = {3, TC_MANY}, .outputs = {1, TC_MANY},       \
+                .params_size = sizeof(optimizer_params), .variant = &(method),                     \
+                .parse = parse_##method, .infer = infer_optimizer, .run = run_optimizer)
 
-TC_OP_FAMILY(training_optimizers) = {
-    OPTIMIZER("Adagrad", adagrad),
-    OPTIMIZER("Momentum", momentum),
-    OPTIMIZER("Adam", adam),
-    {NULL},
-};
+OPTIMIZER(Adagrad, adagrad);
+OPTIMIZER(Momentum, momentum);
+OPTIMIZER(Adam, adam);

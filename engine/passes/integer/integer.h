@@ -6,19 +6,19 @@
 #ifndef TERCEL_ENGINE_PASSES_INTEGER_INTEGER_H
 #define TERCEL_ENGINE_PASSES_INTEGER_INTEGER_H
 
+#include "engine/graph/primitives/integer.h"
 #include "engine/ops/quantized/linear.h"
-#include "engine/ops/quantized/primitives.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
-/* A float value that a tercel.Dequantize makes. */
+/* A float value that a TC_PRIM_Dequantize makes. */
 typedef struct tc_dequantized {
     tc_value *source;
     tc_levels levels;
 } tc_dequantized;
 
 static inline bool tc_match_dequantized(const tc_value *value, tc_dequantized *d) {
-    const tc_node *node = tc_made_by(value, "tercel.Dequantize");
+    const tc_node *node = tc_made_by(value, TC_PRIM_Dequantize);
     if (node) *d = (tc_dequantized){node->inputs[0], *(const tc_levels *)node->params};
     return node != NULL;
 }
@@ -36,7 +36,7 @@ static inline bool tc_has_modest_padding(const tc_window2d *window, const tc_sha
 }
 
 /* Whether the node is this operator, in ONNX's domain or in ONNX Runtime's. */
-#define TC_IS_LINEAR(node, op) (tc_node_is((node), op) || tc_node_is((node), "com.microsoft." op))
+#define TC_IS_LINEAR(node, type) TC_NODE_IS_ANY((node), TC_ONNX_##type, TC_MS_##type)
 
 /* ---- weights.c ---- */
 
@@ -50,12 +50,13 @@ tc_value *tc_emit_integer_product(tc_builder *b, tc_integer_conv_params params, 
 
 /* ---- layers.c ---- */
 
-/* A tercel.Conv or tercel.MatMul of dequantized operands, as an integer layer that gives floats. */
+/* A TC_PRIM_Conv or TC_PRIM_MatMul of dequantized operands, as an integer layer that gives floats.
+ */
 tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node);
 
 /* These give the layer that makes an operand, with the work done too; or NULL. */
 tc_value *tc_absorb_operation(tc_builder *b, const tc_operation *operation,
-                              const tc_traits *traits);
+                              const tc_device_traits *traits);
 tc_value *tc_absorb_quantize(tc_builder *b, const tc_value *x, tc_levels levels);
 
 /* ---- movement.c ---- */

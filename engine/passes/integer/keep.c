@@ -61,23 +61,23 @@ static tc_value *keep_conv(tc_builder *b, const tc_node *node) {
         b, inputs[TC_IN_W], TC_SHAPE(w->shape.dims[0], conv.inputs, kernel[0], kernel[1]));
     if (!tc_has_modest_padding(&params.conv.window, &inputs[TC_IN_X]->tensor.shape)) return NULL;
     return tc_emit_from_planar(
-        b, tc_emit(b, "tercel.IntegerConv", &params, inputs, TC_INTEGER_INPUTS), w->shape.rank - 2);
+        b, tc_emit(b, TC_PRIM_IntegerConv, &params, inputs, TC_INTEGER_INPUTS), w->shape.rank - 2);
 }
 
 static tc_value *keep(tc_builder *b, const tc_node *node, const void *argument) {
-    const tc_traits *traits = argument;
+    const tc_device_traits *traits = argument;
     tc_value *x = tc_node_input(node, 0);
     tc_levels levels;
-    if (TC_IS_LINEAR(node, "QuantizeLinear") && match_levels(node, node->outputs[0], x, &levels))
-        return TC_EMIT(b, "tercel.Quantize", &levels, x);
-    if (TC_IS_LINEAR(node, "DequantizeLinear") && match_levels(node, x, node->outputs[0], &levels))
-        return TC_EMIT(b, "tercel.Dequantize", &levels, x);
+    if (TC_IS_LINEAR(node, QuantizeLinear) && match_levels(node, node->outputs[0], x, &levels))
+        return TC_EMIT(b, TC_PRIM_Quantize, &levels, x);
+    if (TC_IS_LINEAR(node, DequantizeLinear) && match_levels(node, x, node->outputs[0], &levels))
+        return TC_EMIT(b, TC_PRIM_Dequantize, &levels, x);
     if (!traits->integer_sums) return NULL;
-    if (tc_node_is(node, "MatMulInteger")) return keep_matmul(b, node);
-    return tc_node_is(node, "ConvInteger") ? keep_conv(b, node) : NULL;
+    if (tc_node_is(node, TC_ONNX_MatMulInteger)) return keep_matmul(b, node);
+    return tc_node_is(node, TC_ONNX_ConvInteger) ? keep_conv(b, node) : NULL;
 }
 
-tc_status tc_keep_integers(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_keep_integers, graph, traits) {
     if (!traits->level_type || !tc_keeps_integers(graph)) return TERCEL_OK;
     return tc_rewrite_nodes(graph, keep, traits);
 }

@@ -13,7 +13,7 @@ typedef struct layer {
 } layer;
 
 static const tc_value *before_reshape(const tc_value *value) {
-    return tc_made_by(value, "tercel.Reshape") ? value->producer->inputs[0] : value;
+    return tc_made_by(value, TC_PRIM_Reshape) ? value->producer->inputs[0] : value;
 }
 
 /* Small enough to be divided by any scale and multiplied by any sum. */
@@ -26,7 +26,7 @@ static bool is_moderate(float factor) {
 /* Sets W and SCALE, if the weights have one scale or one for each output, along `axis`. */
 static bool match_weights(tc_builder *b, layer *l, int axis, float x_scale) {
     const tc_value *w = l->node->inputs[TC_IN_W];
-    const tc_node *source = tc_made_by(before_reshape(w), "tercel.Weights");
+    const tc_node *source = tc_made_by(before_reshape(w), TC_PRIM_Weights);
     if (!source || !source->inputs[1]->constant) return false;
     const tc_quantization_params *linear = source->params;
     const tc_tensor *scales = &source->inputs[1]->tensor;
@@ -60,7 +60,7 @@ static tc_value *emit_float_epilogue(tc_builder *b, tc_value *y, tc_epilogue e,
 /* Sets the window, and gives the axis of the weights that runs along the outputs; or -1. */
 static int match_form(layer *l) {
     const tc_node *node = l->node;
-    if (tc_node_is(node, "tercel.Conv")) {
+    if (tc_node_is(node, TC_PRIM_Conv)) {
         l->params.conv = *(const tc_conv_params *)node->params;
         const tc_shape *image = &node->inputs[TC_IN_X]->tensor.shape;
         return tc_has_modest_padding(&l->params.conv.window, image) ? 0 : -1;
@@ -88,8 +88,8 @@ tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node) {
         floats = NULL;
     }
     if (floats) l.params.conv.epilogue = (tc_epilogue){0};
-    tc_value *y = tc_node_is(node, "tercel.Conv")
-                      ? tc_emit(b, "tercel.IntegerConv", &l.params, l.inputs, TC_INTEGER_INPUTS)
+    tc_value *y = tc_node_is(node, TC_PRIM_Conv)
+                      ? tc_emit(b, TC_PRIM_IntegerConv, &l.params, l.inputs, TC_INTEGER_INPUTS)
                       : tc_emit_integer_product(b, l.params, l.inputs);
     y = tc_emit_reshape(b, y, node->outputs[0]->tensor.shape);
     return floats ? emit_float_epilogue(b, y, epilogue, floats) : y;
@@ -99,7 +99,7 @@ tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node) {
 
 /* The integer layer whose result only this value's one reader sees. */
 static bool match_layer(const tc_value *value, layer *l) {
-    const tc_node *node = tc_made_by(before_reshape(value), "tercel.IntegerConv");
+    const tc_node *node = tc_made_by(before_reshape(value), TC_PRIM_IntegerConv);
     if (!node || value->use_count != 1 || node->outputs[0]->use_count != 1) return false;
     *l = (layer){*(const tc_integer_conv_params *)node->params, .node = node};
     memcpy(l->inputs, node->inputs, node->input_count * sizeof *l->inputs);
@@ -125,7 +125,7 @@ static bool match_float_layer(const tc_value *value, layer *l) {
 static tc_value *emit_again(tc_builder *b, layer *l, const tc_value *like) {
     const char *name = b->name;
     b->name = l->node->name;
-    tc_value *y = tc_emit(b, "tercel.IntegerConv", &l->params, l->inputs, TC_INTEGER_INPUTS);
+    tc_value *y = tc_emit(b, TC_PRIM_IntegerConv, &l->params, l->inputs, TC_INTEGER_INPUTS);
     b->name = name;
     return tc_emit_reshape(b, y, like->tensor.shape);
 }
@@ -180,7 +180,8 @@ static tc_value *absorb_operand(tc_builder *b, tc_opcode code, const tc_value *v
     return code == TC_ADD ? absorb_residual(b, value, other) : NULL;
 }
 
-tc_value *tc_absorb_operation(tc_builder *b, const tc_operation *o, const tc_traits *traits) {
+tc_value *tc_absorb_operation(tc_builder *b, const tc_operation *o,
+                              const tc_device_traits *traits) {
     if (o->f.code == TC_ADD || o->f.code == TC_MULTIPLY) {
         tc_value *fused = absorb_operand(b, o->f.code, o->a, o->b);
         return fused ? fused : absorb_operand(b, o->f.code, o->b, o->a);

@@ -1,13 +1,13 @@
-/* The pass `integer-layers`. Each tercel.Dequantize moves on until an integer layer takes its
- * levels, and each tercel.Quantize moves back until one can give them. What is left over joins the
+/* The pass `integer-layers`. Each TC_PRIM_Dequantize moves on until an integer layer takes its
+ * levels, and each TC_PRIM_Quantize moves back until one can give them. What is left over joins the
  * float arithmetic around it. */
+#include "engine/graph/catalog.h"
 #include "engine/graph/evaluate.h"
-#include "engine/ops/registry.h"
 #include "engine/passes/integer/integer.h"
 
 static bool is_only_dequantized(const tc_value *levels) {
     TC_FOR_USES (use, levels)
-        if (!tc_node_is(use->node, "tercel.Dequantize")) return false;
+        if (!tc_node_is(use->node, TC_PRIM_Dequantize)) return false;
     return true;
 }
 
@@ -22,8 +22,7 @@ static tc_status shift_levels(tc_graph *graph, tc_node *node, tercel_type type) 
 /* Levels that nothing else sees can be of the type that the device prefers. */
 static tc_status prefer_type(tc_graph *graph, tercel_type type) {
     TC_FOR_NODES (node, graph) {
-        if (!tc_node_is(node, "tercel.Quantize") || !is_only_dequantized(node->outputs[0]))
-            continue;
+        if (!tc_node_is(node, TC_PRIM_Quantize) || !is_only_dequantized(node->outputs[0])) continue;
         node->outputs[0]->tensor.type = type;
         TC_TRY(shift_levels(graph, node, type));
         TC_FOR_USES (use, node->outputs[0]) TC_TRY(shift_levels(graph, use->node, type));
@@ -33,9 +32,8 @@ static tc_status prefer_type(tc_graph *graph, tercel_type type) {
 
 static tc_value *make_integer(tc_builder *b, const tc_node *node, const void *traits) {
     tc_operation operation;
-    if (tc_node_is(node, "tercel.Conv") || tc_node_is(node, "tercel.MatMul"))
-        return tc_make_integer_layer(b, node);
-    if (tc_node_is(node, "tercel.Quantize"))
+    if (TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_MatMul)) return tc_make_integer_layer(b, node);
+    if (tc_node_is(node, TC_PRIM_Quantize))
         return tc_quantize_early(b, node->inputs[0], *(const tc_levels *)node->params);
     if (tc_match_operation(node->outputs[0], &operation))
         return tc_absorb_operation(b, &operation, traits);
@@ -47,10 +45,10 @@ static tc_value *with_number(tc_builder *b, tc_opcode code, tc_value *x, double 
 }
 
 /* As arithmetic that can be fused. Levels that are made only to be read here need never exist. */
-static tc_value *spell_dequantize(tc_builder *b, const tc_node *node) {
+static tc_value *expand_dequantize(tc_builder *b, const tc_node *node) {
     const tc_levels *levels = node->params;
     tc_value *x = node->inputs[0];
-    const tc_node *source = is_only_dequantized(x) ? tc_made_by(x, "tercel.Quantize") : NULL;
+    const tc_node *source = is_only_dequantized(x) ? tc_made_by(x, TC_PRIM_Quantize) : NULL;
     if (!source)
         return with_number(b, TC_MULTIPLY, with_number(b, TC_SUBTRACT, x, levels->zero),
                            levels->scale);
@@ -64,30 +62,30 @@ static tc_value *spell_dequantize(tc_builder *b, const tc_node *node) {
 
 /* Weights of layers that stay float fold after all, and with them whatever only moves them. */
 static tc_value *fold_weights(tc_builder *b, const tc_node *node) {
-    const bool is_weights = tc_node_is(node, "tercel.Weights");
+    const bool is_weights = tc_node_is(node, TC_PRIM_Weights);
     if (!is_weights && !tc_node_is_foldable(node)) return NULL;
     tc_value *folded;
     b->must_fold = is_weights;
-    tc_emit_outputs(b, is_weights ? tc_find_op("DequantizeLinear") : node->op, node->params,
-                    node->inputs, node->input_count, &folded, 1);
+    tc_emit_outputs(b,
+                    is_weights ? tc_get_op(b->graph->settings, TC_ONNX_DequantizeLinear) : node->op,
+                    node->params, node->inputs, node->input_count, &folded, 1);
     return folded;
 }
 
 static tc_value *make_float(tc_builder *b, const tc_node *node, const void *argument) {
     (void)argument;
-    return tc_node_is(node, "tercel.Dequantize") ? spell_dequantize(b, node)
-                                                 : fold_weights(b, node);
+    return tc_node_is(node, TC_PRIM_Dequantize) ? expand_dequantize(b, node)
+                                                : fold_weights(b, node);
 }
 
 static bool is_quantized(const tc_graph *graph) {
     TC_FOR_NODES (node, graph)
-        if (tc_node_is(node, "tercel.Quantize") || tc_node_is(node, "tercel.Dequantize") ||
-            tc_node_is(node, "tercel.Weights"))
+        if (TC_NODE_IS_ANY(node, TC_PRIM_Quantize, TC_PRIM_Dequantize, TC_PRIM_Weights))
             return true;
     return false;
 }
 
-tc_status tc_make_integer_layers(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_make_integer_layers, graph, traits) {
     if (!is_quantized(graph)) return TERCEL_OK;
     TC_TRY(prefer_type(graph, traits->level_type));
     TC_TRY(tc_rewrite_nodes(graph, make_integer, traits));

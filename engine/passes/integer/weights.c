@@ -1,6 +1,6 @@
 /* Keeps the weights of quantized layers as integers, and brings them into the kernels' form. */
+#include "engine/graph/catalog.h"
 #include "engine/graph/weight.h"
-#include "engine/ops/registry.h"
 #include "engine/passes/integer/integer.h"
 
 enum { DEEPEST_CONSTANT = 3 }; /* such as the QuantizeLinear of a Cast of a Constant */
@@ -8,7 +8,7 @@ enum { DEEPEST_CONSTANT = 3 }; /* such as the QuantizeLinear of a Cast of a Cons
 static bool will_fold(const tc_value *value, int depth) {
     if (!value || value->constant) return true;
     const tc_node *node = value->producer;
-    if (!node || depth == 0 || node->input_count > 3 || (node->op->flags & TC_OP_NO_FOLD))
+    if (!node || depth == 0 || node->input_count > 3 || (node->op->traits & TC_OP_NO_FOLD))
         return false;
     for (size_t i = 0; i < node->input_count; i++)
         if (!will_fold(node->inputs[i], depth - 1)) return false;
@@ -16,14 +16,13 @@ static bool will_fold(const tc_value *value, int depth) {
 }
 
 static bool is_quantized_layer(const tc_node *node) {
-    if (!tc_node_is(node, "Conv") && !tc_node_is(node, "Gemm") && !tc_node_is(node, "MatMul"))
-        return false;
-    return TC_IS_LINEAR(node->inputs[0]->producer, "DequantizeLinear") &&
-           TC_IS_LINEAR(node->inputs[1]->producer, "DequantizeLinear") &&
+    if (!TC_NODE_IS_ANY(node, TC_ONNX_Conv, TC_ONNX_Gemm, TC_ONNX_MatMul)) return false;
+    return TC_IS_LINEAR(node->inputs[0]->producer, DequantizeLinear) &&
+           TC_IS_LINEAR(node->inputs[1]->producer, DequantizeLinear) &&
            will_fold(node->inputs[1], DEEPEST_CONSTANT + 1);
 }
 
-tc_status tc_keep_integer_weights(tc_graph *graph, const tc_traits *traits) {
+TC_PASS(tc_keep_integer_weights, graph, traits) {
     if (!traits->level_type || !tc_keeps_integers(graph)) return TERCEL_OK;
     TC_FOR_NODES (node, graph) {
         if (!is_quantized_layer(node)) continue;
@@ -31,7 +30,7 @@ tc_status tc_keep_integer_weights(tc_graph *graph, const tc_traits *traits) {
         const tc_quantized_layer_params layer = {node->op, node->params,
                                                  *(const tc_quantization_params *)weights->params};
         TC_TRY_MEMORY(node->params = tc_pool_copy(graph->pool, &layer, 1, sizeof layer));
-        node->op = tc_find_op("tercel.QuantizedLayer");
+        node->op = tc_get_op(graph->settings, TC_PRIM_QuantizedLayer);
         TC_TRY(tc_node_set_inputs(graph, node,
                                   TC_VALUES(node->inputs[0], weights->inputs[0], weights->inputs[1],
                                             tc_node_input(weights, 2), tc_node_input(node, 2))));
@@ -67,7 +66,7 @@ static tc_status run_centred(const tc_call *call) {
 
 /* An operator, so that its result is derived lazily as any other weight is. */
 static const tc_op centring = {.name = "tercel.CentreLevels",
-                               .since = 1,
+                               .domain = TC_DOMAIN_PRIM,
                                .inputs = {3, 3},
                                .outputs = {1, 1},
                                .infer = infer_centred,
@@ -128,5 +127,5 @@ tc_value *tc_emit_integer_product(tc_builder *b, tc_integer_conv_params params, 
     params.conv.groups = 1;
     inputs[TC_IN_X] = tc_emit_reshape(b, inputs[TC_IN_X], TC_SHAPE(rows, 1, 1, tc_shape_last(&x)));
     inputs[TC_IN_W] = tc_emit_reshape(b, inputs[TC_IN_W], TC_SHAPE(w.dims[0], w.dims[1], 1, 1));
-    return tc_emit(b, "tercel.IntegerConv", &params, inputs, TC_INTEGER_INPUTS);
+    return tc_emit(b, TC_PRIM_IntegerConv, &params, inputs, TC_INTEGER_INPUTS);
 }

@@ -9,7 +9,7 @@
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector_math.h"
-#include "engine/ops/quantized/primitives.h"
+#include "engine/graph/primitives/integer.h"
 
 #if defined(__AVX2__)
 #include <cpuid.h>

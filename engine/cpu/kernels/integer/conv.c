@@ -1,4 +1,4 @@
-/* tercel.IntegerConv as a matrix product whose rows, the windows, are read where they lie. If the
+/* TC_PRIM_IntegerConv as a matrix product whose rows, the windows, are read where they lie. If the
  * image needs padding, widening or a flip of its signs, it is copied once beforehand. */
 #include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/tile.h"
@@ -309,7 +309,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_conv) = {{"tercel.IntegerConv", "int8",
+TC_CPU_KERNELS(integer_conv) = {{TC_PRIM_IntegerConv, "int8",
                                  TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, NULL,
                                  prepare, run},
-                                {NULL}};
+                                {0}};

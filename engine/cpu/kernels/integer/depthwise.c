@@ -1,4 +1,4 @@
-/* A depthwise tercel.IntegerConv. Each row of the image is first spread out, so that a channel's
+/* A depthwise TC_PRIM_IntegerConv. Each row of the image is first spread out, so that a channel's
  * lane holds its level and those of the next taps to the right. One dot product then does two or
  * four taps, and with VNNI a 3x3 window takes three. A thread keeps the rows that it last spread.
  */
@@ -210,7 +210,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_depthwise) = {{"tercel.IntegerConv", "int8_depthwise",
+TC_CPU_KERNELS(integer_depthwise) = {{TC_PRIM_IntegerConv, "int8_depthwise",
                                       TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
                                       supports, prepare, run},
-                                     {NULL}};
+                                     {0}};

@@ -1,8 +1,8 @@
 /* Tables from a layer's filters, through the model's cache. */
 #include "engine/cpu/kernels/integer/filters.h"
 
+#include "engine/graph/op.h"
 #include "engine/graph/weight.h"
-#include "engine/ops/op.h"
 
 typedef struct request {
     const tc_operands *operands;

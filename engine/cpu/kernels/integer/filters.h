@@ -1,9 +1,9 @@
-/* What the kernels of tercel.IntegerConv make of a layer's filters, once for the model. */
+/* What the kernels of TC_PRIM_IntegerConv make of a layer's filters, once for the model. */
 #ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_FILTERS_H
 #define TERCEL_ENGINE_CPU_KERNELS_INTEGER_FILTERS_H
 
 #include "engine/cpu/cpu.h"
-#include "engine/ops/quantized/primitives.h"
+#include "engine/graph/primitives/integer.h"
 
 #define tc_derive_from_filters TC_ISA(tc_derive_from_filters)
 

@@ -1,4 +1,4 @@
-/* What the kernels of tercel.IntegerConv share: from a tile of sums to the output. */
+/* What the kernels of TC_PRIM_IntegerConv share: from a tile of sums to the output. */
 #ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_FINISH_H
 #define TERCEL_ENGINE_CPU_KERNELS_INTEGER_FINISH_H
 

@@ -1,4 +1,4 @@
-/* A maximum tercel.Pool of levels. */
+/* A maximum TC_PRIM_Pool of levels. */
 #include "engine/cpu/kernels/integer/bytes.h"
 
 /* The taps of one window along one axis that fall in the image. */
@@ -62,7 +62,7 @@ static void pool_pixel(window w, int64_t channels, uint8_t *y) {
 static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
     (void)thread;
     const tc_operands *o = argument;
-    const tc_window2d *w = &((const tc_pool_params *)o->params)->window;
+    const tc_window2d *w = &((const tc_pooling_params *)o->params)->window;
     const tc_tensor *x = o->inputs[0], *y = o->outputs[0];
     const int64_t *size = x->shape.dims, pitch = tc_pitch(x);
     for (int64_t row = begin; row < end; row++) {
@@ -85,7 +85,7 @@ static bool supports(const tc_device *device, const tc_node *node) {
 }
 
 static tc_status run(const tc_launch *launch) {
-    const tc_window2d *w = &((const tc_pool_params *)launch->operands.params)->window;
+    const tc_window2d *w = &((const tc_pooling_params *)launch->operands.params)->window;
     const tc_shape *y = &launch->operands.outputs[0]->shape;
     const double cycles =
         (double)tc_shape_span(y, 2, 4) * (double)(w->kernel[0] * w->kernel[1]) / 16;
@@ -94,5 +94,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(integer_pool) = {
-    {"tercel.Pool", "int8_pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, .run = run},
-    {NULL}};
+    {TC_PRIM_Pool, "int8_pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, .run = run}, {0}};

@@ -1,4 +1,4 @@
-/* tercel.Quantize. It divides, as ONNX does, so that every level is the reference's. */
+/* TC_PRIM_Quantize. It divides, as ONNX does, so that every level is the reference's. */
 #include "engine/cpu/kernels/integer/bytes.h"
 
 enum { BLOCK = 4096 };
@@ -42,4 +42,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(quantize) = {
-    {"tercel.Quantize", "quantize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {NULL}};
+    {TC_PRIM_Quantize, "quantize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};

@@ -1,0 +1,23 @@
+/* The CPU as a device, with the kernels of each instruction set that was built. */
+#include "engine/cpu/cpu.h"
+
+extern const tc_kernel *const tc_cpu_kernels_portable[], *const tc_cpu_kernels_avx2[],
+                                                             *const tc_cpu_kernels_avx512[];
+
+static const tc_cpu_kernels kernels = {{
+    [TC_PORTABLE] = tc_cpu_kernels_portable,
+#ifdef TC_HAS_AVX2
+    [TC_AVX2] = tc_cpu_kernels_avx2,
+#endif
+#ifdef TC_HAS_AVX512
+    [TC_AVX512] = tc_cpu_kernels_avx512,
+#endif
+}};
+
+static tc_status open_cpu(tc_pool *pool, const tc_settings *settings, int index,
+                          tc_device **device) {
+    (void)index;
+    return tc_open_cpu(pool, settings, &kernels, device);
+}
+
+TC_DEVICE_KIND(cpu, .open = open_cpu);

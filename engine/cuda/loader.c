@@ -1,0 +1,95 @@
+/* Finds the CUDA backend at run time. The driver is asked first, because loading cuDNN and cuBLAS
+ * costs 200 MB that a machine without a GPU should not pay. Libraries once opened stay open: CUDA
+ * does not survive being unloaded. */
+#include "build_id.h"
+#include "engine/cuda/entry.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MISSING(...) TC_FAIL(TERCEL_ERROR_DEVICE, __VA_ARGS__)
+
+static const char LIBRARY[] = "libtercel_cuda.so";
+
+/* From cuda.h, which the core is built without. */
+enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100 };
+
+/* The driver's state does not follow a process through fork(), and cannot be started again. */
+static tc_status refuse_after_fork(void) {
+    return MISSING("CUDA was started before fork(), so this process cannot use it: fork first, or "
+                   "start a new program");
+}
+
+static tc_status count_gpus(void *driver, int *count) {
+    static _Atomic pid_t starter;
+    int (*init)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
+    int (*get_count)(int *) = (int (*)(int *))dlsym(driver, "cuDeviceGetCount");
+    if (!init || !get_count) return MISSING("libcuda.so.1 is not NVIDIA's driver");
+    if (starter != 0 && starter != getpid()) return refuse_after_fork();
+    int error = init(0);
+    if (error == 0) error = get_count(count);
+    if (error == NOT_INITIALIZED) return refuse_after_fork(); /* another library had started it */
+    if (error == NO_DEVICE || error == STUB_LIBRARY)
+        *count = 0;
+    else if (error != 0)
+        return MISSING("the NVIDIA driver does not start (CUDA error %d)", error);
+    if (*count > 0) starter = getpid();
+    return TERCEL_OK;
+}
+
+static void *open_driver(void) {
+    return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+}
+
+static tc_status check_driver(int index) {
+    void *driver = open_driver();
+    if (!driver) return MISSING("no NVIDIA driver is installed (%s)", dlerror());
+    int count = 0;
+    TC_TRY(count_gpus(driver, &count));
+    if (count == 0) return MISSING("the NVIDIA driver finds no GPU");
+    return index < count ? TERCEL_OK
+                         : MISSING("this machine's GPUs are numbered 0 to %d", count - 1);
+}
+
+/* It gives the same answer, and so leaves the same message, as the check_driver() before it. */
+static bool has_gpu(void) {
+    void *driver = open_driver();
+    /* A container can be given the card without the driver's library. */
+    if (!driver) return access("/dev/nvidiactl", F_OK) == 0;
+    int count = 0;
+    return count_gpus(driver, &count) != TERCEL_OK || count > 0;
+}
+
+/* The one that the environment names, else the one beside this code, else the system's. */
+static const char *locate_library(char *path) {
+    const char *named = secure_getenv("TERCEL_CUDA_LIBRARY");
+    if (named && *named) return named;
+    Dl_info self;
+    const char *slash = dladdr(LIBRARY, &self) ? strrchr(self.dli_fname, '/') : NULL;
+    if (!slash) return LIBRARY;
+    snprintf(path, PATH_MAX, "%.*s/%s", (int)(slash - self.dli_fname), self.dli_fname, LIBRARY);
+    return access(path, F_OK) == 0 ? path : LIBRARY;
+}
+
+static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index,
+                           tc_device **device) {
+    TC_TRY(check_driver(index));
+    char beside[PATH_MAX];
+    const char *path = locate_library(beside);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return MISSING("the CUDA backend, or cuBLASLt 13 or cuDNN 9, which it needs, cannot be "
+                       "loaded (%s)",
+                       dlerror());
+    tc_cuda_entry *entry = (tc_cuda_entry *)dlsym(library, TC_CUDA_ENTRY);
+    tc_open_function *open = entry ? entry(TC_BUILD_ID, tc_message_buffer) : NULL;
+    if (!open) return MISSING("%s is not from this build of Tercel, %s", path, TC_BUILD_ID);
+    return open(pool, settings, index, device);
+}
+
+TC_DEVICE_KIND(cuda, .open = open_cuda, .is_present = has_gpu);

@@ -1,0 +1,25 @@
+/* What the passes and the planner need to know of a device. */
+#ifndef TERCEL_ENGINE_GRAPH_DEVICE_TRAITS_H
+#define TERCEL_ENGINE_GRAPH_DEVICE_TRAITS_H
+
+#include "engine/base/types.h"
+
+typedef struct tc_device_traits {
+    bool tuned;    /* wants primitives and fusion, rather than the graph as written */
+    bool discrete; /* has its own memory; nodes that it lacks run on the CPU between copies */
+    bool half;     /* wants heavy layers in float16 */
+    uint64_t fused_activations; /* the TC_OPCODE_BIT of each that an epilogue may hold */
+    bool fused_residual_last;   /* whether an epilogue may add its residual after the activation */
+    int channel_multiple;       /* what dense convolutions like their channels padded to, or 0 */
+    bool avx512;                /* with which Winograd gains little on a dozen channels */
+    size_t view_alignment; /* bytes that every tensor's address and any pitch are a multiple of */
+    /* For devices that run chains of convolutions a band of rows at a time: the cache that one
+     * thread has for that, and how many threads share the rows. */
+    int64_t band_bytes, band_threads;
+    /* The bytes that its TC_PRIM_IntegerConv reads fastest; undefined if it has no such kernel. */
+    tercel_type level_type;
+    /* That kernel can also give int32, with a zero point that comes at run time. */
+    bool integer_sums;
+} tc_device_traits;
+
+#endif

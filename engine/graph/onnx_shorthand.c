@@ -1,0 +1,56 @@
+/* Each is one or a few of ONNX's operators, in the form that the builder's opset has. */
+#include "engine/graph/onnx_shorthand.h"
+
+tc_value *tc_emit_float(tc_builder *b, float value) {
+    return tc_emit_constant(b, TERCEL_FLOAT32, (tc_shape){0}, &value);
+}
+
+tc_value *tc_emit_integer(tc_builder *b, int64_t value) {
+    return tc_emit_constant(b, TERCEL_INT64, (tc_shape){0}, &value);
+}
+
+tc_value *tc_emit_list(tc_builder *b, tc_shape list) {
+    return tc_emit_constant(b, TERCEL_INT64, TC_SHAPE(list.rank), list.dims);
+}
+
+tc_value *tc_emit_onnx_cast(tc_builder *b, tc_value *x, tercel_type type) {
+    return tc_emit_onnx(b, TC_ONNX_Cast, TC_ATTRIBUTES(TC_INT("to", type)), TC_VALUES(x));
+}
+
+tc_value *tc_emit_onnx_convert(tc_builder *b, tc_value *x, tercel_type from, tercel_type to) {
+    return from == to ? x : tc_emit_onnx_cast(b, x, to);
+}
+
+tc_value *tc_emit_onnx_transpose(tc_builder *b, tc_value *x, tc_shape order) {
+    return tc_emit_onnx(b, TC_ONNX_Transpose,
+                        TC_ATTRIBUTES(TC_INTS("perm", order.dims, order.rank)), TC_VALUES(x));
+}
+
+tc_value *tc_emit_onnx_reshape(tc_builder *b, tc_value *x, tc_shape shape) {
+    return TC_OP(b, TC_ONNX_Reshape, x, tc_emit_list(b, shape));
+}
+
+tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes) {
+    if (b->opset >= 13) return TC_OP(b, TC_ONNX_Unsqueeze, x, tc_emit_list(b, axes));
+    return tc_emit_onnx(b, TC_ONNX_Unsqueeze, TC_ATTRIBUTES(TC_INTS("axes", axes.dims, axes.rank)),
+                        TC_VALUES(x));
+}
+
+tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end) {
+    return TC_OP(b, TC_ONNX_Slice, x, TC_EMIT_LIST(b, start), TC_EMIT_LIST(b, end),
+                 TC_EMIT_LIST(b, axis));
+}
+
+tc_value *tc_emit_onnx_prefix(tc_builder *b, tc_value *x, int axis, tc_value *count) {
+    return TC_OP(b, TC_ONNX_Slice, x, TC_EMIT_LIST(b, 0), count, TC_EMIT_LIST(b, axis));
+}
+
+tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis) {
+    return TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), TC_EMIT_LIST(b, axis));
+}
+
+tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis) {
+    tc_value *count =
+        TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), tc_emit_integer(b, axis));
+    return TC_OP(b, TC_ONNX_Range, tc_emit_integer(b, 0), count, tc_emit_integer(b, 1));
+}

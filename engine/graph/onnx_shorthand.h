@@ -1,0 +1,33 @@
+/* The builder's shorthands for a graph whose shapes are not known, in ONNX's own operators. */
+#ifndef TERCEL_ENGINE_GRAPH_ONNX_SHORTHAND_H
+#define TERCEL_ENGINE_GRAPH_ONNX_SHORTHAND_H
+
+#include "engine/graph/builder.h"
+
+/* Constants. */
+tc_value *tc_emit_float(tc_builder *b, float value);
+tc_value *tc_emit_integer(tc_builder *b, int64_t value);
+tc_value *tc_emit_list(tc_builder *b, tc_shape list);
+#define TC_EMIT_LIST(b, ...) tc_emit_list((b), TC_SHAPE(__VA_ARGS__))
+
+tc_value *tc_emit_onnx_cast(tc_builder *b, tc_value *x, tercel_type type);
+/* Nothing if the types are the same. */
+tc_value *tc_emit_onnx_convert(tc_builder *b, tc_value *x, tercel_type from, tercel_type to);
+tc_value *tc_emit_onnx_transpose(tc_builder *b, tc_value *x, tc_shape order);
+/* With Reshape's 0 and -1. */
+tc_value *tc_emit_onnx_reshape(tc_builder *b, tc_value *x, tc_shape shape);
+tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes);
+/* Keeps the axis. */
+tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end);
+/* The size of an axis, as a list of one. */
+tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis);
+/* 0, 1, ... for each position along an axis. */
+tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis);
+
+/* The first `count` entries along an axis, where `count` is int64 [1] and computed in the run. */
+tc_value *tc_emit_onnx_prefix(tc_builder *b, tc_value *x, int axis, tc_value *count);
+
+#define TC_EMIT_ONNX_CONCAT(b, axis, ...)                                                          \
+    tc_emit_onnx((b), TC_ONNX_Concat, TC_ATTRIBUTES(TC_INT("axis", axis)), TC_VALUES(__VA_ARGS__))
+
+#endif
