@@ -16,9 +16,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME tercel)
 set(CPACK_DEBIAN_CORE_DESCRIPTION "The libraries, their headers and the tercel command.")
 set(CPACK_DEBIAN_CORE_PACKAGE_SHLIBDEPS ON)
-# Opened only when needed: ImageDecoder's codecs, and the font of drawn labels.
-set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS
-    "fonts-dejavu-core, libopenjp2-7, libtiff6, libwebp7")
+set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS fonts-dejavu-core) # for drawn labels
 
 # NVIDIA's libraries often come from outside dpkg, so they cannot be required.
 set(CPACK_DEBIAN_CUDA_PACKAGE_NAME tercel-cuda)

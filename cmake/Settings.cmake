@@ -49,6 +49,19 @@ target_compile_options(tercel_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# Sets `variable` to the C file that protoc-c makes of a schema. Its header goes beside it.
+function(tercel_compile_proto variable schema)
+  cmake_path(GET schema PARENT_PATH folder)
+  cmake_path(GET schema STEM name)
+  add_custom_command(OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+    COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${generated} ${name}.proto DEPENDS ${schema})
+  set(${variable} ${generated}/${name}.pb-c.c PARENT_SCOPE)
+endfunction()
+
 # Sets `variable` to the files that match the patterns, in subfolders too.
 function(tercel_glob variable)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})

@@ -2,10 +2,11 @@
  * back one that the caller made, or none. So contexts are pushed and popped through the driver. */
 #include "cuda/context.h"
 
+#include "engine/base/lock.h"
+
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuCtxGetCurrent)                                                                             \
@@ -26,7 +27,7 @@ static struct {
     const char *missing;
 } driver;
 
-static pid_t loading_process;
+static unsigned loading_generation;
 
 /* Cleanups share it, and a capture has it alone. */
 static pthread_rwlock_t capture_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -34,7 +35,7 @@ static pthread_rwlock_t capture_lock = PTHREAD_RWLOCK_INITIALIZER;
 /* The core has loaded the driver before this library. Linking to it instead would make the build
  * and every package depend on a driver. */
 __attribute__((constructor)) static void find_driver(void) {
-    loading_process = getpid();
+    loading_generation = tc_fork_generation();
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 #define FIND(name)                                                                                 \
     driver.name = library ? (__typeof__(name) *)dlsym(library, #name) : NULL;                      \
@@ -49,7 +50,7 @@ static tc_status status_of(CUresult result, const char *doing) {
 
 /* No call of CUDA is defined in a child of the process that started it. */
 static bool is_forked(void) {
-    return getpid() != loading_process;
+    return tc_fork_generation() != loading_generation;
 }
 
 /* It is never released, just as the runtime never does: making it again takes a long time. */

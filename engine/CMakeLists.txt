@@ -3,25 +3,18 @@
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
-# Only their headers: these are opened when an image, or a zipped model, needs one.
-pkg_check_modules(CODECS REQUIRED libopenjp2 libpng libtiff-4 libjpeg libwebp libzip)
-find_program(PROTOC_C protoc-c REQUIRED)
-set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT Threads::Threads m
-              ${CMAKE_DL_LIBS})
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT PkgConfig::ZIP
+              Threads::Threads m ${CMAKE_DL_LIBS})
 
 # What the CUDA library has a copy of too.
 tercel_glob(base_sources base/*.c graph/graph.c)
 add_library(tercel_base_objects OBJECT ${base_sources})
 target_link_libraries(tercel_base_objects PRIVATE tercel_settings PkgConfig::XXHASH)
 add_library(tercel_base STATIC $<TARGET_OBJECTS:tercel_base_objects>)
-target_link_libraries(tercel_base PUBLIC PkgConfig::XXHASH Threads::Threads m)
+target_link_libraries(tercel_base PUBLIC PkgConfig::XXHASH Threads::Threads m ${CMAKE_DL_LIBS})
 
-set(generated ${PROJECT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
-  COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/parser --c_out=${generated} onnx.proto
-  DEPENDS ${PROJECT_SOURCE_DIR}/parser/onnx.proto)
+tercel_compile_proto(schema ${PROJECT_SOURCE_DIR}/parser/onnx.proto)
 
 tercel_glob(shared_headers *.h *.def ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/plugins/*.h)
 add_custom_command(
@@ -37,8 +30,8 @@ tercel_glob(core_sources *.c ${PROJECT_SOURCE_DIR}/parser/*.c ${PROJECT_SOURCE_D
             ${PROJECT_SOURCE_DIR}/tools/*.c)
 list(REMOVE_ITEM core_sources ${base_sources} ${cpu_kernel_sources})
 list(FILTER core_sources EXCLUDE REGEX "_cuda\\.c$")
-add_library(tercel_core_objects OBJECT ${core_sources} ${generated}/onnx.pb-c.c)
-target_include_directories(tercel_core_objects SYSTEM PRIVATE ${generated} ${CODECS_INCLUDE_DIRS})
+add_library(tercel_core_objects OBJECT ${core_sources} ${schema})
+target_include_directories(tercel_core_objects SYSTEM PRIVATE ${generated})
 target_link_libraries(tercel_core_objects PRIVATE tercel_settings tercel_build_id ${libraries})
 set(objects $<TARGET_OBJECTS:tercel_base_objects> $<TARGET_OBJECTS:tercel_core_objects>)
 
@@ -83,7 +76,8 @@ add_custom_command(
   DEPENDS ${objects} tercel
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tercel_archive STATIC ${CMAKE_CURRENT_BINARY_DIR}/tercel.o)
-set(needs ${PROTOBUF_C_LIBRARIES} ${XXHASH_LIBRARIES} ${TEXT_LIBRARIES} pthread m dl)
+set(needs ${PROTOBUF_C_LIBRARIES} ${XXHASH_LIBRARIES} ${TEXT_LIBRARIES} ${ZIP_LIBRARIES}
+          pthread m dl)
 set_target_properties(tercel_archive PROPERTIES OUTPUT_NAME tercel EXPORT_NAME static
   LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} TERCEL_NEEDS "${needs}")
 target_link_libraries(tercel_archive INTERFACE

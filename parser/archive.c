@@ -1,20 +1,11 @@
 /* A model in a zip archive with its external data, as tf2onnx writes large ones. Nothing is ever
  * extracted to disk. libzip uses the system's allocator for its own bookkeeping. */
-#include "engine/base/library.h"
 #include "parser/reader.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <zip.h>
-
-/* clang-format off */
-#define LIBZIP(X)                                                                                  \
-    X(zip_source_function_create) X(zip_source_free) X(zip_open_from_source) X(zip_discard)        \
-    X(zip_get_num_entries) X(zip_get_name) X(zip_name_locate) X(zip_stat_index)                    \
-    X(zip_fopen_index) X(zip_fread) X(zip_fclose) X(zip_get_error) X(zip_file_get_error)           \
-    X(zip_error_strerror) X(zip_error_fini)
-/* clang-format on */
 
 /* An entry that libzip is reading. It compares the checksum at the end. */
 typedef struct entry {
@@ -27,7 +18,6 @@ typedef struct entry {
 } entry;
 
 typedef struct tc_archive {
-    TC_LIBRARY_FUNCTIONS(LIBZIP) zip;
     tc_pool *pool;
     zip_t *handle;
     zip_error_t error; /* from opening it */
@@ -84,47 +74,44 @@ static tc_status failure(const tc_archive *a, zip_error_t *error) {
     if (a->read_status != TERCEL_OK) return a->read_status;
     return TC_FAIL(error->zip_err == ZIP_ER_MEMORY ? TERCEL_ERROR_MEMORY : TERCEL_ERROR_INVALID,
                    "the zip archive is truncated, damaged or encrypted (%s)",
-                   a->zip.zip_error_strerror(error));
+                   zip_error_strerror(error));
 }
 
 static void close_archive(void *archive) {
     tc_archive *a = archive;
     for (size_t i = 0; i < a->entries.count; i++)
-        if (a->entries.items[i]->stream) a->zip.zip_fclose(a->entries.items[i]->stream);
-    if (a->handle) a->zip.zip_discard(a->handle);
-    a->zip.zip_error_fini(&a->error);
+        if (a->entries.items[i]->stream) zip_fclose(a->entries.items[i]->stream);
+    if (a->handle) zip_discard(a->handle);
+    zip_error_fini(&a->error);
 }
 
 static tc_status open_archive(tc_archive *a) {
-    /* Distributions number the same interface differently. */
-    if (TC_OPEN_LIBRARY("libzip.so.5", LIBZIP, &a->zip) != TERCEL_OK)
-        TC_TRY_IN(TC_OPEN_LIBRARY("libzip.so.4", LIBZIP, &a->zip), "a zip archive");
     TC_TRY(tc_pool_defer(a->pool, close_archive, a));
-    zip_source_t *source = a->zip.zip_source_function_create(serve, a, &a->error);
-    if (source) a->handle = a->zip.zip_open_from_source(source, ZIP_RDONLY, &a->error);
+    zip_source_t *source = zip_source_function_create(serve, a, &a->error);
+    if (source) a->handle = zip_open_from_source(source, ZIP_RDONLY, &a->error);
     if (a->handle) return TERCEL_OK;
-    a->zip.zip_source_free(source);
+    zip_source_free(source);
     return failure(a, &a->error);
 }
 
 static tc_status read_on(entry *e, size_t size, uint8_t *target) {
     enum { PIECE = 1 << 24 };
     tc_archive *a = e->archive;
-    if (!e->stream) e->stream = a->zip.zip_fopen_index(a->handle, e->facts.index, 0);
-    if (!e->stream) return failure(a, a->zip.zip_get_error(a->handle));
+    if (!e->stream) e->stream = zip_fopen_index(a->handle, e->facts.index, 0);
+    if (!e->stream) return failure(a, zip_get_error(a->handle));
     zip_int64_t count = 1;
     const size_t end = e->position + size;
     while (count > 0 && e->position < end) {
-        count = a->zip.zip_fread(e->stream, target, TC_MIN(end - e->position, PIECE));
+        count = zip_fread(e->stream, target, TC_MIN(end - e->position, PIECE));
         if (count > 0) e->position += (size_t)count, target += count;
     }
     /* The checksum is compared on reading past the end. */
     const bool at_end = e->position == e->facts.size;
-    if (count > 0 && at_end) count = a->zip.zip_fread(e->stream, &(uint8_t){0}, 1);
-    if (count < 0) return failure(a, a->zip.zip_file_get_error(e->stream));
+    if (count > 0 && at_end) count = zip_fread(e->stream, &(uint8_t){0}, 1);
+    if (count < 0) return failure(a, zip_file_get_error(e->stream));
     TC_REQUIRE(e->position == end && (count == 0) == at_end,
                "the zip archive is damaged: an entry is not of its stated size");
-    if (at_end) a->zip.zip_fclose(e->stream), e->stream = NULL;
+    if (at_end) zip_fclose(e->stream), e->stream = NULL;
     return TERCEL_OK;
 }
 
@@ -136,7 +123,7 @@ static tc_status skip_to(entry *e, size_t position) {
 }
 
 static tc_status unpack(entry *e) {
-    if (e->stream) e->archive->zip.zip_fclose(e->stream);
+    if (e->stream) zip_fclose(e->stream);
     e->stream = NULL;
     e->position = 0;
     TC_TRY_MEMORY(e->unpacked = tc_pool_uninitialized(e->archive->pool, e->facts.size, 1));
@@ -160,8 +147,9 @@ static bool is_stored(const zip_stat_t *facts) {
            facts->comp_size == facts->size && facts->size > 0;
 }
 
-/* libzip does not say where a stored entry lies, but reading its first byte shows it. Should that
- * read not come straight to us, the entry is read as if it were compressed. */
+/* A stored entry can be mapped only if we know where it lies. libzip has no call for that, but
+ * reading the entry's first byte shows it. Should that read not come straight to us, the entry is
+ * read as if it were compressed. */
 static tc_status check_and_locate(entry *e, tc_extent *data) {
     tc_archive *a = e->archive;
     a->probed = 0;
@@ -174,14 +162,14 @@ static tc_status check_and_locate(entry *e, tc_extent *data) {
 
 /* `limit` bounds what a compressed entry unpacks to. */
 static tc_status open_entry(tc_archive *a, const char *name, size_t limit, tc_extent *data) {
-    const zip_int64_t index = a->zip.zip_name_locate(a->handle, name, 0);
+    const zip_int64_t index = zip_name_locate(a->handle, name, 0);
     TC_REQUIRE(index >= 0, "the zip archive has no such entry");
     entry *e;
     TC_NEW(e, a->pool, 1);
     *e = (entry){.source.read = read_compressed, .archive = a};
     TC_PUSH(a->pool, &a->entries, e);
-    if (a->zip.zip_stat_index(a->handle, (zip_uint64_t)index, 0, &e->facts) != 0)
-        return failure(a, a->zip.zip_get_error(a->handle));
+    if (zip_stat_index(a->handle, (zip_uint64_t)index, 0, &e->facts) != 0)
+        return failure(a, zip_get_error(a->handle));
     *data = (tc_extent){.source = &e->source, .size = e->facts.size};
     if (is_stored(&e->facts)) return check_and_locate(e, data);
     if (data->size <= limit) return TERCEL_OK;
@@ -192,10 +180,10 @@ static tc_status open_entry(tc_archive *a, const char *name, size_t limit, tc_ex
 /* tf2onnx's own name, or else the only .onnx file. macOS adds hidden ones. */
 static tc_status find_model(const tc_archive *a, const char **name) {
     *name = "__MODEL_PROTO.onnx";
-    if (a->zip.zip_name_locate(a->handle, *name, 0) >= 0) return TERCEL_OK;
+    if (zip_name_locate(a->handle, *name, 0) >= 0) return TERCEL_OK;
     size_t count = 0;
-    for (zip_int64_t i = 0; i < a->zip.zip_get_num_entries(a->handle, 0); i++) {
-        const char *other = a->zip.zip_get_name(a->handle, (zip_uint64_t)i, 0);
+    for (zip_int64_t i = 0; i < zip_get_num_entries(a->handle, 0); i++) {
+        const char *other = zip_get_name(a->handle, (zip_uint64_t)i, 0);
         if (!other || fnmatch("*.onnx", other, FNM_CASEFOLD) != 0 || strstr(other, "/._")) continue;
         *name = other;
         count++;

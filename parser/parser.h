@@ -46,8 +46,6 @@ tc_status tc_write_memory(tc_pool *pool, const tc_document *document, tercel_str
 /* `path` is replaced only by a complete file. Past ONNX's 2 GiB, the weights go into a second
  * one, named like it with ".data" added. */
 tc_status tc_write_file(const tc_document *document, const char *path);
-/* Likewise with any bytes. A failure may leave a temporary file until `pool` is freed. */
-tc_status tc_replace_file(tc_pool *pool, const char *path, const void *bytes, size_t size);
 
 /* The version imported for a domain, or 0. */
 int64_t tc_opset_version(const tc_document *document, const char *domain);

@@ -48,7 +48,8 @@ static tc_status move_outside(tc_writer *writer, Onnx__Tensor *message) {
     const tc_span raw = message->raw_data;
     const size_t offset =
         (size_t)tc_round_up((int64_t)data->size, raw.len < LARGE ? TC_ALIGNMENT : PAGE);
-    TC_PUSH(writer->pool, &data->pieces, ((tc_piece){raw, offset}));
+    TC_PUSH(writer->pool, &data->pieces,
+            ((tc_piece){.data = raw.data, .size = raw.len, .offset = offset}));
     data->size = offset + raw.len;
     const tc_metadata entries[ENTRIES] = {{"location", data->location},
                                           {"offset", tc_pool_format(writer->pool, "%zu", offset)},

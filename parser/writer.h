@@ -2,12 +2,8 @@
 #ifndef TERCEL_PARSER_WRITER_H
 #define TERCEL_PARSER_WRITER_H
 
+#include "engine/base/draft.h"
 #include "parser/reader.h"
-
-typedef struct tc_piece {
-    tc_span bytes;
-    size_t offset;
-} tc_piece;
 
 /* The layout of an external data file. Its pieces are in order, and point to the weights. */
 typedef struct tc_data_file {

@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
 
 # From the bottom up. A folder includes only its own headers and those of folders before it here.
-# docs/contributing/architecture.md says what each holds.
+# docs/architecture.md says what each holds.
 CORE = (
     "engine/base",
     "engine/graph",

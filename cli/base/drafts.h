@@ -1,5 +1,6 @@
 /* Results are made in private folders beside their places, and all take their names as the
- * command's last act. So one that is interrupted replaces nothing. */
+ * command's last act. So one that is interrupted replaces nothing, which the library, with its one
+ * file at a time, could not promise. */
 #ifndef TC_CLI_DRAFTS_H
 #define TC_CLI_DRAFTS_H
 

@@ -28,11 +28,15 @@ const char *tc_problem(void) {
     return problem;
 }
 
+tc_exit tc_exit_for(tercel_status failure) {
+    const bool machine = failure == TERCEL_ERROR_MEMORY || failure == TERCEL_ERROR_DEVICE ||
+                         failure == TERCEL_ERROR_INTERNAL;
+    return machine ? TC_EXIT_DEVICE : TC_EXIT_BAD_INPUT;
+}
+
 tc_exit tc_from_library(tercel_status status) {
-    if (status == TERCEL_OK) return TC_EXIT_OK;
-    const bool machine = status == TERCEL_ERROR_MEMORY || status == TERCEL_ERROR_DEVICE ||
-                         status == TERCEL_ERROR_INTERNAL;
-    return TC_STOP(machine ? TC_EXIT_DEVICE : TC_EXIT_BAD_INPUT, "%s", tercel_last_error());
+    return status == TERCEL_OK ? TC_EXIT_OK
+                               : TC_STOP(tc_exit_for(status), "%s", tercel_last_error());
 }
 
 void tc_note(const char *format, ...) {

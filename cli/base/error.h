@@ -38,6 +38,8 @@ static inline tc_exit tc_about(const char *subject, tc_exit status) {
     return status;
 }
 
+tc_exit tc_exit_for(tercel_status failure);
+
 /* The exit status for a library call, with the library's message. */
 tc_exit tc_from_library(tercel_status status);
 

@@ -1,4 +1,8 @@
-/* Command-line flags, from tables that also give the help text. */
+/* Command-line flags, from tables that also give the help text.
+ *
+ * getopt_long() would replace only the loop of tc_parse_flags(), and do it worse: it takes any
+ * abbreviation, so that each new flag could break a script; it takes the next flag for a missing
+ * value; and it cannot read the optional value of "--crop 224". */
 #ifndef TC_CLI_FLAGS_H
 #define TC_CLI_FLAGS_H
 

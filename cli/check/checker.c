@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-#include "cli/bench/timing.h"
+#include "bench/tool/timing.h"
+#include "cli/model/profile.h"
 
 /* The graph comes first, so that the files of a model that cannot run are claimed too. */
 static tc_exit load(const char *model_path, tc_checker *check) {
@@ -16,22 +17,27 @@ static tc_exit load(const char *model_path, tc_checker *check) {
     tc_exit status = tc_load_model(model_path, engine, &check->model);
     if (status == TC_EXIT_OK) status = tc_from_library(tercel_graph_describe(graph, &info));
     if (status == TC_EXIT_OK)
-        tc_tolerance_for_model(info, tercel_model_device(check->model)->precision,
-                               &check->tolerance);
+        tercel_tolerance_for_graph(info, tercel_model_device(check->model)->precision,
+                                   &check->tolerance);
     tercel_graph_free(graph);
     return status;
 }
 
 tc_exit tc_checker_open(const char *model_path, const tc_check_settings *settings, json_t *result,
                         tc_checker *check) {
-    *check = (tc_checker){settings, .tolerance = settings->tolerance, .result = result};
+    const tc_tolerance *given = &settings->tolerance;
+    *check = (tc_checker){.settings = settings, .result = result};
+    check->tolerance = (tercel_tolerance){
+        TERCEL_INIT(tercel_tolerance), .rtol = given->rtol.given ? &given->rtol.value : NULL,
+        .atol = given->atol.given ? &given->atol.value : NULL,
+        .ptol = given->ptol.given ? &given->ptol.value : NULL, .shape_only = given->shape_only};
     TC_NEED(load(model_path, check));
     tc_device_to_json(check->model, result);
     return tc_open_context(check->model, &settings->engine, false, &check->context);
 }
 
 static void record_verdict(tc_checker *check, const char *data_set, const char *name,
-                           const tc_verdict *verdict) {
+                           const tercel_verdict *verdict) {
     const double mean = verdict->elements ? verdict->error_sum / (double)verdict->elements : 0;
     check->differs |= !verdict->passed;
     json_array_append_new(json_object_get(check->result, "outputs"),
@@ -41,31 +47,20 @@ static void record_verdict(tc_checker *check, const char *data_set, const char *
                                     tc_json_number(verdict->max_error), "mean_error",
                                     tc_json_number(mean), "missed", tc_json_count(verdict->missed),
                                     "elements", tc_json_count(verdict->elements), "remark",
-                                    verdict->remark ? tc_json_text(verdict->remark) : NULL));
+                                    *verdict->remark ? tc_json_text(verdict->remark) : NULL));
 }
 
 static tc_exit judge_run(tc_checker *check, const char *data_set,
                          const tercel_tensor *const *by_output) {
     const size_t outputs = tercel_model_output_count(check->model);
-    const tercel_tensor **got = tc_zeroed(2 * outputs, sizeof *got), **want = got + outputs;
-    tc_verdict *verdicts = tc_zeroed(outputs, sizeof *verdicts);
-    tercel_role *roles = tc_zeroed(outputs, sizeof *roles);
-    size_t count = 0;
-    for (size_t i = 0; i < outputs; i++) {
-        if (!by_output[i]) continue;
-        roles[count] = tercel_context_output_role(check->context, i);
-        got[count] = tercel_context_output(check->context, i);
-        want[count++] = by_output[i];
-    }
-    const tc_exit status = tc_judge_outputs(&check->tolerance, got, want, roles, count, verdicts);
-    for (size_t i = 0, at = 0; i < outputs; i++) {
-        if (!by_output[i]) continue;
-        record_verdict(check, data_set, tercel_model_output(check->model, i)->name, &verdicts[at]);
-        free(verdicts[at++].remark);
-    }
-    free(roles);
+    tercel_verdict *verdicts = tc_zeroed(outputs, sizeof *verdicts);
+    const tc_exit status = tc_from_library(
+        tercel_context_verify(check->context, &check->tolerance, by_output, verdicts));
+    for (size_t i = 0; status == TC_EXIT_OK && i < outputs; i++)
+        if (by_output[i])
+            record_verdict(check, data_set, tercel_model_output(check->model, i)->name,
+                           &verdicts[i]);
     free(verdicts);
-    free(got);
     return status;
 }
 
@@ -75,7 +70,7 @@ static tc_exit time_runs(const tc_checker *check) {
         json_object_get(check->result, "ms_per_inference"))
         return TC_EXIT_OK;
     tc_timings timings;
-    TC_NEED(tc_time_runs(&check->context, 1, &brief, &timings));
+    TC_NEED(tc_from_bench(tc_time_runs(&check->context, 1, &brief, &timings)));
     json_object_set_new(check->result, "ms_per_inference", tc_json_number(timings.median));
     return TC_EXIT_OK;
 }

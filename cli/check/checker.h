@@ -3,7 +3,9 @@
 #define TC_CLI_CHECKER_H
 
 #include "cli/check/tolerance.h"
+#include "cli/data/array.h"
 #include "cli/model/session.h"
+#include "tercel/accuracy.h"
 
 typedef struct tc_check_settings {
     tc_engine_settings engine;
@@ -15,7 +17,7 @@ typedef struct tc_checker {
     const tc_check_settings *settings;
     tercel_model *model;
     tercel_context *context;
-    tc_tolerance tolerance;
+    tercel_tolerance tolerance;
     /* Gets the device, `ms_per_inference`, and `outputs`: a list of {data_set, name, passed,
      * max_error, mean_error, missed, elements, remark}. */
     json_t *result;

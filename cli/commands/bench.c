@@ -2,13 +2,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "bench/tool/timing.h"
 #include "cli/base/claims.h"
 #include "cli/base/text.h"
-#include "cli/bench/profile.h"
-#include "cli/bench/timing.h"
 #include "cli/commands/commands.h"
 #include "cli/model/feed.h"
 #include "cli/model/plan.h"
+#include "cli/model/profile.h"
 #include "cli/model/session.h"
 
 enum { DEFAULT_WARMUP_MS = 200, DEFAULT_SECONDS = 3, DEFAULT_ITERATIONS = 10 };
@@ -143,9 +143,9 @@ static tc_exit profile_steps(benchmark *bench) {
     const bench_settings *settings = bench->settings;
     const double runs = fmin(PROFILE_MS / bench->timings.median, (double)bench->timings.iterations);
     TC_NEED(add_context(bench, settings->streams, true));
-    TC_NEED(tc_profile_measure(bench->contexts[settings->streams],
-                               (size_t)fmin(fmax(runs, MIN_PROFILE_RUNS), MAX_PROFILE_RUNS),
-                               &bench->profile));
+    TC_NEED(tc_from_bench(tc_profile_measure(
+        bench->contexts[settings->streams],
+        (size_t)fmin(fmax(runs, MIN_PROFILE_RUNS), MAX_PROFILE_RUNS), &bench->profile)));
     return settings->trace ? tc_profile_save_trace(&bench->profile, settings->trace) : TC_EXIT_OK;
 }
 
@@ -155,7 +155,8 @@ static tc_exit report_timings(benchmark *bench) {
                                         1e3 * tc_amount_or(settings->seconds, DEFAULT_SECONDS),
                                         settings->iterations ? settings->iterations
                                                              : DEFAULT_ITERATIONS};
-    TC_NEED(tc_time_runs(bench->contexts, settings->streams, &schedule, &bench->timings));
+    TC_NEED(tc_from_bench(
+        tc_time_runs(bench->contexts, settings->streams, &schedule, &bench->timings)));
     bench->peak_rss_bytes = tc_peak_rss_bytes();
     if (settings->profile || settings->trace) TC_NEED(profile_steps(bench));
     if (settings->json) tc_json_finish(timings_to_json(bench));

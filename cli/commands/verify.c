@@ -2,10 +2,10 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "bench/tool/timing.h"
 #include "cli/base/claims.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"
-#include "cli/bench/timing.h"
 #include "cli/check/cases.h"
 #include "cli/check/export.h"
 #include "cli/commands/commands.h"

@@ -4,7 +4,7 @@
 
 #include "cli/base/memory.h"
 #include "cli/data/array.h"
-#include "cli/picture/picture.h"
+#include "cli/picture/files.h"
 
 typedef struct tc_content {
     tc_picture picture; /* from JPEG or PNG; else its pixels are NULL */

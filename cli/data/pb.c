@@ -5,10 +5,9 @@
 
 #include "cli/base/memory.h"
 #include "cli/base/text.h"
+#include "container.pb-c.h"
 
-/* SequenceProto and OptionalProto number their fields alike. */
-enum { FIELD_TENSOR = 3, FIELD_SEQUENCE = 5, FIELD_LAST = 7 };
-enum { WIRE_VARINT = 0, WIRE_BYTES = 2, MAX_DEPTH = 8 };
+enum { MAX_DEPTH = 8 };
 
 static tc_exit decode_tensor(tc_bytes bytes, tc_array **array) {
     const tercel_tensor *tensor = NULL;
@@ -20,46 +19,32 @@ static tc_exit decode_tensor(tc_bytes bytes, tc_array **array) {
     return status;
 }
 
-static bool take_varint(tc_bytes *bytes, uint64_t *value) {
-    *value = 0;
-    for (unsigned shift = 0; bytes->size && shift < 64; shift += 7) {
-        const unsigned char byte = *bytes->data++;
-        bytes->size--;
-        *value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) return true;
-    }
-    return false;
-}
-
-static bool take_field(tc_bytes *bytes, uint64_t *number, tc_bytes *content) {
-    uint64_t key = 0, value = 0;
-    if (!take_varint(bytes, &key) || !take_varint(bytes, &value)) return false;
-    const size_t size = (key & 7) == WIRE_BYTES ? value : 0;
-    if (((key & 7) != WIRE_VARINT && (key & 7) != WIRE_BYTES) || size > bytes->size) return false;
-    *number = key >> 3;
-    *content = (tc_bytes){bytes->data, size};
-    *bytes = (tc_bytes){bytes->data + size, bytes->size - size};
-    return true;
-}
-
 static tc_exit decode_sequence(tc_bytes bytes, int depth, tc_array **array);
 
-static tc_exit decode_elements(tc_bytes bytes, int depth, tc_list *elements) {
-    if (depth > MAX_DEPTH) return TC_REFUSE("its sequences are nested too deeply");
-    while (bytes.size) {
-        uint64_t number = 0;
-        tc_bytes content;
-        if (!take_field(&bytes, &number, &content) || number > FIELD_LAST)
-            return TC_REFUSE("it is not a whole ONNX sequence or optional, as the model needs");
-        if (number < FIELD_TENSOR) continue;
-        if (number != FIELD_TENSOR && number != FIELD_SEQUENCE)
-            return TC_REFUSE("it holds maps or sparse tensors, which are not read from files");
+static tc_exit decode_members(const Container *c, int depth, tc_list *elements) {
+    if (!c || c->base.n_unknown_fields)
+        return TC_REFUSE("it is not a whole ONNX sequence or optional, as the model needs");
+    if (c->n_sparse_tensors || c->n_maps || c->n_optionals)
+        return TC_REFUSE("it holds maps or sparse tensors, which are not read from files");
+    for (size_t i = 0; i < c->n_tensors + c->n_sequences; i++) {
+        const bool is_tensor = i < c->n_tensors;
+        const ProtobufCBinaryData member =
+            is_tensor ? c->tensors[i] : c->sequences[i - c->n_tensors];
+        const tc_bytes bytes = {member.data, member.len};
         tc_array *element = NULL;
-        TC_NEED(number == FIELD_TENSOR ? decode_tensor(content, &element)
-                                       : decode_sequence(content, depth + 1, &element));
+        TC_NEED(is_tensor ? decode_tensor(bytes, &element)
+                          : decode_sequence(bytes, depth + 1, &element));
         tc_list_add(elements, element);
     }
     return TC_EXIT_OK;
+}
+
+static tc_exit decode_elements(tc_bytes bytes, int depth, tc_list *elements) {
+    if (depth > MAX_DEPTH) return TC_REFUSE("its sequences are nested too deeply");
+    Container *container = container__unpack(NULL, bytes.size, bytes.data);
+    const tc_exit status = decode_members(container, depth, elements);
+    container__free_unpacked(container, NULL);
+    return status;
 }
 
 static tc_exit decode_sequence(tc_bytes bytes, int depth, tc_array **array) {

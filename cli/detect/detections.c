@@ -1,5 +1,6 @@
 /* Works out how a model writes its boxes, and takes them back to the photo. */
 #include "cli/detect/detections.h"
+#include "tercel/accuracy.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,19 +34,15 @@ const tc_photo *tc_photo_of_item(const tc_feed *feed, size_t item) {
     return input && item < input->photos.count ? input->photos.items[item] : NULL;
 }
 
-static const float *row_of(const tc_detector_outputs *outputs, tc_role role, size_t item,
-                           size_t row) {
-    const tc_column *column = &outputs->columns[role];
-    return column->port ? column->values + (item * outputs->rows + row) * column->stride : NULL;
-}
+typedef struct row_list {
+    tercel_detection_row *items;
+    size_t count;
+} row_list;
 
-static bool boxes_are_fractions(const tc_detector_outputs *outputs, size_t item, double min_score) {
-    for (size_t row = 0, rows = tc_valid_rows(outputs, item); row < rows; row++) {
-        if (*row_of(outputs, TC_SCORES, item, row) < min_score) continue;
-        const float *box = row_of(outputs, TC_BOXES, item, row);
+static bool boxes_are_fractions(row_list rows, double min_score) {
+    for (const tercel_detection_row *row = rows.items; row < rows.items + rows.count; row++)
         for (int k = 0; k < 4; k++)
-            if (fabsf(box[k]) > max_fraction) return false;
-    }
+            if (!(row->score < min_score) && fabs(row->box[k]) > max_fraction) return false;
     return true;
 }
 
@@ -68,26 +65,25 @@ static bool model_knows_photo_size(const tc_feed *feed, const tc_photo *photo, s
 }
 
 static box_format format_of_boxes(const tc_detection_settings *settings, const tc_feed *feed,
-                                  const tc_detector_outputs *outputs, size_t item) {
+                                  const char *name, row_list rows, size_t item) {
     const tc_photo *photo = tc_photo_of_item(feed, item);
     box_format format = {0};
     if (photo && settings->box_units) {
         format.fractions = strcmp(settings->box_units, "fractions") == 0;
         format.in_photo = strcmp(settings->box_units, "photo") == 0;
     } else if (photo) {
-        format.fractions = boxes_are_fractions(
-            outputs, item, tc_amount_or(settings->min_score, default_min_score));
+        format.fractions =
+            boxes_are_fractions(rows, tc_amount_or(settings->min_score, default_min_score));
         format.in_photo = !format.fractions && model_knows_photo_size(feed, photo, item);
     }
     /* TensorFlow puts y first. Its models show in their layout, or in the name of their boxes. */
-    const char *name = outputs->columns[TC_BOXES].port->name;
     const bool tensorflow = photo && (tc_feed_photos(feed)->form.channels_last ||
                                       (format.fractions && strstr(name, "detection_boxes")));
     format.y_first = settings->box_order ? settings->box_order[0] == 'y' : tensorflow;
     return format;
 }
 
-static void place_box(const float *corners, box_format format, const tc_photo *photo,
+static void place_box(const double *corners, box_format format, const tc_photo *photo,
                       double box[4]) {
     for (int k = 0; k < 4; k++) {
         box[k] = corners[format.y_first ? k ^ 1 : k];
@@ -123,28 +119,28 @@ static void insert_by_score(tc_detections *list, const tc_detection *detection) 
 
 tc_detections tc_list_detections(const tc_detection_settings *settings, const tc_feed *feed,
                                  const tc_detector_outputs *outputs, size_t item) {
-    const size_t rows = tc_valid_rows(outputs, item);
+    row_list rows = {.count = tercel_context_detections(outputs->context, item, NULL, 0)};
+    rows.items = tc_zeroed(rows.count, sizeof *rows.items);
+    tercel_context_detections(outputs->context, item, rows.items, rows.count);
     const tc_photo *photo = tc_photo_of_item(feed, item);
-    const box_format format = format_of_boxes(settings, feed, outputs, item);
-    tc_detections list = {.items = tc_zeroed(rows, sizeof *list.items),
+    const box_format format = format_of_boxes(settings, feed, outputs->boxes_name, rows, item);
+    tc_detections list = {.items = tc_zeroed(rows.count, sizeof *list.items),
                           .min_score = tc_amount_or(settings->min_score, default_min_score),
                           .mask_width = outputs->mask_width,
                           .mask_height = outputs->mask_height};
-    for (size_t row = 0; row < rows; row++) {
-        const float score = *row_of(outputs, TC_SCORES, item, row);
-        const float *class_index = row_of(outputs, TC_CLASSES, item, row);
-        /* Without a count, padding shows as a score of 0. */
-        if (score == 0 && !outputs->columns[TC_COUNTS].port) continue;
-        if (!(score >= (float)list.min_score)) {
+    for (const tercel_detection_row *row = rows.items; row < rows.items + rows.count; row++) {
+        if (!((float)row->score >= (float)list.min_score)) {
             list.hidden++;
             continue;
         }
-        tc_detection detection = {.class_index = class_index ? llrintf(*class_index) : 0,
-                                  .score = score,
-                                  .mask = row_of(outputs, TC_MASKS, item, row)};
-        place_box(row_of(outputs, TC_BOXES, item, row), format, photo, detection.box);
+        tc_detection detection = {.class_index = llrint(row->class_index), .score = row->score};
+        if (outputs->masks)
+            detection.mask = (float *)outputs->masks->data +
+                             row->row * (size_t)(list.mask_width * list.mask_height);
+        place_box(row->box, format, photo, detection.box);
         if (photo) place_on_photo(photo, &list, &detection);
         insert_by_score(&list, &detection);
     }
+    free(rows.items);
     return list;
 }

@@ -2,7 +2,7 @@
 #ifndef TC_CLI_PAINT_H
 #define TC_CLI_PAINT_H
 
-#include "cli/picture/picture.h"
+#include "cli/picture/files.h"
 
 typedef uint32_t tc_colour; /* 0xRRGGBB */
 

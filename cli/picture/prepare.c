@@ -1,5 +1,6 @@
 /* From a photo to a model's input. */
 #include "cli/picture/prepare.h"
+#include "cli/base/limits.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -222,7 +223,8 @@ tc_exit tc_fill_batch(const tc_picture_settings *settings, const tc_picture_form
 
     tc_picture frame = {0};
     tc_array *item = NULL;
-    tc_exit status = tc_picture_place(photo, placement, &frame);
+    tc_exit status =
+        tc_from_vision(tc_picture_place(photo, placement, tc_command_limits.image_pixels, &frame));
     if (status == TC_EXIT_OK) status = tc_array_new(TERCEL_FLOAT32, 3, shape + 1, 0, &item);
     if (status == TC_EXIT_OK) {
         fill_values(settings, form, &frame, item->data);

@@ -4,7 +4,8 @@
 
 #include "cli/base/flags.h"
 #include "cli/data/array.h"
-#include "cli/picture/resize.h"
+#include "cli/picture/files.h"
+#include "vision/resize.h"
 
 typedef struct tc_size_flag {
     bool given;

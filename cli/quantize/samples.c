@@ -10,7 +10,7 @@
 #include "cli/base/text.h"
 #include "cli/data/npy.h"
 #include "cli/data/npz.h"
-#include "cli/picture/picture.h"
+#include "cli/picture/files.h"
 
 enum { MOST_NOTES = 10, MAGIC_BYTES = 16 };
 

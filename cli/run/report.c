@@ -7,6 +7,7 @@
 #include "cli/detect/draw.h"
 #include "cli/model/results.h"
 #include "cli/run/state.h"
+#include "tercel/accuracy.h"
 
 /* The files of this run, for the caller to free. */
 static char *run_title(const tc_run_state *run) {
@@ -71,7 +72,8 @@ static void report_outputs(const tc_run_state *run, const tc_detector_outputs *f
     json_t *summaries = json_array(), *files = json_array();
     for (size_t i = 0; i < tercel_model_output_count(run->model); i++) {
         const tercel_port *port = tercel_model_output(run->model, i);
-        if (run->runs || !tc_is_detector_output(found, port))
+        if (run->runs || !found->items ||
+            tercel_context_output_role(run->context, i) == TERCEL_ROLE_NONE)
             json_array_append_new(
                 summaries, tc_summarise_output(port->name, tercel_context_output(run->context, i)));
     }
@@ -101,6 +103,6 @@ tc_exit tc_report_run(tc_run_state *run) {
             TC_REFUSE("--draw: the outputs are not boxes with a score each, so there is nothing "
                       "to draw; the model may lack its box decoding or NMS");
     json_decref(images);
-    tc_detector_outputs_free(&found);
+    tc_array_free(found.masks);
     return status;
 }

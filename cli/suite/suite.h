@@ -4,6 +4,7 @@
 #define TC_CLI_SUITE_H
 
 #include "cli/check/tolerance.h"
+#include "cli/data/array.h"
 #include "cli/picture/prepare.h"
 #include "cli/suite/generator.h"
 #include "cli/suite/yaml.h"

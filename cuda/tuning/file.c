@@ -6,6 +6,8 @@
  * The checksum is the digest of the entries. */
 #include "cuda/tuning/file.h"
 
+#include "engine/base/draft.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -160,38 +162,21 @@ static tc_status lock(const char *path, locked_file *file) {
     }
 }
 
-static bool write_all(int file, const void *data, size_t bytes) {
-    while (bytes > 0) {
-        const ssize_t written = write(file, data, bytes);
-        if (written < 0) return false;
-        data = (const char *)data + written;
-        bytes -= (size_t)written;
-    }
-    return true;
-}
-
-static bool write_draft(int draft, mode_t mode, const tc_tuning_entries *entries) {
-    const size_t bytes = entries->count * sizeof *entries->items;
-    const tc_digest sum = checksum(entries->items, bytes);
-    (void)fchmod(draft, mode & ACCESSPERMS); /* not every file system has permissions */
-    return write_all(draft, FORMATS[0].name, FORMAT_BYTES) && write_all(draft, &sum, sizeof sum) &&
-           write_all(draft, entries->items, bytes) && fsync(draft) == 0;
-}
-
 static tc_status replace(tc_pool *pool, const locked_file *file, const tc_tuning_entries *entries) {
     if (entries->count > MAX_ENTRIES)
         return TC_FAIL(TERCEL_ERROR_IO, "the tuning cache '%s' is full; name a new file",
                        file->path);
-    char *name = tc_pool_format(pool, "%s.XXXXXX", file->path);
-    TC_TRY_MEMORY(name);
-    const int draft = mkostemp(name, O_CLOEXEC);
-    if (draft < 0) return failure("write", file->path);
-    const bool done =
-        write_draft(draft, file->about.st_mode, entries) && rename(name, file->path) == 0;
-    const tc_status status = done ? TERCEL_OK : failure("write", file->path);
-    if (!done) (void)unlink(name);
-    close(draft);
-    return status;
+    const size_t bytes = entries->count * sizeof *entries->items;
+    const tc_digest sum = checksum(entries->items, bytes);
+    const tc_piece pieces[] = {
+        {.data = FORMATS[0].name, .size = FORMAT_BYTES},
+        {.data = &sum, .size = sizeof sum, .offset = FORMAT_BYTES},
+        {.data = entries->items, .size = bytes, .offset = FORMAT_BYTES + sizeof sum}};
+    tc_draft *draft;
+    tc_status status = tc_draft_file(pool, file->path, pieces, TC_COUNT(pieces), NULL, &draft);
+    if (status == TERCEL_OK) status = tc_draft_commit(draft);
+    TC_TRY_IN(status, "cannot write the tuning cache '%s'", file->path);
+    return TERCEL_OK;
 }
 
 tc_status tc_tuning_file_update(tc_pool *pool, const char *path,

@@ -59,8 +59,9 @@ static void register_handlers(void) {
     registration_error = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
+static pthread_once_t registered = PTHREAD_ONCE_INIT;
+
 tc_status tc_lock_init(tc_lock *lock) {
-    static pthread_once_t registered = PTHREAD_ONCE_INIT;
     pthread_once(&registered, register_handlers);
     *lock = (tc_lock){.monitor = &monitor};
     return registration_error ? TC_FAIL(TERCEL_ERROR_MEMORY, "out of host memory") : TERCEL_OK;
@@ -108,5 +109,6 @@ void tc_allow_fork(void (*callback)(void *), void *argument) {
 }
 
 unsigned tc_fork_generation(void) {
+    pthread_once(&registered, register_handlers);
     return generation;
 }

@@ -26,7 +26,8 @@ void tc_lock_release(tc_lock *lock);
  * waits for the interpreter's lock. */
 void tc_allow_fork(void (*callback)(void *), void *argument);
 
-/* Higher in a child than in its parent, from the first tc_lock_init() on. */
+/* Higher in a child than in its parent, from the first call on. It is how any code here
+ * notices a fork. */
 unsigned tc_fork_generation(void);
 
 #endif

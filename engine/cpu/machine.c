@@ -1,4 +1,5 @@
-/* Cores, caches and the processor's name, from Linux. */
+/* Cores, caches and the processor's name, from Linux. The cpuinfo library knows nothing of a
+ * container's quota, and prints to standard error where /sys is not mounted. */
 #include "engine/cpu/machine.h"
 
 #include "engine/base/resources.h"

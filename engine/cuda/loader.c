@@ -2,14 +2,13 @@
  * costs 200 MB that a machine without a GPU should not pay. Libraries once opened stay open: CUDA
  * does not survive being unloaded. */
 #include "build_id.h"
+#include "engine/base/lock.h"
+#include "engine/base/sibling.h"
 #include "engine/cuda/entry.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define MISSING(...) TC_FAIL(TERCEL_ERROR_DEVICE, __VA_ARGS__)
@@ -26,11 +25,11 @@ static tc_status refuse_after_fork(void) {
 }
 
 static tc_status count_gpus(void *driver, int *count) {
-    static _Atomic pid_t starter;
+    static atomic_uint started_in; /* one more than the fork generation that did, or 0 */
     int (*init)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
     int (*get_count)(int *) = (int (*)(int *))dlsym(driver, "cuDeviceGetCount");
     if (!init || !get_count) return MISSING("libcuda.so.1 is not NVIDIA's driver");
-    if (starter != 0 && starter != getpid()) return refuse_after_fork();
+    if (started_in != 0 && started_in != tc_fork_generation() + 1) return refuse_after_fork();
     int error = init(0);
     if (error == 0) error = get_count(count);
     if (error == NOT_INITIALIZED) return refuse_after_fork(); /* another library had started it */
@@ -38,7 +37,7 @@ static tc_status count_gpus(void *driver, int *count) {
         *count = 0;
     else if (error != 0)
         return MISSING("the NVIDIA driver does not start (CUDA error %d)", error);
-    if (*count > 0) starter = getpid();
+    if (*count > 0) started_in = tc_fork_generation() + 1;
     return TERCEL_OK;
 }
 
@@ -65,23 +64,12 @@ static bool has_gpu(void) {
     return count_gpus(driver, &count) != TERCEL_OK || count > 0;
 }
 
-/* The one that the environment names, else the one beside this code, else the system's. */
-static const char *locate_library(char *path) {
-    const char *named = secure_getenv("TERCEL_CUDA_LIBRARY");
-    if (named && *named) return named;
-    Dl_info self;
-    const char *slash = dladdr(LIBRARY, &self) ? strrchr(self.dli_fname, '/') : NULL;
-    if (!slash) return LIBRARY;
-    snprintf(path, PATH_MAX, "%.*s/%s", (int)(slash - self.dli_fname), self.dli_fname, LIBRARY);
-    return access(path, F_OK) == 0 ? path : LIBRARY;
-}
-
 static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index,
                            tc_device **device) {
     TC_TRY(check_driver(index));
-    char beside[PATH_MAX];
-    const char *path = locate_library(beside);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const char *named = secure_getenv("TERCEL_CUDA_LIBRARY"),
+               *path = named && *named ? named : LIBRARY;
+    void *library = path == named ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : tc_open_sibling(path);
     if (!library)
         return MISSING("the CUDA backend, or cuBLASLt 13 or cuDNN 9, which it needs, cannot be "
                        "loaded (%s)",

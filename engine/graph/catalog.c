@@ -45,13 +45,17 @@ const tc_op *tc_find_custom_op(const struct tercel_registry *registry, const cha
     return NULL;
 }
 
-const tc_op *tc_find_op(const tc_settings *settings, const char *domain, const char *op_type) {
-    const tc_op *custom = tc_find_custom_op(settings->registry, domain, op_type);
-    if (custom || strchr(op_type, '.')) return custom;
-    const tc_catalog *catalog = tc_catalog_of(settings);
+const tc_op *tc_find_builtin_op(const tc_catalog *catalog, const char *domain,
+                                const char *op_type) {
+    if (strchr(op_type, '.')) return NULL;
     if (*domain && strcmp(domain, "TRT") != 0) return find_in_domain(catalog, domain, op_type);
     const tc_op *standard = *domain ? NULL : find_by_name(catalog, op_type);
     return standard ? standard : find_in_domain(catalog, "trt.plugins", op_type);
+}
+
+const tc_op *tc_find_op(const tc_settings *settings, const char *domain, const char *op_type) {
+    const tc_op *custom = tc_find_custom_op(settings->registry, domain, op_type);
+    return custom ? custom : tc_find_builtin_op(tc_catalog_of(settings), domain, op_type);
 }
 
 void tc_node_become(const tc_graph *graph, tc_node *node, tc_op_id op) {

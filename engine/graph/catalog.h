@@ -37,7 +37,8 @@ static inline const tc_op *tc_get_op(const tc_settings *settings, tc_op_id id) {
 /* As a file names it: the user's own operator, or else the built-in one, or else NULL. */
 const tc_op *tc_find_op(const tc_settings *settings, const char *domain, const char *op_type);
 
-/* NULL if there is no such operator, or no registry. */
+/* Each half of that alone. `registry` may be NULL. */
+const tc_op *tc_find_builtin_op(const tc_catalog *catalog, const char *domain, const char *op_type);
 const tc_op *tc_find_custom_op(const struct tercel_registry *registry, const char *domain,
                                const char *op_type);
 

@@ -1,4 +1,6 @@
-/* Matches names against what users type, and suggests what they may have meant. */
+/* Matches names against what users type, and suggests what they may have meant. fnmatch() will not
+ * do: brackets are common in the names of tensors, and what it takes for one character depends on
+ * the caller's locale. */
 #ifndef TERCEL_ENGINE_GRAPH_NAMES_H
 #define TERCEL_ENGINE_GRAPH_NAMES_H
 

@@ -57,7 +57,13 @@ enum {
     TC_OP_RANDOM = 1 << 10,
     /* It only shows its input to the caller. So it runs on the host without a warning, and takes
      * that input in whatever precision it has. */
-    TC_OP_OBSERVES = 1 << 11
+    TC_OP_OBSERVES = 1 << 11,
+    /* A network's layer as a file has it: a convolution, a matrix product, attention or a cell. */
+    TC_OP_LAYER = 1 << 12,
+    /* It orders or selects by score, so the least error can swap rows whose scores nearly tie. */
+    TC_OP_RANKS = 1 << 13,
+    /* It multiplies quantized levels, and gives sums. */
+    TC_OP_READS_LEVELS = 1 << 14
 };
 
 /* How an operator treats small errors in its inputs. engine/passes/needs.h says why it matters. */

@@ -87,6 +87,22 @@ typedef enum tercel_role {
  * No output has a role unless there are both boxes and scores. */
 TERCEL_API tercel_role tercel_context_output_role(const tercel_context *context, size_t index);
 
+/* One row of those outputs, with the model's own numbers. */
+typedef struct tercel_detection_row {
+    size_t row;    /* counted through the whole batch */
+    double box[4]; /* in the model's order and units */
+    double score;
+    double class_index; /* 0 if the model gives none */
+} tercel_detection_row;
+
+/* How many images the last run has detections for; 0 if its outputs are not detections. */
+TERCEL_API size_t tercel_context_image_count(const tercel_context *context);
+
+/* Reads the rows of one image that are not padding, as many as fit, and returns how many there are.
+ * The outputs must be in host memory. */
+TERCEL_API size_t tercel_context_detections(const tercel_context *context, size_t image,
+                                            tercel_detection_row *rows, size_t capacity);
+
 /* ---- Cases ----------------------------------------------------------------------------------- */
 
 /* Saves a graph with the inputs and outputs of the context's last run, in ONNX's test layout:
@@ -129,6 +145,37 @@ typedef struct tercel_wrong_channel {
 TERCEL_API TERCEL_CHECKED tercel_status
 tercel_find_wrong_channel(const tercel_tensor *got, const tercel_tensor *want,
                           const tercel_channel_tolerance *tolerance, tercel_wrong_channel *wrong);
+
+/* ---- Verifying ------------------------------------------------------------------------------- */
+
+/* The rules of `tercel verify`. An element passes if |got - want| <= rtol * |want| + atol. */
+typedef struct tercel_tolerance {
+    size_t struct_size;
+    /* NULL gives the defaults. `ptol` is the percentage of an output's elements that may miss. */
+    const double *rtol, *atol, *ptol;
+    bool shape_only;
+    /* For tercel_tolerance_for_graph() to set: */
+    tercel_arithmetic arithmetic;
+    bool low_precision; /* many layers of float16 or int8, so outputs may pass by their cosine */
+    bool ranks_rows;    /* TopK or NMS on computed scores, so near ties may swap rows */
+} tercel_tolerance;
+
+TERCEL_API void tercel_tolerance_for_graph(const tercel_graph_info *graph,
+                                           tercel_precision precision, tercel_tolerance *tolerance);
+
+typedef struct tercel_verdict {
+    bool passed;
+    double max_error, error_sum; /* absolute; a NaN on one side alone counts as infinite */
+    size_t missed, elements;     /* numbers outside the tolerance, of those compared */
+    char remark[1024];           /* why it failed, or which allowance it needed; or empty */
+} tercel_verdict;
+
+/* Holds the outputs of the last run to `expected`, all together, since they may share rows. Both
+ * arrays have an entry for each output. Where `expected` has NULL, the verdict is a pass. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_verify(const tercel_context *context,
+                                                              const tercel_tolerance *tolerance,
+                                                              const tercel_tensor *const *expected,
+                                                              tercel_verdict *verdicts);
 
 /* ---- Comparing ------------------------------------------------------------------------------- */
 

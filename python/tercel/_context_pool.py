@@ -85,13 +85,17 @@ class ContextPool:
         with contextlib.suppress(IndexError):
             while (idle := len(self._idle)) > self._spare + max(len(self._contexts) - idle, 0):
                 self._freed, self._freed_at = self._freed + 1, time.monotonic()
-                self._idle.pop(0)
+                self._free_oldest()
+
+    def _free_oldest(self) -> None:
+        """It stops counting at once, though the thread that gave it back may still hold it."""
+        self._contexts.discard(weakref.ref(self._idle.pop(0)))
 
     def free_unused(self) -> bool:
         """Frees those that no run has used since the last call. False once none is extra."""
         with contextlib.suppress(IndexError):
             while len(self._idle) > 1 and not self._idle[0].was_used:
-                self._idle.pop(0)
+                self._free_oldest()
         for context in self._idle.copy():
             context.was_used = False
         self._spare = spare = max(min(self._spare, len(self._contexts)), 1)

@@ -1,5 +1,8 @@
 """The part of the C API that the package uses, declared for ctypes, which releases the GIL
-around every call. A test holds these declarations to the headers."""
+around every call. A test holds these declarations to the headers.
+
+cffi would be no shorter: it cannot read the real headers without a compiler, so it needs a stripped
+copy of them. DLPack capsules need ctypes in any case."""
 
 import ctypes
 import os

@@ -27,7 +27,7 @@ set(tuning ${PROJECT_SOURCE_DIR}/cuda/tuning)
 add_fuzz_target(tuning SOURCES tuning.c ${tuning}/table.c ${tuning}/file.c LIBRARIES tercel_base)
 
 # The command's objects, without its main().
-set(command "$<FILTER:$<TARGET_OBJECTS:tercel_command>,EXCLUDE,/main\\.c\\.o$>" tercel
+set(command "$<FILTER:$<TARGET_OBJECTS:tercel_command>,EXCLUDE,/main\\.c\\.o$>" tercel tercel_vision
             ${CLI_LIBRARIES_LDFLAGS} Threads::Threads ${CMAKE_DL_LIBS})
 foreach(name numpy suite)
   add_fuzz_target(${name} SOURCES ${name}.c text.c LIBRARIES ${command})

@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 INCLUDE = Path(__file__).parents[2] / "include"
 BASELINE = Path(__file__).with_name("abi.txt")
 # Used by value or in arrays. Other structs start with their size or are reached by pointer.
-FIXED_SIZE = {"tercel_string"}
+FIXED_SIZE = {"tercel_string", "tercel_detection_row", "tercel_verdict"}
 
 
 def declared_functions(include: Path) -> list[str]:

@@ -31,3 +31,26 @@ Test(harness, tells_types_and_shapes_apart) {
         cr_assert_not_null(test_difference(g, &row, &wide, g->tolerance));
     }
 }
+
+/* An instruction set is either checked or reported as skipped. */
+static void expect_checked(const char *instruction_set, bool processor_has_it) {
+    if (!test_machine_has(instruction_set))
+        cr_skip_test("this processor or build has no %s kernels to check", instruction_set);
+    cr_assert(processor_has_it, "%s kernels load on a processor without them", instruction_set);
+}
+
+#ifdef __x86_64__
+Test(harness, checks_the_avx2_kernels) {
+    expect_checked("avx2", __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+}
+
+Test(harness, checks_the_avx512_kernels) {
+    expect_checked("avx512", __builtin_cpu_supports("avx512vl") &&
+                                 __builtin_cpu_supports("avx512bw") &&
+                                 __builtin_cpu_supports("avx512dq"));
+}
+#endif
+
+Test(harness, checks_the_portable_kernels) {
+    cr_assert(test_machine_has("portable"));
+}

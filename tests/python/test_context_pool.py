@@ -63,6 +63,14 @@ def test_a_burst_of_callers_leaves_what_one_caller_does(session):
     assert session.host_memory.held == alone
 
 
+def test_a_freed_context_that_its_last_caller_still_holds_is_not_in_use(session):
+    pool = pools.ContextPool(session._model)
+    held = [pool.take() for _ in range(6)]
+    for context in held:
+        pool.give_back(context)
+    assert [pool.take() in held for _ in range(2)] == [True, False]
+
+
 def test_callers_that_keep_coming_keep_their_contexts(session, created, monkeypatch):
     monkeypatch.setattr(pools, "_IDLE_SECONDS", 3600)
     for _ in range(10):

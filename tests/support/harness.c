@@ -33,10 +33,11 @@ static test_result run_on(test_graph *g, const target *t, const tc_tensor *like,
     return test_run(g, &options, like, count);
 }
 
-static bool machine_has(const target *t) {
+bool test_machine_has(const char *instruction_set) {
+    const target alone = {.device = "cpu", .instruction_set = instruction_set, .threads = 1};
     test_graph *g = test_graph_create(0);
     test_output(g, test_input(g, TERCEL_FLOAT32, TC_SHAPE(1), 0, 1));
-    const bool has = run_on(g, t, NULL, 0).status != TERCEL_ERROR_DEVICE;
+    const bool has = run_on(g, &alone, NULL, 0).status != TERCEL_ERROR_DEVICE;
     test_graph_free(g);
     return has;
 }
@@ -58,7 +59,7 @@ static const target_list *targets(void) {
     if (device) list.items[list.count++] = (target){device, NULL, 1, chosen_precision()};
     for (size_t i = 0; !device && i < TC_COUNT(sets); i++) {
         const target alone = {"cpu", sets[i], 1}, shared = {"cpu", sets[i], 3};
-        if (!machine_has(&alone)) continue;
+        if (!test_machine_has(sets[i])) continue; /* harness_test.c reports the skip */
         list.items[list.count++] = alone;
         list.items[list.count++] = shared;
     }

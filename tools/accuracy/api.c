@@ -1,4 +1,5 @@
 /* Roles of outputs, cases, channels and comparisons. */
+#include "engine/base/draft.h"
 #include "engine/base/meter.h"
 #include "tools/accuracy/cases.h"
 #include "tools/accuracy/channels.h"
@@ -37,18 +38,44 @@ static tc_tensor outline_output(const void *context, size_t index) {
     return tensor;
 }
 
-tercel_role tercel_context_output_role(const tercel_context *context, size_t index) {
-    enum { MOST_OUTPUTS = 64 }; /* a detector has a handful */
-    if (!tercel_context_output(context, index) || index >= MOST_OUTPUTS) return TERCEL_ROLE_NONE;
+enum { MOST_OUTPUTS = 64 }; /* a detector has a handful */
+
+/* The roles point into `tensors`. There are none before a run has succeeded. */
+static tc_roles roles_of(const tercel_context *context, tc_tensor tensors[MOST_OUTPUTS]) {
+    if (!tercel_context_output(context, 0)) return (tc_roles){0};
     const tercel_model *model = context->model;
-    tc_tensor tensors[MOST_OUTPUTS];
     const tc_results results = {model->ports.outputs, tensors,
                                 TC_MIN(model->ports.output_count, MOST_OUTPUTS)};
     for (size_t i = 0; i < results.count; i++) tensors[i] = outline_output(context, i);
-    const tc_roles roles = tc_find_roles(&results, &model->document);
-    for (int role = 0; role < TC_ROLE_COUNT; role++)
+    return tc_find_roles(&results, &model->document);
+}
+
+tercel_role tercel_context_output_role(const tercel_context *context, size_t index) {
+    tc_tensor tensors[MOST_OUTPUTS];
+    const tc_roles roles = roles_of(context, tensors);
+    for (int role = 0; index < MOST_OUTPUTS && role < TC_ROLE_COUNT; role++)
         if (roles.of[role] == &tensors[index]) return (tercel_role)role;
     return TERCEL_ROLE_NONE;
+}
+
+size_t tercel_context_image_count(const tercel_context *context) {
+    tc_tensor tensors[MOST_OUTPUTS];
+    const tc_roles roles = roles_of(context, tensors);
+    return (size_t)tc_image_count(&roles);
+}
+
+size_t tercel_context_detections(const tercel_context *context, size_t image,
+                                 tercel_detection_row *rows, size_t capacity) {
+    tc_tensor tensors[MOST_OUTPUTS];
+    const tc_roles roles = roles_of(context, tensors);
+    for (int role = 0; role < TC_ROLE_COUNT; role++)
+        if (roles.of[role] && !roles.of[role]->data) return 0;
+    if (image >= (size_t)tc_image_count(&roles)) return 0;
+    size_t count = 0;
+    tercel_detection_row row;
+    for (int64_t next = 0; tc_next_detection(&roles, (int64_t)image, &next, &row); count++)
+        if (rows && count < capacity) rows[count] = row;
+    return count;
 }
 
 /* ---- Cases ----------------------------------------------------------------------------------- */
@@ -202,7 +229,7 @@ static tc_status save_page(tc_pool *pool, const tercel_comparison *comparison, c
                            const char *path) {
     tercel_string page;
     TC_TRY(tc_write_html(pool, comparison, title, &page));
-    TC_TRY_IN(tc_replace_file(pool, path, page.data, page.size), "%s", path);
+    TC_TRY_IN(tc_replace_file(pool, path, page.data, page.size), "cannot write %s", path);
     return TERCEL_OK;
 }
 

@@ -1,14 +1,13 @@
 /* Fills a folder under another name, and then renames it. */
 #include "tools/accuracy/cases.h"
 
+#include "engine/base/draft.h"
 #include "parser/data.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -68,35 +67,14 @@ static tc_status write_case(tc_pool *pool, const char *folder, const tc_document
     return write_data_set(pool, data_set, data);
 }
 
-/* Its name does not start like a data set's, so that one left by a crash is not taken for one. */
-static tc_status start_draft(tc_pool *pool, const char *folder, const char **draft) {
-    static atomic_uint serial;
-    char *copy = tc_pool_format(pool, "%s", folder);
-    TC_TRY_MEMORY(copy);
-    TC_TRY_MEMORY(*draft = tc_pool_format(pool, "%s/.case-%d-%u.part", dirname(copy), (int)getpid(),
-                                          serial++));
-    return mkdir(*draft, 0777) == 0 ? TERCEL_OK : cannot_write(folder, errno);
-}
-
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
-    (void)info, (void)kind, (void)place;
-    return remove(path);
-}
-
-static tc_status finish_draft(const char *draft, const char *folder, tc_status status) {
-    enum { DEPTH = 3 };
-    if (status == TERCEL_OK && rename(draft, folder) != 0) status = cannot_write(folder, errno);
-    /* NOLINTNEXTLINE(concurrency-mt-unsafe): only with FTW_CHDIR */
-    if (status != TERCEL_OK) nftw(draft, remove_entry, DEPTH, FTW_DEPTH | FTW_PHYS);
-    return status;
-}
-
 tc_status tc_save_case(tc_pool *pool, const char *folder, const tc_document *document,
                        const tc_data_set *data) {
-    const char *draft;
+    tc_draft *draft;
     TC_TRY(tc_check_case_folder(folder));
-    TC_TRY(start_draft(pool, folder, &draft));
-    return finish_draft(draft, folder, write_case(pool, draft, document, data));
+    TC_TRY_IN(tc_draft_folder(pool, folder, &draft), "cannot write a case to %s", folder);
+    TC_TRY(write_case(pool, draft->temporary, document, data));
+    TC_TRY_IN(tc_draft_commit(draft), "cannot write a case to %s", folder);
+    return TERCEL_OK;
 }
 
 static bool has_data_set(const char *folder, size_t number) {
@@ -122,8 +100,10 @@ tc_status tc_add_to_case(tc_pool *pool, const char *folder, const tc_data_set *d
         return TC_FAIL(TERCEL_ERROR_IO, "%s is not a case: it has no data set", folder);
     const char *data_set =
         tc_pool_format(pool, "%s/test_data_set_%zu", folder, count_data_sets(folder));
-    const char *draft;
+    tc_draft *draft;
     TC_TRY_MEMORY(data_set);
-    TC_TRY(start_draft(pool, data_set, &draft));
-    return finish_draft(draft, data_set, write_data_set(pool, draft, data));
+    TC_TRY_IN(tc_draft_folder(pool, data_set, &draft), "cannot write a case to %s", folder);
+    TC_TRY(write_data_set(pool, draft->temporary, data));
+    TC_TRY_IN(tc_draft_commit(draft), "cannot write a case to %s", folder);
+    return TERCEL_OK;
 }

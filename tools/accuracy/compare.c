@@ -173,7 +173,7 @@ static tercel_status measure_tensor(void *user, const tercel_origin *origin,
         tc_tally_tensors(&tally, &got, &want);
         record->difference->total = tc_tally_distance(&tally);
     }
-    c->coarsest = TC_MAX(c->coarsest, tc_arithmetic_of(c, got.type, origin->op));
+    c->coarsest = TC_MAX(c->coarsest, tc_arithmetic_of(got.type, origin->op));
     if (!c->result->first_nan && record->difference->nans)
         c->result->first_nan = record->difference;
     if (!c->result->first_overflow && overflows_half(c, value, &tally))

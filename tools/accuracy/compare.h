@@ -98,7 +98,7 @@ typedef struct tc_judgement {
     bool wrong;
 } tc_judgement;
 
-tercel_arithmetic tc_arithmetic_of(const tc_comparing *c, tercel_type type, const char *op);
+tercel_arithmetic tc_arithmetic_of(tercel_type type, const char *op);
 
 /* Holds a run's outputs to `want`, which has a tensor for each. */
 tc_status tc_judge(const tc_comparing *c, tc_pool *pool, tc_comparison_scope scope,

@@ -31,6 +31,15 @@ static inline const tc_tensor *tc_boxes_of(const tc_roles *roles) {
 /* Whether the shape starts with that of the boxes without their corners. */
 bool tc_has_row_for_each_box(const tc_tensor *tensor, const tc_tensor *boxes);
 
+/* ---- rows.c ---- */
+
+int64_t tc_image_count(const tc_roles *roles);
+tercel_detection_row tc_read_detection(const tc_roles *roles, int64_t row);
+
+/* Steps through an image's rows that are not padding. `next` starts at 0. */
+bool tc_next_detection(const tc_roles *roles, int64_t image, int64_t *next,
+                       tercel_detection_row *detection);
+
 /* ---- match.c ---- */
 
 /* Rows are counted through the whole batch. */

@@ -33,7 +33,7 @@ static bool same_strings(const tercel_string *a, const tercel_string *b, int64_t
     return true;
 }
 
-static tc_tensor as_real_parts(const tc_tensor *t) {
+tc_tensor tc_as_real_parts(const tc_tensor *t) {
     const tercel_type part = t->type == TERCEL_COMPLEX64 ? TERCEL_FLOAT32 : TERCEL_FLOAT64;
     return (tc_tensor){part, TC_SHAPE(2 * tc_count(t)), t->data};
 }
@@ -48,7 +48,7 @@ static bool tally_elements(tc_tally *tally, const tc_tensor *got, const tc_tenso
     if (both_are(got, want, TC_SCALARS)) {
         tc_tally_numbers(tally, got, 0, want, 0, count);
     } else if (both_are(got, want, TC_COMPLEX)) {
-        const tc_tensor got_parts = as_real_parts(got), want_parts = as_real_parts(want);
+        const tc_tensor got_parts = tc_as_real_parts(got), want_parts = tc_as_real_parts(want);
         tc_tally_numbers(tally, &got_parts, 0, &want_parts, 0, 2 * count);
     } else if (both_are(got, want, TC_CONTAINERS)) {
         const tc_tensor *const *got_members = got->data, *const *want_members = want->data;

@@ -24,6 +24,9 @@ void tc_tally_numbers(tc_tally *tally, const tc_tensor *got, int64_t got_at, con
 /* Whole tensors of any types. What is not a number is either equal or infinitely far. */
 void tc_tally_tensors(tc_tally *tally, const tc_tensor *got, const tc_tensor *want);
 
+/* A complex tensor as a list of real numbers. */
+tc_tensor tc_as_real_parts(const tc_tensor *t);
+
 tercel_distance tc_tally_distance(const tc_tally *tally);
 
 typedef struct tc_allowance {

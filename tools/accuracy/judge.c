@@ -12,10 +12,9 @@ static double given_or(const double *given, double fallback) {
 }
 
 /* Reports give only an operator's type, without its domain. */
-static const tc_op *op_of_type(const tc_comparing *c, const char *type) {
-    const tc_settings *settings = c->document.graph->settings;
-    const tc_op *op = tc_find_op(settings, "", type);
-    return op ? op : tc_find_op(settings, "com.microsoft", type);
+static const tc_op *op_of_type(const char *type) {
+    const tc_op *op = tc_find_builtin_op(tc_builtin_catalog(), "", type);
+    return op ? op : tc_find_builtin_op(tc_builtin_catalog(), "com.microsoft", type);
 }
 
 static bool quantizes(const tc_op *op) {
@@ -28,8 +27,8 @@ static tercel_arithmetic arithmetic_of_type(tercel_type type) {
     return type == TERCEL_FLOAT16 ? TERCEL_ARITHMETIC_16_BIT : TERCEL_ARITHMETIC_8_BIT;
 }
 
-tercel_arithmetic tc_arithmetic_of(const tc_comparing *c, tercel_type type, const char *op) {
-    return quantizes(op_of_type(c, op)) ? TERCEL_ARITHMETIC_8_BIT : arithmetic_of_type(type);
+tercel_arithmetic tc_arithmetic_of(tercel_type type, const char *op) {
+    return quantizes(op_of_type(op)) ? TERCEL_ARITHMETIC_8_BIT : arithmetic_of_type(type);
 }
 
 /* Where a real number is rounded to an integer, the least error can tip it to the next. */
@@ -53,7 +52,7 @@ static tc_allowance allowance_for(const tc_comparing *c, tc_comparison_scope sco
     if (!alone) rtol = given_or(c->spec.output_rtol, GROWTH_OVER_MANY_NODES * rtol);
     if (!tc_type_is(type, TC_INTEGERS | TC_BOOLS))
         return (tc_allowance){given_or(c->spec.atol, DEFAULT_ATOL), rtol};
-    if (!rounds_to_integers(op_of_type(c, port->producer)))
+    if (!rounds_to_integers(op_of_type(port->producer)))
         return (tc_allowance){given_or(c->spec.atol, 0)};
     return (tc_allowance){fmax(given_or(c->spec.atol, 0), 1), alone ? 0 : rtol};
 }
@@ -70,7 +69,9 @@ static tc_status match(hearing *h, const tc_results *got, const tc_tensor *want)
     const tc_comparing *c = h->c;
     const bool whole = h->scope == TC_WHOLE_MODEL;
     /* Other nodes keep their rows in order, however much their outputs look like detections. */
-    if (!whole && !strstr(got->ports[0]->producer, "NMS")) return TERCEL_OK;
+    const tc_op *op = whole ? NULL : op_of_type(got->ports[0]->producer);
+    if (!whole && !(op && op->domain == TC_DOMAIN_TRT && (op->traits & TC_OP_RANKS)))
+        return TERCEL_OK;
     h->got = tc_find_roles(got, &c->document);
     h->want = tc_find_roles(&(tc_results){got->ports, want, got->count}, &c->document);
     const double min_score =

@@ -9,32 +9,25 @@ typedef struct detection {
 
 typedef TC_LIST(detection) detections;
 
-static int64_t image_count(const tc_tensor *boxes) {
-    return boxes->shape.rank == 3 ? boxes->shape.dims[0] : 1;
-}
-
-static detection read_row(const tc_roles *roles, int64_t row) {
-    const tc_tensor *boxes = tc_boxes_of(roles), *scores = roles->of[TERCEL_ROLE_SCORES],
-                    *classes = roles->of[TERCEL_ROLE_CLASSES];
-    const int64_t at = row * tc_shape_last(&boxes->shape);
-    detection d = {.row = row, .finite = true};
+static detection with_ordered_corners(tercel_detection_row row) {
+    detection d = {.row = (int64_t)row.row,
+                   .score = row.score,
+                   .class_index = row.class_index,
+                   .finite = true};
     for (int axis = 0; axis < 2; axis++) {
-        const double a = tc_real_at(boxes, at + axis), b = tc_real_at(boxes, at + axis + 2);
+        const double a = row.box[axis], b = row.box[axis + 2];
         d.flipped |= a > b;
         d.finite &= isfinite(a) && isfinite(b);
         d.low[axis] = TC_MIN(a, b);
         d.high[axis] = TC_MAX(a, b);
     }
-    d.score = scores ? tc_real_at(scores, row) : tc_real_at(boxes, at + TC_CORNERS);
-    if (classes) d.class_index = tc_real_at(classes, row);
-    if (!scores) d.class_index = tc_real_at(boxes, at + TC_CORNERS + 1);
     return d;
 }
 
 static bool are_decoded(const tc_roles *roles, double min_score) {
     const tc_tensor *boxes = tc_boxes_of(roles);
     for (int64_t row = 0; row < tc_count(boxes) / tc_shape_last(&boxes->shape); row++) {
-        const detection d = read_row(roles, row);
+        const detection d = with_ordered_corners(tc_read_detection(roles, row));
         if (d.class_index != floor(d.class_index) || (d.flipped && d.score >= min_score))
             return false;
     }
@@ -45,20 +38,15 @@ bool tc_can_match(const tc_roles *got, const tc_roles *want, double min_score) {
     for (int role = 0; role < TC_ROLE_COUNT; role++)
         if (!got->of[role] != !want->of[role]) return false;
     const tc_tensor *a = tc_boxes_of(got), *b = tc_boxes_of(want);
-    return a && a->shape.rank == b->shape.rank && image_count(a) == image_count(b) &&
+    return a && a->shape.rank == b->shape.rank && tc_image_count(got) == tc_image_count(want) &&
            are_decoded(want, min_score);
 }
 
 static tc_status list_image(tc_pool *pool, const tc_roles *roles, int64_t image, detections *list) {
-    const tc_tensor *boxes = tc_boxes_of(roles), *counts = roles->of[TERCEL_ROLE_COUNTS];
-    const int64_t rows = boxes->shape.dims[boxes->shape.rank - 2];
+    tercel_detection_row row;
     list->count = 0;
-    for (int64_t row = 0; row < rows; row++) {
-        if (counts && (double)row >= tc_real_at(counts, image)) break;
-        const detection d = read_row(roles, image * rows + row);
-        /* Without a count, padding shows as a score of 0. */
-        if (counts || d.score != 0) TC_PUSH(pool, list, d);
-    }
+    for (int64_t next = 0; tc_next_detection(roles, image, &next, &row);)
+        TC_PUSH(pool, list, with_ordered_corners(row));
     return TERCEL_OK;
 }
 
@@ -133,7 +121,7 @@ tc_status tc_match_detections(tc_pool *pool, const tc_roles *got, const tc_roles
                               tc_matching *matching) {
     detections got_list = {0}, want_list = {0};
     matching->summary = (tercel_detection_match){.least_iou = 1};
-    for (int64_t image = 0; image < image_count(tc_boxes_of(want)); image++) {
+    for (int64_t image = 0; image < tc_image_count(want); image++) {
         TC_TRY(list_image(pool, got, image, &got_list));
         TC_TRY(list_image(pool, want, image, &want_list));
         TC_TRY(match_image(pool, &got_list, &want_list, matching));

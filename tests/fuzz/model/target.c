@@ -1,8 +1,9 @@
-/* Loads a model and runs it, on `ref` and on `cpu` or the device in TERCEL_TEST_DEVICE.
+/* Loads a model, runs it on `ref` and on `cpu` or the device in TERCEL_TEST_DEVICE, and compares
+ * the outputs.
  *
  * An input is an ONNX file. An initializer that it also lists as an input is taken out and fed to
  * the run, so that one file holds both a model and its data. */
-#include "tests/fuzz/model/wire.h"
+#include "tests/fuzz/model/agreement.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +13,8 @@ static const tercel_limits LIMITS = {
     .folded_bytes = 1 << 12,    .loop_trips = 40, .image_pixels = 1 << 14, .host_bytes = 32 << 20,
     .device_bytes = 32 << 20};
 
-enum { MOST_FEEDS = 32, TIME_LIMIT_MS = 500 };
+enum { MOST_FEEDS = 32, TIME_LIMIT_MS = 500, TRIALS = 8 };
+static const double TOLERANCE = 0.02;
 
 typedef struct feeds {
     const tercel_tensor *tensors[MOST_FEEDS];
@@ -76,14 +78,15 @@ static void touch(const tercel_tensor *tensor) {
         touch(((const tercel_tensor *const *)tensor->data)[i]);
 }
 
-static void run(const tercel_model *model, tercel_context *context, const feeds *f) {
+static bool run(const tercel_model *model, tercel_context *context, const feeds *f) {
     for (size_t i = 0; i < f->count; i++)
-        if (!succeeds(tercel_context_set_input(context, f->names[i], f->tensors[i]))) return;
+        if (!succeeds(tercel_context_set_input(context, f->names[i], f->tensors[i]))) return false;
     const bool ran = succeeds(tercel_context_run(context));
     for (size_t i = 0; ran && i < tercel_model_output_count(model); i++)
         touch(tercel_context_output(context, i));
     const tercel_plan_info *plan;
     succeeds(tercel_context_plan(context, &plan));
+    return ran;
 }
 
 /* Only a graph that can be edited has its notes read. */
@@ -113,7 +116,13 @@ static tercel_status load(wire_bytes bytes, const tercel_options *options, terce
     return status;
 }
 
-static void load_and_run(wire_bytes file, const feeds *f, const char *device) {
+/* A context that holds a run's outputs, or NULL if the model did not load or run. */
+typedef struct outcome {
+    tercel_context *context;
+    size_t output_count;
+} outcome;
+
+static outcome load_and_run(wire_bytes file, const feeds *f, const char *device) {
     const tercel_options options = {TERCEL_INIT(tercel_options), .device = device, .threads = 1,
                                     .instruction_set = file.len % 4 ? NULL : "portable",
                                     .limits = &LIMITS};
@@ -121,19 +130,48 @@ static void load_and_run(wire_bytes file, const feeds *f, const char *device) {
                                           .time_limit_ms = TIME_LIMIT_MS};
     tercel_model *model;
     tercel_context *context = NULL;
+    outcome result = {0};
     if (succeeds(load(file, &options, &model)) &&
-        succeeds(tercel_context_create(model, &timed, &context)))
-        run(model, context, f);
-    tercel_context_free(context);
+        succeeds(tercel_context_create(model, &timed, &context)) && run(model, context, f))
+        result = (outcome){context, tercel_model_output_count(model)};
+    else
+        tercel_context_free(context);
     tercel_model_free(model);
+    return result;
+}
+
+static const char *difference(outcome actual, outcome reference, double tolerance) {
+    const char *found = NULL;
+    for (size_t i = 0; i < reference.output_count && !found; i++)
+        found = fuzz_difference(tercel_context_output(actual.context, i),
+                                tercel_context_output(reference.context, i), tolerance);
+    return found;
+}
+
+/* Not so where a rounding decides: at a tie, a step or a cancellation. */
+static bool is_steady(wire_bytes file, const feeds *f, outcome reference) {
+    fuzz_seed(file.len);
+    bool steady = true;
+    for (int trial = 0; trial < TRIALS && steady; trial++) {
+        feeds nudged = *f;
+        for (size_t i = 0; i < f->count; i++) nudged.tensors[i] = fuzz_nudged(f->tensors[i]);
+        const outcome moved = load_and_run(file, &nudged, "ref");
+        steady = moved.context && !difference(moved, reference, TOLERANCE / 2);
+        tercel_context_free(moved.context);
+    }
+    return steady;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     feeds f = {0};
     const wire_bytes file = take_feeds((wire_bytes){size, (uint8_t *)data}, &f);
     const char *device = getenv("TERCEL_TEST_DEVICE");
-    load_and_run(file, &f, "ref");
-    load_and_run(file, &f, device ? device : "cpu");
+    const outcome reference = load_and_run(file, &f, "ref");
+    const outcome actual = load_and_run(file, &f, device ? device : "cpu");
+    if (reference.context && actual.context && difference(actual, reference, TOLERANCE))
+        FUZZ_CHECK(!is_steady(file, &f, reference), difference(actual, reference, TOLERANCE));
+    tercel_context_free(actual.context);
+    tercel_context_free(reference.context);
     for (size_t i = 0; i < f.count; i++) tercel_tensor_free(f.tensors[i]);
     wire_reset();
     return 0;

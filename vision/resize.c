@@ -1,11 +1,9 @@
 /* A separable triangle filter that computes only the pixels inside the frame. */
-#include "cli/picture/resize.h"
+#include "vision/resize.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "cli/base/memory.h"
 
 enum { PADDING_GREY = 114 };
 
@@ -21,9 +19,9 @@ static filter make_filter(const tc_pixel_range *span) {
     filter made = {.begin = (int)fmax(0, (double)span->offset),
                    .end = (int)fmin((double)span->frame, (double)(span->offset + span->resized)),
                    .taps = (int)fmin(2 * ceil(radius) + 1, (double)span->photo)};
-    made.first = tc_zeroed((size_t)span->frame, sizeof *made.first);
-    made.weights = tc_zeroed((size_t)span->frame * (size_t)made.taps, sizeof *made.weights);
-    for (int i = made.begin; i < made.end; i++) {
+    made.first = calloc((size_t)span->frame, sizeof *made.first);
+    made.weights = calloc((size_t)span->frame * (size_t)made.taps, sizeof *made.weights);
+    for (int i = made.begin; made.first && made.weights && i < made.end; i++) {
         const double centre = tc_frame_to_photo(span, i + 0.5) - 0.5;
         made.first[i] =
             (int)fmin(fmax(0, ceil(centre - radius)), (double)(span->photo - made.taps));
@@ -66,17 +64,18 @@ static void blend_columns(const float *row, const filter *across, const tc_pictu
     }
 }
 
-tc_exit tc_picture_place(const tc_picture *photo, const tc_placement *placement,
-                         tc_picture *frame) {
-    TC_NEED(tc_picture_new(placement->axes[TC_X].frame, placement->axes[TC_Y].frame, photo->deep,
-                           frame));
+tercel_status tc_picture_place(const tc_picture *photo, const tc_placement *placement,
+                               size_t most_pixels, tc_picture *frame) {
+    TC_VISION_TRY(tc_picture_new(placement->axes[TC_X].frame, placement->axes[TC_Y].frame,
+                                 photo->deep, most_pixels, frame));
     /* In both bytes of a deep sample, it is the same grey. */
     memset(frame->rgb, PADDING_GREY,
            tc_pixel_bytes(frame) * (size_t)frame->width * (size_t)frame->height);
     const filter across = make_filter(&placement->axes[TC_X]);
     const filter down = make_filter(&placement->axes[TC_Y]);
-    float *row = tc_zeroed(3 * (size_t)photo->width, sizeof *row);
-    for (int y = down.begin; y < down.end; y++) {
+    float *row = calloc(3 * (size_t)photo->width, sizeof *row);
+    const bool has_memory = row && across.first && across.weights && down.first && down.weights;
+    for (int y = down.begin; has_memory && y < down.end; y++) {
         blend_rows(photo, &down, y, row);
         blend_columns(row, &across, frame, y);
     }
@@ -85,5 +84,6 @@ tc_exit tc_picture_place(const tc_picture *photo, const tc_placement *placement,
     free(across.weights);
     free(down.first);
     free(down.weights);
-    return TC_EXIT_OK;
+    return has_memory ? TERCEL_OK
+                      : TC_VISION_FAIL(TERCEL_ERROR_MEMORY, "out of memory for resizing");
 }

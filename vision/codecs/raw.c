@@ -1,18 +1,19 @@
-/* BMP and the portable anymaps, which hold their pixels as they are and need no library. */
-#include "engine/ops/codecs/codecs.h"
+/* BMP and the portable anymaps, which hold their pixels as they are. Neither format has a library
+ * of its own, and stb_image reads no plain or one-bit anymap, which ONNX's ImageDecoder takes. */
+#include "vision/codecs/codecs.h"
 
 #include <stdlib.h>
 
 /* A little-endian field; bytes past the end of the file read as zero. */
-static uint32_t field(const tc_picture *picture, uint64_t offset, int size) {
+static uint32_t field(const tc_decoding *d, uint64_t offset, int size) {
     uint32_t value = 0;
-    for (int i = 0; i < size && offset + i < picture->file_size; i++)
-        value |= (uint32_t)picture->file[offset + i] << 8 * i;
+    for (int i = 0; i < size && offset + i < d->file_size; i++)
+        value |= (uint32_t)d->file[offset + i] << 8 * i;
     return value;
 }
 
 static uint8_t to_byte(uint64_t value, uint64_t most) {
-    return most ? (uint8_t)((TC_MIN(value, most) * 255 + most / 2) / most) : 0;
+    return most ? (uint8_t)((TC_LESSER(value, most) * 255 + most / 2) / most) : 0;
 }
 
 /* Where BMP's header keeps each field. */
@@ -20,41 +21,40 @@ enum { PIXELS = 10, INFO = 14, WIDTH = 18, HEIGHT = 22, BITS = 28, COMPRESSION =
 enum { LEAST_INFO_BYTES = 40, UNCOMPRESSED = 0, MASKED = 3 };
 
 /* The pixel's own bits, or those of its entry in the palette. */
-static uint32_t bmp_pixel(const tc_picture *picture, uint64_t row, int64_t x, int bits) {
-    const uint32_t stored = field(picture, row + x * bits / 8, (bits + 7) / 8);
+static uint32_t bmp_pixel(const tc_decoding *d, uint64_t row, int64_t x, int bits) {
+    const uint32_t stored = field(d, row + x * bits / 8, (bits + 7) / 8);
     if (bits > 8) return stored;
     const uint64_t index = stored >> (8 - bits - x * bits % 8) & ((1U << bits) - 1);
-    return field(picture, INFO + (uint64_t)field(picture, INFO, 4) + 4 * index, 3);
+    return field(d, INFO + (uint64_t)field(d, INFO, 4) + 4 * index, 3);
 }
 
-static uint32_t bmp_mask(const tc_picture *picture, int bits, int channel) {
-    if (bits > 8 && field(picture, COMPRESSION, 4) == MASKED)
-        return field(picture, MASKS + 4 * channel, 4);
+static uint32_t bmp_mask(const tc_decoding *d, int bits, int channel) {
+    if (bits > 8 && field(d, COMPRESSION, 4) == MASKED) return field(d, MASKS + 4 * channel, 4);
     return bits == 16 ? 0x7c00U >> 5 * channel : 0xff0000U >> 8 * channel;
 }
 
-tc_status tc_decode_bmp(tc_picture *picture) {
-    const int64_t width = (int32_t)field(picture, WIDTH, 4), start = field(picture, PIXELS, 4);
-    const int64_t upward = (int32_t)field(picture, HEIGHT, 4), height = llabs(upward);
-    const int bits = (int)field(picture, BITS, 2);
-    const uint32_t compression = field(picture, COMPRESSION, 4);
+tercel_status tc_decode_bmp(tc_decoding *d) {
+    const int64_t width = (int32_t)field(d, WIDTH, 4), start = field(d, PIXELS, 4);
+    const int64_t upward = (int32_t)field(d, HEIGHT, 4), height = llabs(upward);
+    const int bits = (int)field(d, BITS, 2);
+    const uint32_t compression = field(d, COMPRESSION, 4);
     const bool known_depth = bits == 1 || bits == 4 || (bits > 0 && bits <= 32 && bits % 8 == 0);
-    if (field(picture, INFO, 4) < LEAST_INFO_BYTES || width <= 0 || !known_depth ||
+    if (field(d, INFO, 4) < LEAST_INFO_BYTES || width <= 0 || !known_depth ||
         (compression != UNCOMPRESSED && compression != MASKED))
-        return TERCEL_OK;
-    const int64_t row_bytes = tc_round_up(width * bits, 32) / 8;
-    if (height > ((int64_t)picture->file_size - start) / row_bytes) return TERCEL_OK;
-    TC_TRY(tc_picture_allocate(picture, width, height, 3));
+        return TC_DAMAGED("BMP", "or of a rare kind");
+    const int64_t row_bytes = (width * bits + 31) / 32 * 4;
+    if (height > ((int64_t)d->file_size - start) / row_bytes)
+        return TC_DAMAGED("BMP", "or of a rare kind");
+    TC_VISION_TRY(tc_allocate_pixels(d, width, height, 3));
     for (int c = 0; c < 3; c++) {
-        const uint32_t mask = bmp_mask(picture, bits, c);
+        const uint32_t mask = bmp_mask(d, bits, c);
         for (int64_t y = 0; y < height; y++) {
             const int64_t row = start + (upward > 0 ? height - 1 - y : y) * row_bytes;
             for (int64_t x = 0; x < width; x++)
-                picture->pixels[3 * (y * width + x) + c] =
-                    to_byte(bmp_pixel(picture, row, x, bits) & mask, mask);
+                d->pixels[3 * (y * width + x) + c] =
+                    to_byte(bmp_pixel(d, row, x, bits) & mask, mask);
         }
     }
-    picture->decoded = true;
     return TERCEL_OK;
 }
 
@@ -92,23 +92,22 @@ static int64_t read_sample(anymap *m, int64_t x, int64_t width) {
     return m->bitmap ? value >> (7 - x % 8) & 1 : value;
 }
 
-tc_status tc_decode_pnm(tc_picture *picture) {
-    const int kind = (int)field(picture, 1, 1) - '0';
-    if (kind < 1 || kind > 6) return TERCEL_OK;
-    anymap m = {picture->file + 2, picture->file + picture->file_size, kind <= 3, kind % 3 == 1};
+tercel_status tc_decode_pnm(tc_decoding *d) {
+    const int kind = (int)field(d, 1, 1) - '0';
+    if (kind < 1 || kind > 6) return TC_DAMAGED("anymap", "it lacks a number");
+    anymap m = {d->file + 2, d->file + d->file_size, kind <= 3, kind % 3 == 1};
     const int64_t width = read_number(&m, MOST_DIGITS), height = read_number(&m, MOST_DIGITS);
     m.most = m.bitmap ? 1 : read_number(&m, MOST_DIGITS);
     if (width < 1 || height < 1 || m.most < 1 || m.most > UINT16_MAX || m.at == m.end ||
         width * height / 8 > m.end - m.at)
-        return TERCEL_OK;
+        return TC_DAMAGED("anymap", "it lacks a number");
     m.at++;
-    TC_TRY(tc_picture_allocate(picture, width, height, 3));
+    TC_VISION_TRY(tc_allocate_pixels(d, width, height, 3));
     int64_t value = 0;
     for (int64_t i = 0; i < 3 * width * height; i++) {
         if (kind % 3 == 0 || i % 3 == 0) value = read_sample(&m, i / 3 % width, width);
-        if (value < 0) return TERCEL_OK;
-        picture->pixels[i] = to_byte(m.bitmap ? !value : (uint64_t)value, m.most);
+        if (value < 0) return TC_DAMAGED("anymap", "it lacks a number");
+        d->pixels[i] = to_byte(m.bitmap ? !value : (uint64_t)value, m.most);
     }
-    picture->decoded = true;
     return TERCEL_OK;
 }

@@ -1,8 +1,8 @@
 /* Resizing, cropping and padding in one step. */
-#ifndef TC_CLI_RESIZE_H
-#define TC_CLI_RESIZE_H
+#ifndef TERCEL_VISION_RESIZE_H
+#define TERCEL_VISION_RESIZE_H
 
-#include "cli/picture/picture.h"
+#include "vision/picture.h"
 
 enum { TC_X, TC_Y };
 
@@ -23,7 +23,9 @@ static inline double tc_frame_to_photo(const tc_pixel_range *span, double positi
 }
 
 /* Bilinear, widened when it shrinks so that nothing aliases, as in Pillow and torchvision. What the
- * photo does not cover is the grey that YOLO models are trained with. */
-tc_exit tc_picture_place(const tc_picture *photo, const tc_placement *placement, tc_picture *frame);
+ * photo does not cover is the grey that YOLO models are trained with. The caller frees the
+ * frame even after a failure. */
+TERCEL_API tercel_status tc_picture_place(const tc_picture *photo, const tc_placement *placement,
+                                          size_t most_pixels, tc_picture *frame);
 
 #endif

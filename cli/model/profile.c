@@ -1,46 +1,19 @@
-/* Gathers step times over several runs, and reports them. */
-#include "cli/bench/profile.h"
+/* Reports the times of steps. */
+#include "cli/model/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/tool/timing.h"
 #include "cli/base/drafts.h"
+#include "cli/base/interrupt.h"
 #include "cli/base/text.h"
-#include "cli/bench/timing.h"
 #include "cli/model/plan.h"
-#include "cli/model/session.h"
 
-static tc_exit run_and_describe(tercel_context *context, const tercel_plan_info **plan) {
-    TC_NEED(tc_run_context(context));
-    return tc_from_library(tercel_context_plan(context, plan));
-}
-
-static tc_exit gather_times(tercel_context *context, const tc_profile *profile, double *times) {
-    for (size_t run = 0; run < profile->runs; run++) {
-        const tercel_plan_info *plan = NULL;
-        TC_NEED(run_and_describe(context, &plan));
-        if (plan->step_count != profile->step_count)
-            return TC_REFUSE("cannot profile: the model takes other steps from run to run");
-        for (size_t i = 0; i < profile->step_count; i++)
-            times[i * profile->runs + run] = tercel_context_step(context, i)->duration_ms;
-    }
-    return TC_EXIT_OK;
-}
-
-tc_exit tc_profile_measure(tercel_context *context, size_t runs, tc_profile *profile) {
-    /* The first run also plans and touches memory, so it only tells how many steps there are. */
-    const tercel_plan_info *plan = NULL;
-    TC_NEED(run_and_describe(context, &plan));
-    *profile =
-        (tc_profile){context, runs, plan->step_count, tc_zeroed(plan->step_count, sizeof(double))};
-    double *times = tc_zeroed(profile->step_count * runs, sizeof *times);
-    const tc_exit status = gather_times(context, profile, times);
-    for (size_t i = 0; i < profile->step_count; i++) {
-        profile->step_ms[i] = tc_percentile(times + i * runs, runs, 50);
-        profile->total_ms += profile->step_ms[i];
-    }
-    free(times);
-    return status;
+tc_exit tc_from_bench(tercel_status status) {
+    TC_NEED(tc_check_interrupt());
+    return status == TERCEL_OK ? TC_EXIT_OK
+                               : TC_STOP(tc_exit_for(status), "%s", tc_bench_message());
 }
 
 typedef struct kernel_total {

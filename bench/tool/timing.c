@@ -1,5 +1,5 @@
-/* Times repeated runs. */
-#include "cli/bench/timing.h"
+/* Times repeated runs, and their steps. */
+#include "bench/tool/timing.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -9,9 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
-
-#include "cli/base/text.h"
-#include "cli/model/session.h"
 
 /* Beyond this many runs, percentiles come from a uniform sample of them, so that a fast model's
  * peak memory is not mostly our own record. The minimum, mean and maximum count every run. */
@@ -27,8 +24,8 @@ typedef struct race {
     tc_timings totals;
     double *samples;
     unsigned short seed[3];
-    tc_exit status;
-    char *problem;
+    tercel_status status;
+    char *message; /* that of the thread that started the race */
 } race;
 
 typedef struct stream {
@@ -36,6 +33,18 @@ typedef struct stream {
     tercel_context *context;
     pthread_t thread;
 } stream;
+
+enum { MESSAGE_BYTES = 4096 };
+static _Thread_local char message[MESSAGE_BYTES];
+
+const char *tc_bench_message(void) {
+    return message;
+}
+
+static tercel_status fail(tercel_status status, const char *why) {
+    snprintf(message, sizeof message, "%s", why);
+    return status;
+}
 
 double tc_now_ms(void) {
     struct timespec now;
@@ -48,7 +57,8 @@ static int compare_doubles(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-double tc_percentile(double *values, size_t count, double percent) {
+/* Sorts `values`, of which there is at least one, and interpolates as NumPy does. */
+static double percentile(double *values, size_t count, double percent) {
     qsort(values, count, sizeof *values, compare_doubles);
     const double position = percent / 100 * (double)(count - 1);
     const size_t below = (size_t)position, above = below + (below + 1 < count);
@@ -70,10 +80,10 @@ size_t tc_peak_rss_bytes(void) {
 }
 
 /* The functions that take a race need its lock. */
-static void record_failure(race *shared, tc_exit status) {
-    if (status == TC_EXIT_OK || shared->status != TC_EXIT_OK) return;
+static void record_failure(race *shared, tercel_status status, const char *why) {
+    if (status == TERCEL_OK || shared->status != TERCEL_OK) return;
     shared->status = status;
-    shared->problem = tc_text_copy(tc_problem());
+    snprintf(shared->message, MESSAGE_BYTES, "%s", why);
 }
 
 static void record_run(race *shared, double start_ms, double end_ms) {
@@ -97,7 +107,7 @@ static void leave_warmup(race *shared, size_t streams) {
 }
 
 static bool wants_another_run(const race *shared) {
-    return shared->status == TC_EXIT_OK &&
+    return shared->status == TERCEL_OK &&
            (shared->started < shared->schedule->iterations ||
             shared->end_ms - shared->start_ms < shared->schedule->duration_ms);
 }
@@ -105,22 +115,22 @@ static bool wants_another_run(const race *shared) {
 static void *run_stream(void *argument) {
     const stream *self = argument;
     race *shared = self->race;
-    tc_exit status = TC_EXIT_OK;
+    tercel_status status = TERCEL_OK;
     const double warm_at = tc_now_ms() + shared->schedule->warmup_ms;
-    while (status == TC_EXIT_OK && tc_now_ms() < warm_at) status = tc_run_context(self->context);
+    while (status == TERCEL_OK && tc_now_ms() < warm_at) status = tercel_context_run(self->context);
 
     pthread_mutex_lock(&shared->lock);
-    record_failure(shared, status);
+    record_failure(shared, status, tercel_last_error());
     leave_warmup(shared, 1);
     while (shared->warming) pthread_cond_wait(&shared->all_warm, &shared->lock);
     while (wants_another_run(shared)) {
         shared->started++;
         pthread_mutex_unlock(&shared->lock);
         const double start_ms = tc_now_ms();
-        status = tc_run_context(self->context);
+        status = tercel_context_run(self->context);
         const double end_ms = tc_now_ms();
         pthread_mutex_lock(&shared->lock);
-        record_failure(shared, status);
+        record_failure(shared, status, tercel_last_error());
         record_run(shared, start_ms, end_ms);
     }
     pthread_mutex_unlock(&shared->lock);
@@ -128,8 +138,8 @@ static void *run_stream(void *argument) {
 }
 
 /* The first stream runs on the calling thread. */
-static void run_streams(race *shared, tercel_context *const *contexts, size_t count) {
-    stream *streams = tc_zeroed(count, sizeof *streams);
+static void run_streams(race *shared, tercel_context *const *contexts, size_t count,
+                        stream *streams) {
     size_t running = 1;
     for (size_t i = 0; i < count; i++) streams[i] = (stream){shared, contexts[i]};
     while (running < count &&
@@ -137,37 +147,78 @@ static void run_streams(race *shared, tercel_context *const *contexts, size_t co
         running++;
     if (running < count) {
         pthread_mutex_lock(&shared->lock);
-        record_failure(shared, TC_STOP(TC_EXIT_DEVICE, "cannot start a thread for every stream"));
+        record_failure(shared, TERCEL_ERROR_DEVICE, "cannot start a thread for every stream");
         leave_warmup(shared, count - running);
         pthread_mutex_unlock(&shared->lock);
     }
     run_stream(&streams[0]);
     for (size_t i = 1; i < running; i++) pthread_join(streams[i].thread, NULL);
-    free(streams);
 }
 
-tc_exit tc_time_runs(tercel_context *const *contexts, size_t count,
-                     const tc_bench_schedule *schedule, tc_timings *timings) {
+tercel_status tc_time_runs(tercel_context *const *contexts, size_t count,
+                           const tc_bench_schedule *schedule, tc_timings *timings) {
     race shared = {.schedule = schedule,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .all_warm = PTHREAD_COND_INITIALIZER,
                    .warming = count,
                    .totals.min = INFINITY,
-                   .samples = tc_zeroed(MAX_SAMPLES, sizeof(double))};
-    run_streams(&shared, contexts, count);
-    if (shared.status == TC_EXIT_OK) {
+                   .samples = calloc(MAX_SAMPLES, sizeof(double)),
+                   .message = message};
+    stream *streams = calloc(count, sizeof *streams);
+    if (streams && shared.samples)
+        run_streams(&shared, contexts, count, streams);
+    else
+        shared.status = fail(TERCEL_ERROR_MEMORY, "out of memory");
+    free(streams);
+    if (shared.status == TERCEL_OK) {
         *timings = shared.totals;
         const size_t samples =
             timings->iterations < MAX_SAMPLES ? timings->iterations : MAX_SAMPLES;
         timings->throughput = 1e3 * (double)timings->iterations / (shared.end_ms - shared.start_ms);
-        timings->median = tc_percentile(shared.samples, samples, 50);
-        timings->p90 = tc_percentile(shared.samples, samples, 90);
-        timings->p95 = tc_percentile(shared.samples, samples, 95);
-        timings->p99 = tc_percentile(shared.samples, samples, 99);
-    } else {
-        tc_set_problem("%s", shared.problem);
+        timings->median = percentile(shared.samples, samples, 50);
+        timings->p90 = percentile(shared.samples, samples, 90);
+        timings->p95 = percentile(shared.samples, samples, 95);
+        timings->p99 = percentile(shared.samples, samples, 99);
     }
-    free(shared.problem);
     free(shared.samples);
     return shared.status;
+}
+
+static tercel_status run_and_count_steps(tercel_context *context, size_t *steps) {
+    const tercel_plan_info *plan = NULL;
+    tercel_status status = tercel_context_run(context);
+    if (status == TERCEL_OK) status = tercel_context_plan(context, &plan);
+    if (status != TERCEL_OK) return fail(status, tercel_last_error());
+    *steps = plan->step_count;
+    return TERCEL_OK;
+}
+
+static tercel_status time_steps(tercel_context *context, tc_profile *profile, double *times) {
+    for (size_t run = 0, steps = 0; run < profile->runs; run++) {
+        const tercel_status status = run_and_count_steps(context, &steps);
+        if (status != TERCEL_OK) return status;
+        if (steps != profile->step_count)
+            return fail(TERCEL_ERROR_ARGUMENT,
+                        "cannot profile: the model takes other steps from run to run");
+        for (size_t i = 0; i < steps; i++)
+            times[i * profile->runs + run] = tercel_context_step(context, i)->duration_ms;
+    }
+    for (size_t i = 0; i < profile->step_count; i++) {
+        profile->step_ms[i] = percentile(times + i * profile->runs, profile->runs, 50);
+        profile->total_ms += profile->step_ms[i];
+    }
+    return TERCEL_OK;
+}
+
+tercel_status tc_profile_measure(tercel_context *context, size_t runs, tc_profile *profile) {
+    *profile = (tc_profile){.context = context, .runs = runs};
+    /* The first run also plans and touches memory, so it only tells how many steps there are. */
+    tercel_status status = run_and_count_steps(context, &profile->step_count);
+    if (status != TERCEL_OK) return status;
+    profile->step_ms = calloc(profile->step_count + 1, sizeof(double));
+    double *times = calloc(profile->step_count * runs + 1, sizeof *times);
+    status = profile->step_ms && times ? time_steps(context, profile, times)
+                                       : fail(TERCEL_ERROR_MEMORY, "out of memory");
+    free(times);
+    return status;
 }

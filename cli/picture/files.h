@@ -1,0 +1,19 @@
+/* The vision library's pictures, with the command's limits, drafts and exit statuses. */
+#ifndef TERCEL_CLI_PICTURE_FILES_H
+#define TERCEL_CLI_PICTURE_FILES_H
+
+#include "cli/base/file.h"
+#include "vision/picture.h"
+
+/* The exit status for a call of that library, with its message. */
+tc_exit tc_from_vision(tercel_status status);
+
+bool tc_is_picture(tc_bytes bytes);
+
+/* Any JPEG or PNG, turned upright as its EXIF data says. Alpha is dropped. */
+tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture);
+
+/* As JPEG if the name ends in .jpg or .jpeg, else as PNG. */
+tc_exit tc_picture_save(const tc_picture *picture, const char *path);
+
+#endif

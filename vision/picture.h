@@ -1,0 +1,66 @@
+/* Pictures in memory, and the files that they come from and go to. */
+#ifndef TERCEL_VISION_PICTURE_H
+#define TERCEL_VISION_PICTURE_H
+
+#include "internal/picture_decoder.h"
+
+#include <stdio.h>
+
+/* Times an 8-bit level, it gives the 16-bit level of the same brightness. */
+enum { TC_DEEP_FACTOR = 257 };
+
+static inline size_t tc_pixel_bytes(const tc_picture *picture) {
+    return picture->deep ? 3 * sizeof(uint16_t) : 3;
+}
+
+static inline uint8_t *tc_pixel(const tc_picture *picture, int x, int y) {
+    return picture->rgb +
+           tc_pixel_bytes(picture) * ((size_t)y * (size_t)picture->width + (size_t)x);
+}
+
+static inline size_t tc_sample_count(const tc_picture *picture) {
+    return 3 * (size_t)picture->width * (size_t)picture->height;
+}
+
+static inline unsigned tc_sample(const tc_picture *picture, size_t index) {
+    return picture->deep ? ((const uint16_t *)picture->rgb)[index] : picture->rgb[index];
+}
+
+static inline void tc_set_sample(const tc_picture *picture, size_t index, unsigned level) {
+    if (picture->deep)
+        ((uint16_t *)picture->rgb)[index] = (uint16_t)level;
+    else
+        picture->rgb[index] = (uint8_t)level;
+}
+
+/* Why this thread's last call here failed. */
+TERCEL_API const char *tc_vision_message(void);
+
+/* Sets that message. A macro, so that static analysis sees which status comes back. */
+#define TC_VISION_FAIL(status, ...) (tc_set_vision_message(__VA_ARGS__), (status))
+void tc_set_vision_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define TC_VISION_TRY(call)                                                                        \
+    do {                                                                                           \
+        const tercel_status tc_result = (call);                                                    \
+        if (tc_result != TERCEL_OK) return tc_result;                                              \
+    } while (0)
+
+/* For those that follow, the caller frees `rgb` with free(). */
+TERCEL_API tercel_status tc_picture_new(int64_t width, int64_t height, bool deep,
+                                        size_t most_pixels, tc_picture *picture);
+
+/* A copy with a byte a sample, which is what painting and saving take. */
+TERCEL_API tercel_status tc_picture_to_bytes(const tc_picture *picture, tc_picture *copy);
+
+/* Upright as its EXIF data says, and deep if the file is. */
+TERCEL_API tercel_status tc_picture_read(const uint8_t *file, size_t size, size_t most_pixels,
+                                         tc_picture *picture);
+
+TERCEL_API tc_decode_function tc_decode_picture;
+
+TERCEL_API bool tc_is_jpeg_or_png(const uint8_t *file, size_t size);
+TERCEL_API tercel_status tc_write_jpeg(const tc_picture *picture, FILE *stream);
+TERCEL_API tercel_status tc_write_png(const tc_picture *picture, FILE *stream);
+
+#endif
