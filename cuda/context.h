@@ -1,7 +1,6 @@
 /* Sharing CUDA with the rest of the process. Tercel works in a GPU's primary context, and every way
  * into the backend leaves the thread as it found it: with the caller's context, or with none. */
-#ifndef TERCEL_CUDA_CONTEXT_H
-#define TERCEL_CUDA_CONTEXT_H
+#pragma once
 
 #include "cuda/device.h"
 
@@ -36,5 +35,3 @@ tc_status tc_cuda_check_stream(const tc_cuda_device *device, cudaStream_t stream
 /* Makes `stream` wait for the work that is now on the context's legacy default stream, and thereby
  * on its blocking streams. The host does not wait. */
 tc_status tc_cuda_follow_default_stream(cudaStream_t stream, struct CUctx_st *context);
-
-#endif

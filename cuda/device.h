@@ -3,8 +3,7 @@
  * A kernel has two halves. A .c file holds `supports`, `prepare` and `run`, and ends in a
  * TC_CUDA_KERNELS table that cuda_kernels.def lists. A .cu file holds the device code, behind
  * extern "C" functions that return a cudaError_t; it does not include this header. */
-#ifndef TERCEL_CUDA_DEVICE_H
-#define TERCEL_CUDA_DEVICE_H
+#pragma once
 
 #include "cuda/kernels/fault.h"
 #include "engine/backend/backend.h"
@@ -55,10 +54,6 @@ static inline cudaStream_t tc_cuda_stream(const tc_launch *launch) {
 /* The stream for one call of a library in a kernel's `run`. It serves until our next launch. */
 tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
 
-/* Whether `run` is only being recorded, by us or by the caller. Nothing executes then, and a
- * failure may be the recording's, which says nothing about the kernel. */
-bool tc_cuda_is_recording(const tc_cuda_queue *queue);
-
 /* For tc_report_fault() in a kernel. The next `wait` or run fails with what it wrote. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
     return ((const tc_cuda_queue *)launch->queue)->fault;
@@ -96,5 +91,3 @@ static inline bool tc_cuda_may_round(const tc_cuda_device *device, tercel_type t
 static inline bool tc_cuda_is_float(tercel_type type) {
     return type == TERCEL_FLOAT32 || type == TERCEL_FLOAT16;
 }
-
-#endif

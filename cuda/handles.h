@@ -1,8 +1,7 @@
 /* The libraries' handles, which belong to the process and are lent to models and contexts. Making
  * one is slow. Destroying one waits for the whole device, which voids any thread's capture, so none
  * ever is: there are as many as were once in use together. */
-#ifndef TERCEL_CUDA_HANDLES_H
-#define TERCEL_CUDA_HANDLES_H
+#pragma once
 
 #include "cuda/device.h"
 
@@ -11,5 +10,3 @@
  * that may be gone. The device must be current. */
 tc_status tc_cuda_borrow_handle(tc_pool *pool, const tc_cuda_device *device,
                                 tc_status (*create)(void **handle), void **handle);
-
-#endif

@@ -1,6 +1,5 @@
 /* Device memory. These may be called whichever context is current, and leave that as it was. */
-#ifndef TERCEL_CUDA_MEMORY_H
-#define TERCEL_CUDA_MEMORY_H
+#pragma once
 
 #include "cuda/device.h"
 
@@ -10,5 +9,3 @@ tc_status tc_cuda_defer(tc_pool *pool, const tc_cuda_device *device, void (*clea
 
 tc_status tc_cuda_allocate(tc_device *device, size_t bytes, void **memory);
 void tc_cuda_release(tc_device *device, void *memory, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* A context's stream: the entries of tc_backend that order work and wait for it. */
-#ifndef TERCEL_CUDA_QUEUE_H
-#define TERCEL_CUDA_QUEUE_H
+#pragma once
 
 #include "cuda/device.h"
 #include "cuda/recording.h"
@@ -14,5 +13,3 @@ tc_status tc_cuda_enclose(tc_queue *queue, tc_status (*work)(void *), void *argu
 tc_status tc_cuda_follow_caller(tc_queue *queue);
 tc_status tc_cuda_copy(tc_queue *queue, void *target, const void *source, size_t bytes);
 tc_status tc_cuda_wait(tc_queue *queue);
-
-#endif

@@ -68,10 +68,6 @@ tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream) {
     return r ? tc_cuda_status(begin_capture(r), "starting a capture") : TERCEL_OK;
 }
 
-bool tc_cuda_is_recording(const tc_cuda_queue *queue) {
-    return queue->base.captured || tc_builder_of(queue->stream);
-}
-
 /* The thread leaves relaxed mode for this, so that an operator which allocates, against the rules,
  * spoils the recording instead of leaving an address in it that is about to be freed. */
 static tc_status add_nodes(recorder *r, tc_cuda_queue *queue, tc_status (*enqueue)(void *),

@@ -1,6 +1,5 @@
 /* CUDA graphs: the entries of tc_backend that record work and replay it. */
-#ifndef TERCEL_CUDA_RECORDING_H
-#define TERCEL_CUDA_RECORDING_H
+#pragma once
 
 #include "cuda/device.h"
 
@@ -9,5 +8,3 @@ tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *ar
                          void **recording);
 tc_status tc_cuda_replay(tc_queue *queue, void *recording);
 void tc_cuda_forget(tc_device *device, void *recording);
-
-#endif

@@ -1,7 +1,6 @@
 /* Copies between the caller's pageable memory and the device, through a ring of pinned slots. The
  * host fills or empties one slot while the GPU works on another, and no copy ever allocates. */
-#ifndef TERCEL_CUDA_STAGING_H
-#define TERCEL_CUDA_STAGING_H
+#pragma once
 
 #include "cuda/device.h"
 
@@ -16,5 +15,3 @@ tc_status tc_staging_deliver(struct tc_staging *staging);
 
 /* After a failure: the targets of downloads that nobody waited for may be about to go. */
 void tc_staging_abandon(struct tc_staging *staging);
-
-#endif

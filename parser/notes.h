@@ -1,7 +1,6 @@
 /* What a file says about its graphs, nodes and tensors without changing what they compute. It is
  * kept so that an edited model can be saved with it. Texts that the file lacks are NULL. */
-#ifndef TERCEL_PARSER_NOTES_H
-#define TERCEL_PARSER_NOTES_H
+#pragma once
 
 #include "parser/parser.h"
 
@@ -34,5 +33,3 @@ struct tc_notes {
 static inline bool tc_has_comment(const tc_comment *comment) {
     return comment->doc || comment->metadata_count;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads ONNX into a graph as written: sorted, with functions inlined, Constant nodes turned into
  * constants, and what subgraphs read from outside made explicit. Nothing points into the input. */
-#ifndef TERCEL_PARSER_PARSER_H
-#define TERCEL_PARSER_PARSER_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -49,5 +48,3 @@ tc_status tc_write_file(const tc_document *document, const char *path);
 
 /* The version imported for a domain, or 0. */
 int64_t tc_opset_version(const tc_document *document, const char *domain);
-
-#endif

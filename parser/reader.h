@@ -1,6 +1,5 @@
 /* What the parser's files share. */
-#ifndef TERCEL_PARSER_READER_H
-#define TERCEL_PARSER_READER_H
+#pragma once
 
 #include "parser/notes.h"
 #include "parser/source.h"
@@ -147,5 +146,3 @@ tc_status tc_read_sparse_tensor(tc_reader *reader, const Onnx__SparseTensor *spa
 
 /* `type` is a serialized Type, and may be empty. */
 tc_status tc_read_port(tc_reader *reader, const char *name, tc_span type, const tercel_port **port);
-
-#endif

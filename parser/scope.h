@@ -1,6 +1,5 @@
 /* Reading graphs and function bodies, and the names that are visible inside each. */
-#ifndef TERCEL_PARSER_SCOPE_H
-#define TERCEL_PARSER_SCOPE_H
+#pragma once
 
 #include "parser/reader.h"
 
@@ -50,5 +49,3 @@ typedef struct tc_node_inputs {
 /* Sets the node's attributes, and appends what their subgraphs capture to `inputs`. */
 tc_status tc_read_attributes(tc_scope *scope, const Onnx__Node *message, tc_node *node,
                              tc_node_inputs *inputs);
-
-#endif

@@ -1,7 +1,6 @@
 /* Where the parser's bytes come from: memory, a file, or an entry of an archive. Files are read
  * rather than mapped, so that whoever writes into one cannot reach a model that is loaded. */
-#ifndef TERCEL_PARSER_SOURCE_H
-#define TERCEL_PARSER_SOURCE_H
+#pragma once
 
 #include "engine/base/memory.h"
 
@@ -64,5 +63,3 @@ static inline tc_extent tc_file_extent(tc_file *file) {
 
 /* Fails with "`what`: " and the reason in errno. */
 tc_status tc_system_failure(const char *what);
-
-#endif

@@ -5,7 +5,6 @@
 #include "parser/writer.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 typedef struct scope {
     tc_writer *writer;

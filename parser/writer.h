@@ -1,6 +1,5 @@
 /* What the writer's files share. */
-#ifndef TERCEL_PARSER_WRITER_H
-#define TERCEL_PARSER_WRITER_H
+#pragma once
 
 #include "engine/base/draft.h"
 #include "parser/reader.h"
@@ -64,5 +63,3 @@ tc_status tc_write_graph(tc_writer *writer, const tc_graph *graph, tc_span *byte
 /* With `data`, all but small tensors are listed there instead. */
 tc_status tc_write_model(tc_pool *pool, const tc_document *document, tc_data_file *data,
                          tc_span *bytes);
-
-#endif

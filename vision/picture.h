@@ -1,6 +1,5 @@
 /* Pictures in memory, and the files that they come from and go to. */
-#ifndef TERCEL_VISION_PICTURE_H
-#define TERCEL_VISION_PICTURE_H
+#pragma once
 
 #include "internal/picture_decoder.h"
 
@@ -62,5 +61,3 @@ TERCEL_API tc_decode_function tc_decode_picture;
 TERCEL_API bool tc_is_jpeg_or_png(const uint8_t *file, size_t size);
 TERCEL_API tercel_status tc_write_jpeg(const tc_picture *picture, FILE *stream);
 TERCEL_API tercel_status tc_write_png(const tc_picture *picture, FILE *stream);
-
-#endif

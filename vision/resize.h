@@ -1,6 +1,5 @@
 /* Resizing, cropping and padding in one step. */
-#ifndef TERCEL_VISION_RESIZE_H
-#define TERCEL_VISION_RESIZE_H
+#pragma once
 
 #include "vision/picture.h"
 
@@ -27,5 +26,3 @@ static inline double tc_frame_to_photo(const tc_pixel_range *span, double positi
  * frame even after a failure. */
 TERCEL_API tercel_status tc_picture_place(const tc_picture *photo, const tc_placement *placement,
                                           size_t most_pixels, tc_picture *frame);
-
-#endif

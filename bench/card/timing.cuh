@@ -1,6 +1,5 @@
 /* What the measurements of the card share: a way to fail, two clocks, and a row of the table. */
-#ifndef TERCEL_BENCH_CARD_TIMING_CUH
-#define TERCEL_BENCH_CARD_TIMING_CUH
+#pragma once
 
 #include <algorithm>
 #include <chrono>
@@ -74,5 +73,3 @@ inline void print_row(const std::string &subject, const std::string &way, double
 void print_launches();
 void print_copies();
 void print_description();
-
-#endif

@@ -13,9 +13,6 @@ from bench.models.detection import PLUGIN_DOMAIN
 from bench.models.files import write_message
 from bench.models.graph import Graph
 
-SPEEDUP_TARGET = 1.3
-NMS_SPEEDUP_TARGET = 5
-READY_TARGET_MS = 3000
 BOXES, CLASSES, OBJECTS, KEEP = 8400, 80, 60, 100
 SCORE_THRESHOLD, IOU_THRESHOLD = 0.25, 0.45
 
@@ -51,22 +48,13 @@ def timing(ours: Any) -> str:
     return counts(ours) if ours["simulated"] else f"{ours['latency_ms']['median']:.3f} ms/inference"
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def side_by_side(ours_ms: float, theirs_ms: float, name: str, target: float) -> str:
-    speedup = theirs_ms / ours_ms
-    times = f"{ours_ms:.3f} ms, {name} {theirs_ms:.3f} ms"
-    return f"{times}: {speedup:.2f}x; target {target}x {verdict(speedup >= target)}"
+def side_by_side(ours_ms: float, theirs_ms: float, name: str) -> str:
+    return f"{ours_ms:.3f} ms, {name} {theirs_ms:.3f} ms: {theirs_ms / ours_ms:.2f}x"
 
 
 def readiness(machine: Machine) -> str:
     ours = bench(machine, generate(machine, "resnet50"), "--precision", "fp16")
-    if ours["simulated"]:
-        return counts(ours)
-    met = ours["load_ms"] < READY_TARGET_MS
-    return f"{ours['load_ms']:.0f} ms; target {READY_TARGET_MS} ms {verdict(met)}"
+    return counts(ours) if ours["simulated"] else f"{ours['load_ms']:.0f} ms"
 
 
 def classifier(machine: Machine, family: str) -> str:
@@ -74,7 +62,7 @@ def classifier(machine: Machine, family: str) -> str:
     theirs = peer(machine, "classifier", family.replace("-", "_"))
     if ours["simulated"]:
         return counts(ours)
-    return side_by_side(ours["latency_ms"]["median"], theirs["ms"], "PyTorch", SPEEDUP_TARGET)
+    return side_by_side(ours["latency_ms"]["median"], theirs["ms"], "PyTorch")
 
 
 def detector(machine: Machine, family: str) -> str:
@@ -124,4 +112,4 @@ def nms(machine: Machine) -> str:
     if ours["simulated"]:
         return counts(ours)
     ours_ms = sum(step["ms"] for step in ours["profile"] if "NMS" in step["op"].upper())
-    return side_by_side(ours_ms, theirs["ms"], "torchvision", NMS_SPEEDUP_TARGET)
+    return side_by_side(ours_ms, theirs["ms"], "torchvision")

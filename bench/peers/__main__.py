@@ -20,11 +20,11 @@ from bench.peers.figures import Row, summarise
 from bench.peers.measure import Measurement, Settings, measure
 from bench.peers.process import ROOT, Failed, last_line
 from bench.peers.report import markdown, progress
-from bench.peers.subjects import BATCH, CACHE, TARGETS
+from bench.peers.subjects import BATCH, CACHE, DEFAULT_MODELS
 
 PEERS = [engine for engine in ENGINES if engine != "tercel"]
 EPILOG = f"""A MODEL is an .onnx file, a case folder, a name under $TERCEL_TEST_DATA/models, or
-one of the generated: {", ".join(FAMILIES)}. The default is {", ".join(TARGETS)}.
+one of the generated: {", ".join(FAMILIES)}. The default is {", ".join(DEFAULT_MODELS)}.
 The exit status is 1 if Tercel fails on a model or no peer confirms its outputs; speed does not
 affect it."""
 
@@ -52,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog=EPILOG,
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", default=list(TARGETS))
+    add("models", nargs="*", metavar="MODEL", default=DEFAULT_MODELS)
     add("--peers", type=peers, default=PEERS, metavar="LIST", help=f"({','.join(PEERS)})")
     add("--threads", type=counts, default=[1, 2], metavar="LIST", help="thread counts (1,2)")
     add("--seconds", type=float, default=10, help="least time for each model's rounds (10)")
@@ -71,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.generated and not args.generated.is_dir():
         parser.error(f"{args.generated} is not a folder")
     for name in args.models:
-        if name not in FAMILIES and name not in TARGETS and not subjects.locate(name):
+        if name not in FAMILIES and name not in DEFAULT_MODELS and not subjects.locate(name):
             parser.error(f"{name} is no file, case folder or known model")
     return args
 
@@ -109,7 +109,7 @@ def compare(name: str, settings: Settings, generated: Path | None) -> Row:
         raw = measure(subject, settings)
     except Failed as error:
         return Row(name, raw=Measurement(notes=[str(error)]))
-    return summarise(subject.name, TARGETS.get(subject.name), subject.gflop, raw)
+    return summarise(subject.name, subject.gflop, raw)
 
 
 def save(folder: Path, rows: list[Row], settings: Settings, machine: dict[str, str]) -> None:

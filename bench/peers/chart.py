@@ -5,7 +5,7 @@ from html import escape
 
 from bench.peers.engines import TITLES
 from bench.peers.figures import Row
-from bench.peers.report import TARGET_THREADS, threads_title
+from bench.peers.report import threads_title
 
 # These stay apart for colour-blind readers.
 COLOURS = {"onnxruntime": "#0072b2", "openvino": "#e69f00", "ncnn": "#009e73"}
@@ -23,15 +23,12 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<rect x="{x:.1f}" y="{y:.1f}" {size} fill="{colour}"/>'
 
 
-def legend(peers: list[str], targets: bool) -> list[str]:
-    keys = [(f"vs {TITLES[peer]}", COLOURS[peer], 12) for peer in peers]
-    keys += [("target", "#222", 2)] if targets else []
-    return [
-        part
-        for index, (label, colour, width) in enumerate(keys)
-        for x in [LEFT + 150 * index]
-        for part in (box(x, 62, width, 12, colour), text(x + width + 6, 72, label))
-    ]
+def legend(peers: list[str]) -> list[str]:
+    parts = []
+    for index, peer in enumerate(peers):
+        x = LEFT + 150 * index
+        parts += [box(x, 62, 12, 12, COLOURS[peer]), text(x + 18, 72, f"vs {TITLES[peer]}")]
+    return parts
 
 
 def axis(limit: float, scale: float, height: float) -> list[str]:
@@ -46,29 +43,24 @@ def axis(limit: float, scale: float, height: float) -> list[str]:
 def bars(row: Row, threads: int, y: float, scale: float) -> list[str]:
     ratios = row.speed[threads].ratio
     parts = [text(LEFT - 10, y + BAR * len(ratios) / 2 + 4, row.model, "end")]
-    target = LEFT + row.target * scale if row.target and threads == TARGET_THREADS else 0
     for index, (peer, ratio) in enumerate(ratios.items()):
         top, end = y + BAR * index, LEFT + ratio * scale
         parts.append(box(LEFT, top, end - LEFT, BAR - 2, COLOURS[peer]))
-        label = target if 0 < target - end < 34 else end
-        parts.append(text(label + 5, top + BAR - 4, f"{ratio:.2f}", size=11))
-    if target:  # It spans the peers that it is about.
-        parts.append(box(target - 1, y - 2, 2, BAR * len(ratios.keys() - {"ncnn"}) + 2, "#222"))
+        parts.append(text(end + 5, top + BAR - 4, f"{ratio:.2f}", size=11))
     return parts
 
 
 def chart(rows: list[Row], threads: int, hardware: str) -> str:
     rows = [row for row in rows if row.speed and row.speed[threads].ratio]
     ratios = [item for row in rows for item in row.speed[threads].ratio.items()]
-    targets = [row.target for row in rows if row.target and threads == TARGET_THREADS]
-    limit = math.ceil(2 * max([1, *targets, *(ratio for _, ratio in ratios)])) / 2
+    limit = math.ceil(2 * max([1, *(ratio for _, ratio in ratios)])) / 2
     scale = (WIDTH - LEFT - RIGHT) / limit
     height = TOP + BAR * len(ratios) + GAP * len(rows) + BOTTOM
     parts = [
         box(0, 0, WIDTH, height, "#fff"),
         text(LEFT, 26, "Tercel's speed over each peer's (above 1x, Tercel is faster)", size=16),
         text(LEFT, 46, f"float32, {threads_title(threads)}; {hardware}"),
-        *legend([peer for peer in COLOURS if peer in dict(ratios)], bool(targets)),
+        *legend([peer for peer in COLOURS if peer in dict(ratios)]),
         *axis(limit, scale, height),
     ]
     y = TOP + GAP / 2

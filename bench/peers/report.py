@@ -8,7 +8,6 @@ from bench.peers.figures import Row
 from bench.peers.measure import Settings
 from bench.peers.subjects import BATCH
 
-TARGET_THREADS = 2
 LEGEND = """\
 Times are medians in ms. A ratio is a peer's time over Tercel's, as the median of the rounds'
 own ratios; "the faster" is ONNX Runtime or OpenVINO, with the range over the rounds. The share of
@@ -43,17 +42,14 @@ def table(title: str, lines: list[dict[str, str]]) -> str:
 
 def speed_line(row: Row, threads: int) -> dict[str, str]:
     speed = row.speed[threads]
-    faster, target = cell(speed.ratio_to_faster), ""
+    faster = cell(speed.ratio_to_faster)
     if speed.ratio_range:
         faster = "**{}** ({:.2f} to {:.2f})".format(faster, *speed.ratio_range)
-    if threads == TARGET_THREADS and row.target and speed.ratio_to_faster:
-        target = f"{row.target:g} {'met' if speed.ratio_to_faster >= row.target else 'missed'}"
     return {
         "Model": escape(row.model),
         **{title: duration(speed.ms.get(engine)) for engine, title in TITLES.items()},
         **{f"vs {title}": cell(speed.ratio.get(engine)) for engine, title in TITLES.items()},
         "vs the faster": faster,
-        "Target": target,
         "GFLOP": cell(row.gflop, "{:.3g}"),
         "Peak GFLOP/s": f"{speed.peak_gflops:.0f}",
         "Tercel's share": cell(speed.share_of_peak.get("tercel"), "{:.0%}"),

@@ -23,20 +23,9 @@ from bench.peers.process import ROOT, Failed, last_line
 
 CACHE = ROOT / "build" / "peers"
 BATCH = 8
-# The default models, and how many times as fast as the faster of ONNX Runtime and OpenVINO
-# Tercel aims to be on two threads.
-TARGETS = {
-    "ssd-resnet50-fpn": 1.8,
-    "faster-rcnn-resnet50": 1.4,
-    "mask-rcnn-resnet50": 1.4,
-    "resnet50": 1.2,
-    "ssd-mobilenet-v2": 1.1,
-    "mobilenet-v2": 1.05,
-    "yolox-nano": 1.1,
-    "fastestdet": 1.1,
-    "ultraface-rfb320": 1.1,
-    "blazeface-tf": 1.1,
-}
+GENERATED = ["ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50", "resnet50"]
+GENERATED += ["ssd-mobilenet-v2", "mobilenet-v2"]
+DEFAULT_MODELS = [*GENERATED, "yolox-nano", "fastestdet", "ultraface-rfb320", "blazeface-tf"]
 
 
 @dataclass(frozen=True)

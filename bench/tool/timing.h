@@ -1,6 +1,5 @@
 /* Times repeated runs, on one or several contexts at once. */
-#ifndef TERCEL_BENCH_TOOL_TIMING_H
-#define TERCEL_BENCH_TOOL_TIMING_H
+#pragma once
 
 #include "tercel/tercel.h"
 
@@ -39,5 +38,3 @@ tercel_status tc_profile_measure(tercel_context *context, size_t runs, tc_profil
 
 /* The most memory that this process has had resident. */
 size_t tc_peak_rss_bytes(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `compare` says, for people and as JSON. */
-#ifndef TC_CLI_DIFFERENCES_H
-#define TC_CLI_DIFFERENCES_H
+#pragma once
 
 #include "cli/base/report.h"
 #include "tercel/accuracy.h"
@@ -9,5 +8,3 @@
 void tc_print_comparison(const char *model_path, const tercel_comparison *comparison);
 
 json_t *tc_comparison_to_json(const char *model_path, const tercel_comparison *comparison);
-
-#endif

@@ -1,6 +1,5 @@
 /* The flags of `run` that choose inner tensors. */
-#ifndef TC_CLI_DUMP_H
-#define TC_CLI_DUMP_H
+#pragma once
 
 #include "cli/data/npz.h"
 #include "cli/model/session.h"
@@ -22,5 +21,3 @@ bool tc_dump_is_wanted(const tc_dump_settings *settings);
 tc_exit tc_model_of_graph(const tercel_graph *graph, const tc_engine_settings *engine,
                           const tc_dump_settings *settings, tercel_tensor_fn show, void *user,
                           tercel_model **model);
-
-#endif

@@ -1,7 +1,6 @@
 /* Keeps a command from writing over a file that it reads, or writing two results to one file. Reads
  * and outputs may be declared in either order and under any of a file's names. */
-#ifndef TC_CLI_CLAIMS_H
-#define TC_CLI_CLAIMS_H
+#pragma once
 
 #include "cli/base/error.h"
 
@@ -18,5 +17,3 @@ tc_exit tc_claim_case_folder(const char *path);
 
 /* Repeats the first clash, if there was one. After it, no result may be put in place. */
 tc_exit tc_check_claims(void);
-
-#endif

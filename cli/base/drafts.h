@@ -1,8 +1,7 @@
 /* Results are made in private folders beside their places, and all take their names as the
  * command's last act. So one that is interrupted replaces nothing, which the library, with its one
  * file at a time, could not promise. */
-#ifndef TC_CLI_DRAFTS_H
-#define TC_CLI_DRAFTS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -36,5 +35,3 @@ tc_exit tc_finish_drafts(tc_exit status);
 /* Removes the private folders, and holds up any thread that would make or finish a draft. For
  * ending the process, from any thread. */
 void tc_abandon_drafts(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Exit statuses, and the message that goes with a failure. A function that fails records why and
  * returns the status; main() prints the message once. */
-#ifndef TC_CLI_ERROR_H
-#define TC_CLI_ERROR_H
+#pragma once
 
 #include "tercel/tercel.h"
 
@@ -49,5 +48,3 @@ void tc_note(const char *format, ...) TC_PRINTF(1);
 /* "[3/20] subject" on standard error. On a terminal it stays only until the next note or clear. */
 void tc_show_progress(size_t number, size_t total, const char *subject);
 void tc_clear_progress(void);
-
-#endif

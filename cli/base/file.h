@@ -1,6 +1,5 @@
 /* Reading whole files, and what paths lead to. */
-#ifndef TC_CLI_FILE_H
-#define TC_CLI_FILE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -22,5 +21,3 @@ bool tc_is_folder(const char *path);
 /* The file that `path` leads to, or would once made, so that replacing it keeps a link a link. The
  * caller frees it. */
 char *tc_final_path(const char *path);
-
-#endif

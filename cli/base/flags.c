@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/text.h"
-
 bool tc_scan_number(const char **text, double *value) {
     char *end = NULL;
     *value = strtod(*text, &end);

@@ -3,8 +3,7 @@
  * getopt_long() would replace only the loop of tc_parse_flags(), and do it worse: it takes any
  * abbreviation, so that each new flag could break a script; it takes the next flag for a missing
  * value; and it cannot read the optional value of "--crop 224". */
-#ifndef TC_CLI_FLAGS_H
-#define TC_CLI_FLAGS_H
+#pragma once
 
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
@@ -60,5 +59,3 @@ bool tc_scan_number(const char **text, double *value);
 
 /* The same for a whole number without a sign. */
 bool tc_scan_whole(const char **text, int64_t *value);
-
-#endif

@@ -1,7 +1,6 @@
 /* SIGINT, SIGTERM and SIGHUP cancel the work in progress and let the command tidy up. If it has not
  * ended within a second, or another comes, its drafts are removed and it is ended. */
-#ifndef TC_CLI_INTERRUPT_H
-#define TC_CLI_INTERRUPT_H
+#pragma once
 
 #include "cli/base/error.h"
 
@@ -15,5 +14,3 @@ const tercel_cancel_flag *tc_interrupt_flag(void);
 
 /* Ends the process with status 130 after SIGINT, and otherwise as the signal would have. */
 _Noreturn void tc_end_interrupted(void);
-
-#endif

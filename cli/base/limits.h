@@ -1,6 +1,5 @@
 /* Limits on the pictures and tensors that the command itself reads or makes. */
-#ifndef TC_CLI_BASE_LIMITS_H
-#define TC_CLI_BASE_LIMITS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -11,5 +10,3 @@ typedef struct tc_own_limits {
 
 /* They start at the library's defaults, and --limit moves both alike. */
 extern tc_own_limits tc_command_limits;
-
-#endif

@@ -1,7 +1,6 @@
 /* Small allocations and lists. The command has no way on without them, so these exit with status 3
  * when memory runs out. Tensors, pictures and files check their own, large allocations. */
-#ifndef TC_CLI_MEMORY_H
-#define TC_CLI_MEMORY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -25,5 +24,3 @@ void *tc_list_take_first(tc_list *list);
 
 /* Empties the list, handing each item to `release` unless that is NULL. */
 void tc_list_clear(tc_list *list, void (*release)(void *));
-
-#endif

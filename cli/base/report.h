@@ -1,6 +1,5 @@
 /* Results on standard output: lines, tables and JSON. Names from files stay plain text in each. */
-#ifndef TC_CLI_REPORT_H
-#define TC_CLI_REPORT_H
+#pragma once
 
 #include <jansson.h>
 
@@ -30,5 +29,3 @@ json_t *tc_json_shape(size_t rank, const int64_t *shape);
 
 /* Prints the document and frees it. */
 void tc_json_finish(json_t *document);
-
-#endif

@@ -1,6 +1,5 @@
 /* Text for people: formatting, and making names from files safe to print. */
-#ifndef TC_CLI_TEXT_H
-#define TC_CLI_TEXT_H
+#pragma once
 
 #include "cli/base/error.h"
 
@@ -13,7 +12,7 @@ void tc_text_join(char **text, const char *separator, const char *format, ...) T
 
 typedef enum tc_controls { TC_KEEP_NONE, TC_KEEP_LINES, TC_KEEP_ALL } tc_controls;
 
-/* A copy in valid UTF-8, with stray bytes and the control characters not kept spelled as \xNN. */
+/* A copy in valid UTF-8, with stray bytes and the control characters not kept escaped as \xNN. */
 char *tc_printable(const char *text, tc_controls keep);
 
 /* Terminal columns that valid UTF-8 takes. */
@@ -28,5 +27,3 @@ tc_phrase tc_shape_text(size_t rank, const int64_t *shape); /* "[1,3,?,?]" */
 tc_phrase tc_port_shape_text(const tercel_port *port);      /* "[batch,3,640,640]" */
 tc_phrase tc_bytes_text(size_t bytes);                      /* "3.5 MiB" */
 tc_phrase tc_counted(size_t count, const char *noun);       /* "1 step", "2 steps" */
-
-#endif

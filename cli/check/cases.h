@@ -1,6 +1,5 @@
 /* Cases in ONNX's test layout: a model beside folders of input_N.pb and output_N.pb. */
-#ifndef TC_CLI_CASES_H
-#define TC_CLI_CASES_H
+#pragma once
 
 #include "cli/check/checker.h"
 
@@ -21,5 +20,3 @@ tc_exit tc_check_case(const tc_case *test_case, const tc_check_settings *setting
 
 /* Claims its model and its tensors as inputs. */
 tc_exit tc_claim_case(const tc_case *test_case);
-
-#endif

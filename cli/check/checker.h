@@ -1,6 +1,5 @@
 /* One model under test, whether it comes from a case folder or a suite, and what was found. */
-#ifndef TC_CLI_CHECKER_H
-#define TC_CLI_CHECKER_H
+#pragma once
 
 #include "cli/check/tolerance.h"
 #include "cli/data/array.h"
@@ -34,5 +33,3 @@ tc_exit tc_checker_run(tc_checker *check, const char *data_set, const tercel_ten
 
 /* Passes on a failure; otherwise TC_EXIT_DIFFERENT if any output did not pass. */
 tc_exit tc_checker_close(tc_checker *check, tc_exit status);
-
-#endif

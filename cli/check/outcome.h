@@ -1,6 +1,5 @@
 /* The result of a case is a JSON object, from which every form of report is made. */
-#ifndef TC_CLI_OUTCOME_H
-#define TC_CLI_OUTCOME_H
+#pragma once
 
 #include "cli/base/report.h"
 
@@ -34,5 +33,3 @@ void tc_print_outcome(const json_t *result);
 
 /* The last line, or else all the results as JSON. */
 void tc_print_outcomes(json_t *results, bool json);
-
-#endif

@@ -1,6 +1,5 @@
 /* A tolerance as flags and suite files give it. */
-#ifndef TERCEL_CLI_CHECK_TOLERANCE_H
-#define TERCEL_CLI_CHECK_TOLERANCE_H
+#pragma once
 
 #include "cli/base/flags.h"
 
@@ -9,5 +8,3 @@ typedef struct tc_tolerance {
     tc_amount ptol; /* the percentage of elements that may miss */
     bool shape_only;
 } tc_tolerance;
-
-#endif

@@ -1,11 +1,8 @@
 /* Declares every command of commands.def. */
-#ifndef TC_CLI_COMMANDS_H
-#define TC_CLI_COMMANDS_H
+#pragma once
 
 #include "cli/base/flags.h"
 
 #define TC_COMMAND(name) extern const tc_command tc_##name##_command;
 #include "cli/commands/commands.def"
 #undef TC_COMMAND
-
-#endif

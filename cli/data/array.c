@@ -29,11 +29,6 @@ bool tc_holds_numbers(tercel_type type) {
     return tc_holds_floats(type) || tc_holds_integers(type) || type == TERCEL_BOOL;
 }
 
-bool tc_shapes_equal(const tercel_tensor *a, const tercel_tensor *b) {
-    return a->rank == b->rank &&
-           (a->rank == 0 || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
-}
-
 tc_exit tc_array_bytes(tercel_type type, size_t rank, const int64_t *shape, size_t *bytes) {
     size_t total = tc_holds_tensors(type) ? sizeof(void *) : tercel_type_size(type);
     bool overflow = false;

@@ -1,6 +1,5 @@
 /* Tensors that own their memory, and what the commands need to know about element types. */
-#ifndef TC_CLI_ARRAY_H
-#define TC_CLI_ARRAY_H
+#pragma once
 
 #include "cli/base/error.h"
 
@@ -32,7 +31,3 @@ bool tc_holds_floats(tercel_type type);
 bool tc_holds_integers(tercel_type type);
 bool tc_holds_numbers(tercel_type type); /* either of those, or bool */
 bool tc_holds_tensors(tercel_type type); /* a sequence or a map */
-
-bool tc_shapes_equal(const tercel_tensor *a, const tercel_tensor *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an input file holds, told from its bytes rather than its name. */
-#ifndef TC_CLI_CONTENT_H
-#define TC_CLI_CONTENT_H
+#pragma once
 
 #include "cli/base/memory.h"
 #include "cli/data/array.h"
@@ -15,5 +14,3 @@ typedef struct tc_content {
  */
 tc_exit tc_content_read(const char *path, const tercel_port *port, tc_content *content);
 void tc_content_free(tc_content *content);
-
-#endif

@@ -1,6 +1,5 @@
 /* NumPy's .npy format. */
-#ifndef TC_CLI_NPY_H
-#define TC_CLI_NPY_H
+#pragma once
 
 #include "cli/base/file.h"
 #include "cli/data/array.h"
@@ -13,5 +12,3 @@ tc_exit tc_npy_decode(tc_bytes bytes, tc_array **array);
 /* Types that NumPy lacks are widened, and strings are written as bytes. The caller checks the
  * stream for write errors. */
 tc_exit tc_npy_write(const tercel_tensor *tensor, FILE *stream);
-
-#endif

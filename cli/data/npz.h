@@ -1,6 +1,5 @@
 /* NumPy's .npz format: a zip archive of .npy files. */
-#ifndef TC_CLI_NPZ_H
-#define TC_CLI_NPZ_H
+#pragma once
 
 #include "cli/base/file.h"
 #include "cli/base/memory.h"
@@ -32,5 +31,3 @@ tc_exit tc_npz_add(tc_npz_writer *writer, const char *key, const tercel_tensor *
 
 /* Leaves a draft of the file only if `status` is success. Takes NULL. */
 tc_exit tc_npz_close(tc_npz_writer *writer, tc_exit status);
-
-#endif

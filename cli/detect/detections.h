@@ -1,6 +1,5 @@
 /* A model's detections as a list, in the pixels of the photo that they were found in. */
-#ifndef TC_CLI_DETECTIONS_H
-#define TC_CLI_DETECTIONS_H
+#pragma once
 
 #include "cli/detect/outputs.h"
 #include "cli/model/feed.h"
@@ -35,5 +34,3 @@ const tc_photo *tc_photo_of_item(const tc_feed *feed, size_t item);
 /* Without a photo, boxes keep the model's own numbers and order. */
 tc_detections tc_list_detections(const tc_detection_settings *settings, const tc_feed *feed,
                                  const tc_detector_outputs *outputs, size_t item);
-
-#endif

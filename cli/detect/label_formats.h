@@ -1,6 +1,5 @@
 /* The readers behind labels.h, one for each family of formats. All take UTF-8. */
-#ifndef TC_CLI_LABEL_FORMATS_H
-#define TC_CLI_LABEL_FORMATS_H
+#pragma once
 
 #include "cli/detect/labels.h"
 
@@ -56,5 +55,3 @@ bool tc_is_number_heading(const char *text);
 
 /* Reads `lines` if they have a row of headings, and says whether they do. */
 tc_exit tc_parse_label_table(const tc_list *lines, tc_list *labels, bool *is_table);
-
-#endif

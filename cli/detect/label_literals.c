@@ -38,7 +38,7 @@ static int64_t scan_digits(const char **text, int base, size_t least, size_t mos
     return strtoll(digits, NULL, base);
 }
 
-/* JSON spells a character past U+FFFF as two. */
+/* JSON writes a character past U+FFFF as two. */
 static int64_t scan_utf16(const char **text) {
     enum { HIGH = 0xd800, LOW = 0xdc00, HALF_BITS = 10, FIRST_PAIRED = 0x10000 };
     const int64_t first = scan_digits(text, 16, 4, 4);

@@ -23,7 +23,7 @@ typedef struct layout {
     size_t columns;
 } layout;
 
-static bool spells(const char *text, const char *heading) {
+static bool matches_heading(const char *text, const char *heading) {
     for (; *text; text++)
         if (!strchr(" _-.", *text) && (!*heading || tolower((unsigned char)*text) != *heading++))
             return false;
@@ -32,7 +32,7 @@ static bool spells(const char *text, const char *heading) {
 
 static bool is_among(const char *text, const char *const *headings) {
     for (; *headings; headings++)
-        if (spells(text, *headings)) return true;
+        if (matches_heading(text, *headings)) return true;
     return false;
 }
 
@@ -48,7 +48,7 @@ bool tc_is_number_heading(const char *text) {
 static size_t find_column(const tc_list *cells, const char *const *headings) {
     for (; *headings; headings++)
         for (size_t column = 0; column < cells->count; column++)
-            if (spells(cells->items[column], *headings)) return column;
+            if (matches_heading(cells->items[column], *headings)) return column;
     return cells->count;
 }
 

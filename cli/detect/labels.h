@@ -1,6 +1,5 @@
 /* Class names, from a file or from a model's metadata. */
-#ifndef TC_CLI_LABELS_H
-#define TC_CLI_LABELS_H
+#pragma once
 
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
@@ -12,5 +11,3 @@ tc_exit tc_labels_parse(const char *text, tc_list *labels);
 
 /* NULL if the class has no name. */
 const char *tc_label_of(const tc_list *labels, int64_t class_index);
-
-#endif

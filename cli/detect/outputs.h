@@ -1,6 +1,5 @@
 /* The outputs of a run in which the library sees detections. */
-#ifndef TERCEL_CLI_DETECT_OUTPUTS_H
-#define TERCEL_CLI_DETECT_OUTPUTS_H
+#pragma once
 
 #include "cli/data/array.h"
 
@@ -15,5 +14,3 @@ typedef struct tc_detector_outputs {
 
 tc_exit tc_recognise_outputs(const tercel_model *model, const tercel_context *context,
                              tc_detector_outputs *found);
-
-#endif

@@ -152,8 +152,8 @@ static tc_exit read_named_input(tc_feed *feed, const char *text) {
 tc_exit tc_feed_give(tc_feed *feed, size_t index, const char *path) {
     const tercel_port *port = &feed->ports.items[index];
     tc_input *input = &feed->inputs[index];
-    if (input->lasting) return TC_REFUSE("input '%s' is given twice", port->name);
-    input->lasting = true;
+    if (input->is_constant) return TC_REFUSE("input '%s' is given twice", port->name);
+    input->is_constant = true;
     if (access(path, F_OK) != 0) TC_NEED(tc_array_from_numbers(port, path, &input->array));
     if (input->array) return TC_EXIT_OK;
     tc_content content;
@@ -185,7 +185,7 @@ static size_t unfilled_batch(const tc_feed *feed) {
     size_t index = 0;
     for (; index < feed->ports.count; index++) {
         const tc_input *input = &feed->inputs[index];
-        if (!input->lasting && input->photos.count &&
+        if (!input->is_constant && input->photos.count &&
             (int64_t)input->photos.count < input->form.batch)
             break;
     }
@@ -250,7 +250,7 @@ static tc_exit invent_missing(tc_feed *feed) {
 
 tc_exit tc_feed_next(tc_feed *feed) {
     for (size_t i = 0; i < feed->ports.count; i++)
-        if (!feed->inputs[i].lasting) clear_input(&feed->inputs[i]);
+        if (!feed->inputs[i].is_constant) clear_input(&feed->inputs[i]);
     feed->first_file = feed->next_file;
     const bool one_for_each = feed->settings->files.count == count_open_inputs(feed);
     while (tc_feed_has_more(feed)) {

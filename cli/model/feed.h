@@ -2,8 +2,7 @@
  *
  * Files given with --input serve every run. The other files go to the inputs that remain: all in
  * one run if there are as many files as inputs, else one run each, or a batch of pictures. */
-#ifndef TC_CLI_FEED_H
-#define TC_CLI_FEED_H
+#pragma once
 
 #include "cli/model/ports.h"
 #include "cli/picture/prepare.h"
@@ -29,8 +28,8 @@ typedef struct tc_photo {
 } tc_photo;
 
 typedef struct tc_input {
-    tc_array *array; /* NULL for an optional that is left unset */
-    bool lasting;    /* it serves every run */
+    tc_array *array;  /* NULL for an optional that is left unset */
+    bool is_constant; /* the same in every run */
     bool invented;
     tc_list photos; /* of tc_photo, in the order of the batch */
     tc_picture_form form;
@@ -65,5 +64,3 @@ const tc_input *tc_feed_photos(const tc_feed *feed);
 
 /* Frees the photos once only the tensors are needed. */
 void tc_feed_drop_photos(tc_feed *feed);
-
-#endif

@@ -1,6 +1,5 @@
 /* A context's plan, for people and as JSON. */
-#ifndef TC_CLI_PLAN_H
-#define TC_CLI_PLAN_H
+#pragma once
 
 #include "cli/base/report.h"
 
@@ -20,5 +19,3 @@ void tc_print_steps(const tercel_context *context, const tercel_plan_info *plan)
 
 /* A list of every step. */
 json_t *tc_steps_to_json(const tercel_context *context, const tercel_plan_info *plan);
-
-#endif

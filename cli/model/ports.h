@@ -1,6 +1,5 @@
 /* A model's inputs as the command line refines them, and tensors made to fit them. */
-#ifndef TC_CLI_PORTS_H
-#define TC_CLI_PORTS_H
+#pragma once
 
 #include "cli/base/memory.h"
 #include "cli/data/array.h"
@@ -43,5 +42,3 @@ tc_exit tc_array_from_numbers(const tercel_port *port, const char *text, tc_arra
 
 /* A stand-in for an input that was not given: seeded random data, or its shape alone. */
 tc_exit tc_invent_input(const tercel_port *port, bool with_data, tc_array **array);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a run's time goes: by step, by kernel, and as a trace. */
-#ifndef TERCEL_CLI_MODEL_PROFILE_H
-#define TERCEL_CLI_MODEL_PROFILE_H
+#pragma once
 
 #include "bench/tool/timing.h"
 #include "cli/base/report.h"
@@ -15,5 +14,3 @@ void tc_profile_to_json(const tc_profile *profile, json_t *object);
 
 /* The last run in the Trace Event format, which Perfetto and chrome://tracing open. */
 tc_exit tc_profile_save_trace(const tc_profile *profile, const char *path);
-
-#endif

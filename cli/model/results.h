@@ -1,6 +1,5 @@
 /* What `run` says about detections and other outputs, for people and as JSON. */
-#ifndef TC_CLI_RESULTS_H
-#define TC_CLI_RESULTS_H
+#pragma once
 
 #include "cli/base/report.h"
 #include "cli/detect/detections.h"
@@ -20,5 +19,3 @@ json_t *tc_summarise_output(const char *name, const tercel_tensor *tensor);
 /* A table of such summaries, with `heading` over the names. An output with one value for each label
  * gets its best class named. */
 void tc_print_summaries(const json_t *summaries, const char *heading, const tc_list *labels);
-
-#endif

@@ -1,6 +1,5 @@
 /* The flags that say how to load a model, and loading and running it as they say. */
-#ifndef TC_CLI_SESSION_H
-#define TC_CLI_SESSION_H
+#pragma once
 
 #include "cli/base/flags.h"
 #include "cli/base/report.h"
@@ -60,5 +59,3 @@ char *tc_device_text(const tercel_model *model);
 
 /* Adds device, hardware, simulated, precision and threads. */
 void tc_device_to_json(const tercel_model *model, json_t *object);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tensors of a model as the command line names them, for editing. */
-#ifndef TC_CLI_SPECS_H
-#define TC_CLI_SPECS_H
+#pragma once
 
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
@@ -15,5 +14,3 @@ void tc_specs_free(tc_list *specs);
 static inline const tercel_tensor_spec *const *tc_specs_of(const tc_list *specs) {
     return (const tercel_tensor_spec *const *)specs->items;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The vision library's pictures, with the command's limits, drafts and exit statuses. */
-#ifndef TERCEL_CLI_PICTURE_FILES_H
-#define TERCEL_CLI_PICTURE_FILES_H
+#pragma once
 
 #include "cli/base/file.h"
 #include "vision/picture.h"
@@ -15,5 +14,3 @@ tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture);
 
 /* As JPEG if the name ends in .jpg or .jpeg, else as PNG. */
 tc_exit tc_picture_save(const tc_picture *picture, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* Painting on a picture: pixels, rectangles and text. Whatever falls outside is left out. */
-#ifndef TC_CLI_PAINT_H
-#define TC_CLI_PAINT_H
+#pragma once
 
 #include "cli/picture/files.h"
 
@@ -23,5 +22,3 @@ void tc_font_close(tc_font *font);
  * only measures. */
 int tc_paint_text(tc_picture *picture, tc_font *font, const char *text, int x, int y,
                   tc_colour colour);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a photo to a model's input: size, layout and type from the model, the rest from flags. */
-#ifndef TC_CLI_PREPARE_H
-#define TC_CLI_PREPARE_H
+#pragma once
 
 #include "cli/base/flags.h"
 #include "cli/data/array.h"
@@ -50,5 +49,3 @@ tc_exit tc_plan_placement(const tc_picture_settings *settings, const tc_picture_
 tc_exit tc_fill_batch(const tc_picture_settings *settings, const tc_picture_form *form,
                       const tc_picture *photo, const tc_placement *placement, size_t index,
                       tc_array **batch);
-
-#endif

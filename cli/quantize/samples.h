@@ -1,6 +1,5 @@
 /* Finds the files to calibrate on. */
-#ifndef TC_CLI_QUANTIZE_SAMPLES_H
-#define TC_CLI_QUANTIZE_SAMPLES_H
+#pragma once
 
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
@@ -8,5 +7,3 @@
 /* Adds the pictures and tensor files in a folder and its subfolders, in order of name, as paths for
  * the caller to free. Any other file gets a note, and is counted in `skipped`. */
 tc_exit tc_find_samples(const char *folder, tc_list *paths, size_t *skipped);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `quantize` did, as a table or as JSON. */
-#ifndef TC_CLI_QUANTIZE_SUMMARY_H
-#define TC_CLI_QUANTIZE_SUMMARY_H
+#pragma once
 
 #include "tercel/quantize.h"
 
@@ -11,5 +10,3 @@ typedef struct tc_quantize_summary {
 } tc_quantize_summary;
 
 void tc_print_quantize_summary(const tc_quantize_summary *summary, bool as_json);
-
-#endif

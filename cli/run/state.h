@@ -1,6 +1,5 @@
 /* The state of `tercel run`, which the command fills and its report reads. */
-#ifndef TC_CLI_RUN_STATE_H
-#define TC_CLI_RUN_STATE_H
+#pragma once
 
 #include "cli/accuracy/dump.h"
 #include "cli/data/npz.h"
@@ -43,5 +42,3 @@ static inline bool tc_has_several_runs(const tc_run_state *run) {
 
 /* Prints the results of the run that just ended, or adds them to `runs`, and draws its pictures. */
 tc_exit tc_report_run(tc_run_state *run);
-
-#endif

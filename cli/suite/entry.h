@@ -1,6 +1,5 @@
 /* Runs one entry of a suite. Its relative paths start from the folder of `suite_path`. */
-#ifndef TC_CLI_ENTRY_H
-#define TC_CLI_ENTRY_H
+#pragma once
 
 #include "cli/check/checker.h"
 #include "cli/suite/suite.h"
@@ -11,5 +10,3 @@ tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
 
 /* Claims its model, inputs and expected outputs as inputs, even if it is disabled. */
 tc_exit tc_claim_entry(const tc_suite_entry *entry, const char *suite_path);
-
-#endif

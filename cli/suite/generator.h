@@ -1,6 +1,5 @@
 /* Seeded inputs, the same on every machine and in every release. */
-#ifndef TC_CLI_GENERATOR_H
-#define TC_CLI_GENERATOR_H
+#pragma once
 
 #include "cli/base/flags.h"
 #include "cli/data/array.h"
@@ -32,5 +31,3 @@ tc_exit tc_check_generator(const tc_generator *generator);
 /* `stream` tells apart the inputs of one model that share a seed. */
 tc_exit tc_generate(const tc_generator *generator, size_t stream, const tercel_tensor *outline,
                     tc_array **array);
-
-#endif

@@ -72,7 +72,7 @@ static tc_exit parse_percentage(const char *text, void *field) {
 
 /* ---- Lists of numbers ---- */
 
-/* One number or a flat list of them, as the command line spells it. */
+/* One number or a flat list of them, as the command line takes it. */
 static tc_exit read_numbers(tc_suite *suite, const tc_yaml *node, void *field) {
     const bool list = node->kind == TC_YAML_LIST && node->items.count;
     char *joined = keep(suite, tc_zeroed(node->weight, 1)), *end = joined;

@@ -1,7 +1,6 @@
 /* A suite file: models to verify, each with its inputs, expected outputs and tolerance. The format
  * is in docs/command-line.md. Reading one opens no other file, and leaves paths as written. */
-#ifndef TC_CLI_SUITE_H
-#define TC_CLI_SUITE_H
+#pragma once
 
 #include "cli/check/tolerance.h"
 #include "cli/data/array.h"
@@ -61,5 +60,3 @@ typedef struct tc_suite {
 /* A failure's message starts with the line. Free the suite even then. */
 tc_exit tc_suite_parse(tc_bytes bytes, tc_suite *suite);
 void tc_suite_free(tc_suite *suite);
-
-#endif

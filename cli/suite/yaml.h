@@ -1,7 +1,6 @@
 /* A YAML document as a tree that remembers its lines. Aliases and `<<` merges are resolved, and
  * neither they nor nesting can make the tree much larger than the text. */
-#ifndef TC_CLI_YAML_H
-#define TC_CLI_YAML_H
+#pragma once
 
 #include "cli/base/file.h"
 #include "cli/base/memory.h"
@@ -13,7 +12,7 @@ typedef struct tc_yaml {
     size_t line;
     char *text;    /* of a scalar, whatever its type; "" for a null */
     tc_list items; /* of tc_yaml. A map's keys, which are distinct texts, alternate with values */
-    size_t weight; /* roughly its bytes with every alias spelled out; 0 until it is complete */
+    size_t weight; /* roughly its bytes with every alias expanded; 0 until it is complete */
 } tc_yaml;
 
 #define TC_REFUSE_AT(node, format, ...) TC_REFUSE("line %zu: " format, (node)->line, ##__VA_ARGS__)
@@ -23,5 +22,3 @@ tc_exit tc_yaml_parse(tc_bytes bytes, tc_list *nodes);
 
 /* Takes one tc_yaml; untyped to suit tc_list_clear(). */
 void tc_yaml_free(void *node);
-
-#endif

@@ -1,6 +1,5 @@
 /* The opcodes on a few floats at once, and the epilogue that ends a convolution or a product. */
-#ifndef TERCEL_CUDA_KERNELS_ACTIVATION_CUH
-#define TERCEL_CUDA_KERNELS_ACTIVATION_CUH
+#pragma once
 
 #include "cuda/kernels/walk.cuh"
 
@@ -101,5 +100,3 @@ inline bool tc_finish_has_vectors(const tc_epilogue_operands *finish, const tc_t
            (!finish->residual || tc_rows_have_vectors(finish->residual, lanes)) &&
            tc_is_aligned(finish->bias, 16);
 }
-
-#endif

@@ -1,5 +1,10 @@
 /* Depthwise convolution with its whole epilogue. It is bound by memory, not arithmetic, so the
- * common windows compute several pixels of a row from one set of loads. */
+ * common windows compute several pixels of a row from one set of loads.
+ *
+ *   a thread for each 4 pixels by 4 channels    NHWC; neighbouring threads take the next channels
+ *     for each row of the window                its pixels are loaded into registers once
+ *       for each tap of that row                the filters are [tap][channel]
+ *         sum[pixel][channel] += x[pixel * stride + tap][channel] * filter[tap][channel] */
 #include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/window.cuh"
 

@@ -1,7 +1,6 @@
 /* Reading and writing elements in kernels: float16 and float32 alike as float, singly or as
  * vectors, and reporting an index that is out of range. */
-#ifndef TERCEL_CUDA_KERNELS_ELEMENTS_CUH
-#define TERCEL_CUDA_KERNELS_ELEMENTS_CUH
+#pragma once
 
 #include "cuda/kernels/fault.h"
 #include "cuda/kernels/launch.cuh"
@@ -83,5 +82,3 @@ __device__ inline void tc_report_fault(tc_fault_word *word, tc_fault fault, int6
     const int64_t kept = value > limit ? limit : value < -limit ? -limit : value;
     *static_cast<volatile tc_fault_word *>(word) = kept * TC_FAULT_KINDS + fault;
 }
-
-#endif

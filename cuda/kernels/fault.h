@@ -1,6 +1,5 @@
 /* How a kernel reports bad data without stopping: it leaves one word for the host to find. */
-#ifndef TERCEL_CUDA_KERNELS_FAULT_H
-#define TERCEL_CUDA_KERNELS_FAULT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -18,5 +17,3 @@ typedef enum tc_fault {
 typedef int64_t tc_fault_word;
 enum { TC_FAULT_KINDS = 16 };
 #define TC_FAULT_LARGEST_VALUE (INT64_MAX / TC_FAULT_KINDS)
-
-#endif

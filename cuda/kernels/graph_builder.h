@@ -1,8 +1,7 @@
 /* How our kernels get into a CUDA graph without a stream capture, which a device-wide wait in any
  * thread would collide with. While a graph is built they are handed, in place of a stream, a tagged
  * pointer to its builder, and tc_launch() and tc_clear() add nodes instead of queueing work. */
-#ifndef TERCEL_CUDA_KERNELS_GRAPH_BUILDER_H
-#define TERCEL_CUDA_KERNELS_GRAPH_BUILDER_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ static inline tc_graph_builder *tc_builder_of(cudaStream_t stream) {
     if ((uintptr_t)stream % 2 == 0 || stream == cudaStreamLegacy) return NULL;
     return (tc_graph_builder *)((char *)stream - 1);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The functions that queue the kernels of quantized networks. As in kernels.h, tensors hold device
  * addresses. Any of them may have a pitch. */
-#ifndef TERCEL_CUDA_KERNELS_INTEGER_H
-#define TERCEL_CUDA_KERNELS_INTEGER_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 
@@ -37,6 +36,4 @@ cudaError_t tc_launch_level_pool(const tc_window2d *window, const tc_tensor *x, 
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

@@ -1,7 +1,6 @@
 /* The functions that queue our kernels. Tensors hold device addresses, and no output is empty.
  * "Float" is float32 or float16; arithmetic is in float32 either way. */
-#ifndef TERCEL_CUDA_KERNELS_KERNELS_H
-#define TERCEL_CUDA_KERNELS_KERNELS_H
+#pragma once
 
 #include "cuda/kernels/fault.h"
 
@@ -184,6 +183,4 @@ cudaError_t tc_launch_scatter(const tc_indexing *indexing, tc_scatter_reduction 
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

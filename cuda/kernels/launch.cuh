@@ -1,7 +1,6 @@
 /* What every kernel file needs: a launch without <<<>>>, thread indices and dynamic shared memory.
  * Kernel files stay plain C++ this way, so the simulated GPU can compile them unchanged. */
-#ifndef TERCEL_CUDA_KERNELS_LAUNCH_CUH
-#define TERCEL_CUDA_KERNELS_LAUNCH_CUH
+#pragma once
 
 #include "cuda/kernels/graph_builder.h"
 
@@ -90,5 +89,3 @@ template <typename... Parameters, typename... Arguments>
     return builder ? builder->add_clear(builder, memory, bytes)
                    : cudaMemsetAsync(memory, 0, bytes, stream);
 }
-
-#endif

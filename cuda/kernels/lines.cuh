@@ -1,7 +1,6 @@
 /* Work along an axis. A tensor is seen as [outer, length, inner], and each of its outer * inner
  * lines is shared by a team of threads in one block. */
-#ifndef TERCEL_CUDA_KERNELS_LINES_CUH
-#define TERCEL_CUDA_KERNELS_LINES_CUH
+#pragma once
 
 #include "cuda/kernels/walk.cuh"
 
@@ -76,5 +75,3 @@ inline tc_lines tc_lines_for(const tc_shape *shape, int first, int end) {
     if (inner > 1) lines.spacing = TC_BLOCK_SIZE / lines.team;
     return lines;
 }
-
-#endif

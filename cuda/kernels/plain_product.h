@@ -1,7 +1,6 @@
 /* What a call of cuDNN or cuBLASLt computes, by its definition and from the same buffers: to check
  * an algorithm's results, and to stand in for one that refuses to run. */
-#ifndef TERCEL_CUDA_KERNELS_PLAIN_PRODUCT_H
-#define TERCEL_CUDA_KERNELS_PLAIN_PRODUCT_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 
@@ -70,6 +69,4 @@ cudaError_t tc_launch_noise(tercel_type type, void *data, int64_t count, float b
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

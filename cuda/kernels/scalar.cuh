@@ -1,7 +1,6 @@
 /* Arrays whose type is known only at run time, read and written as double or int64. One kernel then
  * serves every type, for the small tensors of indices, masks and boxes around a network. */
-#ifndef TERCEL_CUDA_KERNELS_SCALAR_CUH
-#define TERCEL_CUDA_KERNELS_SCALAR_CUH
+#pragma once
 
 #include "cuda/kernels/walk.cuh"
 
@@ -93,5 +92,3 @@ __device__ inline bool tc_is_nan(double value) {
 template <typename V> __device__ V tc_extreme(bool largest, V a, V b) {
     return tc_is_nan(a) || (largest ? a > b : a < b) ? a : b;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* From a thread's number to its place in strided tensors, without the GPU's slow division. */
-#ifndef TERCEL_CUDA_KERNELS_WALK_CUH
-#define TERCEL_CUDA_KERNELS_WALK_CUH
+#pragma once
 
 #include "cuda/kernels/elements.cuh"
 #include "cuda/kernels/kernels.h"
@@ -117,5 +116,3 @@ inline bool tc_rows_have_vectors(const tc_tensor *tensor, int lanes) {
     return tc_shape_last(&tensor->shape) % lanes == 0 && tc_pitch(tensor) % lanes == 0 &&
            tc_is_aligned(tensor->data, TC_MIN(tc_type_size(tensor->type) * lanes, 16));
 }
-
-#endif

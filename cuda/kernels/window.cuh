@@ -1,6 +1,5 @@
 /* What the kernels over channels-last images share: a thread's output position, and the input. */
-#ifndef TERCEL_CUDA_KERNELS_WINDOW_CUH
-#define TERCEL_CUDA_KERNELS_WINDOW_CUH
+#pragma once
 
 #include "cuda/kernels/walk.cuh"
 
@@ -72,5 +71,3 @@ __device__ inline tc_taps tc_taps_inside(const tc_window2d &window, int axis, in
     return {origin, step, tc_taps_before(-origin, step, taps),
             tc_taps_before(size - origin, step, taps)};
 }
-
-#endif

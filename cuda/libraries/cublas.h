@@ -1,6 +1,5 @@
 /* Matrix products through cuBLASLt. */
-#ifndef TERCEL_CUDA_LIBRARIES_CUBLAS_H
-#define TERCEL_CUDA_LIBRARIES_CUBLAS_H
+#pragma once
 
 #include "cuda/libraries/libraries.h"
 
@@ -35,5 +34,3 @@ size_t tc_cublas_workspace(const tc_cublas_plan *plan);
 
 tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
                             const tc_buffers *buffers);
-
-#endif

@@ -1,6 +1,5 @@
 /* Convolutions through cuDNN's graph API. */
-#ifndef TERCEL_CUDA_LIBRARIES_CUDNN_H
-#define TERCEL_CUDA_LIBRARIES_CUDNN_H
+#pragma once
 
 #include "cuda/libraries/libraries.h"
 
@@ -38,5 +37,3 @@ size_t tc_cudnn_workspace(const tc_cudnn_plan *plan);
 bool tc_cudnn_uses_tensor_cores(const tc_cudnn_plan *plan);
 
 tc_status tc_cudnn_execute(tc_cuda_queue *queue, tc_cudnn_plan *plan, const tc_buffers *buffers);
-
-#endif

@@ -1,6 +1,5 @@
 /* cuDNN's descriptors, and the graph of them that states a convolution with its epilogue. */
-#ifndef TERCEL_CUDA_LIBRARIES_CUDNN_GRAPH_H
-#define TERCEL_CUDA_LIBRARIES_CUDNN_GRAPH_H
+#pragma once
 
 #include "cuda/libraries/cudnn.h"
 
@@ -59,5 +58,3 @@ typedef struct tc_cudnn_graph {
 
 tc_status tc_cudnn_describe_graph(tc_pool *pool, cudnnHandle_t handle,
                                   const tc_cudnn_problem *problem, tc_cudnn_graph *graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* What planning a convolution leaves for running it. */
-#ifndef TERCEL_CUDA_LIBRARIES_CUDNN_PLAN_H
-#define TERCEL_CUDA_LIBRARIES_CUDNN_PLAN_H
+#pragma once
 
 #include "cuda/libraries/cudnn_graph.h"
 
@@ -20,5 +19,3 @@ struct tc_cudnn_plan {
 
 /* Queues the engine on the handle's stream, with nothing to stand in for it. */
 tc_status tc_cudnn_call(cudnnHandle_t handle, tc_cudnn_plan *plan, const tc_buffers *buffers);
-
-#endif

@@ -1,6 +1,5 @@
 /* NVIDIA's libraries: their handles and versions. */
-#ifndef TERCEL_CUDA_LIBRARIES_LIBRARIES_H
-#define TERCEL_CUDA_LIBRARIES_LIBRARIES_H
+#pragma once
 
 #include "cuda/device.h"
 #include "cuda/kernels/plain_product.h"
@@ -24,5 +23,3 @@ static inline int64_t tc_common_alignment(int64_t alignment, int64_t bytes) {
     while (bytes % alignment != 0) alignment /= 2;
     return alignment;
 }
-
-#endif

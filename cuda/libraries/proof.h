@@ -3,8 +3,7 @@
  *
  * Here and in both libraries' files, TERCEL_ERROR_UNSUPPORTED means that the library has failed
  * while the device is sound, so that something else can be tried. */
-#ifndef TERCEL_CUDA_LIBRARIES_PROOF_H
-#define TERCEL_CUDA_LIBRARIES_PROOF_H
+#pragma once
 
 #include "cuda/libraries/libraries.h"
 
@@ -31,5 +30,3 @@ void tc_warn_of_algorithm(const tc_cuda_device *device, const tc_plain_product *
  * model's plans made anew, so that they take the next candidate. */
 tc_status tc_stand_in(tc_cuda_device *device, const tc_plain_product *product,
                       const tc_buffers *buffers, cudaStream_t stream, atomic_bool *refused);
-
-#endif

@@ -1,7 +1,6 @@
 /* What convolutions and matrix products share: packed weights, and an epilogue that either a
  * library or one pass of our own does. */
-#ifndef TERCEL_CUDA_OPS_LINEAR_H
-#define TERCEL_CUDA_OPS_LINEAR_H
+#pragma once
 
 #include "cuda/libraries/libraries.h"
 #include "cuda/ops/support.h"
@@ -43,5 +42,3 @@ bool tc_gains_by_compiling(const tc_device *device, const tc_node *node);
 
 /* What is left after `fusion`, which may be NULL. */
 tc_epilogue_operands tc_finish_after(const tc_operands *operands, const tc_fusion *fusion);
-
-#endif

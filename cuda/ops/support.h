@@ -1,6 +1,5 @@
 /* What the kernel tables share for saying which nodes they take. */
-#ifndef TERCEL_CUDA_OPS_SUPPORT_H
-#define TERCEL_CUDA_OPS_SUPPORT_H
+#pragma once
 
 #include "cuda/device.h"
 #include "cuda/kernels/kernels.h"
@@ -35,5 +34,3 @@ static inline bool tc_supports_scalars(const tc_device *device, const tc_node *n
 static inline int tc_axis_in(const tc_tensor *tensor, int64_t axis) {
     return (int)(axis < 0 ? axis + tensor->shape.rank : axis);
 }
-
-#endif

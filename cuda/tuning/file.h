@@ -1,6 +1,5 @@
 /* The tuning cache on disk. One file serves any number of cards, versions, models and processes. */
-#ifndef TERCEL_CUDA_TUNING_FILE_H
-#define TERCEL_CUDA_TUNING_FILE_H
+#pragma once
 
 #include "cuda/tuning/table.h"
 
@@ -38,5 +37,3 @@ tc_status tc_tuning_file_update(tc_pool *pool, const char *path,
                                 tc_status (*edit)(void *argument, tc_pool *pool,
                                                   tc_tuning_entries *entries),
                                 void *argument);
-
-#endif

@@ -1,6 +1,5 @@
 /* The timed choices of kernels, and the file that keeps them between processes. */
-#ifndef TERCEL_CUDA_TUNING_TABLE_H
-#define TERCEL_CUDA_TUNING_TABLE_H
+#pragma once
 
 #include "engine/base/hash.h"
 #include "engine/base/settings.h"
@@ -23,5 +22,3 @@ bool tc_tuning_find(tc_tuning *tuning, tc_digest key, tc_choice *choice);
 
 /* Adds the choice, to the file too. */
 tc_status tc_tuning_keep(tc_tuning *tuning, tc_digest key, tc_choice choice);
-
-#endif

@@ -1,6 +1,5 @@
 /* Choosing among a library's candidates for a convolution or a product by timing them. */
-#ifndef TERCEL_CUDA_TUNING_TUNER_H
-#define TERCEL_CUDA_TUNING_TUNER_H
+#pragma once
 
 #include "cuda/ops/linear.h"
 #include "cuda/tuning/table.h"
@@ -22,5 +21,3 @@ enum { TC_SMALL_BATCH = 16 };
  * seen for such a layer. Any other is taken for a count of regions, which varies from run to run.
  */
 tc_status tc_is_usual_batch(tc_setup *setup, bool *usual);
-
-#endif

@@ -1,9 +1,6 @@
 /* What can be told at load rather than at the first run: wrong shapes, and nodes that must leave
  * the GPU. */
 #include "engine/api/handles.h"
-#include "engine/graph/op.h"
-
-#include <string.h>
 
 typedef enum certainty { UNKNOWN, GUESSED_BATCH, EXACT } certainty;
 

@@ -1,6 +1,5 @@
 /* What the public handles hold, and what the files of the API and the tools share. */
-#ifndef TERCEL_ENGINE_API_HANDLES_H
-#define TERCEL_ENGINE_API_HANDLES_H
+#pragma once
 
 #include "engine/api/lists/catalog.h"
 #include "engine/base/lock.h"
@@ -163,5 +162,3 @@ tc_status tc_export_tensor(tc_pool *pool, const tc_tensor *tensor, tercel_tensor
 
 /* Finds at load what can be found before the inputs are known. */
 tc_status tc_check_model(const tercel_model *model);
-
-#endif

@@ -1,8 +1,6 @@
 /* Public tensors: to and from the engine's own, conversion and decoding. */
 #include "engine/api/handles.h"
 
-#include <string.h>
-
 const char *tercel_version(void) {
     return TERCEL_VERSION;
 }

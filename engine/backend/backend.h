@@ -2,8 +2,7 @@
  *
  * Work happens at three rates: a device is opened once for a model, a kernel is prepared once for
  * a plan, and it is run with that run's addresses. */
-#ifndef TERCEL_ENGINE_BACKEND_BACKEND_H
-#define TERCEL_ENGINE_BACKEND_BACKEND_H
+#pragma once
 
 #include "engine/base/cache.h"
 #include "engine/graph/device_traits.h"
@@ -151,5 +150,3 @@ typedef struct tc_device_kind {
 #define TC_DEVICE_KIND(kind, ...)                                                                  \
     extern const tc_device_kind tc_device_kind_##kind;                                             \
     const tc_device_kind tc_device_kind_##kind = {.name = #kind, __VA_ARGS__}
-
-#endif

@@ -1,6 +1,5 @@
 /* A model's devices, and finding their kernels. */
-#ifndef TERCEL_ENGINE_BACKEND_DEVICES_H
-#define TERCEL_ENGINE_BACKEND_DEVICES_H
+#pragma once
 
 #include "engine/backend/backend.h"
 
@@ -14,5 +13,3 @@ typedef struct tc_devices {
 
 /* The device's first kernel that supports the node, or NULL. */
 const tc_kernel *tc_find_kernel(const tc_device *device, const tc_node *node);
-
-#endif

@@ -1,8 +1,7 @@
 /* What a model's plans share, across contexts and threads: packed weights, uploaded constants and
  * library plans. Each is built once, and stays while a plan holds it. Entries that nothing holds
  * stay too, while the whole is little more than the most that was held at once. */
-#ifndef TERCEL_ENGINE_BASE_CACHE_H
-#define TERCEL_ENGINE_BASE_CACHE_H
+#pragma once
 
 #include "engine/base/hash.h"
 
@@ -44,5 +43,3 @@ typedef struct tc_cache_holder {
 /* Sets the `bytes` of each: an entry that only these hold counts for the latest used of them.
  * Reorders the list, and returns the bytes of the entries that others hold. */
 size_t tc_cache_charge(tc_cache *cache, tc_cache_holder **holders, size_t count);
-
-#endif

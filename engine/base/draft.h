@@ -1,7 +1,6 @@
 /* Writing a file or a folder under another name, so that only a complete one takes its place. A
  * failure's message is the bare reason, for the caller to add to. */
-#ifndef TERCEL_ENGINE_BASE_DRAFT_H
-#define TERCEL_ENGINE_BASE_DRAFT_H
+#pragma once
 
 #include "engine/base/settings.h"
 
@@ -28,5 +27,3 @@ tc_status tc_draft_commit(tc_draft *draft);
 
 /* Drafts and commits. */
 tc_status tc_replace_file(tc_pool *pool, const char *path, const void *bytes, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Whether the calling thread's arithmetic flushes subnormal numbers to zero. Many processors take a
  * hundred times as long over them, so steps whose results cannot show the difference do flush. */
-#ifndef TERCEL_ENGINE_BASE_FLOAT_MODE_H
-#define TERCEL_ENGINE_BASE_FLOAT_MODE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -59,5 +58,3 @@ static inline uint64_t tc_flush_subnormals(bool flush) {
     if (wanted != old) tc_set_float_control(wanted);
     return old;
 }
-
-#endif

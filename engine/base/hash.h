@@ -1,6 +1,5 @@
 /* Fingerprints of data, and a table from names to pointers. */
-#ifndef TERCEL_ENGINE_BASE_HASH_H
-#define TERCEL_ENGINE_BASE_HASH_H
+#pragma once
 
 #include "engine/base/memory.h"
 
@@ -28,5 +27,3 @@ typedef struct tc_names {
 
 void *tc_names_find(const tc_names *names, const char *name);
 tc_status tc_names_set(tc_names *names, tc_pool *pool, const char *name, void *item);
-
-#endif

@@ -1,7 +1,6 @@
 /* A recursive lock that is safe across fork(). A fork waits until no other thread holds one, so the
  * child finds every lock free and what it guards in order. */
-#ifndef TERCEL_ENGINE_BASE_LOCK_H
-#define TERCEL_ENGINE_BASE_LOCK_H
+#pragma once
 
 #include "engine/base/status.h"
 
@@ -29,5 +28,3 @@ void tc_allow_fork(void (*callback)(void *), void *argument);
 /* Higher in a child than in its parent, from the first call on. It is how any code here
  * notices a fork. */
 unsigned tc_fork_generation(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Host memory. Nearly everything lives in a pool and goes with it, so a function that fails just
  * returns, with nothing to undo. */
-#ifndef TERCEL_ENGINE_BASE_MEMORY_H
-#define TERCEL_ENGINE_BASE_MEMORY_H
+#pragma once
 
 #include "engine/base/status.h"
 
@@ -94,5 +93,3 @@ static inline int64_t tc_divide_up(int64_t value, int64_t divisor) {
 static inline int64_t tc_round_up(int64_t value, int64_t multiple) {
     return tc_divide_up(value, multiple) * multiple;
 }
-
-#endif

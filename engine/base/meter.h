@@ -1,6 +1,5 @@
 /* How much memory a model and its contexts hold, and the limits on that. */
-#ifndef TERCEL_ENGINE_BASE_METER_H
-#define TERCEL_ENGINE_BASE_METER_H
+#pragma once
 
 #include "engine/base/settings.h"
 
@@ -23,5 +22,3 @@ size_t tc_meter_refusals(const tc_settings *settings);
 /* Inside the library a failed allocation is TERCEL_ERROR_MEMORY, whatever refused it. A public
  * function returns its status through this, which makes it TERCEL_ERROR_LIMIT if a meter did. */
 tc_status tc_public_status(tc_status status);
-
-#endif

@@ -1,6 +1,5 @@
 /* Marks memory that the library holds but nothing may touch, for AddressSanitizer. */
-#ifndef TERCEL_ENGINE_BASE_POISON_H
-#define TERCEL_ENGINE_BASE_POISON_H
+#pragma once
 
 #if defined(__SANITIZE_ADDRESS__)
 #define TC_POISONS 1
@@ -18,6 +17,4 @@
 #define TC_POISONS 0
 #define TC_POISON(address, bytes) ((void)0)
 #define TC_UNPOISON(address, bytes) ((void)0)
-#endif
-
 #endif

@@ -24,7 +24,7 @@ char *tc_read_system_file(char *text, size_t size, const char *path_format, ...)
     return text;
 }
 
-/* Files spell "no limit" as "max", as -1 or as nearly 2^63. */
+/* Files write "no limit" as "max", as -1 or as nearly 2^63. */
 static size_t number_in(const char *text, size_t otherwise) {
     char *end;
     const long long number = strtoll(text, &end, 10);

@@ -1,7 +1,6 @@
 /* What the machine and the process's control groups, of version 1 or 2, allow. `root` goes before
  * /proc and /sys, and is "" except in tests. */
-#ifndef TERCEL_ENGINE_BASE_RESOURCES_H
-#define TERCEL_ENGINE_BASE_RESOURCES_H
+#pragma once
 
 #include "engine/base/status.h"
 
@@ -13,5 +12,3 @@ size_t tc_cpu_quota(const char *root);
 
 /* The start of a file, or "" if it cannot be read. */
 char *tc_read_system_file(char *text, size_t size, const char *path_format, ...) TC_PRINTF(3);
-
-#endif

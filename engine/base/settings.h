@@ -1,6 +1,5 @@
 /* The caller's options, copied and with every default filled in. */
-#ifndef TERCEL_ENGINE_BASE_SETTINGS_H
-#define TERCEL_ENGINE_BASE_SETTINGS_H
+#pragma once
 
 #include "engine/base/memory.h"
 
@@ -38,5 +37,3 @@ static inline bool tc_is_raised(const tercel_cancel_flag *flag) {
 
 void tc_log(const tc_settings *settings, tercel_log_level level, const char *format, ...)
     TC_PRINTF(3);
-
-#endif

@@ -1,7 +1,6 @@
 /* Failures: a status travels up the stack, and its message waits in a per-thread buffer, so that
  * reporting an error can never itself fail. */
-#ifndef TERCEL_ENGINE_BASE_STATUS_H
-#define TERCEL_ENGINE_BASE_STATUS_H
+#pragma once
 
 #include "tercel/tercel.h"
 
@@ -47,5 +46,3 @@ void tc_message_share(char *(*buffer)(void));
     do {                                                                                           \
         if (!(condition)) return TC_INVALID(__VA_ARGS__);                                          \
     } while (0)
-
-#endif

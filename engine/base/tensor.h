@@ -1,6 +1,5 @@
 /* Shapes and tensors inside the engine. Every dimension here is concrete. */
-#ifndef TERCEL_ENGINE_BASE_TENSOR_H
-#define TERCEL_ENGINE_BASE_TENSOR_H
+#pragma once
 
 #include "engine/base/memory.h"
 #include "engine/base/types.h"
@@ -114,5 +113,3 @@ tc_label tc_shape_label(const tc_shape *shape);
 tc_label tc_tensor_label(const tc_tensor *tensor);
 #define TC_SHAPE_TEXT(shape) (tc_shape_label(shape).text)
 #define TC_TENSOR_TEXT(tensor) (tc_tensor_label(tensor).text)
-
-#endif

@@ -1,7 +1,6 @@
 /* Element types: their classes, and access to any numeric element as a double or an integer.
  * Reference kernels are written once on top of this, rather than once for each type. */
-#ifndef TERCEL_ENGINE_BASE_TYPES_H
-#define TERCEL_ENGINE_BASE_TYPES_H
+#pragma once
 
 #include "engine/base/status.h"
 
@@ -43,5 +42,3 @@ void tc_convert(tercel_type from, const void *source, tercel_type to, void *targ
  * NaN in a type that has none. float8e8m0 rounds up. */
 double tc_narrow_float_decode(tercel_type type, uint32_t bits);
 uint32_t tc_narrow_float_encode(tercel_type type, double value, bool saturate);
-
-#endif

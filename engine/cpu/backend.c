@@ -1,7 +1,6 @@
 /* The CPU backend: picks an instruction set, and with it the tables of kernels. */
 #include "engine/cpu/machine.h"
 #include "engine/cpu/threads.h"
-#include "engine/graph/primitives/primitives.h"
 
 #include <string.h>
 

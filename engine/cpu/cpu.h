@@ -3,8 +3,7 @@
  * Files under kernels/, and the plugins' *_cpu.c, are compiled once for each instruction set. Each
  * ends in a TC_CPU_KERNELS table that cpu_kernels.def lists. A function that such files share takes
  * its name through TC_ISA(). */
-#ifndef TERCEL_ENGINE_CPU_CPU_H
-#define TERCEL_ENGINE_CPU_CPU_H
+#pragma once
 
 #include "engine/backend/backend.h"
 
@@ -57,5 +56,3 @@ size_t tc_cpu_threads(const tc_queue *queue);
  * inside the backend's `enclose`. */
 void tc_parallel(tc_queue *queue, int64_t count, double item_cost, tc_task *task,
                  const void *argument);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the CPU backend needs to know of the machine. */
-#ifndef TERCEL_ENGINE_CPU_MACHINE_H
-#define TERCEL_ENGINE_CPU_MACHINE_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 
@@ -12,5 +11,3 @@ tc_cache_sizes tc_measure_caches(void);
 void tc_processor_name(char *name, size_t size);
 
 bool tc_processor_has(tc_instruction_set set);
-
-#endif

@@ -3,8 +3,7 @@
  * The thread that calls a run posts each step as a job. Helpers join in if they can, and it waits
  * only for those that did. The pools that libraries offer wait for every thread at every step,
  * which is ruinous when one has lost its core, and serve one caller at a time. */
-#ifndef TERCEL_ENGINE_CPU_TEAM_H
-#define TERCEL_ENGINE_CPU_TEAM_H
+#pragma once
 
 #include "engine/base/settings.h"
 
@@ -41,5 +40,3 @@ void tc_team_leave(tc_member *member, bool linger);
 
 /* Returns when every thread that has begun `work` has finished. */
 void tc_team_post(tc_member *member, tc_work *work, void *argument);
-
-#endif

@@ -1,6 +1,5 @@
 /* A context's way to its model's threads. Kernels reach them through tc_parallel(). */
-#ifndef TERCEL_ENGINE_CPU_THREADS_H
-#define TERCEL_ENGINE_CPU_THREADS_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/team.h"
@@ -13,5 +12,3 @@ typedef struct tc_cpu_device {
 
 tc_status tc_cpu_create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);
 tc_status tc_cpu_enclose(tc_queue *queue, tc_status (*work)(void *), void *argument);
-
-#endif

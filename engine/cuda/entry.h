@@ -1,6 +1,5 @@
 /* How the core and libtercel_cuda.so meet. */
-#ifndef TERCEL_ENGINE_CUDA_ENTRY_H
-#define TERCEL_ENGINE_CUDA_ENTRY_H
+#pragma once
 
 #include "engine/backend/backend.h"
 
@@ -9,5 +8,3 @@
  * of tc_message_share(). Of the core, the library has only engine/base and engine/graph/graph.c. */
 #define TC_CUDA_ENTRY "tercel_cuda_backend"
 typedef tc_open_function *tc_cuda_entry(const char *build, char *(*message_buffer)(void));
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A file's node fails if it has an attribute that `parse` did not read. So `parse` reads only what
  * its operator honours, and names what cannot change the result in TC_IGNORE_ATTRIBUTES. */
-#ifndef TERCEL_ENGINE_GRAPH_ATTRIBUTES_H
-#define TERCEL_ENGINE_GRAPH_ATTRIBUTES_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -77,5 +76,3 @@ void tc_parse_set_constant(tc_parse *p, size_t index, const tc_tensor *tensor);
 tc_status tc_bind_node(tc_graph *graph, tc_node *node, const tc_op *op);
 /* The same for a node from a file. Attributes that nothing read are TERCEL_ERROR_UNSUPPORTED. */
 tc_status tc_bind_written_node(tc_graph *graph, tc_node *node, const tc_op *op);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The first failure sticks: later calls do nothing and return a harmless empty value, so a rewrite
  * reads as a formula and checks `status` once at the end. */
-#ifndef TERCEL_ENGINE_GRAPH_BUILDER_H
-#define TERCEL_ENGINE_GRAPH_BUILDER_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -105,5 +104,3 @@ tc_status tc_replace_unshaped_node(tc_builder *b, tc_node *node, tc_value *value
 
 /* Removes `node` if nothing uses it, and then its producers likewise. */
 void tc_prune(tc_graph *graph, tc_node *node);
-
-#endif

@@ -1,7 +1,6 @@
 /* What this build of Tercel has: its operators and passes. engine/api makes the catalog, and lower
  * layers find it through their settings, so that none of them has to name what lies above it. */
-#ifndef TERCEL_ENGINE_GRAPH_CATALOG_H
-#define TERCEL_ENGINE_GRAPH_CATALOG_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -44,5 +43,3 @@ const tc_op *tc_find_custom_op(const struct tercel_registry *registry, const cha
 
 /* Makes a node of a graph as written another operator of ONNX's own. */
 void tc_node_become(const tc_graph *graph, tc_node *node, tc_op_id op);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts a model's nodes by operator. */
-#ifndef TERCEL_ENGINE_GRAPH_CENSUS_H
-#define TERCEL_ENGINE_GRAPH_CENSUS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -11,5 +10,3 @@ typedef struct tc_census {
 
 /* Of the graph and its subgraphs. */
 tc_status tc_take_census(const tc_graph *graph, tc_pool *pool, tc_census *census);
-
-#endif

@@ -1,6 +1,5 @@
 /* Copies of a graph as written. */
-#ifndef TERCEL_ENGINE_GRAPH_COPY_H
-#define TERCEL_ENGINE_GRAPH_COPY_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -14,5 +13,3 @@ tc_status tc_graph_copy_to(tc_pool *pool, const tc_settings *settings, const tc_
 tc_status tc_graph_copy_part(tc_pool *pool, const tc_graph *graph, const tc_node *const *nodes,
                              size_t node_count, tc_value *const *outputs, size_t output_count,
                              tc_graph **copy);
-
-#endif

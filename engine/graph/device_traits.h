@@ -1,6 +1,5 @@
 /* What the passes and the planner need to know of a device. */
-#ifndef TERCEL_ENGINE_GRAPH_DEVICE_TRAITS_H
-#define TERCEL_ENGINE_GRAPH_DEVICE_TRAITS_H
+#pragma once
 
 #include "engine/base/types.h"
 
@@ -21,5 +20,3 @@ typedef struct tc_device_traits {
     /* That kernel can also give int32, with a zero point that comes at run time. */
     bool integer_sums;
 } tc_device_traits;
-
-#endif

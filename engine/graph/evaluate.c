@@ -32,7 +32,8 @@ tc_status tc_node_call(const tc_graph *graph, const tc_node *node, tc_pool *pool
     return TERCEL_OK;
 }
 
-tc_status tc_call_infer(const tc_call *call) {
+/* The shape rule, and a check of the sizes that it gives. */
+static tc_status infer_checked(const tc_call *call) {
     for (size_t i = 0; i < call->input_count && i < 32; i++) {
         const tc_tensor *input = call->inputs[i];
         if (input && (call->op->shape_inputs & TC_BIT(i)) && !input->data && tc_count(input))
@@ -136,7 +137,7 @@ tc_status tc_node_evaluate(tc_graph *graph, tc_node *node, bool must_fold, bool 
     tc_call call;
     TC_TRY(tc_node_call(graph, node, graph->pool, &call));
     TC_TRY(load_inputs(graph, node, node->op->shape_inputs));
-    TC_TRY(tc_call_infer(&call));
+    TC_TRY(infer_checked(&call));
     if (!tc_node_is_foldable(node)) return TERCEL_OK;
     if (!must_fold && (grows_past_limit(&call) || !spend_budget(graph, &call))) return TERCEL_OK;
     TC_TRY(fold(graph, node, &call));

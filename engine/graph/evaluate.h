@@ -1,14 +1,10 @@
 /* Applying a bound node's shape rule and reference kernel to the values of its graph. */
-#ifndef TERCEL_ENGINE_GRAPH_EVALUATE_H
-#define TERCEL_ENGINE_GRAPH_EVALUATE_H
+#pragma once
 
 #include "engine/graph/op.h"
 
 /* A call on the tensors of the node's own values. Its arrays, scratch and payload use `pool`. */
 tc_status tc_node_call(const tc_graph *graph, const tc_node *node, tc_pool *pool, tc_call *call);
-
-/* The shape rule, and a check of the sizes that it gives. */
-tc_status tc_call_infer(const tc_call *call);
 
 /* The reference kernel, on outputs that have their memory already unless the operator is dynamic.
  */
@@ -33,5 +29,3 @@ double tc_call_work(const tc_call *call);
  * the caller then discards the node. Unless `must_fold`, a node is left alone if it grows past the
  * limit, or would take the reference kernel long. Its inputs must all be shaped. */
 tc_status tc_node_evaluate(tc_graph *graph, tc_node *node, bool must_fold, bool *folded);
-
-#endif

@@ -1,7 +1,6 @@
 /* The graph: nodes in a runnable order, joined by values that know their producer and their uses.
  * One structure serves the three forms that a model goes through: see tc_graph_form. */
-#ifndef TERCEL_ENGINE_GRAPH_GRAPH_H
-#define TERCEL_ENGINE_GRAPH_GRAPH_H
+#pragma once
 
 #include "engine/base/hash.h"
 #include "engine/base/settings.h"
@@ -176,5 +175,3 @@ static inline tc_status tc_node_blame(const tc_node *node, tc_status status) {
 
 /* Mixes a constant's identity into a key for the model's cache; NULL counts too. */
 void tc_digest_add_constant(tc_digest *digest, const tc_value *constant);
-
-#endif

@@ -3,8 +3,7 @@
  * A weight that is multiplied by a scale and divided by it again comes back as itself or as the
  * next number up or down. Its last two bits tell which, so weights that were packed with their
  * layer's scale can be had back exactly. */
-#ifndef TERCEL_ENGINE_GRAPH_LAST_BITS_H
-#define TERCEL_ENGINE_GRAPH_LAST_BITS_H
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -26,5 +25,3 @@ static inline size_t tc_last_bits_bytes(size_t count) {
 void tc_save_last_bits(const float *weights, size_t count, uint8_t *bits);
 /* Moves each weight to the nearest number that ends in its saved bits. */
 void tc_restore_last_bits(float *weights, size_t count, const uint8_t *bits);
-
-#endif

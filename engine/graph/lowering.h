@@ -1,6 +1,5 @@
 /* What a plugin's `lower` works on. It reads sizes at run time, so that any batch works. */
-#ifndef TERCEL_ENGINE_GRAPH_LOWERING_H
-#define TERCEL_ENGINE_GRAPH_LOWERING_H
+#pragma once
 
 #include "engine/graph/onnx_shorthand.h"
 
@@ -13,5 +12,3 @@ typedef struct tc_lowering {
     tc_value *inputs[TC_MOST_PLUGIN_PORTS];  /* floats come as float32; NULL where omitted */
     tc_value *outputs[TC_MOST_PLUGIN_PORTS]; /* to fill in, in the node's types */
 } tc_lowering;
-
-#endif

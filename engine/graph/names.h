@@ -1,8 +1,7 @@
 /* Matches names against what users type, and suggests what they may have meant. fnmatch() will not
  * do: brackets are common in the names of tensors, and what it takes for one character depends on
  * the caller's locale. */
-#ifndef TERCEL_ENGINE_GRAPH_NAMES_H
-#define TERCEL_ENGINE_GRAPH_NAMES_H
+#pragma once
 
 #include "engine/base/status.h"
 
@@ -24,5 +23,3 @@ void tc_suggest(tc_suggestions *suggestions, const char *name);
 
 /* Fails with "the model has no `kind` 'wanted'; did you mean ...?" */
 tc_status tc_no_such_name(const tc_suggestions *suggestions, const char *kind);
-
-#endif

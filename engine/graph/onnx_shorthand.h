@@ -1,6 +1,5 @@
 /* The builder's shorthands for a graph whose shapes are not known, in ONNX's own operators. */
-#ifndef TERCEL_ENGINE_GRAPH_ONNX_SHORTHAND_H
-#define TERCEL_ENGINE_GRAPH_ONNX_SHORTHAND_H
+#pragma once
 
 #include "engine/graph/builder.h"
 
@@ -29,5 +28,3 @@ tc_value *tc_emit_onnx_prefix(tc_builder *b, tc_value *x, int axis, tc_value *co
 
 #define TC_EMIT_ONNX_CONCAT(b, axis, ...)                                                          \
     tc_emit_onnx((b), TC_ONNX_Concat, TC_ATTRIBUTES(TC_INT("axis", axis)), TC_VALUES(__VA_ARGS__))
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Each is a line in operators.def, which gives its traits, and a TC_OPERATOR() in its family's
  * file. Messages need not name the node: the caller adds that. */
-#ifndef TERCEL_ENGINE_GRAPH_OP_H
-#define TERCEL_ENGINE_GRAPH_OP_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -133,5 +132,3 @@ tc_status tc_read_integers(const tc_tensor *tensor, const char *what, tc_shape *
 
 /* A shape rule: output 0 is like input 0. */
 tc_status tc_infer_like_input(const tc_call *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* The built-in operators as an enum, and the traits that passes ask of an operator. */
-#ifndef TERCEL_ENGINE_GRAPH_OP_ID_H
-#define TERCEL_ENGINE_GRAPH_OP_ID_H
+#pragma once
 
 /* TC_ONNX_Conv is ONNX's Conv, and TC_PRIM_Conv the primitive that it expands to. */
 typedef enum tc_op_id {
@@ -93,5 +92,3 @@ enum {
 #include "engine/graph/operators.def"
 #undef OPERATOR
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The order of a graph's nodes. */
-#ifndef TERCEL_ENGINE_GRAPH_ORDER_H
-#define TERCEL_ENGINE_GRAPH_ORDER_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -9,5 +8,3 @@ tc_status tc_graph_sort(tc_graph *graph, tc_pool *scratch);
 
 /* Checks the order and every link between nodes and values. A failure is a fault of ours. */
 tc_status tc_graph_check(const tc_graph *graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses nodes and values by the patterns that users give. */
-#ifndef TERCEL_ENGINE_GRAPH_PATTERNS_H
-#define TERCEL_ENGINE_GRAPH_PATTERNS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 #include "tercel/accuracy.h"
@@ -20,5 +19,3 @@ tc_status tc_mark_matches(tercel_patterns patterns, const char *kind, const tc_n
 
 /* Sets `float32` on the nodes that the graph's settings name, in subgraphs too. */
 tc_status tc_pin_nodes(tc_graph *graph);
-
-#endif

@@ -1,8 +1,7 @@
 /* How a control-flow operator runs its subgraphs. Such an operator is TC_OP_DYNAMIC and
  * TC_OP_NO_FOLD, and keeps the graphs from tc_attribute_graph() in its parameters. Its call holds
  * only the node's own inputs: what the subgraphs read from outside is passed for it. */
-#ifndef TERCEL_ENGINE_GRAPH_SUBGRAPH_H
-#define TERCEL_ENGINE_GRAPH_SUBGRAPH_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -25,5 +24,3 @@ typedef struct tc_subgraph_runner {
      * that happens to be on the host. */
     tc_tensor (*captured)(const tc_call *call, size_t index);
 } tc_subgraph_runner;
-
-#endif

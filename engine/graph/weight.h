@@ -6,8 +6,7 @@
  * that a packed copy makes needless.
  *
  * Scalars, vectors and indices are never weights: passes may read those at will. */
-#ifndef TERCEL_ENGINE_GRAPH_WEIGHT_H
-#define TERCEL_ENGINE_GRAPH_WEIGHT_H
+#pragma once
 
 #include "engine/base/cache.h"
 #include "engine/graph/graph.h"
@@ -90,5 +89,3 @@ tc_status tc_cache_get_from_weight(tc_cache *cache, tc_pool *holder, const tc_va
 /* A segment with fixed shapes has only one plan. Once that has been made, later contexts find all
  * that they need in the cache, so the originals that only it reads can go. */
 void tc_release_after_sole_plan(tc_weight_store *store);
-
-#endif

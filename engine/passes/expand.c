@@ -1,6 +1,5 @@
 /* Rewrites ONNX's operators as primitives, wherever they know how. */
 #include "engine/graph/builder.h"
-#include "engine/graph/evaluate.h"
 #include "engine/passes/passes.h"
 
 /* Primitives need not handle empty tensors, which are rare and cost the reference kernel little. */

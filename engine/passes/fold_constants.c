@@ -2,7 +2,6 @@
 #include "engine/passes/fold_constants.h"
 
 #include "engine/graph/builder.h"
-#include "engine/graph/op.h"
 #include "engine/graph/weight.h"
 #include "engine/passes/passes.h"
 

@@ -1,6 +1,5 @@
 /* The parts of the pass `fold-constants`, for folding by other kernels than the reference. */
-#ifndef TERCEL_ENGINE_PASSES_FOLD_CONSTANTS_H
-#define TERCEL_ENGINE_PASSES_FOLD_CONSTANTS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -12,5 +11,3 @@ tc_status tc_fold_node(tc_graph *graph, tc_node *node);
 
 /* Removes the node, and gives its outputs these tensors, whose data the graph's pool holds. */
 tc_status tc_replace_by_constants(tc_graph *graph, tc_node *node, const tc_tensor *const *results);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small questions that passes ask of values and nodes. All take NULL and answer no. */
-#ifndef TERCEL_ENGINE_PASSES_MATCH_H
-#define TERCEL_ENGINE_PASSES_MATCH_H
+#pragma once
 
 #include "engine/graph/builder.h"
 #include "engine/graph/op.h"
@@ -49,5 +48,3 @@ tc_copy_params tc_compose_copies(const tc_copy_params *first, const tc_copy_para
  * output, or NULL to leave it. */
 typedef tc_value *tc_rewrite(tc_builder *b, const tc_node *node, const void *argument);
 tc_status tc_rewrite_nodes(tc_graph *graph, tc_rewrite *rewrite, const void *argument);
-
-#endif

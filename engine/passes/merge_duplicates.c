@@ -1,5 +1,4 @@
 /* Computes once what several nodes compute alike, such as the same transpose of one input. */
-#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
 #include <string.h>

@@ -2,7 +2,6 @@
 #include "engine/passes/needs.h"
 
 #include "engine/graph/op.h"
-#include "engine/graph/primitives/products.h"
 #include "engine/ops/math/params.h"
 #include "engine/passes/sample.h"
 

@@ -4,8 +4,7 @@
  * step function such as Floor or Greater reads it, or where a flushed subnormal number reaches a
  * logarithm or a divisor. So the whole model is walked backwards once, at load, and each node is
  * marked. The builder hands the marks on to whatever replaces or absorbs the node. */
-#ifndef TERCEL_ENGINE_PASSES_NEEDS_H
-#define TERCEL_ENGINE_PASSES_NEEDS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -33,5 +32,3 @@ bool tc_only_selects(const tc_node *node);
 
 /* Whether the CPU kernel of a planned node may flush subnormal numbers to zero. */
 bool tc_may_flush(const tc_node *node);
-
-#endif

@@ -1,8 +1,7 @@
 /* The passes. Each is a file of its own and a line in one of the lists under engine/api/lists,
  * which give their order. Builds with assertions check the graph after each, and blame the pass by
  * name. */
-#ifndef TERCEL_ENGINE_PASSES_PASSES_H
-#define TERCEL_ENGINE_PASSES_PASSES_H
+#pragma once
 
 #include "engine/graph/catalog.h"
 #include "engine/graph/device_traits.h"
@@ -39,5 +38,3 @@ const char *tc_optimization_name(const tc_settings *settings, size_t index);
 
 /* Refuses names in the `disable` option that mean nothing. */
 tc_status tc_check_disabled(const tc_settings *settings);
-
-#endif

@@ -1,7 +1,6 @@
 /* The kind of numbers that a constant holds. A sample reads only a few runs of a large one, so that
  * weights need not pass through memory. */
-#ifndef TERCEL_ENGINE_PASSES_SAMPLE_H
-#define TERCEL_ENGINE_PASSES_SAMPLE_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -19,5 +18,3 @@ tc_sample tc_sample_weights(const tc_value *value);
 
 /* Of all the elements of a float32 constant. A weight is read once for its model. */
 tc_status tc_largest_magnitude(const tc_value *constant, tc_pool *holder, float *largest);
-
-#endif

@@ -1,6 +1,5 @@
 /* Hands out ranges of an arena that grows as needed, and takes them back. */
-#ifndef TERCEL_ENGINE_PLAN_GAPS_H
-#define TERCEL_ENGINE_PLAN_GAPS_H
+#pragma once
 
 #include "engine/base/memory.h"
 
@@ -15,5 +14,3 @@ typedef struct tc_gaps {
 size_t tc_gaps_take(tc_gaps *gaps, size_t bytes);
 
 tc_status tc_gaps_give_back(tc_gaps *gaps, tc_pool *pool, size_t offset, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* What happens once for a model between binding its graph and its first plan. */
-#ifndef TERCEL_ENGINE_PLAN_LOAD_H
-#define TERCEL_ENGINE_PLAN_LOAD_H
+#pragma once
 
 #include "engine/backend/devices.h"
 #include "engine/graph/weight.h"
@@ -17,5 +16,3 @@ tc_status tc_precompute(tc_graph *graph, tc_device *host);
  * `sole_segment`, which may be NULL, is a segment that can have only one plan. */
 tc_status tc_adopt_originals(const tc_schedule *schedule, const tc_stage *sole_segment,
                              tc_cache *cache);
-
-#endif

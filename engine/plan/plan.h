@@ -1,6 +1,5 @@
 /* A plan: one segment at one set of input shapes, as a list of prepared steps over an arena. */
-#ifndef TERCEL_ENGINE_PLAN_PLAN_H
-#define TERCEL_ENGINE_PLAN_PLAN_H
+#pragma once
 
 #include "engine/backend/devices.h"
 #include "engine/graph/op.h"
@@ -93,5 +92,3 @@ tc_status tc_predict_waits(const tc_schedule *schedule, const tc_tensor *inputs,
 
 /* Warns once for each operator, or refuses if the device is strict. */
 tc_status tc_report_fallback(const tc_device *device, const tc_node *node, tc_pool *pool);
-
-#endif

@@ -1,6 +1,5 @@
 /* The phases of planning, in order, and the notes that they pass on. */
-#ifndef TERCEL_ENGINE_PLAN_PLANNER_H
-#define TERCEL_ENGINE_PLAN_PLANNER_H
+#pragma once
 
 #include "engine/plan/plan.h"
 
@@ -61,5 +60,3 @@ static inline tc_value *tc_before_reshapes(tc_value *value) {
     while (tc_is_reshape(value->producer)) value = value->producer->inputs[0];
     return value;
 }
-
-#endif

@@ -4,8 +4,7 @@
  * values of a few small ones, its keys. So it can be planned whole, and the plan reused. A new
  * segment begins wherever a shape depends on data computed in the run. The other kind of stage is
  * one node that finds its own shapes as it runs: control flow, for instance. */
-#ifndef TERCEL_ENGINE_PLAN_SCHEDULE_H
-#define TERCEL_ENGINE_PLAN_SCHEDULE_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -44,5 +43,3 @@ tc_status tc_make_schedule(const tc_graph *graph, const tc_schedule **schedule);
 static inline size_t tc_slot_index(const tc_schedule *schedule, const tc_value *value) {
     return schedule->slot_of[value->id] - 1;
 }
-
-#endif

@@ -3,8 +3,7 @@
  * A value goes back to the buffer that it had in the last run, so a repeated run allocates nothing
  * and keeps its addresses, which CUDA graphs need. Memory that runs have stopped needing is given
  * back: soon if it is much, and not while they keep returning to it. */
-#ifndef TERCEL_ENGINE_RUN_BUFFERS_H
-#define TERCEL_ENGINE_RUN_BUFFERS_H
+#pragma once
 
 #include "engine/backend/devices.h"
 
@@ -80,5 +79,3 @@ static inline bool tc_lies_in(const void *address, const void *start, size_t byt
 }
 
 bool tc_is_in_a_buffer(const struct tc_runner *runner, const void *address);
-
-#endif

@@ -1,7 +1,6 @@
 /* Runs inside the caller's own stream capture. The caller's graph holds addresses, and may be
  * launched for as long as the context lives, so the plans and the memory behind them are kept. */
-#ifndef TERCEL_ENGINE_RUN_CAPTURE_H
-#define TERCEL_ENGINE_RUN_CAPTURE_H
+#pragma once
 
 #include "engine/plan/plan.h"
 
@@ -30,5 +29,3 @@ bool tc_keep_for_capture(struct tc_runner *runner, void *memory, size_t bytes);
 
 /* When the context goes, after its frames and arenas. */
 void tc_release_captured(struct tc_runner *runner);
-
-#endif

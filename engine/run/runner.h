@@ -1,6 +1,5 @@
 /* The state of one context: its queues and arenas, and a frame for each graph that it runs. */
-#ifndef TERCEL_ENGINE_RUN_RUNNER_H
-#define TERCEL_ENGINE_RUN_RUNNER_H
+#pragma once
 
 #include "engine/plan/plan.h"
 #include "engine/run/buffers.h"
@@ -190,5 +189,3 @@ tc_status tc_check_progress(tc_runner *runner);
 double tc_now_ms(void);
 /* Adds the time since `start_ms` that no other step has claimed since `profiled_ms`. */
 void tc_add_time(tc_runner *runner, tc_timing *timing, double start_ms, double profiled_ms);
-
-#endif

@@ -1,7 +1,6 @@
 /* How the core's ImageDecoder calls libtercel_vision.so, which it opens only when a model has such
  * a node. This header is not installed. */
-#ifndef TERCEL_INCLUDE_INTERNAL_PICTURE_DECODER_H
-#define TERCEL_INCLUDE_INTERNAL_PICTURE_DECODER_H
+#pragma once
 
 #include "tercel/tercel.h"
 
@@ -29,5 +28,3 @@ typedef struct tc_decode_request {
 #define TC_DECODE_ENTRY "tc_decode_picture"
 typedef tercel_status tc_decode_function(const tc_decode_request *request, tc_picture *picture,
                                          const char **why);
-
-#endif

@@ -553,7 +553,7 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_set_thresholds(tercel_graph
                                                                     const float *score,
                                                                     const float *iou);
 
-/* Spells TensorRT's plugin nodes in standard operators, or names one that has no such form. */
+/* Rewrites TensorRT's plugin nodes as standard operators, or names one that has no such form. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_lower(tercel_graph *graph);
 
 /* ---- Operators ------------------------------------------------------------------------------- */
@@ -569,7 +569,7 @@ typedef enum tercel_support {
     TERCEL_SUPPORT_REFERENCE = 1, /* the plain kernel, on the host */
     TERCEL_SUPPORT_KERNEL = 2,    /* a tuned kernel of its own */
     TERCEL_SUPPORT_EXPANDED = 3,  /* rewritten as simpler operators */
-    TERCEL_SUPPORT_PLANNED = 4    /* settled by the plan, so that nothing runs */
+    TERCEL_SUPPORT_PLANNED = 4    /* computed when planning, so nothing runs */
 } tercel_support;
 
 /* On the device that `model` runs on. */

@@ -1,7 +1,6 @@
 /* Sums and sorting by a whole block, whose size is a multiple of a warp's. Every thread of the
  * block must make the same calls. */
-#ifndef TERCEL_PLUGINS_COMMON_BLOCK_CUH
-#define TERCEL_PLUGINS_COMMON_BLOCK_CUH
+#pragma once
 
 #include "cuda/kernels/launch.cuh"
 #include "plugins/common/keys.h"
@@ -64,5 +63,3 @@ __device__ inline void tc_block_sort(tc_key *keys, int count) {
     }
     __syncthreads();
 }
-
-#endif

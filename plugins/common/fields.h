@@ -1,7 +1,6 @@
 /* Attributes as TensorRT hands them to a plugin: a number, a list or a tensor all give their first
  * element. Failures are remembered in `p`, as with the standard attributes. */
-#ifndef TERCEL_PLUGINS_COMMON_FIELDS_H
-#define TERCEL_PLUGINS_COMMON_FIELDS_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -14,5 +13,3 @@ float tc_field_float(tc_parse *p, const char *name, float fallback);
 
 /* Refuses a `plugin_version` past `newest`, whose inputs or attributes may mean something else. */
 tc_status tc_check_plugin_version(tc_parse *p, int newest);
-
-#endif

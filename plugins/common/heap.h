@@ -1,6 +1,5 @@
 /* A binary heap with the largest key first: it sorts only as much of a list as is asked for. */
-#ifndef TERCEL_PLUGINS_COMMON_HEAP_H
-#define TERCEL_PLUGINS_COMMON_HEAP_H
+#pragma once
 
 #include "plugins/common/keys.h"
 
@@ -33,5 +32,3 @@ static inline tc_key tc_heap_pop(tc_key *heap, int64_t count) {
     tc_heap_replace(heap, count - 1, 0, heap[count - 1]);
     return largest;
 }
-
-#endif

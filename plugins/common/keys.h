@@ -1,6 +1,5 @@
 /* Ranking by score, with ties going to the lower index, as a comparison of plain integers. */
-#ifndef TERCEL_PLUGINS_COMMON_KEYS_H
-#define TERCEL_PLUGINS_COMMON_KEYS_H
+#pragma once
 
 #include "plugins/common/shared.h"
 
@@ -37,5 +36,3 @@ TC_SHARED uint32_t tc_key_order(tc_key key) {
 TC_SHARED int32_t tc_key_index(tc_key key) {
     return (int32_t) ~(uint32_t)key;
 }
-
-#endif

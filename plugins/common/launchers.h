@@ -1,6 +1,5 @@
 /* The launchers in the plugins' .cu files, as their host sides call them. */
-#ifndef TERCEL_PLUGINS_COMMON_LAUNCHERS_H
-#define TERCEL_PLUGINS_COMMON_LAUNCHERS_H
+#pragma once
 
 #include "cuda/kernels/fault.h"
 #include "plugins/crop/crop.h"
@@ -30,6 +29,4 @@ cudaError_t tc_launch_non_zero(const tc_non_zero_problem *p, cudaStream_t stream
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

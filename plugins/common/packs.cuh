@@ -1,6 +1,5 @@
 /* Choosing how many channels a thread of a sampling kernel moves at once. */
-#ifndef TERCEL_PLUGINS_COMMON_PACKS_CUH
-#define TERCEL_PLUGINS_COMMON_PACKS_CUH
+#pragma once
 
 #include "cuda/kernels/elements.cuh"
 
@@ -18,5 +17,3 @@ cudaError_t tc_with_pack(int element_size, uintptr_t addresses, int64_t counts, 
         return whole ? launch(tc_pack<__half, 8>()) : launch(tc_pack<__half, 1>());
     return whole ? launch(tc_pack<float, 4>()) : launch(tc_pack<float, 1>());
 }
-
-#endif

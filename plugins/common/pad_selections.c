@@ -2,7 +2,6 @@
  * Each becomes a static operator with a padded result and a count, and a Slice by that count. The
  * work then joins the segment before it, on the device, and only the count travels to the host. */
 #include "engine/graph/onnx_shorthand.h"
-#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
 static tc_status pad(tc_graph *graph, tc_node *node, tc_op_id padded_op, int axis) {

@@ -6,8 +6,7 @@
  *
  * A Source gives list i as source.list(i). A List has load(i), which only reads memory, and
  * key(i, loaded), which is TC_NO_KEY for an element to leave out. */
-#ifndef TERCEL_PLUGINS_COMMON_RANKING_CUH
-#define TERCEL_PLUGINS_COMMON_RANKING_CUH
+#pragma once
 
 #include "plugins/common/block.cuh"
 #include "plugins/common/ranking.h"
@@ -251,5 +250,3 @@ class tc_reader {
     int taken = 0;
     tc_key high = UINT64_MAX; /* no key that is still to come is larger */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The workspace that ranking.cuh needs, for the host side of its kernels. */
-#ifndef TERCEL_PLUGINS_COMMON_RANKING_H
-#define TERCEL_PLUGINS_COMMON_RANKING_H
+#pragma once
 
 #include "plugins/common/keys.h"
 
@@ -16,5 +15,3 @@ static inline size_t tc_ranking_bytes(int64_t lists, int64_t length) {
     if (length < TC_LONG_LIST) return 0;
     return (size_t)lists * (length * sizeof(tc_key) + (TC_RADIX_BINS + 1) * sizeof(int32_t));
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* For headers that the reference, CPU and CUDA kernels all compile. What decides a result, such as
  * a threshold or the position of a sample, is written once there, and so rounds alike everywhere.
  */
-#ifndef TERCEL_PLUGINS_COMMON_SHARED_H
-#define TERCEL_PLUGINS_COMMON_SHARED_H
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -28,5 +27,3 @@ TC_SHARED float tc_greater(float a, float b) {
 TC_SHARED float tc_confine(float value, float least, float most) {
     return tc_lesser(tc_greater(value, least), most);
 }
-
-#endif

@@ -9,7 +9,6 @@
  * Matching goes backwards from the item. Every step passes NULL on, so a mismatch needs no test
  * until the end. */
 #include "engine/graph/attributes.h"
-#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/control/loop.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"

@@ -7,8 +7,7 @@
  * TC_PRIM_Crop (no reference): X [B,H,W,C], float32 ROIS [R,4] (or [R,5], led by the image), int32
  * or int64 IMAGES [R], and for a pyramid three more maps, to [R,h,w,C]. With neither kind of image
  * index, each image has R/B regions in turn. */
-#ifndef TERCEL_PLUGINS_CROP_CROP_H
-#define TERCEL_PLUGINS_CROP_CROP_H
+#pragma once
 
 #include "plugins/common/shared.h"
 
@@ -87,5 +86,3 @@ typedef struct tc_crop_problem {
     void *output;
     int64_t roi_pitch, output_pitch, batch, regions, channels;
 } tc_crop_problem;
-
-#endif

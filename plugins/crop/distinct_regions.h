@@ -1,6 +1,5 @@
 /* The outputs of TC_PRIM_DistinctRegions, for R regions in all. */
-#ifndef TERCEL_PLUGINS_CROP_DISTINCT_REGIONS_H
-#define TERCEL_PLUGINS_CROP_DISTINCT_REGIONS_H
+#pragma once
 
 enum {
     TC_DISTINCT_ROIS,   /* [R,4]: the distinct regions, then zeros */
@@ -9,5 +8,3 @@ enum {
     TC_DISTINCT_COUNT,  /* int64 [1]: enough rows to hold them */
     TC_DISTINCT_OUTPUTS
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* Where a region's samples lie. Each rounding is where the operator's
  * source has it, because a sample that is one bit off the map counts as outside. */
-#ifndef TERCEL_PLUGINS_CROP_GEOMETRY_H
-#define TERCEL_PLUGINS_CROP_GEOMETRY_H
+#pragma once
 
 #include "plugins/crop/crop.h"
 
@@ -212,5 +211,3 @@ TC_SHARED tc_region tc_crop_region(const tc_crop_problem *p, int64_t region, tc_
     tc_region_place(&p->params, &r, map->height, map->width);
     return r;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the region operators share: their checks, reference kernel and expansion. */
-#ifndef TERCEL_PLUGINS_CROP_HOST_H
-#define TERCEL_PLUGINS_CROP_HOST_H
+#pragma once
 
 #include "engine/graph/op.h"
 #include "plugins/crop/crop.h"
@@ -36,5 +35,3 @@ tc_status tc_crop_expand(tc_builder *b, const tc_site *site);
 /* For tc_op.lower. */
 tc_status tc_lower_crop(tc_builder *b, struct tc_lowering *l);
 tc_status tc_lower_roi_align(tc_builder *b, struct tc_lowering *l);
-
-#endif

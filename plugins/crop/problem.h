@@ -1,6 +1,5 @@
 /* Describes the operands of TC_PRIM_Crop, for the CPU and for the CUDA library. */
-#ifndef TERCEL_PLUGINS_CROP_PROBLEM_H
-#define TERCEL_PLUGINS_CROP_PROBLEM_H
+#pragma once
 
 #include "engine/backend/backend.h"
 #include "plugins/crop/crop.h"
@@ -30,5 +29,3 @@ static inline tc_crop_problem tc_crop_describe(const tc_operands *operands) {
     p.channels = output->shape.dims[3];
     return p;
 }
-
-#endif

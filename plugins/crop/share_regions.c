@@ -6,10 +6,8 @@
  *
  * The head is every node that provably treats each region alone. Its batch then depends on the
  * data, which on a GPU would cost a wait for the host and more convolution plans. */
-#include "engine/graph/attributes.h"
 #include "engine/graph/onnx_shorthand.h"
 #include "engine/graph/primitives/primitives.h"
-#include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 #include "plugins/crop/crop.h"
 #include "plugins/crop/distinct_regions.h"

@@ -2,8 +2,7 @@
  *
  * TC_PRIM_GridSample (no reference) is its form for images: X [B,H,W,C] and the float32 GRID
  * [B,h,w,2] give [B,h,w,C]. */
-#ifndef TERCEL_PLUGINS_GRID_SAMPLE_GRID_SAMPLE_H
-#define TERCEL_PLUGINS_GRID_SAMPLE_GRID_SAMPLE_H
+#pragma once
 
 #include "plugins/common/shared.h"
 
@@ -70,5 +69,3 @@ typedef struct tc_grid_problem {
     int64_t channels, points, image_points;
     int64_t x_pitch, grid_pitch, output_pitch;
 } tc_grid_problem;
-
-#endif

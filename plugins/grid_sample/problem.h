@@ -1,6 +1,5 @@
 /* Describes the operands of TC_PRIM_GridSample, for the CPU and for the CUDA library. */
-#ifndef TERCEL_PLUGINS_GRID_SAMPLE_PROBLEM_H
-#define TERCEL_PLUGINS_GRID_SAMPLE_PROBLEM_H
+#pragma once
 
 #include "engine/backend/backend.h"
 #include "plugins/grid_sample/grid_sample.h"
@@ -25,5 +24,3 @@ static inline tc_grid_problem tc_grid_describe(const tc_operands *operands) {
     p.output_pitch = tc_pitch(output);
     return p;
 }
-
-#endif

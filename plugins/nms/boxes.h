@@ -1,6 +1,5 @@
 /* Decoding boxes and measuring their overlap. The two axes are alike, so either may be x. */
-#ifndef TERCEL_PLUGINS_NMS_BOXES_H
-#define TERCEL_PLUGINS_NMS_BOXES_H
+#pragma once
 
 #include "plugins/nms/nms.h"
 
@@ -80,5 +79,3 @@ TC_SHARED bool tc_boxes_clash(const tc_nms_params *params, tc_box a, tc_box b, f
     const float joint = tc_box_area(params, a) + tc_box_area(params, b) - common;
     return joint > 0 && common / joint > tolerated;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A plan pass. NMS takes over a Sigmoid of its scores, and a Slice that drops classes from them, so
  * that it filters the raw logits where they lie and activates only those that may pass. */
-#include "engine/graph/op.h"
 #include "engine/graph/primitives/primitives.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"

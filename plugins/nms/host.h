@@ -1,6 +1,5 @@
 /* What the NMS operators and their host kernels share. */
-#ifndef TERCEL_PLUGINS_NMS_HOST_H
-#define TERCEL_PLUGINS_NMS_HOST_H
+#pragma once
 
 #include "engine/graph/op.h"
 #include "plugins/nms/nms.h"
@@ -21,5 +20,3 @@ void tc_nms_write_results(const tc_nms_problem *p);
 
 /* For tc_op.lower. */
 tc_status tc_lower_nms(tc_builder *b, struct tc_lowering *l);
-
-#endif

@@ -1,7 +1,10 @@
 /* NMS on the GPU, exact for any number of candidates, in at most four launches.
  *
- * A block takes a group's candidates in order, a tile at a time. It decodes the tile, drops what
- * the kept boxes suppress, resolves the rest among themselves, and stops once the group is full. */
+ *   a block for each group, which is an image or a class
+ *     for each sorted batch of its candidates    ranking.cuh; the batch is in shared memory
+ *       for each tile of 256, until the group is full
+ *         decode the boxes, and drop those that the kept boxes suppress
+ *         resolve the rest among themselves, and keep those that remain */
 #include "cuda/kernels/elements.cuh"
 #include "plugins/common/launchers.h"
 #include "plugins/common/ranking.cuh"

@@ -3,8 +3,7 @@
  * Candidates form groups: one for each image, or one for each class of each image. A group is
  * walked from its best score down, keeping each box that no kept box overlaps too much, until it is
  * full. The kinds differ in their comparisons and in how the kept lists are written out. */
-#ifndef TERCEL_PLUGINS_NMS_NMS_H
-#define TERCEL_PLUGINS_NMS_NMS_H
+#pragma once
 
 #include "plugins/common/keys.h"
 
@@ -149,5 +148,3 @@ TC_SHARED float tc_nms_tolerated_iou(const tc_nms_problem *p) {
     const float threshold = p->iou_threshold ? *p->iou_threshold : p->params.iou_threshold;
     return p->params.drops_equal_iou ? tc_score_of(tc_order_of(threshold) - 1) : threshold;
 }
-
-#endif

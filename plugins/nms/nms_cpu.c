@@ -1,6 +1,9 @@
-/* NMS on the CPU. A sample of the scores shows where the best few thousand end. Vector compares
- * collect that band, a heap yields it in order, and a box is decoded only when its turn comes. If
- * the band runs out, the next is eight times as large. */
+/* NMS on the CPU. A sample of the scores shows where the best few thousand end.
+ *
+ *   for each group, which is an image or a class    threads share the groups, or one large scan
+ *     for each band of scores, until the group is full; the next is eight times as large
+ *       collect the band's candidates, with vector compares
+ *       for each, from a heap, best first: decode its box, and compare it with the kept boxes */
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector.h"
 #include "plugins/common/heap.h"
@@ -62,12 +65,10 @@ TC_INLINE tc_key *scan_run(const scan *s, const float *scores, int32_t index, in
     int32_t i = 0;
     for (; i + STRIDE <= count; i += STRIDE) {
         tc_ivec passes[4];
-        TC_UNROLL for (int k = 0; k < 4; k++) passes[k] =
-            tc_load(scores + i + k * TC_LANES) >= floor;
+        TC_FOR (k, 4) passes[k] = tc_load(scores + i + k * TC_LANES) >= floor;
         if (!tc_lane_bits(passes[0] | passes[1] | passes[2] | passes[3])) continue;
         uint64_t hits = 0;
-        TC_UNROLL for (int k = 0; k < 4; k++) hits |= (uint64_t)tc_lane_bits(passes[k])
-                                                      << k * TC_LANES;
+        TC_FOR (k, 4) hits |= (uint64_t)tc_lane_bits(passes[k]) << k * TC_LANES;
         end = append_hits(s, scores + i, index + i, hits, end);
     }
     for (; i < count; i += TC_LANES) {

@@ -1,7 +1,6 @@
 /* Describes a node's operands as a tc_nms_problem. The CUDA library shares no object code with the
  * core, so this is all in a header. */
-#ifndef TERCEL_PLUGINS_NMS_PROBLEM_H
-#define TERCEL_PLUGINS_NMS_PROBLEM_H
+#pragma once
 
 #include "engine/backend/backend.h"
 #include "plugins/nms/nms.h"
@@ -87,5 +86,3 @@ static inline void *tc_nms_place_lists(tc_nms_problem *p, void *workspace) {
     p->counts = (int32_t *)(p->kept + (int64_t)p->groups * p->capacity);
     return (char *)workspace + tc_nms_list_bytes(p);
 }
-
-#endif

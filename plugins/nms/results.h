@@ -1,6 +1,5 @@
 /* From the groups' kept lists to the outputs, one row at a time. */
-#ifndef TERCEL_PLUGINS_NMS_RESULTS_H
-#define TERCEL_PLUGINS_NMS_RESULTS_H
+#pragma once
 
 #include "plugins/nms/boxes.h"
 
@@ -123,5 +122,3 @@ TC_SHARED void tc_nms_end_list(const tc_nms_problem *p, int64_t total, int32_t f
     for (int64_t row = total + first; row < (int64_t)p->images * p->params.most_kept; row += step)
         tc_nms_write_triple(p, row, last, key);
 }
-
-#endif

@@ -2,7 +2,6 @@
 #include "plugins/nms/thresholds.h"
 
 #include "engine/graph/builder.h"
-#include "engine/graph/catalog.h"
 #include "plugins/nms/nms.h"
 
 #include <string.h>

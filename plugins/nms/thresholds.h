@@ -1,6 +1,5 @@
 /* Replaces the thresholds of NMS nodes in a graph as written. */
-#ifndef TERCEL_PLUGINS_NMS_THRESHOLDS_H
-#define TERCEL_PLUGINS_NMS_THRESHOLDS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 
@@ -20,5 +19,3 @@ tc_status tc_set_last_thresholds(tc_graph *graph, tc_thresholds thresholds);
 
 /* The same with those of the graph's settings. */
 tc_status tc_apply_threshold_options(tc_graph *graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* The operands of TC_PRIM_PaddedNonZero on the GPU. */
-#ifndef TERCEL_PLUGINS_NON_ZERO_NON_ZERO_H
-#define TERCEL_PLUGINS_NON_ZERO_NON_ZERO_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,5 +13,3 @@ typedef struct tc_non_zero_problem {
     int64_t *positions, *count;
     int64_t *block_counts; /* a workspace of TC_NON_ZERO_MOST_BLOCKS */
 } tc_non_zero_problem;
-
-#endif

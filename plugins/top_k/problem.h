@@ -1,6 +1,5 @@
 /* Describes the operands of TopK, for the CPU and for the CUDA library. */
-#ifndef TERCEL_PLUGINS_TOP_K_PROBLEM_H
-#define TERCEL_PLUGINS_TOP_K_PROBLEM_H
+#pragma once
 
 #include "engine/backend/backend.h"
 #include "engine/ops/math/params.h"
@@ -28,5 +27,3 @@ static inline tc_top_k_problem tc_top_k_describe(const tc_operands *operands) {
     p.stride = (int32_t)tc_shape_span(&x->shape, axis + 1, x->shape.rank);
     return p;
 }
-
-#endif

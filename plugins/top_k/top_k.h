@@ -1,7 +1,6 @@
 /* TopK as the tuned kernels see it: `lanes` lists whose elements lie `stride` apart. Its shape rule
  * and reference kernel are in engine/ops/math/ranking.c. */
-#ifndef TERCEL_PLUGINS_TOP_K_TOP_K_H
-#define TERCEL_PLUGINS_TOP_K_TOP_K_H
+#pragma once
 
 #include "plugins/common/keys.h"
 #include "tercel/tercel.h"
@@ -25,5 +24,3 @@ TC_SHARED tc_key tc_top_k_float_key(bool largest, float value, int32_t index) {
     const uint32_t order = isnan(value) ? UINT32_MAX : tc_order_of(value);
     return tc_make_key(largest ? order : ~order, index);
 }
-
-#endif

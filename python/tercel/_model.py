@@ -24,7 +24,7 @@ class NodeArg:
 
     name: str
     type: str
-    """As ONNX spells it: "tensor(float)", "seq(tensor(int64))"."""
+    """As ONNX writes it: "tensor(float)", "seq(tensor(int64))"."""
     shape: list[Any]
     """For each dimension its size, its name or None. Empty too when the rank is unknown."""
 

@@ -1,6 +1,5 @@
 /* An instance of a model: a context, which runs several requests as one batch. */
-#ifndef TERCEL_SERVING_TRITON_INSTANCE_H
-#define TERCEL_SERVING_TRITON_INSTANCE_H
+#pragma once
 
 #include "serving/triton/model.h"
 
@@ -42,5 +41,3 @@ triton_error tc_gather_inputs(tc_instance *instance, triton_request **requests, 
 /* Copies a request's rows of the outputs that it asks for. */
 triton_error tc_scatter_outputs(const tc_instance *instance, triton_request *request, tc_rows rows,
                                 triton_response *response);
-
-#endif

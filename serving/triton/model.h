@@ -1,6 +1,5 @@
 /* A model of Triton's repository: one tercel_model for each device that has an instance of it. */
-#ifndef TERCEL_SERVING_TRITON_MODEL_H
-#define TERCEL_SERVING_TRITON_MODEL_H
+#pragma once
 
 #include "serving/triton/parameters.h"
 
@@ -22,5 +21,3 @@ void tc_served_model_close(tc_served_model *model);
 /* Loads it for "cpu" or "cuda:N", unless an earlier instance has. */
 triton_error tc_served_model_on(tc_served_model *model, const char *device,
                                 const tercel_model **loaded);
-
-#endif

@@ -1,6 +1,5 @@
 /* The `parameters` of a config.pbtxt, as the library's options. */
-#ifndef TERCEL_SERVING_TRITON_PARAMETERS_H
-#define TERCEL_SERVING_TRITON_PARAMETERS_H
+#pragma once
 
 #include "serving/triton/server.h"
 
@@ -18,5 +17,3 @@ typedef struct tc_parameters {
 
 /* Relative paths start at `folder`. */
 triton_error tc_read_parameters(json_t *config, const char *folder, tc_parameters *p);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inputs and outputs of a config.pbtxt, against those of the model. */
-#ifndef TERCEL_SERVING_TRITON_PORTS_H
-#define TERCEL_SERVING_TRITON_PORTS_H
+#pragma once
 
 #include "serving/triton/server.h"
 
@@ -11,5 +10,3 @@ triton_error tc_complete_ports(json_t *config, const tercel_graph_info *graph);
 
 /* Finds at load what would fail every request. */
 triton_error tc_check_ports(const json_t *config, const tercel_graph_info *graph);
-
-#endif

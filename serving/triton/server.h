@@ -1,7 +1,6 @@
 /* The part of Triton's binary interface, version 1, that the backend calls and implements. No
  * package offers Triton's own headers. Its enumerations are passed as int. */
-#ifndef TERCEL_SERVING_TRITON_SERVER_H
-#define TERCEL_SERVING_TRITON_SERVER_H
+#pragma once
 
 #include <tercel/tercel.h>
 
@@ -96,5 +95,3 @@ TERCEL_API triton_error TRITONBACKEND_ModelInstanceFinalize(triton_instance *han
 TERCEL_API triton_error TRITONBACKEND_ModelInstanceExecute(triton_instance *handle,
                                                            triton_request **requests,
                                                            uint32_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors, log lines and element types, from Tercel's terms to Triton's. */
-#ifndef TERCEL_SERVING_TRITON_TRANSLATE_H
-#define TERCEL_SERVING_TRITON_TRANSLATE_H
+#pragma once
 
 #include "serving/triton/server.h"
 
@@ -32,5 +31,3 @@ void tc_triton_log(void *user, tercel_log_level level, const char *message);
 
 /* Such as "FP32"; NULL for a type that the backend does not carry. */
 const char *tc_triton_type_name(tercel_type type);
-
-#endif

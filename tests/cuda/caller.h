@@ -1,7 +1,6 @@
 /* The application around Tercel, which uses CUDA itself. It speaks the driver's API, since that
  * needs no toolkit and is the same on a real GPU and on the simulated one. */
-#ifndef TERCEL_TESTS_CUDA_CALLER_H
-#define TERCEL_TESTS_CUDA_CALLER_H
+#pragma once
 
 #include "tests/cuda/gpu.h"
 
@@ -67,5 +66,3 @@ void caller_change_input(test_graph *g, const caller_buffers *buffers, void *str
 
 /* After the stream's work, device memory must hold what `ref` gives for the input as it is now. */
 void caller_expect(test_graph *g, const void *output, void *stream);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the CUDA backend's tests share. They run on whichever GPU `cuda` finds, and are skipped if
  * there is none: `build/simulate-gpu build/tests/cuda` runs them all. */
-#ifndef TERCEL_TESTS_CUDA_GPU_H
-#define TERCEL_TESTS_CUDA_GPU_H
+#pragma once
 
 #include "tests/gpu_sim/sim.h"
 #include "tests/support/harness.h"
@@ -57,5 +56,3 @@ typedef struct gpu_rig {
 extern gpu_rig rig;
 
 sim_counters gpu_counters(void);
-
-#endif

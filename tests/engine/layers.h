@@ -1,6 +1,5 @@
 /* Shorthands for the small networks that the engine's tests build. */
-#ifndef TERCEL_TESTS_ENGINE_LAYERS_H
-#define TERCEL_TESTS_ENGINE_LAYERS_H
+#pragma once
 
 #include "tests/support/harness.h"
 
@@ -41,5 +40,3 @@ static inline test_value *conv(test_graph *g, test_value *x, conv_shape s) {
 #define RESHAPE(g, x, ...) TEST_OP(g, "Reshape", x, TEST_INTEGERS(g, __VA_ARGS__))
 #define CONCAT(g, axis, ...)                                                                       \
     TEST_OP_WITH(g, "Concat", TC_ATTRIBUTES(TC_INT("axis", axis)), __VA_ARGS__)
-
-#endif

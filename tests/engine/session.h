@@ -1,6 +1,5 @@
 /* A model on the CPU with one context, for tests of what happens from run to run. */
-#ifndef TERCEL_TESTS_ENGINE_SESSION_H
-#define TERCEL_TESTS_ENGINE_SESSION_H
+#pragma once
 
 #include "tests/engine/layers.h"
 
@@ -74,5 +73,3 @@ static inline const float *floats(session s, size_t output) {
 static inline size_t held(session s) {
     return tercel_model_memory(s.model, TERCEL_HOST);
 }
-
-#endif

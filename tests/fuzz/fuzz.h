@@ -1,6 +1,5 @@
 /* libFuzzer's interface, which driver.c also serves, and seeded choices for mutators. */
-#ifndef TERCEL_TESTS_FUZZ_FUZZ_H
-#define TERCEL_TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -41,5 +40,3 @@ size_t fuzz_mutate_zip(uint8_t *data, size_t size);
 
 /* Reads every byte, for the sanitizer to see. */
 void fuzz_touch(const void *data, size_t size);
-
-#endif

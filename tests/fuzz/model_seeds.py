@@ -1,11 +1,12 @@
 """Small models for the fuzzer to start from. Each holds its inputs' data as initializers."""
 
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
 
 from tests.fuzz.file_seeds import archives
 
@@ -127,14 +128,18 @@ def written_models() -> Iterator[onnx.ModelProto]:
 
 def node_tests() -> Iterator[onnx.ModelProto]:
     """Those of ONNX whose inputs are all tensors."""
-    for folder in sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*")):
-        model = onnx.load(folder / "model.onnx")
+    with warnings.catch_warnings(action="ignore"):  # the cases overflow on purpose
+        cases = load_model_tests(kind="node")
+    assert cases, "onnx offers no node tests"
+    for case in sorted(cases, key=lambda case: case.name):
+        model, inputs = case.model, case.data_sets[0][0]
         if not all(port.type.HasField("tensor_type") for port in model.graph.input):
             continue
-        for index, port in enumerate(model.graph.input):
-            tensor = onnx.load_tensor(folder / f"test_data_set_0/input_{index}.pb")
+        for port, data in zip(model.graph.input, inputs, strict=True):
+            is_encoded = isinstance(data, onnx.TensorProto)
+            tensor = model.graph.initializer.add()
+            tensor.CopyFrom(data if is_encoded else numpy_helper.from_array(np.asarray(data)))
             tensor.name = port.name
-            model.graph.initializer.append(tensor)
         yield model
 
 

@@ -5,6 +5,11 @@
 
 #include <string.h>
 
+static bool shapes_equal(const tercel_tensor *a, const tercel_tensor *b) {
+    return a->rank == b->rank &&
+           (a->rank == 0 || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
 static bool same_elements(const tercel_tensor *a, const tercel_tensor *b) {
     const size_t count = tercel_tensor_count(a);
     if (a->type != TERCEL_STRING)
@@ -24,8 +29,7 @@ static void check_and_free(void *argument) {
                tc_problem());
     FUZZ_CHECK(tc_npy_decode((tc_bytes){(uint8_t *)written, size}, &again) == TC_EXIT_OK,
                tc_problem());
-    FUZZ_CHECK(again->view.type == array->view.type &&
-                   tc_shapes_equal(&again->view, &array->view) &&
+    FUZZ_CHECK(again->view.type == array->view.type && shapes_equal(&again->view, &array->view) &&
                    same_elements(&again->view, &array->view),
                "the array has changed");
     free(written);

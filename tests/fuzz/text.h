@@ -1,10 +1,7 @@
 /* Mutating text by its numbers, words and lines. */
-#ifndef TERCEL_TESTS_FUZZ_TEXT_H
-#define TERCEL_TESTS_FUZZ_TEXT_H
+#pragma once
 
 #include "tests/fuzz/fuzz.h"
 
 /* Changes the first `size` bytes in place, and returns their new size. `words` ends in NULL. */
 size_t fuzz_mutate_text(uint8_t *text, size_t size, size_t room, const char *const *words);
-
-#endif

@@ -190,9 +190,8 @@ def test_order_and_a_score_at_the_threshold_do_not_fail_the_detector():
         detections.require_same({"a": []}, {"a": []}, detections.ROUNDED)
 
 
-def test_a_target_is_met_or_missed():
-    assert speed.side_by_side(1, 2, "peer", 1.3).endswith("2.00x; target 1.3x met")
-    assert speed.side_by_side(2, 2.5, "peer", 1.3).endswith("1.25x; target 1.3x **missed**")
+def test_a_ratio_is_the_peers_time_over_ours():
+    assert speed.side_by_side(2, 2.5, "peer") == "2.000 ms, peer 2.500 ms: 1.25x"
 
 
 def test_an_oversized_pack_leaves_the_old_one(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 /* What tests can ask of the simulated GPU. Link tercel_gpu_sim, or under simulate-gpu look these
  * functions up in dlopen("libcuda.so.1"). */
-#ifndef TERCEL_TESTS_GPU_SIM_SIM_H
-#define TERCEL_TESTS_GPU_SIM_SIM_H
+#pragma once
 
 #include <stdint.h>
 
@@ -58,5 +57,4 @@ void sim_fail_call(const char *function, int64_t nth, int error);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,7 +1,6 @@
 /* Tensors whose shape follows from their literals. `make` is TEST_INPUT, TEST_CONSTANT or
  * TEST_TENSOR. */
-#ifndef TERCEL_TESTS_OPERATORS_LITERALS_H
-#define TERCEL_TESTS_OPERATORS_LITERALS_H
+#pragma once
 
 #include "tests/support/harness.h"
 
@@ -13,5 +12,3 @@
 /* One channel of one image with one axis: [1,1,W]. */
 #define FLOAT_ROW(make, g, ...)                                                                    \
     make(g, TERCEL_FLOAT32, TC_SHAPE(1, 1, LITERAL_COUNT(__VA_ARGS__)), __VA_ARGS__)
-
-#endif

@@ -50,7 +50,7 @@ def test_figures_pair_each_round_with_itself():
         Series("ncnn", 1, ms=[1, 1, 1], agrees=False),
         Series("ncnn", 2, ms=[1, 1, 1], load_ms=[5], agrees=False),
     ]
-    row = summarise("model", 1.1, 1.0, Measurement(series, {1: [9, 9, 9], 2: [200, 100, 50]}))
+    row = summarise("model", 1.0, Measurement(series, {1: [9, 9, 9], 2: [200, 100, 50]}))
     assert row.speed[2].ratio == {"onnxruntime": 3, "openvino": 2}
     assert row.speed[2].ratio_to_faster == 2
     assert row.speed[2].share_of_peak["tercel"] == 0.5

@@ -1,7 +1,6 @@
 /* A small two-stage detector for tests of the runtime. It takes any size of picture, and has tuned
  * layers, steps that only the host can run, shapes that depend on data, and control flow. */
-#ifndef TERCEL_TESTS_SUPPORT_DETECTOR_H
-#define TERCEL_TESTS_SUPPORT_DETECTOR_H
+#pragma once
 
 #include "tests/support/graph.h"
 
@@ -19,5 +18,3 @@ tercel_status test_detect(const test_detector *d, tercel_context *context, int64
 
 /* Of the shapes and bits of the last run's outputs, which must be numeric and on the host. */
 uint64_t test_digest_outputs(const tercel_context *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Describing a small ONNX model in a test. harness.h shows the whole pattern. */
-#ifndef TERCEL_TESTS_SUPPORT_GRAPH_H
-#define TERCEL_TESTS_SUPPORT_GRAPH_H
+#pragma once
 
 #include "engine/graph/builder.h"
 
@@ -161,5 +160,3 @@ tercel_string test_serialize(test_graph *g);
 
 /* The seed and the model as text, for failure messages. */
 const char *test_describe(test_graph *g);
-
-#endif

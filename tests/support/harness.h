@@ -28,8 +28,7 @@
  * A target runs twice, into outputs bound between guard bytes, and must leave its inputs alone.
  * A failure ends the test, and prints the target, the seed and the model. To run one test:
  *     build/tests/operators --filter 'matmul/matches*' */
-#ifndef TERCEL_TESTS_SUPPORT_HARNESS_H
-#define TERCEL_TESTS_SUPPORT_HARNESS_H
+#pragma once
 
 #include "tests/support/graph.h"
 
@@ -85,5 +84,3 @@ test_result test_run(test_graph *g, const tercel_options *options, const tc_tens
 /* NULL if the tensors agree, and otherwise how they differ. */
 const char *test_difference(test_graph *g, const tc_tensor *actual, const tc_tensor *expected,
                             test_tolerance tolerance);
-
-#endif

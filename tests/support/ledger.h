@@ -1,6 +1,5 @@
 /* An allocator that keeps accounts, and can be made to fail. */
-#ifndef TERCEL_TESTS_SUPPORT_LEDGER_H
-#define TERCEL_TESTS_SUPPORT_LEDGER_H
+#pragma once
 
 #include "tercel/tercel.h"
 
@@ -13,5 +12,3 @@ typedef struct test_ledger {
 } test_ledger;
 
 tercel_allocator test_ledger_allocator(test_ledger *ledger);
-
-#endif

@@ -1,6 +1,5 @@
 /* TC_PUSH for test code, where running out of memory fails the test. */
-#ifndef TERCEL_TESTS_SUPPORT_LIST_H
-#define TERCEL_TESTS_SUPPORT_LIST_H
+#pragma once
 
 #include "tests/support/graph.h"
 
@@ -14,5 +13,3 @@ void *test_allocated(void *pointer) __attribute__((returns_nonnull));
                 tc_pool_grow((g)->pool, (list)->items, &(list)->capacity, sizeof *(list)->items)); \
         (list)->items[(list)->count++] = (item);                                                   \
     } while (0)
-
-#endif

@@ -1,7 +1,6 @@
 /* Refusing each request for memory in turn: those to the allocator, and those to pools, most of
  * which would never reach it. */
-#ifndef TERCEL_TESTS_SWEEPS_REFUSALS_H
-#define TERCEL_TESTS_SWEEPS_REFUSALS_H
+#pragma once
 
 #include "tests/support/harness.h"
 
@@ -19,5 +18,3 @@ void sweep(scenario *play, const void *argument);
     }
 void begin_call(void);
 bool must_repeat(tercel_status status, const char *call);
-
-#endif

@@ -4,7 +4,6 @@
 #include "tools/accuracy/cases.h"
 #include "tools/accuracy/channels.h"
 #include "tools/accuracy/compare.h"
-#include "tools/edit/edit.h"
 
 /* ---- A context's last run -------------------------------------------------------------------- */
 

@@ -1,6 +1,5 @@
 /* Writes cases in ONNX's test layout. A folder appears only when it is complete. */
-#ifndef TERCEL_TOOLS_ACCURACY_CASES_H
-#define TERCEL_TOOLS_ACCURACY_CASES_H
+#pragma once
 
 #include "engine/api/handles.h"
 
@@ -15,5 +14,3 @@ tc_status tc_check_case_folder(const char *folder);
 tc_status tc_save_case(tc_pool *pool, const char *folder, const tc_document *document,
                        const tc_data_set *data);
 tc_status tc_add_to_case(tc_pool *pool, const char *folder, const tc_data_set *data);
-
-#endif

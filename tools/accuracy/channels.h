@@ -1,7 +1,6 @@
 /* Judges each channel of a tensor at its own scale, so that boxes in pixels cannot hide wrong
  * scores. `verify` and `compare` both ask it. */
-#ifndef TERCEL_TOOLS_ACCURACY_CHANNELS_H
-#define TERCEL_TOOLS_ACCURACY_CHANNELS_H
+#pragma once
 
 #include "engine/base/tensor.h"
 #include "tercel/accuracy.h"
@@ -11,5 +10,3 @@
 tc_status tc_find_wrong_channel(tc_pool *pool, const tc_tensor *got, const tc_tensor *want,
                                 const tercel_channel_tolerance *tolerance,
                                 tercel_wrong_channel *wrong);
-
-#endif

@@ -3,8 +3,7 @@
  * The subject runs three ways. An ordinary run gives the outputs that its user gets. A watched run
  * gives each tensor's total error. Then each node runs as a model of its own, on the reference's
  * tensors, which gives the error that it adds itself. */
-#ifndef TERCEL_TOOLS_ACCURACY_COMPARE_H
-#define TERCEL_TOOLS_ACCURACY_COMPARE_H
+#pragma once
 
 #include "engine/api/handles.h"
 #include "tools/accuracy/detections.h"
@@ -128,5 +127,3 @@ tc_status tc_import_host(tc_pool *pool, const tercel_limits *limits, const terce
                          tc_tensor *tensor);
 /* The outputs of the last run, likewise. */
 tc_status tc_list_results(tc_pool *pool, const tercel_context *context, tc_results *results);
-
-#endif

@@ -2,9 +2,6 @@
 #include "engine/graph/builder.h"
 #include "engine/graph/catalog.h"
 #include "tools/accuracy/watch.h"
-#include "tools/edit/edit.h"
-
-#include <string.h>
 
 /* Where an operator has a quantized operand, and which input is its scale. The zero point follows.
  */

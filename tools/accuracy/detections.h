@@ -1,6 +1,5 @@
 /* Recognises detections among a model's outputs, and pairs those of two runs. */
-#ifndef TERCEL_TOOLS_ACCURACY_DETECTIONS_H
-#define TERCEL_TOOLS_ACCURACY_DETECTIONS_H
+#pragma once
 
 #include "parser/parser.h"
 #include "tools/accuracy/distance.h"
@@ -58,5 +57,3 @@ typedef struct tc_matching {
 bool tc_can_match(const tc_roles *got, const tc_roles *want, double min_score);
 tc_status tc_match_detections(tc_pool *pool, const tc_roles *got, const tc_roles *want,
                               tc_matching *matching);
-
-#endif

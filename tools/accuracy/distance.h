@@ -1,6 +1,5 @@
 /* Measures how far a tensor is from its reference. */
-#ifndef TERCEL_TOOLS_ACCURACY_DISTANCE_H
-#define TERCEL_TOOLS_ACCURACY_DISTANCE_H
+#pragma once
 
 #include "engine/base/tensor.h"
 #include "tercel/accuracy.h"
@@ -38,5 +37,3 @@ static inline bool tc_tally_within(const tc_tally *tally, tc_allowance allowed) 
 }
 
 void tc_count_non_finite(const tc_tensor *tensor, size_t *nans, size_t *infinities);
-
-#endif

@@ -46,19 +46,19 @@ static bool is_control(utf8proc_int32_t code) {
            (code >= 0x2066 && code <= 0x2069);
 }
 
-/* Control characters and bytes that are not UTF-8 are spelled as \xNN. */
+/* Control characters and bytes that are not UTF-8 are escaped as \xNN. */
 static void text(page *p, const char *rest) {
     while (*rest) {
         utf8proc_int32_t code;
         const utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)rest, -1, &code);
-        const bool spelled = size < 0 || is_control(code);
-        if (spelled)
+        const bool escaped = size < 0 || is_control(code);
+        if (escaped)
             format(p, "\\x%02x", (uint8_t)*rest);
         else if (strchr("<>&\"'", *rest))
             format(p, "&#%d;", *rest);
         else
             put(p, rest, (size_t)size);
-        rest += spelled ? 1 : size;
+        rest += escaped ? 1 : size;
     }
 }
 

@@ -4,8 +4,6 @@
 #include "tools/accuracy/compare.h"
 #include "tools/edit/inference.h"
 
-#include <string.h>
-
 /* A node, with those before it whose results the reference lacks or that only prepare weights. */
 typedef struct part {
     const tc_node *node;

@@ -1,8 +1,7 @@
 /* Holds outputs to stored ones, element by element. judge.c holds them to another run's, at the
  * scale of the whole tensor. Both measure with distance.h, read detections with rows.c, and end in
  * the check of channels. */
-#ifndef TERCEL_TOOLS_ACCURACY_VERIFY_H
-#define TERCEL_TOOLS_ACCURACY_VERIFY_H
+#pragma once
 
 #include "tools/accuracy/detections.h"
 
@@ -49,5 +48,3 @@ bool tc_is_class_column(const tc_pair *pair, size_t column);
  * is written to `fault`, which otherwise stays empty. */
 void tc_find_detection_fault(const tercel_tolerance *tolerance, const tc_pair *pairs, size_t count,
                              const tc_pair *pair, char *fault, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Watching tensors: each chosen one gets a tap, a node that shows it to the caller on the host. So
  * the planner sees to its layout, its transfer and its lifetime, as it does for any other. */
-#ifndef TERCEL_TOOLS_ACCURACY_WATCH_H
-#define TERCEL_TOOLS_ACCURACY_WATCH_H
+#pragma once
 
 #include "parser/parser.h"
 #include "tercel/accuracy.h"
@@ -38,5 +37,3 @@ tc_status tc_dequantize_value(tc_graph *graph, tc_value **value);
 
 /* Binds a graph as written, and taps the watched values. The taps' outputs follow the graph's. */
 tc_status tc_bind_with_taps(tc_graph *graph, const tc_watch *watch);
-
-#endif

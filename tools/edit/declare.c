@@ -35,7 +35,8 @@ tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const t
     return TERCEL_OK;
 }
 
-tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape) {
+/* Keeps the type, and the names of free sizes. */
+static tc_status redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape) {
     const tercel_port *port = value->declared;
     const bool same_rank = port->rank == (size_t)shape->rank;
     return tc_declare(graph, value, port->type, shape, same_rank ? port->dim_names : NULL);
@@ -47,12 +48,12 @@ tc_status tc_free_sizes(tc_graph *graph, tc_value *value) {
         return TERCEL_OK;
     tc_shape shape = {.rank = (int)port->rank};
     for (int k = 0; k < shape.rank; k++) shape.dims[k] = -1;
-    return tc_redeclare(graph, value, &shape);
+    return redeclare(graph, value, &shape);
 }
 
 tc_status tc_redeclare_inputs(tc_graph *graph, const tc_shape *shapes) {
     for (size_t i = 0; i < graph->inputs.count; i++)
-        if (shapes[i].rank >= 0) TC_TRY(tc_redeclare(graph, graph->inputs.items[i], &shapes[i]));
+        if (shapes[i].rank >= 0) TC_TRY(redeclare(graph, graph->inputs.items[i], &shapes[i]));
     return TERCEL_OK;
 }
 

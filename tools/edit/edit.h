@@ -1,7 +1,6 @@
 /* Edits of a graph as written. They keep its attributes and its opset, so that it can be saved;
  * what they need to know of types and shapes comes from shape inference (inference.h). */
-#ifndef TERCEL_TOOLS_EDIT_EDIT_H
-#define TERCEL_TOOLS_EDIT_EDIT_H
+#pragma once
 
 #include "engine/graph/copy.h"
 #include "parser/parser.h"
@@ -50,5 +49,3 @@ tc_status tc_find_input(const tc_graph *graph, const char *name, size_t *index);
 /* A node's attribute of one number, or of one word. */
 double tc_written_number(const tc_node *node, const char *name, double fallback);
 bool tc_written_word_is(const tc_node *node, const char *name, const char *word);
-
-#endif

@@ -1,5 +1,4 @@
 /* Folds constants and drops nodes that do nothing, leaving the rest of the graph as written. */
-#include "engine/graph/catalog.h"
 #include "engine/passes/passes.h"
 #include "tools/edit/inference.h"
 

@@ -3,7 +3,6 @@
 
 #include "engine/graph/attributes.h"
 #include "engine/graph/builder.h"
-#include "engine/graph/catalog.h"
 #include "engine/graph/evaluate.h"
 
 /* Multiples of every usual stride. */

@@ -1,7 +1,6 @@
 /* Types, shapes and constants of a graph as written, from a bound and shaped second copy. The
  * engine's shape rules take only concrete shapes, so free sizes get stand-ins. */
-#ifndef TERCEL_TOOLS_EDIT_INFERENCE_H
-#define TERCEL_TOOLS_EDIT_INFERENCE_H
+#pragma once
 
 #include "tools/edit/edit.h"
 
@@ -65,8 +64,6 @@ tc_status tc_observe(tc_edit *edit, tc_value *const *values, size_t count, tc_te
 tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const tc_shape *shape,
                      const char *const *dim_names);
 
-/* Keeps the type, and the names of free sizes. */
-tc_status tc_redeclare(tc_graph *graph, tc_value *value, const tc_shape *shape);
 /* Likewise with every size free, if the value is declared as a tensor of known rank. */
 tc_status tc_free_sizes(tc_graph *graph, tc_value *value);
 /* `shapes` is by input; a negative rank leaves that input alone. */
@@ -78,5 +75,3 @@ tc_status tc_declare_inferred(tc_edit *edit, tc_value *const *values,
 
 /* A port's or a spec's sizes, with -1 for free ones. */
 tc_status tc_shape_from(const int64_t *sizes, size_t rank, tc_shape *shape);
-
-#endif

@@ -1,6 +1,5 @@
 /* Replaces each plugin node by the standard operators that its `lower` gives. */
 
-#include "engine/graph/catalog.h"
 #include "engine/graph/lowering.h"
 #include "engine/passes/passes.h"
 #include "tools/edit/inference.h"

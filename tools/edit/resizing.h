@@ -1,7 +1,6 @@
 /* One step of a change of size: the batch, or the axes that change in one ratio. The graph is
  * inferred at the old size and the new one together, and each node is repaired and checked. */
-#ifndef TERCEL_TOOLS_EDIT_RESIZING_H
-#define TERCEL_TOOLS_EDIT_RESIZING_H
+#pragma once
 
 #include "tools/edit/inference.h"
 
@@ -116,5 +115,3 @@ tc_status tc_check_batch(tc_resizing *r, const tc_node *node);
 
 /* The first axis of the value whose size changes, or -1. */
 int tc_batch_axis(const tc_resizing *r, const tc_value *value);
-
-#endif

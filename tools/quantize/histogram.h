@@ -1,7 +1,6 @@
 /* The magnitudes that a tensor takes, in a fixed number of bins. Their span is a power of two that
  * doubles as needed, so one pass is enough and the order of the samples does not matter. */
-#ifndef TERCEL_TOOLS_QUANTIZE_HISTOGRAM_H
-#define TERCEL_TOOLS_QUANTIZE_HISTOGRAM_H
+#pragma once
 
 #include "engine/base/status.h"
 #include "tercel/quantize.h"
@@ -25,5 +24,3 @@ double tc_histogram_limit(const tc_histogram *histogram, tercel_calibration meth
 
 /* The relative root mean square error of int8 with this scale. */
 double tc_histogram_error(const tc_histogram *histogram, double scale);
-
-#endif

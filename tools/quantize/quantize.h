@@ -1,7 +1,6 @@
 /* Quantizing a graph as written: prepare it, choose the layers, calibrate, share out the scales,
  * and rewrite. */
-#ifndef TERCEL_TOOLS_QUANTIZE_QUANTIZE_H
-#define TERCEL_TOOLS_QUANTIZE_QUANTIZE_H
+#pragma once
 
 #include "tools/edit/edit.h"
 #include "tools/quantize/histogram.h"
@@ -81,5 +80,3 @@ static inline tc_quantized_tensor *tc_scale_leader(tc_quantized_tensor *tensor) 
 static inline bool tc_is_float_constant(const tc_value *value) {
     return value && value->constant && value->tensor.type == TERCEL_FLOAT32;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the decoders of the formats share. Their libraries use the system's allocator. */
-#ifndef TERCEL_VISION_CODECS_CODECS_H
-#define TERCEL_VISION_CODECS_CODECS_H
+#pragma once
 
 #include "vision/picture.h"
 
@@ -37,5 +36,3 @@ typedef struct tc_cursor {
 } tc_cursor;
 
 size_t tc_cursor_read(tc_cursor *cursor, void *target, size_t size);
-
-#endif

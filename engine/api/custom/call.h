@@ -1,6 +1,5 @@
 /* One call of a function of the user's, with the engine's tensors in their public form. */
-#ifndef TERCEL_ENGINE_API_CUSTOM_CALL_H
-#define TERCEL_ENGINE_API_CUSTOM_CALL_H
+#pragma once
 
 #include "engine/backend/backend.h"
 #include "engine/graph/attributes.h"
@@ -44,5 +43,3 @@ tc_op tc_op_from_spec(const char *name, const tercel_operator_spec *spec);
 
 /* For a shaped node. A host device always has one. */
 const tc_kernel *tc_custom_kernel(const tc_device *device, const tc_node *node);
-
-#endif

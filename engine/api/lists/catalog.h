@@ -1,9 +1,6 @@
 /* The operators and passes of this build. */
-#ifndef TERCEL_ENGINE_API_LISTS_CATALOG_H
-#define TERCEL_ENGINE_API_LISTS_CATALOG_H
+#pragma once
 
 #include "engine/graph/catalog.h"
 
 const tc_catalog *tc_builtin_catalog(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Convolution as a matrix product, for any window and any groups. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_CONV_H
-#define TERCEL_ENGINE_CPU_KERNELS_CONV_H
+#pragma once
 
 #include "engine/cpu/kernels/product.h"
 
@@ -19,5 +18,3 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
 
 /* The factors that concern the input, `x`. */
 tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x);
-
-#endif

@@ -1,6 +1,10 @@
-/* TC_PRIM_ConvChain. Each thread moves down its rows a band at a time. The layer before the
- * depthwise one keeps the rows that the window covers in a ring, and the layer after it reads the
- * band. */
+/* TC_PRIM_ConvChain: a depthwise layer with the dense layers before and after it. The tensors
+ * between them never leave the cache.
+ *
+ *   for each band of output rows, about 48 pixels    each thread moves down its own rows
+ *     the layer before -> ring[row][x][channel]      only the rows that the ring lacks
+ *     for each row: depthwise, ring -> band[pixel][channel]
+ *     the layer after: band -> the NHWC output */
 #include "engine/cpu/kernels/conv.h"
 #include "engine/cpu/kernels/depthwise.h"
 

@@ -1,5 +1,13 @@
 /* TC_PRIM_Conv with one filter for each channel. A vector of channels slides along a few pixels of
- * a row, so that each value loaded serves every tap that it lies under.
+ * a row, so that each value loaded serves every tap that it lies under. The image is NHWC, and the
+ * filters are packed as [vector of channels][tap][lane].
+ *
+ *   for each output row                   shared among the threads; its input rows stay cached
+ *     for each run of 8 pixels
+ *       for each vector of channels       the run's sums stay in registers
+ *         for each row of the window      that row's taps stay in registers too
+ *           for each input pixel          loaded once
+ *             sum[output under tap] += pixel * filter[tap], for each tap
  *
  * Groups that fit in a vector, as in ResNeXt, slide too: once for each channel of a group, which is
  * spread over that group's lanes. */
@@ -45,14 +53,14 @@ TC_INLINE void slide(form f, int run, uint32_t inside, const float *pixel, int64
                      const float *filter, tc_vec *sum) {
     const int taps = f.taps, stride = f.stride;
     tc_vec weights[WIDEST_WINDOW];
-    TC_UNROLL for (int k = 0; k < taps; k++) weights[k] = tc_load(filter + k * TC_LANES);
-    TC_UNROLL for (int i = 0; i < (run - 1) * stride + taps; i++, pixel += pitch) {
+    TC_FOR (k, taps) weights[k] = tc_load(filter + k * TC_LANES);
+    TC_FOR (i, (run - 1) * stride + taps, pixel += pitch) {
         if (__builtin_expect(!(inside >> i & 1), 0)) continue;
         tc_vec value = tc_load_some(pixel, p.lanes);
         if (f.kind == GROUPED) value = tc_permute(value, p.order);
-        TC_UNROLL for (int k = 0; k < taps;
-                       k++) if (i >= k && (i - k) % stride == 0 && (i - k) / stride < run)
-            sum[(i - k) / stride] = tc_accumulate(sum[(i - k) / stride], value, weights[k]);
+        TC_FOR (k, taps)
+            if (i >= k && (i - k) % stride == 0 && (i - k) / stride < run)
+                sum[(i - k) / stride] = tc_accumulate(sum[(i - k) / stride], value, weights[k]);
     }
 }
 
@@ -76,10 +84,10 @@ TC_INLINE void run_of_pixels(form f, int run, uint32_t inside, const tc_depthwis
                           (part){lanes, (tc_lane_numbers() & -group) + member}, filter, sum);
         if (d->finish.clamps) {
             const tc_vec low = tc_splat(d->finish.low), high = tc_splat(d->finish.high);
-            TC_UNROLL for (int i = 0; i < run; i++) sum[i] = tc_min(high, tc_max(low, sum[i]));
+            TC_FOR (i, run) sum[i] = tc_min(high, tc_max(low, sum[i]));
         }
         float *y = a->y.data + x * y_pitch + c;
-        TC_UNROLL for (int i = 0; i < run; i++, y += y_pitch) tc_store_some(y, sum[i], lanes);
+        TC_FOR (i, run, y += y_pitch) tc_store_some(y, sum[i], lanes);
     }
 }
 

@@ -1,6 +1,5 @@
 /* Depthwise convolution, a row of output at a time. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_DEPTHWISE_H
-#define TERCEL_ENGINE_CPU_KERNELS_DEPTHWISE_H
+#pragma once
 
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/weights.h"
@@ -32,5 +31,3 @@ tc_status tc_prepare_depthwise(tc_setup *setup, const tc_conv_params *params, co
 
 /* Leaves what tc_finish_rows() does undone. */
 void tc_depthwise_row(const tc_depthwise *depthwise, const tc_depthwise_args *args);
-
-#endif

@@ -1,5 +1,9 @@
-/* TC_PRIM_Elementwise. A program runs an instruction at a time over a block that stays in the
- * first-level cache, so memory is passed over once and dispatch costs little. */
+/* TC_PRIM_Elementwise. Memory is passed over once, and dispatching an instruction costs little.
+ *
+ *   for each block of 512 elements    shared among the threads
+ *     for each input                  read where it lies, or gathered into a register
+ *     for each instruction            a register is one block, and all of them stay in L1
+ *       for each vector of the block */
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/vector.h"
 

@@ -1,5 +1,13 @@
-/* The register tile of the matrix product. Mobile networks have a depth of 16 or 24 in their
- * largest layers, so what a tile does outside its loop matters as much as the loop. */
+/* The register tile of the matrix product: y[rows][columns] += a[rows][depth] * panels.
+ *
+ *   for each panel              [depth][2 vectors], or 4 vectors with AVX-512; see product.c
+ *     for each 6 rows           their sums fill the registers, starting from the bias or from y
+ *       for k in depth, by 4    prefetches a little of the next panel
+ *         sum[row][vector] += broadcast(a[row][k]) * panel[k][vector]
+ *       add the residual, clamp, and store
+ *
+ * Mobile networks have a depth of 16 or 24 in their largest layers, so what a tile does outside
+ * its loop matters as much as the loop. */
 #include "engine/cpu/kernels/gemm.h"
 
 #include <math.h>
@@ -19,50 +27,55 @@ typedef struct strip {
 
 typedef tc_vec sums[MOST_ROWS][MOST_VECTORS];
 
-#define FOR_VECTORS TC_UNROLL for (int v = 0; v < vectors; v++)
-#define FOR_ROWS(step) TC_UNROLL for (int r = 0; r < rows; r++, (step))
-#define LANES_OF_V (v < vectors - 1 ? TC_LANES : s->last_lanes)
+TC_INLINE int64_t lanes_of(int v, int vectors, const strip *s) {
+    return v < vectors - 1 ? TC_LANES : s->last_lanes;
+}
 
 TC_INLINE void multiply_add(int rows, int vectors, sums sum, const float *a, int64_t pitch,
                             const float *w) {
     tc_vec weights[MOST_VECTORS];
-    FOR_VECTORS weights[v] = tc_load(w + v * TC_LANES);
-    FOR_ROWS(a += pitch) FOR_VECTORS sum[r][v] = tc_accumulate(sum[r][v], tc_splat(*a), weights[v]);
+    TC_FOR (v, vectors) weights[v] = tc_load(w + v * TC_LANES);
+    TC_FOR (r, rows, a += pitch)
+        TC_FOR (v, vectors) sum[r][v] = tc_accumulate(sum[r][v], tc_splat(*a), weights[v]);
 }
 
 TC_INLINE void start_sums(int rows, int vectors, sums sum, const tc_gemm_args *g, const strip *s) {
     const float *y = s->y.data;
     if (g->accumulates) {
-        FOR_ROWS(y += s->y.pitch)
-        FOR_VECTORS sum[r][v] = tc_load_some(y + v * TC_LANES, LANES_OF_V);
+        TC_FOR (r, rows, y += s->y.pitch)
+            TC_FOR (v, vectors) sum[r][v] = tc_load_some(y + v * TC_LANES, lanes_of(v, vectors, s));
         return;
     }
-    FOR_VECTORS {
-        const tc_vec bias = tc_load_some(s->bias + v * TC_LANES, LANES_OF_V);
-        FOR_ROWS((void)0) sum[r][v] = bias;
+    TC_FOR (v, vectors) {
+        const tc_vec bias = tc_load_some(s->bias + v * TC_LANES, lanes_of(v, vectors, s));
+        TC_FOR (r, rows) sum[r][v] = bias;
     }
 }
 
 TC_INLINE void store_sums(int rows, int vectors, sums sum, const tc_gemm_args *g, strip *s) {
     if (s->residual.data) {
-        FOR_ROWS(s->residual.data += s->residual.pitch)
-        FOR_VECTORS sum[r][v] += tc_load_some(s->residual.data + v * TC_LANES, LANES_OF_V);
+        TC_FOR (r, rows, s->residual.data += s->residual.pitch)
+            TC_FOR (v, vectors)
+                sum[r][v] += tc_load_some(s->residual.data + v * TC_LANES, lanes_of(v, vectors, s));
     }
     if (s->floors) {
-        FOR_ROWS((void)0) FOR_VECTORS sum[r][v] = tc_max(tc_splat(g->low), sum[r][v]);
+        TC_FOR (r, rows)
+            TC_FOR (v, vectors) sum[r][v] = tc_max(tc_splat(g->low), sum[r][v]);
     }
     if (s->ceils) {
-        FOR_ROWS((void)0) FOR_VECTORS sum[r][v] = tc_min(tc_splat(g->high), sum[r][v]);
+        TC_FOR (r, rows)
+            TC_FOR (v, vectors) sum[r][v] = tc_min(tc_splat(g->high), sum[r][v]);
     }
-    FOR_ROWS(s->y.data += s->y.pitch)
-    FOR_VECTORS tc_store_some(s->y.data + v * TC_LANES, sum[r][v], LANES_OF_V);
+    TC_FOR (r, rows, s->y.data += s->y.pitch)
+        TC_FOR (v, vectors)
+            tc_store_some(s->y.data + v * TC_LANES, sum[r][v], lanes_of(v, vectors, s));
 }
 
 /* A panel touches one short piece of each row, a pattern that the hardware does not predict. */
 TC_INLINE void fetch_pieces(int rows, int vectors, tc_rows pieces) {
-    FOR_ROWS(pieces.data += pieces.pitch)
-    TC_UNROLL for (int i = 0; i < vectors * TC_LANES; i += FLOATS_IN_A_LINE)
-        __builtin_prefetch(pieces.data + i);
+    TC_FOR (r, rows, pieces.data += pieces.pitch)
+        TC_UNROLL for (int i = 0; i < vectors * TC_LANES; i += FLOATS_IN_A_LINE)
+            __builtin_prefetch(pieces.data + i);
 }
 
 /* Enough for four tiles to fetch a whole panel. */
@@ -83,7 +96,7 @@ TC_INLINE void tile(int rows, int vectors, const tc_gemm_args *g, strip *s) {
     do {
         const float *a = segment, *unrolled_end = a + (length & -UNROLLED);
         while (a != unrolled_end) {
-            TC_UNROLL for (int u = 0; u < UNROLLED; u++, a++, w += vectors * TC_LANES) {
+            TC_FOR (u, UNROLLED, a++, w += vectors * TC_LANES) {
                 if (u < fetches_in_a_turn(vectors)) __builtin_prefetch(ahead, 0, 2), ahead += pace;
                 multiply_add(rows, vectors, sum, a, pitch, w);
             }

@@ -1,7 +1,6 @@
 /* The matrix product under every dense layer: rows of activations, read where they lie, times
  * weights that are packed into panels a few vectors wide. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_GEMM_H
-#define TERCEL_ENGINE_CPU_KERNELS_GEMM_H
+#pragma once
 
 #include "engine/cpu/kernels/opcodes.h"
 #include "engine/cpu/kernels/vector.h"
@@ -92,5 +91,3 @@ static inline bool tc_suits_first_layer(const tc_gemm_args *g) {
 }
 
 void tc_gemm_first_layer(const tc_gemm_args *args);
-
-#endif

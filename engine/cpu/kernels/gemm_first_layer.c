@@ -1,11 +1,13 @@
 /* The product for a network's first layer. Its depth is only 27, so a general tile would spend as
- * long setting out as multiplying. With the pitch known, one pointer serves twice as many rows. */
+ * long setting out as multiplying. With the pitch known, one pointer serves twice as many rows.
+ *
+ *   for each 12 output pixels, or 6     their sums stay in registers; the one panel stays in L1
+ *     for each row of the window        a segment of the NHWC image, read where it lies
+ *       for k in its pixels' channels
+ *         sum[pixel][vector] += broadcast(segment[6 * pixel + k]) * panel[k][vector] */
 #include "engine/cpu/kernels/gemm.h"
 
 #include <math.h>
-
-#define FOR_VECTORS TC_UNROLL for (int v = 0; v < vectors; v++)
-#define FOR_ROWS TC_UNROLL for (int r = 0; r < rows; r++)
 
 typedef tc_vec sums[TC_FIRST_LAYER_ROWS][TC_FIRST_LAYER_VECTORS];
 
@@ -14,9 +16,11 @@ TC_INLINE void multiply(int rows, int vectors, sums sum, const tc_gemm_args *g, 
     for (int64_t more = g->more_segments; more >= 0; more--, a += g->segment_stride)
         for (const float *at = a, *end = a + g->depth; at != end; at++, w += vectors * TC_LANES) {
             tc_vec weights[TC_FIRST_LAYER_VECTORS];
-            FOR_VECTORS weights[v] = tc_load(w + v * TC_LANES);
-            FOR_ROWS FOR_VECTORS sum[r][v] =
-                tc_accumulate(sum[r][v], tc_splat(at[r * TC_FIRST_LAYER_PITCH]), weights[v]);
+            TC_FOR (v, vectors) weights[v] = tc_load(w + v * TC_LANES);
+            TC_FOR (r, rows)
+                TC_FOR (v, vectors)
+                    sum[r][v] = tc_accumulate(sum[r][v], tc_splat(at[r * TC_FIRST_LAYER_PITCH]),
+                                              weights[v]);
         }
 }
 
@@ -28,17 +32,18 @@ TC_INLINE void tiles(int vectors, int64_t last_lanes, const tc_gemm_args *argume
     for (int64_t next = 0; next < g.rows; next += rows) {
         const int64_t row = TC_MIN(next, g.rows - rows);
         sums sum;
-        FOR_VECTORS {
+        TC_FOR (v, vectors) {
             const int64_t lanes = v < vectors - 1 ? TC_LANES : last_lanes;
             const tc_vec bias = g.bias ? tc_load_some(g.bias + v * TC_LANES, lanes) : tc_splat(0);
-            FOR_ROWS sum[r][v] = bias;
+            TC_FOR (r, rows) sum[r][v] = bias;
         }
         multiply(rows, vectors, sum, &g, g.a.data + row * TC_FIRST_LAYER_PITCH);
         float *y = g.y.data + row * g.y.pitch;
-        FOR_ROWS {
-            FOR_VECTORS tc_store_some(y + v * TC_LANES,
-                                      tc_min(tc_splat(high), tc_max(tc_splat(low), sum[r][v])),
-                                      v < vectors - 1 ? TC_LANES : last_lanes);
+        TC_FOR (r, rows) {
+            TC_FOR (v, vectors)
+                tc_store_some(y + v * TC_LANES,
+                              tc_min(tc_splat(high), tc_max(tc_splat(low), sum[r][v])),
+                              v < vectors - 1 ? TC_LANES : last_lanes);
             y += g.y.pitch;
         }
     }

@@ -1,6 +1,5 @@
 /* Folding the lines of a tensor that run along one axis, for reductions and softmax. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_LINES_H
-#define TERCEL_ENGINE_CPU_KERNELS_LINES_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector_math.h"
@@ -39,10 +38,10 @@ TC_INLINE tc_vec tc_fold_vectors(tc_reduce_kind kind, const float *x, int64_t co
     int64_t i = 0;
     while (i + CHAINS <= count) {
         tc_vec part[CHAINS];
-        TC_UNROLL for (int c = 0; c < CHAINS; c++) part[c] = tc_fold_identity(kind);
+        TC_FOR (c, CHAINS) part[c] = tc_fold_identity(kind);
         for (const int64_t end = TC_MIN(i + BATCH, count); i + CHAINS <= end; i += CHAINS)
-            TC_UNROLL for (int c = 0; c < CHAINS; c++) part[c] =
-                tc_fold(kind, part[c], tc_load_some(x + (i + c) * step, lanes));
+            TC_FOR (c, CHAINS)
+                part[c] = tc_fold(kind, part[c], tc_load_some(x + (i + c) * step, lanes));
         total = tc_fold(
             kind, total,
             tc_fold(kind, tc_fold(kind, part[0], part[1]), tc_fold(kind, part[2], part[3])));
@@ -65,5 +64,3 @@ TC_INLINE float tc_fold_line(tc_reduce_kind kind, const float *x, int64_t length
         kind == TC_REDUCE_MAX ? TC_MAX(best, total[i]) : TC_MIN(best, total[i]);
     return best;
 }
-
-#endif

@@ -54,9 +54,8 @@ TC_INLINE void unary_loop(tc_opcode code, tc_activation f, const float *a, float
     int64_t i = 0;
     for (; i + TOGETHER * TC_LANES <= count; i += TOGETHER * TC_LANES) {
         tc_vec v[TOGETHER];
-        TC_UNROLL for (int j = 0; j < TOGETHER; j++) v[j] =
-            unary(code, tc_load(a + i + j * TC_LANES), f.alpha, f.beta);
-        TC_UNROLL for (int j = 0; j < TOGETHER; j++) tc_store(y + i + j * TC_LANES, v[j]);
+        TC_FOR (j, TOGETHER) v[j] = unary(code, tc_load(a + i + j * TC_LANES), f.alpha, f.beta);
+        TC_FOR (j, TOGETHER) tc_store(y + i + j * TC_LANES, v[j]);
     }
     for (; i < count; i += TC_LANES)
         tc_store_some(y + i, unary(code, tc_load_some(a + i, count - i), f.alpha, f.beta),
@@ -69,13 +68,13 @@ static void sigmoid_loop(const float *a, float *y, int64_t count) {
     int64_t i = 0;
     for (; i + TOGETHER * TC_LANES <= count; i += TOGETHER * TC_LANES) {
         tc_vec v[TOGETHER], least = tc_splat(0);
-        TC_UNROLL for (int j = 0; j < TOGETHER; j++) {
+        TC_FOR (j, TOGETHER) {
             v[j] = tc_load(a + i + j * TC_LANES);
             least = tc_min(v[j], least);
         }
         if (tc_lane_bits(least < TC_LOGISTIC_TAIL)) break;
-        TC_UNROLL for (int j = 0; j < TOGETHER; j++) v[j] = tc_logistic(tc_splat(1), v[j]);
-        TC_UNROLL for (int j = 0; j < TOGETHER; j++) tc_store(y + i + j * TC_LANES, v[j]);
+        TC_FOR (j, TOGETHER) v[j] = tc_logistic(tc_splat(1), v[j]);
+        TC_FOR (j, TOGETHER) tc_store(y + i + j * TC_LANES, v[j]);
     }
     for (; i < count; i += TC_LANES)
         tc_store_some(y + i, sigmoid(tc_load_some(a + i, count - i)), count - i);

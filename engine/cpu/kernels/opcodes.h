@@ -1,6 +1,5 @@
 /* Elementwise operations on arrays of floats. The output may be one of the inputs. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_OPCODES_H
-#define TERCEL_ENGINE_CPU_KERNELS_OPCODES_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/graph/primitives/primitives.h"
@@ -84,5 +83,3 @@ static inline double tc_opcode_cost(tc_opcode code) {
     default: return 0.25;
     }
 }
-
-#endif

@@ -1,7 +1,13 @@
-/* Blocking and threading for matrix products.
+/* Blocking and threading for matrix products. Activations are rows at any pitch, and weights are
+ * packed as [block of the depth][panel][k][the panel's columns].
  *
- * A block of rows stays in the second-level cache while every panel passes over it, and a panel
- * stays in the first while the rows pass. So the weights are streamed once for each block. */
+ *   for each block of rows and columns    shared among the threads
+ *     for each block of the depth         the block's rows, gathered if need be, stay in L2
+ *       for each panel                    gemm.c; it stays in L1, or in L2 with AVX-512
+ *         for each tile of rows           the sums stay in registers
+ *     finish the block                    the activation, while the block is still cached
+ *
+ * So the weights are streamed once for each block of rows. */
 #include "engine/cpu/kernels/product.h"
 
 enum { ROW_MULTIPLE = 24, BLOCKS_FOR_BALANCE = 4 }; /* every tile's height divides the first */

@@ -1,7 +1,6 @@
 /* A dense layer as a set of matrix products of one size (the groups of a convolution, or a batch),
  * cut into blocks that fit the caches and shared among threads. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_PRODUCT_H
-#define TERCEL_ENGINE_CPU_KERNELS_PRODUCT_H
+#pragma once
 
 #include "engine/cpu/kernels/gemm.h"
 #include "engine/cpu/kernels/weights.h"
@@ -60,5 +59,3 @@ typedef tc_factors tc_find_factors(const void *argument, const float *packed, in
 
 void tc_run_product(const tc_launch *launch, const tc_product *product, const float *packed,
                     tc_find_factors *find, const void *argument);
-
-#endif

@@ -18,8 +18,8 @@ typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
 /* The source runs down and the target across. */
 TC_INLINE void transpose_square(const char *source, int64_t across, char *target, int64_t down) {
     four in[SQUARE];
-    TC_UNROLL for (int i = 0; i < SQUARE; i++) in[i] = *(const four *)(source + i * across);
-    TC_UNROLL for (int half = 0; half < 2; half++) {
+    TC_FOR (i, SQUARE) in[i] = *(const four *)(source + i * across);
+    TC_FOR (half, 2) {
         const four a =
             half ? TC_SHUFFLE(in[0], in[1], 2, 6, 3, 7) : TC_SHUFFLE(in[0], in[1], 0, 4, 1, 5);
         const four b =

@@ -1,6 +1,5 @@
 /* Copying between two strided views of one shape, for elements of any size. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_STRIDED_H
-#define TERCEL_ENGINE_CPU_KERNELS_STRIDED_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 
@@ -17,5 +16,3 @@ typedef struct tc_strided {
 } tc_strided;
 
 void tc_copy_strided(tc_queue *queue, tc_strided copy);
-
-#endif

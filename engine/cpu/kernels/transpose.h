@@ -1,6 +1,5 @@
 /* Reading a square of floats by columns. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_TRANSPOSE_H
-#define TERCEL_ENGINE_CPU_KERNELS_TRANSPOSE_H
+#pragma once
 
 #include "engine/cpu/kernels/vector.h"
 
@@ -20,17 +19,14 @@
 TC_INLINE void tc_load_transposed(const float *source, int64_t stride, int64_t rows,
                                   int64_t columns, tc_vec *result) {
     tc_vec v[TC_LANES], next[TC_LANES];
-    TC_UNROLL for (int r = 0; r < TC_LANES; r++) v[r] =
-        r < rows ? tc_load_some(source + r * stride, columns) : tc_splat(0);
+    TC_FOR (r, TC_LANES) v[r] = r < rows ? tc_load_some(source + r * stride, columns) : tc_splat(0);
     TC_UNROLL for (int pass = 1; pass < TC_LANES; pass *= 2) {
-        TC_UNROLL for (int i = 0; i < TC_LANES / 2; i++) {
+        TC_FOR (i, TC_LANES / 2) {
             const tc_vec a = v[i], b = v[i + TC_LANES / 2];
             next[2 * i] = TC_SHUFFLE(a, b, TC_ZIP(0));
             next[2 * i + 1] = TC_SHUFFLE(a, b, TC_ZIP(TC_LANES / 2));
         }
-        TC_UNROLL for (int i = 0; i < TC_LANES; i++) v[i] = next[i];
+        TC_FOR (i, TC_LANES) v[i] = next[i];
     }
-    TC_UNROLL for (int i = 0; i < TC_LANES; i++) result[i] = v[i];
+    TC_FOR (i, TC_LANES) result[i] = v[i];
 }
-
-#endif

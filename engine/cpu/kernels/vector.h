@@ -1,7 +1,6 @@
 /* Vectors of floats, as wide as the instruction set being compiled for. The arithmetic operators
  * and comparisons work on them directly, with scalars too. No load or store needs alignment. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_VECTOR_H
-#define TERCEL_ENGINE_CPU_KERNELS_VECTOR_H
+#pragma once
 
 #include <stdint.h>
 #include <string.h>
@@ -28,6 +27,8 @@
 
 #define TC_INLINE static inline __attribute__((always_inline))
 #define TC_UNROLL _Pragma("GCC unroll 32")
+/* An unrolled loop over a tile's rows or vectors. Further arguments are done after each turn. */
+#define TC_FOR(i, count, ...) TC_UNROLL for (int i = 0; i < (count); i++, ##__VA_ARGS__)
 
 /* The listed lanes of `a` and then `b`, as many as each has. Clang has only the first spelling, and
  * GCC before version 12 only the second. */
@@ -80,7 +81,7 @@ TC_INLINE tc_vec tc_load_some(const float *source, int64_t count) {
 TC_INLINE tc_vec tc_load_strided(const float *source, int64_t stride, int64_t count) {
     tc_vec value = {0};
     if (count >= TC_LANES) {
-        TC_UNROLL for (int i = 0; i < TC_LANES; i++) value[i] = source[i * stride];
+        TC_FOR (i, TC_LANES) value[i] = source[i * stride];
     } else {
         for (int i = 0; i < count; i++) value[i] = source[i * stride];
     }
@@ -133,7 +134,7 @@ TC_INLINE tc_vec tc_fma(tc_vec a, tc_vec b, tc_vec c) {
 #endif
 }
 
-/* sum + a * b, for tiles that fill the registers. Spelled out, because GCC would otherwise rotate
+/* sum + a * b, for tiles that fill the registers. In assembly, because GCC would otherwise rotate
  * the sums through them and spill some. */
 TC_INLINE tc_vec tc_accumulate(tc_vec sum, tc_vec a, tc_vec b) {
 #if defined(__FMA__) && defined(TC_X86)
@@ -194,5 +195,3 @@ TC_INLINE unsigned tc_lane_bits(tc_ivec condition) {
     return bits;
 #endif
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Transcendental functions on vectors, to about one part in a million. The polynomials are minimax
  * fits of the relative error over the stated ranges. NaN passes through all of them. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_VECTOR_MATH_H
-#define TERCEL_ENGINE_CPU_KERNELS_VECTOR_MATH_H
+#pragma once
 
 #include "engine/cpu/kernels/vector.h"
 
@@ -133,9 +132,7 @@ TC_INLINE tc_vec tc_gelu(tc_vec x) {
 }
 
 TC_INLINE float tc_sum_lanes(tc_vec x) {
-    TC_UNROLL for (int half = TC_LANES / 2; half > 0; half /= 2)
-        TC_UNROLL for (int i = 0; i < half; i++) x[i] += x[i + half];
+    TC_UNROLL for (int half = TC_LANES / 2; half > 0; half /= 2) TC_FOR (i, half) x[i] +=
+        x[i + half];
     return x[0];
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Weights in a kernel's own format: made once for the model if they are constant, and otherwise
  * at the start of each run. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_WEIGHTS_H
-#define TERCEL_ENGINE_CPU_KERNELS_WEIGHTS_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/graph/weight.h"
@@ -48,5 +47,3 @@ static inline float *tc_workspace_at(const tc_launch *launch, size_t offset) {
 static inline const float *tc_floats_of(const tc_tensor *tensor) {
     return tensor ? tensor->data : NULL;
 }
-
-#endif

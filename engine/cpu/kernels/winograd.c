@@ -1,4 +1,12 @@
-/* When Winograd convolution pays, and how its tiles are blocked and shared among threads. */
+/* When Winograd convolution pays, and how its tiles are blocked and shared among threads. A tile of
+ * 2x2 or 4x4 outputs has 16 or 36 positions, and each position has a matrix of weights.
+ *
+ *   for each block of 12 to 96 tiles    one thread's, or all threads share each stage of it
+ *     for each tile                     transform the image -> inputs[tile][position][channel]
+ *     for each position                 gemm.c -> products[tile][position][output channel]
+ *     for each tile                     transform back, apply the epilogue -> the NHWC output
+ *
+ * Those two buffers stay in the cache, and all the weights pass once for each block. */
 #include "engine/cpu/kernels/winograd.h"
 
 #include "engine/passes/needs.h"

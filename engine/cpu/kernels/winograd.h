@@ -1,8 +1,7 @@
 /* Winograd convolution for dense 3x3 filters at stride 1. A tile of input becomes a square of
  * positions; each position is a matrix product over the channels; and the products become a tile of
  * output. A 4x4 tile takes 36 multiplications where the direct way takes 144. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_WINOGRAD_H
-#define TERCEL_ENGINE_CPU_KERNELS_WINOGRAD_H
+#pragma once
 
 #include "engine/cpu/kernels/gemm.h"
 #include "engine/cpu/kernels/weights.h"
@@ -64,5 +63,3 @@ bool tc_winograd_has_outlier(const tc_winograd *w, const float *const *pixels);
 /* Gives a row of `output_width` sums for each pixel of the tile of output. */
 void tc_winograd_sum_directly(const tc_winograd *w, const float *weights,
                               const float *const *pixels, float *sums);
-
-#endif

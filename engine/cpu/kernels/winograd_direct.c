@@ -39,18 +39,17 @@ bool tc_winograd_has_outlier(const tc_winograd *w, const float *const *pixels) {
 static void recover_taps(const tc_winograd *w, const float *packed, tc_vec taps[3][3]) {
     const int64_t side = w->tile + 2, used[4] = {0, 1, 2, side - 1};
     tc_vec u[4][4], halfway[4][3];
-    TC_UNROLL for (int y = 0; y < 4; y++) {
-        TC_UNROLL for (int x = 0; x < 4; x++) u[y][x] =
-            tc_load(packed + (used[y] * side + used[x]) * w->position_floats);
+    TC_FOR (y, 4) {
+        TC_FOR (x, 4) u[y][x] = tc_load(packed + (used[y] * side + used[x]) * w->position_floats);
         tc_winograd_unfilter(w->tile, u[y], halfway[y]);
     }
     tc_vec largest = tc_splat(0);
-    TC_UNROLL for (int x = 0; x < 3; x++) {
+    TC_FOR (x, 3) {
         tc_vec column[3];
         tc_winograd_unfilter(w->tile,
                              (tc_vec[]){halfway[0][x], halfway[1][x], halfway[2][x], halfway[3][x]},
                              column);
-        TC_UNROLL for (int y = 0; y < 3; y++) {
+        TC_FOR (y, 3) {
             taps[y][x] = column[y];
             largest = tc_max(largest, tc_abs(column[y]));
         }
@@ -68,8 +67,9 @@ static void add_channel(const tc_winograd *w, const float *const *pixels, int64_
         for (int x = 0; x < tile; x++) {
             const float *const *window = pixels + y * (tile + 2) + x;
             tc_vec sum = tc_splat(0);
-            TC_UNROLL for (int i = 0; i < 9; i++) sum =
-                tc_fma(tc_splat(window[i / 3 * (tile + 2) + i % 3][k]), taps[i / 3][i % 3], sum);
+            TC_FOR (i, 9)
+                sum = tc_fma(tc_splat(window[i / 3 * (tile + 2) + i % 3][k]), taps[i / 3][i % 3],
+                             sum);
             sums[y * tile + x] += sum;
         }
 }

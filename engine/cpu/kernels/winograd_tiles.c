@@ -18,13 +18,11 @@ TC_INLINE void pack_filters(int tile, const tc_repack *r, int64_t column, int64_
     tc_vec taps[9 + TC_LANES], halfway[3][SIDE];
     TC_UNROLL for (int k = 0; k < 9; k += TC_LANES)
         tc_load_transposed(source + k, stride, lanes, 9 - k, taps + k);
-    TC_UNROLL for (int row = 0; row < 3; row++)
-        tc_winograd_filter(tile, taps + 3 * row, halfway[row]);
-    TC_UNROLL for (int x = 0; x < tile + 2; x++) {
+    TC_FOR (row, 3) tc_winograd_filter(tile, taps + 3 * row, halfway[row]);
+    TC_FOR (x, tile + 2) {
         tc_vec u[SIDE];
         tc_winograd_filter(tile, (tc_vec[]){halfway[0][x], halfway[1][x], halfway[2][x]}, u);
-        TC_UNROLL for (int y = 0; y < tile + 2; y++)
-            tc_store(target + (y * (tile + 2) + x) * w->position_floats, u[y]);
+        TC_FOR (y, tile + 2) tc_store(target + (y * (tile + 2) + x) * w->position_floats, u[y]);
     }
 }
 
@@ -68,17 +66,16 @@ TC_INLINE void read_channels(int tile, const float *const *pixels, int64_t c, in
                              float *target, int64_t width, tc_vec *energy) {
     const int side = tile + 2;
     tc_vec halfway[SIDE][SIDE];
-    TC_UNROLL for (int y = 0; y < side; y++) {
+    TC_FOR (y, side) {
         tc_vec d[SIDE];
-        TC_UNROLL for (int x = 0; x < side; x++) d[x] =
-            tc_load_some(pixels[y * side + x] + c, lanes);
+        TC_FOR (x, side) d[x] = tc_load_some(pixels[y * side + x] + c, lanes);
         tc_winograd_input(tile, d, halfway[y]);
     }
-    TC_UNROLL for (int x = 0; x < side; x++) {
+    TC_FOR (x, side) {
         tc_vec d[SIDE], v[SIDE];
-        TC_UNROLL for (int y = 0; y < side; y++) d[y] = halfway[y][x];
+        TC_FOR (y, side) d[y] = halfway[y][x];
         tc_winograd_input(tile, d, v);
-        TC_UNROLL for (int y = 0; y < side; y++) {
+        TC_FOR (y, side) {
             tc_store(target + (y * side + x) * width + c, v[y]);
             if (is_watched(side, x) && is_watched(side, y)) *energy = tc_fma(v[y], v[y], *energy);
         }
@@ -149,20 +146,21 @@ TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *produ
                               int64_t lanes, destination to) {
     const int side = tile + 2;
     tc_vec halfway[SIDE][SIDE];
-    TC_UNROLL for (int x = 0; x < side; x++) {
+    TC_FOR (x, side) {
         tc_vec m[SIDE];
-        TC_UNROLL for (int y = 0; y < side; y++) m[y] =
-            tc_load(products + (y * side + x) * w->output_width + c);
+        TC_FOR (y, side) m[y] = tc_load(products + (y * side + x) * w->output_width + c);
         tc_winograd_output(tile, m, halfway[x]);
     }
     const finisher f = finisher_at(w, to, c, lanes);
-    TC_UNROLL for (int y = 0; y < tile; y++) {
+    TC_FOR (y, tile) {
         if (y >= to.rows) break;
         tc_vec m[SIDE], result[SIDE];
-        TC_UNROLL for (int x = 0; x < side; x++) m[x] = halfway[x][y];
+        TC_FOR (x, side) m[x] = halfway[x][y];
         tc_winograd_output(tile, m, result);
-        TC_UNROLL for (int x = 0; x < tile; x++) if (x < to.columns)
-            tc_store_some(to.data + y * to.down + x * to.across + c, finish(f, result[x]), lanes);
+        TC_FOR (x, tile)
+            if (x < to.columns)
+                tc_store_some(to.data + y * to.down + x * to.across + c, finish(f, result[x]),
+                              lanes);
     }
 }
 

@@ -3,8 +3,7 @@
  *
  * F(4,3) interpolates at 0, +-5/8, +-3/2 and infinity. With FMA those cost the same as the textbook
  * +-1 and +-2, and keep the transforms' entries close to 1, so less is lost to rounding. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_WINOGRAD_TRANSFORMS_H
-#define TERCEL_ENGINE_CPU_KERNELS_WINOGRAD_TRANSFORMS_H
+#pragma once
 
 #include "engine/cpu/kernels/vector.h"
 
@@ -79,5 +78,3 @@ TC_INLINE void tc_winograd_output(int tile, const tc_vec *m, tc_vec *y) {
     y[3] =
         tc_add_scaled(tc_add_scaled(m[5], TC_NEAR * TC_NEAR2, near_odd), TC_FAR * TC_FAR2, far_odd);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * the uint8 or int8 elements of a quantized tensor. Such a device also takes them in a maximum
  * TC_PRIM_Pool. None of these has a reference, and engine/graph/primitives/primitives.h gives the
  * conventions. */
-#ifndef TERCEL_ENGINE_GRAPH_PRIMITIVES_INTEGER_H
-#define TERCEL_ENGINE_GRAPH_PRIMITIVES_INTEGER_H
+#pragma once
 
 #include "engine/graph/primitives/primitives.h"
 
@@ -83,5 +82,3 @@ static inline void tc_total_filters(const tc_filters *f, int32_t *totals) {
             for (int64_t tap = 0; tap < f->taps; tap++)
                 totals[output] += tc_filter_at(f, output, channel, tap);
 }
-
-#endif

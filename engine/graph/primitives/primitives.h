@@ -4,8 +4,7 @@
  * Images are channels-last, [N,H,W,C]. "Float" is float32; a backend that asks for half precision
  * also meets float16 there. Primitives marked (no reference) must be supported by every tuned
  * backend, for floats and with no empty input or output, and are never folded. */
-#ifndef TERCEL_ENGINE_GRAPH_PRIMITIVES_PRIMITIVES_H
-#define TERCEL_ENGINE_GRAPH_PRIMITIVES_PRIMITIVES_H
+#pragma once
 
 #include "engine/base/tensor.h"
 
@@ -251,5 +250,3 @@ static inline int64_t tc_pad_source(tc_pad_mode mode, int64_t at, int64_t size) 
     const int64_t phase = (at % period + period) % period;
     return phase < size ? phase : period - phase;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Which convolutions and matrix products are a network's layers, and which are geometry. */
-#ifndef TERCEL_ENGINE_GRAPH_PRIMITIVES_PRODUCTS_H
-#define TERCEL_ENGINE_GRAPH_PRIMITIVES_PRODUCTS_H
+#pragma once
 
 #include "engine/graph/graph.h"
 #include "engine/graph/primitives/primitives.h"
@@ -13,5 +12,3 @@ static inline bool tc_is_light_product(const tc_node *node) {
     const int first = tc_node_is(node, TC_PRIM_MatMul) ? w->rank - 2 : 0;
     return tc_shape_span(w, first, w->rank) <= MOST_WEIGHTS;
 }
-
-#endif

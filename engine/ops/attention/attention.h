@@ -1,6 +1,5 @@
 /* Attention's parameters, which FlexAttention shares. */
-#ifndef TERCEL_ENGINE_OPS_ATTENTION_ATTENTION_H
-#define TERCEL_ENGINE_OPS_ATTENTION_ATTENTION_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -24,5 +23,3 @@ tc_status tc_parse_plain_attention(tc_parse *p, tc_attention_params *attention);
 static inline double tc_attention_scale(const tc_attention_params *attention, int64_t head_size) {
     return isnan(attention->scale) ? 1 / sqrt((double)head_size) : attention->scale;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Attention's operands come with their heads on an axis of their own, [batch, heads, length, size],
  * or packed into the last, [batch, length, heads * size]. */
-#ifndef TERCEL_ENGINE_OPS_ATTENTION_HEADS_H
-#define TERCEL_ENGINE_OPS_ATTENTION_HEADS_H
+#pragma once
 
 #include "engine/graph/builder.h"
 
@@ -23,5 +22,3 @@ static inline tc_shape tc_heads_shape(const tc_heads *heads) {
 /* From either form to the first, and from the first to the second. */
 tc_value *tc_emit_unpacked_heads(tc_builder *b, tc_value *x, const tc_heads *heads);
 tc_value *tc_emit_packed_heads(tc_builder *b, tc_value *x);
-
-#endif

@@ -1,6 +1,5 @@
 /* The types and shapes that a subgraph would give, for a Loop or Scan that makes no trip. */
-#ifndef TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
-#define TERCEL_ENGINE_OPS_CONTROL_DRY_RUN_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -8,5 +7,3 @@
  * empty axis or on data gets 0, and an output that cannot be told gets TERCEL_UNDEFINED. */
 tc_status tc_dry_run(const tc_call *call, const tc_graph *body, const tc_tensor *inputs,
                      tc_tensor *outputs);
-
-#endif

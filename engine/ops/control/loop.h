@@ -1,6 +1,5 @@
 /* The parameters of "Loop", for passes that recognise what one computes. */
-#ifndef TERCEL_ENGINE_OPS_CONTROL_LOOP_H
-#define TERCEL_ENGINE_OPS_CONTROL_LOOP_H
+#pragma once
 
 #include "engine/ops/control/trips.h"
 
@@ -13,5 +12,3 @@ typedef tc_body tc_loop_params;
 
 /* Some exporters declare the trip number and the condition as vectors of one element. */
 tc_shape tc_counter_shape(const tc_graph *body, size_t input);
-
-#endif

@@ -1,6 +1,5 @@
 /* What operators with subgraphs share, above all what Loop and Scan keep from trip to trip. */
-#ifndef TERCEL_ENGINE_OPS_CONTROL_TRIPS_H
-#define TERCEL_ENGINE_OPS_CONTROL_TRIPS_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -51,5 +50,3 @@ tc_status tc_trips_step(tc_trips *trips, int64_t position);
 /* Makes the node's output for stack `index`, with its first `count` items along a new axis. */
 tc_status tc_trips_unstack(tc_trips *trips, size_t index, int64_t count, int64_t axis,
                            bool reversed);
-
-#endif

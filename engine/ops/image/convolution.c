@@ -46,9 +46,8 @@ tc_status tc_fit_convolution(const tc_convolution_spec *spec, const tc_tensor *x
     return TERCEL_OK;
 }
 
-tc_status tc_fit_transposed_convolution(const tc_convolution_spec *spec, const tc_tensor *x,
-                                        const tc_tensor *w, const tc_tensor *bias,
-                                        tc_convolution *conv) {
+static tc_status fit_transposed(const tc_convolution_spec *spec, const tc_tensor *x,
+                                const tc_tensor *w, const tc_tensor *bias, tc_convolution *conv) {
     TC_TRY(check_ranks(x, w));
     const tc_shape kernel = tc_spatial_shape(&w->shape);
     *conv = (tc_convolution){.batch = x->shape.dims[0],
@@ -69,8 +68,7 @@ typedef struct direction {
 } direction;
 
 static const direction forward = {TC_PRIM_Conv, tc_fit_convolution, tc_convolve};
-static const direction transposed = {TC_PRIM_ConvTranspose, tc_fit_transposed_convolution,
-                                     tc_convolve_transposed};
+static const direction transposed = {TC_PRIM_ConvTranspose, fit_transposed, tc_convolve_transposed};
 
 static tc_status fit_call(const tc_call *call, tc_convolution *conv) {
     const direction *way = call->op->variant;

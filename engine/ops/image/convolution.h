@@ -1,6 +1,5 @@
 /* What the plain, transposed, deformable and quantized convolutions share. */
-#ifndef TERCEL_ENGINE_OPS_IMAGE_CONVOLUTION_H
-#define TERCEL_ENGINE_OPS_IMAGE_CONVOLUTION_H
+#pragma once
 
 #include "engine/ops/image/window.h"
 
@@ -24,14 +23,9 @@ tc_status tc_parse_convolution(tc_parse *p, void *params);
 /* These check the shapes, but not the types. `bias` may be NULL. */
 tc_status tc_fit_convolution(const tc_convolution_spec *spec, const tc_tensor *x,
                              const tc_tensor *w, const tc_tensor *bias, tc_convolution *conv);
-tc_status tc_fit_transposed_convolution(const tc_convolution_spec *spec, const tc_tensor *x,
-                                        const tc_tensor *w, const tc_tensor *bias,
-                                        tc_convolution *conv);
 
 /* The reference kernels. They take any numeric types, and sum in double precision. */
 tc_status tc_convolve(tc_pool *scratch, const tc_convolution *conv, const tc_tensor *x,
                       const tc_tensor *w, const tc_tensor *bias, const tc_tensor *y);
 tc_status tc_convolve_transposed(tc_pool *scratch, const tc_convolution *conv, const tc_tensor *x,
                                  const tc_tensor *w, const tc_tensor *bias, const tc_tensor *y);
-
-#endif

@@ -1,6 +1,5 @@
 /* Resizing along one axis: which source positions make each target position, and by how much. */
-#ifndef TERCEL_ENGINE_OPS_IMAGE_RESAMPLE_H
-#define TERCEL_ENGINE_OPS_IMAGE_RESAMPLE_H
+#pragma once
 
 #include "engine/base/tensor.h"
 
@@ -52,5 +51,3 @@ typedef struct tc_filter {
 /* Neither size may be 0. */
 tc_status tc_make_filter(tc_pool *pool, const tc_resampling *how, const tc_resized_axis *axis,
                          tc_filter *filter);
-
-#endif

@@ -1,6 +1,5 @@
 /* A Resize fitted to its input: what its reference kernel and its expansion both start from. */
-#ifndef TERCEL_ENGINE_OPS_IMAGE_RESIZE_H
-#define TERCEL_ENGINE_OPS_IMAGE_RESIZE_H
+#pragma once
 
 #include "engine/graph/op.h"
 #include "engine/ops/image/resample.h"
@@ -21,5 +20,3 @@ tc_status tc_resize_reference(tc_pool *scratch, const tc_resize_problem *resize,
 /* Leaves `*y` alone to decline. */
 tc_status tc_emit_resizing(tc_builder *b, const tc_resize_problem *resize, tc_value *x,
                            tc_value **y);
-
-#endif

@@ -1,6 +1,5 @@
 /* The sliding window of convolutions and pools, over any number of spatial axes. */
-#ifndef TERCEL_ENGINE_OPS_IMAGE_WINDOW_H
-#define TERCEL_ENGINE_OPS_IMAGE_WINDOW_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 #include "engine/graph/primitives/primitives.h"
@@ -66,5 +65,3 @@ tc_window2d tc_planar_window(const tc_window *window, const tc_shape *output);
 /* [N,C,W] or [N,C,H,W] to the [N,H,W,C] of the primitives, and back to that many spatial axes. */
 tc_value *tc_emit_to_planar(tc_builder *b, tc_value *x);
 tc_value *tc_emit_from_planar(tc_builder *b, tc_value *y, int spatial_rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* Activations that another operator names in an attribute: recurrent cells and FusedGemm. */
-#ifndef TERCEL_ENGINE_OPS_MATH_ACTIVATION_H
-#define TERCEL_ENGINE_OPS_MATH_ACTIVATION_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -16,5 +15,3 @@ tc_status tc_find_activation(const tc_settings *settings, const char *name,
 
 double tc_activate(const tc_named_activation *activation, double x);
 tc_value *tc_emit_activation(tc_builder *b, const tc_named_activation *activation, tc_value *x);
-
-#endif

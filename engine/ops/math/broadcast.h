@@ -1,6 +1,5 @@
 /* What operators with broadcast operands share: their shape rule, and the old `axis` attribute. */
-#ifndef TERCEL_ENGINE_OPS_MATH_BROADCAST_H
-#define TERCEL_ENGINE_OPS_MATH_BROADCAST_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -22,5 +21,3 @@ typedef struct tc_legacy_broadcast {
 tc_status tc_parse_legacy_axis(tc_parse *p, void *params);
 /* For PRelu, whose slope ran along the channels. */
 tc_status tc_parse_legacy_channels(tc_parse *p, void *params);
-
-#endif

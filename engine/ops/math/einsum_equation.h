@@ -1,6 +1,5 @@
 /* Einsum's equation, resolved against the shapes of its operands. */
-#ifndef TERCEL_ENGINE_OPS_MATH_EINSUM_EQUATION_H
-#define TERCEL_ENGINE_OPS_MATH_EINSUM_EQUATION_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -21,5 +20,3 @@ typedef struct tc_equation {
 /* `text` has no spaces. */
 tc_status tc_resolve_equation(tc_pool *pool, const char *text, const tc_site *site,
                               tc_equation *equation);
-
-#endif

@@ -1,6 +1,5 @@
 /* Shorthands that let an expansion read as a formula. */
-#ifndef TERCEL_ENGINE_OPS_MATH_FORMULA_H
-#define TERCEL_ENGINE_OPS_MATH_FORMULA_H
+#pragma once
 
 #include "engine/graph/builder.h"
 #include "engine/graph/op.h"
@@ -57,5 +56,3 @@ static inline const tc_tensor *tc_site_tensor(const tc_site *site, size_t index)
 static inline void tc_site_set_output(const tc_site *site, size_t index, tc_value *value) {
     if (index < site->output_count) site->outputs[index] = value;
 }
-
-#endif

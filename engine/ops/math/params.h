@@ -1,7 +1,6 @@
 /* The parameters of the mathematical operators that a backend may implement directly. Axes may be
  * negative; the shape rule has checked them. */
-#ifndef TERCEL_ENGINE_OPS_MATH_PARAMS_H
-#define TERCEL_ENGINE_OPS_MATH_PARAMS_H
+#pragma once
 
 #include "engine/base/types.h"
 
@@ -49,5 +48,3 @@ typedef struct tc_cast_params {
     bool overflows; /* float8 does not saturate */
     tc_power_rounding rounding;
 } tc_cast_params;
-
-#endif

@@ -1,7 +1,6 @@
 /* Ways for reference kernels to step through tensors: along broadcast operands, or along one axis.
  */
-#ifndef TERCEL_ENGINE_OPS_MATH_WALK_H
-#define TERCEL_ENGINE_OPS_MATH_WALK_H
+#pragma once
 
 #include "engine/base/tensor.h"
 
@@ -52,5 +51,3 @@ static inline tc_lanes tc_lanes_along(const tc_shape *shape, int first, int end)
 static inline int64_t tc_lane_start(const tc_lanes *lanes, int64_t lane) {
     return lane / lanes->stride * lanes->length * lanes->stride + lane % lanes->stride;
 }
-
-#endif

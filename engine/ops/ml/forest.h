@@ -1,6 +1,5 @@
 /* One form for the three tree ensembles. */
-#ifndef TERCEL_ENGINE_OPS_ML_FOREST_H
-#define TERCEL_ENGINE_OPS_ML_FOREST_H
+#pragma once
 
 #include "engine/ops/ml/scores.h"
 
@@ -58,5 +57,3 @@ typedef struct tc_forest {
 
 /* Fails if a branch leads in a circle. */
 tc_status tc_score_forest(const void *params, tc_row *row);
-
-#endif

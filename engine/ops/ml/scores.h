@@ -1,7 +1,6 @@
 /* What the regressors and classifiers of ai.onnx.ml share. Each gives a function that scores one
  * row of features; checking X, transforming the scores and choosing the label happen here. */
-#ifndef TERCEL_ENGINE_OPS_ML_SCORES_H
-#define TERCEL_ENGINE_OPS_ML_SCORES_H
+#pragma once
 
 #include "engine/ops/text/lookup.h"
 
@@ -54,5 +53,3 @@ double tc_dot_features(const tc_row *row, const float *weights);
 
 /* Turns the margin of the second of two classes, in scores[0], into a score for each. */
 void tc_spread_margin(tc_row *row);
-
-#endif

@@ -1,6 +1,5 @@
 /* The block formats of GGUF files, as DequantizePacked names them. */
-#ifndef TERCEL_ENGINE_OPS_QUANTIZED_GGUF_H
-#define TERCEL_ENGINE_OPS_QUANTIZED_GGUF_H
+#pragma once
 
 #include <stdint.h>
 
@@ -12,5 +11,3 @@ typedef struct tc_block_format {
 
 /* Ends in a NULL name. */
 extern const tc_block_format tc_gguf_formats[];
-
-#endif

@@ -1,6 +1,5 @@
 /* Linear quantization, for the operators that expand to it. */
-#ifndef TERCEL_ENGINE_OPS_QUANTIZED_LINEAR_H
-#define TERCEL_ENGINE_OPS_QUANTIZED_LINEAR_H
+#pragma once
 
 #include "engine/graph/builder.h"
 #include "engine/graph/primitives/primitives.h"
@@ -31,5 +30,3 @@ tc_value *tc_emit_weights(tc_builder *b, tc_value *levels, tc_value *scale, tc_v
 /* The reverse, to the type of `zero` or, if that is NULL, to `type`. */
 tc_value *tc_emit_quantize(tc_builder *b, tc_value *x, tc_value *scale, tc_value *zero, int axis,
                            tercel_type type);
-
-#endif

@@ -1,6 +1,5 @@
 /* What RNN, GRU and LSTM share between their shape rule, reference kernel and expansion. */
-#ifndef TERCEL_ENGINE_OPS_RECURRENT_RECURRENT_H
-#define TERCEL_ENGINE_OPS_RECURRENT_RECURRENT_H
+#pragma once
 
 #include "engine/ops/math/activation.h"
 
@@ -52,5 +51,3 @@ static inline bool tc_runs_backwards(const tc_recurrent_params *rnn, int64_t dir
 
 tc_status tc_run_recurrent(const tc_call *call);
 tc_status tc_unroll_recurrent(tc_builder *b, const tc_site *site);
-
-#endif

@@ -1,6 +1,5 @@
 /* Handing whole values and slices of them around, for sequence and control-flow operators. */
-#ifndef TERCEL_ENGINE_OPS_SEQUENCE_VALUES_H
-#define TERCEL_ENGINE_OPS_SEQUENCE_VALUES_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -28,5 +27,3 @@ tc_shape tc_shape_without(tc_shape shape, int axis);
 void tc_read_slices(const tc_tensor *tensor, int axis, int64_t start, int64_t count, void *dense);
 void tc_write_slices(const tc_tensor *tensor, int axis, int64_t start, int64_t count,
                      const void *dense);
-
-#endif

@@ -1,7 +1,6 @@
 /* The Mersenne Twister MT19937. It is the generator of NumPy's RandomState, on which ONNX's
  * reference code draws, so a seed gives the same uniform numbers here as there. */
-#ifndef TERCEL_ENGINE_OPS_SIGNAL_TWISTER_H
-#define TERCEL_ENGINE_OPS_SIGNAL_TWISTER_H
+#pragma once
 
 #include <stdint.h>
 
@@ -19,5 +18,3 @@ double tc_twister_uniform(tc_twister *twister);
 
 /* With mean 0 and variance 1. */
 double tc_twister_normal(tc_twister *twister);
-
-#endif

@@ -1,6 +1,5 @@
 /* Axes, indices and elements, as the operators that move data share them. */
-#ifndef TERCEL_ENGINE_OPS_TENSOR_AXES_H
-#define TERCEL_ENGINE_OPS_TENSOR_AXES_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -54,5 +53,3 @@ static inline void tc_move_elements(const tc_tensor *target, int64_t to, const t
         memcpy((char *)target->data + to * size, (const char *)source->data + from * size,
                count * size);
 }
-
-#endif

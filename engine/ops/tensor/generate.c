@@ -1,6 +1,5 @@
 /* Operators that make a tensor from a description: ConstantOfShape, Range, EyeLike and OneHot. */
 #include "engine/graph/builder.h"
-#include "engine/graph/primitives/primitives.h"
 #include "engine/ops/tensor/axes.h"
 
 #include <math.h>

@@ -1,8 +1,7 @@
 /* The parameters of the gathers and scatters, for the backends that have kernels for them.
  * "Gather" and "GatherElements" take tc_axis_params. Indices may be of any integer type and
  * count from the end when negative. */
-#ifndef TERCEL_ENGINE_OPS_TENSOR_INDEXING_H
-#define TERCEL_ENGINE_OPS_TENSOR_INDEXING_H
+#pragma once
 
 #include "engine/graph/op.h"
 
@@ -41,5 +40,3 @@ typedef struct tc_selection {
 /* These check the range of every index. The offsets live in the call's scratch. */
 tc_status tc_select_elements(const tc_call *call, int64_t axis, tc_selection *selection);
 tc_status tc_select_tuples(const tc_call *call, int64_t batch_dims, tc_selection *selection);
-
-#endif

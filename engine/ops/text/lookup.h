@@ -1,6 +1,5 @@
 /* Finding numbers and strings in the lists that attributes hold: vocabularies, labels, n-grams. */
-#ifndef TERCEL_ENGINE_OPS_TEXT_LOOKUP_H
-#define TERCEL_ENGINE_OPS_TEXT_LOOKUP_H
+#pragma once
 
 #include "engine/graph/attributes.h"
 
@@ -31,5 +30,3 @@ int64_t tc_lookup_find(const tc_lookup *lookup, tc_digest key);
 /* The same for the single elements of a tensor. Of equal ones, the last counts. */
 tc_status tc_lookup_index(tc_pool *pool, const tc_tensor *keys, tc_lookup *lookup);
 int64_t tc_lookup_element(const tc_lookup *lookup, const tc_tensor *tensor, int64_t index);
-
-#endif

@@ -3,8 +3,6 @@
 
 #include "engine/graph/op.h"
 
-#include <string.h>
-
 tc_value *tc_emit_sum_to(tc_builder *b, tc_value *x, const tc_shape *shape) {
     const tc_shape *wide = &x->tensor.shape;
     const int missing = wide->rank - shape->rank;

@@ -1,6 +1,5 @@
 /* The derivatives of single operators, as further operators. */
-#ifndef TERCEL_ENGINE_OPS_TRAINING_DERIVATIVES_H
-#define TERCEL_ENGINE_OPS_TRAINING_DERIVATIVES_H
+#pragma once
 
 #include "engine/graph/builder.h"
 
@@ -18,5 +17,3 @@ tc_gradient_rule *tc_find_derivative(const tc_op *op);
 
 /* Adds up the axes along which `shape` was broadcast to that of `x`. */
 tc_value *tc_emit_sum_to(tc_builder *b, tc_value *x, const tc_shape *shape);
-
-#endif

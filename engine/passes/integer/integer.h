@@ -3,8 +3,7 @@
  * `keep-integer-weights` and `keep-integers` hide quantization from folding and from expansion, so
  * that the usual passes see a float network with conversions in it. Once those have chosen the
  * layout and fused the epilogues, `integer-layers` takes the conversions into the layers. */
-#ifndef TERCEL_ENGINE_PASSES_INTEGER_INTEGER_H
-#define TERCEL_ENGINE_PASSES_INTEGER_INTEGER_H
+#pragma once
 
 #include "engine/graph/primitives/integer.h"
 #include "engine/ops/quantized/linear.h"
@@ -66,5 +65,3 @@ tc_value *tc_move_levels(tc_builder *b, const tc_node *node);
 
 /* The levels of `x`, made as early as they can be. `x` has one reader, which will go. */
 tc_value *tc_quantize_early(tc_builder *b, tc_value *x, tc_levels levels);
-
-#endif

@@ -6,16 +6,43 @@
 /* Beyond this, a product of two numbers overflows in one order of operations and not in another. */
 static const double LARGEST_JUDGED = 1e15;
 
+/* Infinite if an element is NaN. */
+static double largest_magnitude(const tercel_tensor *tensor) {
+    const int64_t count = (int64_t)tercel_tensor_count(tensor);
+    double largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double number = tc_load_real(tensor->type, tensor->data, i);
+        largest = fmax(largest, isnan(number) ? INFINITY : fabs(number));
+    }
+    return largest;
+}
+
+bool fuzz_has_huge_number(const tercel_tensor *tensor) {
+    return tc_type_is(tensor->type, TC_REALS) && largest_magnitude(tensor) > LARGEST_JUDGED;
+}
+
+bool fuzz_has_extreme_attribute(wire_bytes file) {
+    enum { LARGEST_POWER = 30 };
+    const Onnx__Model *model = WIRE_UNPACK(model, file);
+    const Onnx__Graph *graph = model ? WIRE_UNPACK(graph, model->graph) : NULL;
+    for (size_t n = 0; graph && n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_attribute; i++) {
+            const Onnx__Attribute *attribute = graph->node[n]->attribute[i];
+            const double size = fabsf(attribute->f);
+            if (size != 0 && !(fmax(size, 1 / size) <= LARGEST_JUDGED)) return true;
+            if (attribute->name && strcmp(attribute->name, "p") == 0 &&
+                attribute->i > LARGEST_POWER)
+                return true;
+        }
+    return false;
+}
+
 static const char *numbers_difference(const tercel_tensor *actual, const tercel_tensor *reference,
                                       double tolerance) {
     static char text[128];
     const int64_t count = (int64_t)tercel_tensor_count(reference);
-    double largest = 1;
-    for (int64_t i = 0; i < count; i++) {
-        const double size = fabs(tc_load_real(reference->type, reference->data, i));
-        if (!(size <= LARGEST_JUDGED)) return NULL;
-        largest = fmax(largest, size);
-    }
+    const double largest = fmax(1, largest_magnitude(reference));
+    if (largest > LARGEST_JUDGED) return NULL;
     for (int64_t i = 0; i < count; i++) {
         const double got = tc_load_real(actual->type, actual->data, i);
         const double wanted = tc_load_real(reference->type, reference->data, i);

@@ -1,6 +1,5 @@
 /* Changes that leave a model well-formed on the wire, and so reach its operators. */
-#ifndef TERCEL_TESTS_FUZZ_MODEL_MUTATE_H
-#define TERCEL_TESTS_FUZZ_MODEL_MUTATE_H
+#pragma once
 
 #include "tests/fuzz/model/wire.h"
 
@@ -29,5 +28,3 @@ void remember_attributes(const Onnx__Node *node);
 /* ---- graphs.c ---- */
 
 wire_bytes mutate_graph(wire_bytes stored);
-
-#endif

@@ -148,10 +148,11 @@ static const char *difference(outcome actual, outcome reference, double toleranc
     return found;
 }
 
-/* Not so where a rounding decides: at a tie, a step or a cancellation. */
+/* Not so where an overflow decides, or a rounding: at a tie, a step or a cancellation. */
 static bool is_steady(wire_bytes file, const feeds *f, outcome reference) {
     fuzz_seed(file.len);
-    bool steady = true;
+    bool steady = !fuzz_has_extreme_attribute(file);
+    for (size_t i = 0; i < f->count; i++) steady &= !fuzz_has_huge_number(f->tensors[i]);
     for (int trial = 0; trial < TRIALS && steady; trial++) {
         feeds nudged = *f;
         for (size_t i = 0; i < f->count; i++) nudged.tensors[i] = fuzz_nudged(f->tensors[i]);

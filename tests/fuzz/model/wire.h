@@ -1,6 +1,5 @@
 /* ONNX messages in one pool, which is emptied for each input. */
-#ifndef TERCEL_TESTS_FUZZ_MODEL_WIRE_H
-#define TERCEL_TESTS_FUZZ_MODEL_WIRE_H
+#pragma once
 
 #include "engine/base/tensor.h"
 #include "tests/fuzz/fuzz.h"
@@ -45,5 +44,3 @@ void wire_close_gap(void *items, size_t count, size_t size, size_t at);
 
 /* The index of the graph's input of that name, or the count of inputs. */
 size_t wire_find_input(const Onnx__Graph *graph, const char *name);
-
-#endif

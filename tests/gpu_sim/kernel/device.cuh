@@ -1,7 +1,6 @@
 /* CUDA's language extensions for the host compiler, included ahead of every .cu file: keywords,
  * built-in variables, the launch, barriers and warp collectives. */
-#ifndef TERCEL_TESTS_GPU_SIM_KERNEL_DEVICE_CUH
-#define TERCEL_TESTS_GPU_SIM_KERNEL_DEVICE_CUH
+#pragma once
 
 /* Blocks run one at a time, so they can all use one variable. shared.ld finds it by the tag. */
 #define __shared__ static __attribute__((abi_tag("sim_shared")))
@@ -128,5 +127,3 @@ template <typename T> T __shfl_xor_sync(unsigned mask, T value, int flip, int wi
     const int lane = sim_lane(), source = lane ^ (flip & (warpSize - 1));
     return sim_shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Stacks that take turns on one host thread. */
-#ifndef TERCEL_TESTS_GPU_SIM_KERNEL_FIBER_H
-#define TERCEL_TESTS_GPU_SIM_KERNEL_FIBER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -16,5 +15,3 @@ typedef struct sim_fiber {
 sim_fiber *sim_fiber_create(void (*body)(void));
 
 void sim_fiber_switch(sim_fiber *from, sim_fiber *to);
-
-#endif

@@ -1,6 +1,5 @@
 /* Device functions that involve one thread only: atomics, bit tricks, conversions and math. */
-#ifndef TERCEL_TESTS_GPU_SIM_KERNEL_INTRINSICS_CUH
-#define TERCEL_TESTS_GPU_SIM_KERNEL_INTRINSICS_CUH
+#pragma once
 
 #include <cuda_fp16.h>
 #include <math.h>
@@ -106,5 +105,3 @@ inline __half2 __hfma2(const __half2 &a, const __half2 &b, const __half2 &c) { r
 #define __powf powf
 #define __sinf sinf
 #define __cosf cosf
-
-#endif

@@ -1,6 +1,5 @@
 /* The boundary between compiled kernels (device.cuh) and the scheduler that runs their threads. */
-#ifndef TERCEL_TESTS_GPU_SIM_KERNEL_KERNEL_H
-#define TERCEL_TESTS_GPU_SIM_KERNEL_KERNEL_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 #include <stdint.h>
@@ -45,5 +44,4 @@ int sim_lane(void);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,8 +1,7 @@
 /* The libraries' algorithms as tests see them: each takes a made-up time, and can be given a
  * defect. An algorithm is one place in the heuristics' list for one problem. They are numbered from
  * 0, in the order in which the process first calls them. */
-#ifndef TERCEL_TESTS_GPU_SIM_LIBRARIES_ALGORITHMS_H
-#define TERCEL_TESTS_GPU_SIM_LIBRARIES_ALGORITHMS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -37,5 +36,3 @@ sim_algorithm sim_call_algorithm(uint64_t problem, int place);
 
 /* What a library says that its version is: `real`, unless the environment's `variable` is set. */
 size_t sim_library_version(const char *variable, size_t real);
-
-#endif

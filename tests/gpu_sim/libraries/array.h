@@ -1,7 +1,6 @@
 /* What the cuDNN and cuBLASLt doubles compute with: strided arrays in device memory, read into and
  * written from packed floats, and a matrix product. */
-#ifndef TERCEL_TESTS_GPU_SIM_LIBRARIES_ARRAY_H
-#define TERCEL_TESTS_GPU_SIM_LIBRARIES_ARRAY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -59,5 +58,3 @@ float *sim_pack_columns(const float *vectors, int64_t columns, int64_t depth);
 /* out[r * out_stride + c] = the dot product of row r of `left` with packed column c. */
 void sim_multiply(const float *left, const float *packed, int64_t rows, int64_t columns,
                   int64_t depth, float *out, int64_t out_stride);
-
-#endif

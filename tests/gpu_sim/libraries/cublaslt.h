@@ -1,6 +1,5 @@
 /* What the rig keeps behind cuBLASLt's opaque descriptors. */
-#ifndef TERCEL_TESTS_GPU_SIM_LIBRARIES_CUBLASLT_H
-#define TERCEL_TESTS_GPU_SIM_LIBRARIES_CUBLASLT_H
+#pragma once
 
 #include <cublasLt.h>
 
@@ -26,5 +25,3 @@ typedef struct sim_preference {
     uint64_t workspace_bytes;
     uint32_t alignment[SIM_MATRICES], reduction_schemes;
 } sim_preference;
-
-#endif

@@ -1,6 +1,5 @@
 /* The rig's record of what was said to cuDNN, which cannot be read back from the real one. */
-#ifndef TERCEL_TESTS_GPU_SIM_LIBRARIES_CUDNN_H
-#define TERCEL_TESTS_GPU_SIM_LIBRARIES_CUDNN_H
+#pragma once
 
 #include <cudnn.h>
 
@@ -91,5 +90,3 @@ void sim_run_program(void *program);
 /* All three have packed floats, channels last. */
 void sim_convolve(const sim_operation *operation, const float *data, const float *filter,
                   float *result);
-
-#endif

@@ -1,7 +1,6 @@
 /* What every simulated API function starts and ends with: the lock, settings, counters, injected
  * failures, and the two ways to object to a call. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_CALL_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_CALL_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 #include <stdbool.h>
@@ -71,5 +70,3 @@ void *sim_clone(const void *source, size_t bytes) __attribute__((returns_nonnull
  */
 void *sim_new_object(size_t bytes) __attribute__((returns_nonnull));
 void sim_delete_object(void *object);
-
-#endif

@@ -1,6 +1,5 @@
 /* The cards that can be simulated. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_CARD_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_CARD_H
+#pragma once
 
 typedef struct sim_card {
     const char *name;
@@ -12,5 +11,3 @@ typedef struct sim_card {
 
 /* `architecture` is as in 89 for sm_89. Faults if there is no such card. */
 const sim_card *sim_find_card(int architecture);
-
-#endif

@@ -1,7 +1,6 @@
 /* Driver contexts: a primary one for each device, those that callers create, and each thread's
  * stack of current ones. All the contexts of a device reach its memory. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_CONTEXT_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_CONTEXT_H
+#pragma once
 
 #include "tests/gpu_sim/runtime/call.h"
 
@@ -21,5 +20,3 @@ sim_context *sim_bind_context(void);
 
 /* What cudaSetDevice does: the primary context replaces the current one. */
 void sim_select_device(int device);
-
-#endif

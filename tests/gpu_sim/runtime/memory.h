@@ -1,6 +1,5 @@
 /* Device and pinned memory. Device pages are unreadable except while queued work runs. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_MEMORY_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_MEMORY_H
+#pragma once
 
 #include "tests/gpu_sim/runtime/call.h"
 
@@ -32,5 +31,3 @@ void sim_close_memory(void);
 
 /* Fills with a pattern that is NaN in every floating-point type and huge in integers. */
 void sim_poison(void *start, size_t bytes);
-
-#endif

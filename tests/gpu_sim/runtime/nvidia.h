@@ -1,10 +1,7 @@
 /* Reaches NVIDIA's real libraries, for what they can do without a device. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_NVIDIA_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_NVIDIA_H
+#pragma once
 
 void *sim_nvidia_symbol(const char *library, const char *name);
 
 /* The real function that has the same name as one of the rig's. */
 #define SIM_REAL(library, name) ((__typeof__(&(name)))sim_nvidia_symbol(library, #name))
-
-#endif

@@ -1,8 +1,7 @@
 /* A list of work that runs in order, as late as possible: only what a waiting host depends on runs,
  * so a dependency that was never stated is never met. Streams and graph branches are both queues.
  */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_QUEUE_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_QUEUE_H
+#pragma once
 
 #include "tests/gpu_sim/runtime/call.h"
 
@@ -43,5 +42,3 @@ void sim_run_to(sim_mark mark);
 void sim_wait_for(sim_mark mark);
 
 bool sim_work_is_running(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Streams, and the capture of their work into graphs. */
-#ifndef TERCEL_TESTS_GPU_SIM_RUNTIME_STREAM_H
-#define TERCEL_TESTS_GPU_SIM_RUNTIME_STREAM_H
+#pragma once
 
 #include "tests/gpu_sim/runtime/context.h"
 #include "tests/gpu_sim/runtime/queue.h"
@@ -66,5 +65,3 @@ cudaError_t sim_wait_in_capture(sim_stream *stream, int64_t number, sim_mark mar
  * simulated: a node must depend on the one before it. */
 cudaError_t sim_add_node(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
                          size_t after_count, sim_work work);
-
-#endif

@@ -1,6 +1,5 @@
 /* Launchers of the kernels that test the rig, some with a fault that a flag turns on. */
-#ifndef TERCEL_TESTS_GPU_SIM_TESTS_KERNELS_H
-#define TERCEL_TESTS_GPU_SIM_TESTS_KERNELS_H
+#pragma once
 
 #include <cuda_runtime_api.h>
 #include <stdbool.h>
@@ -38,5 +37,4 @@ cudaError_t launch_mistake(sync_mistake mistake);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

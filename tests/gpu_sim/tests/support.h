@@ -1,6 +1,5 @@
 /* What the rig's own tests share. */
-#ifndef TERCEL_TESTS_GPU_SIM_TESTS_SUPPORT_H
-#define TERCEL_TESTS_GPU_SIM_TESTS_SUPPORT_H
+#pragma once
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
@@ -30,5 +29,3 @@ void fill_with_eighths(float *values, int count, int seed);
 
 /* Runs the function in a child process, which must die with the text on its standard error. */
 void expect_fault(void (*planted)(void), const char *text);
-
-#endif

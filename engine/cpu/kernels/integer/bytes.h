@@ -4,8 +4,7 @@
  *
  * With VNNI a group is four bytes: unsigned levels times signed weights. Without, it is two 16-bit
  * numbers, and the levels are widened beforehand. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_BYTES_H
-#define TERCEL_ENGINE_CPU_KERNELS_INTEGER_BYTES_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector_math.h"
@@ -19,7 +18,6 @@ enum { TC_PAIRS = 2, TC_QUADS = 4 }; /* the numbers in a group */
 enum { TC_GROUP_BYTES = 4, TC_VECTOR_BYTES = 4 * TC_LANES };
 
 typedef uint32_t tc_uvec __attribute__((vector_size(TC_VECTOR_BYTES)));
-typedef uint8_t tc_bvec __attribute__((vector_size(TC_VECTOR_BYTES)));
 typedef uint8_t tc_lane_bytes __attribute__((vector_size(TC_LANES)));
 
 /* An exclusive or with this makes levels of the type unsigned, and 128 larger if they were not. */
@@ -133,5 +131,3 @@ TC_INLINE tc_vec tc_to_floats(tc_ivec integers) {
 TC_INLINE tc_ivec tc_to_levels(tc_vec steps, float low, float high, int32_t zero) {
     return (tc_ivec)(tc_min(tc_max(steps, tc_splat(low)), tc_splat(high)) + TC_ROUNDER) + zero;
 }
-
-#endif

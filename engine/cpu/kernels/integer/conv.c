@@ -1,5 +1,10 @@
 /* TC_PRIM_IntegerConv as a matrix product whose rows, the windows, are read where they lie. If the
- * image needs padding, widening or a flip of its signs, it is copied once beforehand. */
+ * image needs padding, widening or a flip of its signs, it is copied once beforehand.
+ *
+ *   for each block of up to 240 pixels    shared among the threads; their windows stay cached
+ *     for each panel of output channels   [group of 2 or 4 levels][channel], fed from L2
+ *       for each 24 pixels                their int32 sums stay in L1
+ *         tile.c over the whole depth, then finish.c requantizes them */
 #include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/tile.h"
 

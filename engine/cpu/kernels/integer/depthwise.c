@@ -1,7 +1,12 @@
 /* A depthwise TC_PRIM_IntegerConv. Each row of the image is first spread out, so that a channel's
  * lane holds its level and those of the next taps to the right. One dot product then does two or
- * four taps, and with VNNI a 3x3 window takes three. A thread keeps the rows that it last spread.
- */
+ * four taps, and with VNNI a 3x3 window takes three.
+ *
+ *   for each band of rows and block of channels    shared among the threads
+ *     for each output row                          spreads the input rows that the thread lacks
+ *       for each 32 pixels                         their int32 sums stay in L1 until requantized
+ *         for each vector of channels and 4 pixels
+ *           for each group of taps: sum[pixel] += dot(spread[pixel], filter[group]) */
 #include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/finish.h"
 
@@ -111,15 +116,15 @@ TC_INLINE void convolve(int group_size, int count, const layer *l, int32_t *cons
     const int64_t stride = l->window.stride[1] * TC_LANES,
                   step = group_size * l->window.dilation[1] * TC_LANES;
     tc_ivec sum[TOGETHER];
-    TC_UNROLL for (int i = 0; i < count; i++) sum[i] = start;
+    TC_FOR (i, count) sum[i] = start;
     for (int64_t k = 0; k < l->window.kernel[0]; k++)
         for (int64_t g = 0; g < l->row_groups; g++, weights += TC_LANES) {
             const int32_t *groups = rows[k] + at + g * step;
             const tc_ivec w = tc_load_integers(weights);
-            TC_UNROLL for (int i = 0; i < count; i++) sum[i] =
-                tc_dot(group_size, sum[i], tc_load_integers(groups + i * stride), w);
+            TC_FOR (i, count)
+                sum[i] = tc_dot(group_size, sum[i], tc_load_integers(groups + i * stride), w);
         }
-    TC_UNROLL for (int i = 0; i < count; i++) tc_store_integers(sums + i * pitch, sum[i]);
+    TC_FOR (i, count) tc_store_integers(sums + i * pitch, sum[i]);
 }
 
 /* Some rows of one image, in one block of channels. */

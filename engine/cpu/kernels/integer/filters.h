@@ -1,6 +1,5 @@
 /* What the kernels of TC_PRIM_IntegerConv make of a layer's filters, once for the model. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_FILTERS_H
-#define TERCEL_ENGINE_CPU_KERNELS_INTEGER_FILTERS_H
+#pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/graph/primitives/integer.h"
@@ -17,5 +16,3 @@ typedef struct tc_filter_table {
 
 /* Finds or makes the table. The weights then count as baked. */
 tc_status tc_derive_from_filters(tc_setup *setup, tc_filter_table table, const int32_t **numbers);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the kernels of TC_PRIM_IntegerConv share: from a tile of sums to the output. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_FINISH_H
-#define TERCEL_ENGINE_CPU_KERNELS_INTEGER_FINISH_H
+#pragma once
 
 #include "engine/cpu/kernels/integer/bytes.h"
 
@@ -38,5 +37,3 @@ typedef struct tc_sum_tile {
 /* Overwrites the sums. */
 void tc_finish_sums(const tc_requantizer *requantizer, const tc_operands *o,
                     const tc_sum_tile *tile);
-
-#endif

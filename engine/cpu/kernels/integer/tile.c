@@ -1,22 +1,25 @@
 /* A tile's sums stay in registers over the whole depth: a panel of bytes is small enough for the
- * second-level cache to feed it. */
+ * second-level cache to feed it.
+ *
+ *   for each 6 pixels
+ *     for each run of a window             the taps that lie side by side in the image
+ *       for each group of 2 or 4 levels    prefetches a little of the next panel
+ *         sum[pixel][vector] += dot(broadcast(window[pixel][group]), panel[group][vector]) */
 #include "engine/cpu/kernels/integer/tile.h"
 
 enum { SHORT_ROWS = 2 };
 
 typedef tc_ivec sums[TC_INTEGER_ROWS][TC_SUM_VECTORS];
 
-#define FOR_VECTORS TC_UNROLL for (int v = 0; v < vectors; v++)
-#define FOR_ROWS TC_UNROLL for (int r = 0; r < rows; r++)
-
 TC_INLINE void multiply_add(int group_size, int rows, int vectors, sums sum,
                             const uint8_t *const *windows, int64_t at, const int32_t *w) {
     tc_ivec weights[TC_SUM_VECTORS];
-    FOR_VECTORS weights[v] = tc_load_integers(w + v * TC_LANES);
-    FOR_ROWS {
+    TC_FOR (v, vectors) weights[v] = tc_load_integers(w + v * TC_LANES);
+    TC_FOR (r, rows) {
         int32_t group;
         memcpy(&group, windows[r] + at, sizeof group);
-        FOR_VECTORS sum[r][v] = tc_dot(group_size, sum[r][v], group + (tc_ivec){0}, weights[v]);
+        TC_FOR (v, vectors)
+            sum[r][v] = tc_dot(group_size, sum[r][v], group + (tc_ivec){0}, weights[v]);
     }
 }
 
@@ -25,8 +28,9 @@ TC_INLINE void tile(int group_size, int rows, int vectors, tc_panel_product *p, 
     const int32_t *w = p->panel;
     const char *ahead = p->ahead;
     sums sum;
-    FOR_ROWS windows[r] = p->windows[row + r];
-    FOR_ROWS FOR_VECTORS sum[r][v] = tc_load_integers(p->start + v * TC_LANES);
+    TC_FOR (r, rows) windows[r] = p->windows[row + r];
+    TC_FOR (r, rows)
+        TC_FOR (v, vectors) sum[r][v] = tc_load_integers(p->start + v * TC_LANES);
     for (const int64_t *run = p->run_offsets; run < p->run_offsets + p->runs; run++) {
         const int64_t end = *run + p->run_groups * TC_GROUP_BYTES;
         int64_t at = *run;
@@ -39,7 +43,8 @@ TC_INLINE void tile(int group_size, int rows, int vectors, tc_panel_product *p, 
     }
     if (ahead < p->ahead_end) p->ahead = ahead;
     int32_t *target = p->sums + row * vectors * TC_LANES;
-    FOR_ROWS FOR_VECTORS tc_store_integers(target + (r * vectors + v) * TC_LANES, sum[r][v]);
+    TC_FOR (r, rows)
+        TC_FOR (v, vectors) tc_store_integers(target + (r * vectors + v) * TC_LANES, sum[r][v]);
 }
 
 TC_INLINE void tiles(int group_size, int vectors, tc_panel_product *p) {

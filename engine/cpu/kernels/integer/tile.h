@@ -1,6 +1,5 @@
 /* The register tile of the integer matrix product. */
-#ifndef TERCEL_ENGINE_CPU_KERNELS_INTEGER_TILE_H
-#define TERCEL_ENGINE_CPU_KERNELS_INTEGER_TILE_H
+#pragma once
 
 #include "engine/cpu/kernels/integer/finish.h"
 
@@ -23,5 +22,3 @@ typedef struct tc_panel_product {
 } tc_panel_product;
 
 void tc_multiply_panel(tc_panel_product *product);
-
-#endif
