@@ -33,11 +33,14 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
     const size_t cudnn = tc_cudnn_version(), cublas = tc_cublas_version();
     tercel_device_info *info = &device->base.info;
     *info = (tercel_device_info){
-        tc_pool_format(pool, "cuda:%d", device->index),
-        tc_pool_format(pool, "%s, sm_%d%d, cuDNN %zu.%zu.%zu, cuBLASLt %zu.%zu.%zu", card->name,
-                       card->major, card->minor, cudnn / 10000, cudnn / 100 % 100, cudnn % 100,
-                       cublas / 10000, cublas / 100 % 100, cublas % 100),
-        resolve_precision(device), 1, strncmp(card->name, "Simulated", strlen("Simulated")) == 0};
+        .name = tc_pool_format(pool, "cuda:%d", device->index),
+        .description =
+            tc_pool_format(pool, "%s, sm_%d%d, cuDNN %zu.%zu.%zu, cuBLASLt %zu.%zu.%zu", card->name,
+                           card->major, card->minor, cudnn / 10000, cudnn / 100 % 100, cudnn % 100,
+                           cublas / 10000, cublas / 100 % 100, cublas % 100),
+        .precision = resolve_precision(device),
+        .threads = 1,
+        .simulated = strncmp(card->name, "Simulated", strlen("Simulated")) == 0};
     TC_TRY_MEMORY(info->name && info->description);
     const bool half = info->precision == TERCEL_PRECISION_FP16;
     device->base.traits = (tc_device_traits){.tuned = true,

@@ -10,10 +10,10 @@
 
 #include <cuda_runtime_api.h>
 
-/* TC_CUDA_KERNELS(pool) = {{TC_PRIM_Pool, "pool", ...}, {0}}; */
-#define TC_CUDA_KERNELS(family)                                                                    \
+/* TC_CUDA_KERNELS(pool, TC_KERNEL(TC_PRIM_Pool, "pool", ...), ...); */
+#define TC_CUDA_KERNELS(family, ...)                                                               \
     extern const tc_kernel tc_cuda_kernels_##family[];                                             \
-    const tc_kernel tc_cuda_kernels_##family[]
+    const tc_kernel tc_cuda_kernels_##family[] = {__VA_ARGS__, {0}}
 
 typedef struct tc_cuda_device {
     tc_device base;
@@ -29,8 +29,8 @@ typedef struct tc_cuda_device {
 typedef struct tc_cuda_queue {
     tc_queue base;
     /* Where our kernels go; read it anew in every `run`. It may stand for a graph that is being
-     * built, so only tc_launch() and tc_clear() may be given it there: see tc_cuda_lend_stream().
-     */
+     * built, so only tc_launch() and tc_clear() may be given it there: see
+     * tc_cuda_lend_stream(). */
     cudaStream_t stream;
     tc_fault_word *fault;
     struct tc_staging *staging;

@@ -109,7 +109,10 @@ static tc_status build_constant(void *argument, tc_cached *cached) {
 tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,
                            tc_status (*fill)(const void *argument, void *host),
                            const void *argument, const void **constant) {
-    recipe r = {tc_cuda_device_of(setup->queue), bytes, fill, argument};
+    recipe r = {.device = tc_cuda_device_of(setup->queue),
+                .bytes = bytes,
+                .fill = fill,
+                .argument = argument};
     void *item = NULL;
     tc_digest_add_text(&key, "cuda constant");
     TC_TRY(tc_cache_get(r.device->base.cache, setup->pool, key, build_constant, &r, &item));

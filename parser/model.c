@@ -149,7 +149,10 @@ static tc_status read_model(tc_reader *reader) {
 
 static tc_reader start_reading(tc_pool *pool, const tc_settings *settings, tc_document *document) {
     if (document) *document = (tc_document){0};
-    return (tc_reader){pool, {.allocator = settings->allocator}, settings, document};
+    return (tc_reader){.pool = pool,
+                       .scratch = {.allocator = settings->allocator},
+                       .settings = settings,
+                       .document = document};
 }
 
 /* A file that changed is the cause of whatever else went wrong. */

@@ -97,8 +97,8 @@ bool tc_next_occurrence(tc_span message, int number, size_t *at, tc_span *payloa
     return false;
 }
 
-/* Lists the fields tagged `wanted`, and the runs of other fields between those and the `dropped`.
- */
+/* Lists the fields tagged `wanted`, and the runs of other fields between those and the
+ * `dropped`. */
 static tc_status split_fields(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
                               uint64_t wanted, uint64_t dropped, tc_spans *found,
                               tc_spans *others) {

@@ -1,6 +1,6 @@
 /* Writes graphs and nodes. Names are kept, except where ONNX's rule of one definition for each
- * name, outer graphs included, needs a suffix; a graph's inputs and outputs have the first claim.
- */
+ * name, outer graphs included, needs a suffix; a graph's inputs and outputs have the first
+ * claim. */
 #include "engine/graph/catalog.h"
 #include "parser/writer.h"
 

@@ -89,8 +89,10 @@ static tc_exit quantize_graph(const quantize_settings *s, tercel_graph *graph,
         TERCEL_INIT(tercel_quantize_options), .method = chosen_method(s),
         .percentile = s->percentile.value,
         .excluded_nodes = {(const char *const *)s->excluded.items, s->excluded.count}};
-    tc_quantize_summary summary = {s->output, method_names[how.method], s->inputs.files.count,
-                                   skipped_files};
+    tc_quantize_summary summary = {.output = s->output,
+                                   .method = method_names[how.method],
+                                   .samples = s->inputs.files.count,
+                                   .skipped_files = skipped_files};
     tc_engine_options engine;
     tc_read_engine_options(&s->engine, &engine);
     tercel_quantizer *quantizer = NULL;

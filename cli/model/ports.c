@@ -65,7 +65,10 @@ tc_exit tc_scan_named_shape(const char **text, tc_named_shape *named) {
                          name);
     const size_t quotes = *name == '\'' && colon > name + 1 && colon[-1] == '\'';
     const size_t length = (size_t)(colon - name) - 2 * quotes;
-    *named = (tc_named_shape){name + quotes, length, rank, tc_zeroed(rank, sizeof(int64_t))};
+    *named = (tc_named_shape){.name = name + quotes,
+                              .length = length,
+                              .rank = rank,
+                              .shape = tc_zeroed(rank, sizeof(int64_t))};
     scan_shape(&(const char *){colon + 1}, named->shape, &rank);
     return TC_EXIT_OK;
 }

@@ -70,7 +70,8 @@ void tc_profile_print(const tc_profile *profile) {
     tc_print_line("By kernel");
     size_t count = 0;
     kernel_total *totals = total_by_kernel(profile, &count);
-    const kernel_total all = {"total", profile->step_count, profile->total_ms, flops};
+    const kernel_total all = {
+        .kernel = "total", .steps = profile->step_count, .ms = profile->total_ms, .flops = flops};
     table = tc_table_start("lrrrr", "kernel|steps|ms|%|GFLOP/s");
     for (size_t i = 0; i <= count; i++) {
         const kernel_total *total = i < count ? &totals[i] : &all;

@@ -146,8 +146,10 @@ tc_exit tc_plan_placement(const tc_picture_settings *settings, const tc_picture_
         scale_sides(original, fmax(across, down), resized);
     }
     for (int axis = 0; axis < 2; axis++)
-        placement->axes[axis] = (tc_pixel_range){original[axis], resized[axis],
-                                                 (frame[axis] - resized[axis]) / 2, frame[axis]};
+        placement->axes[axis] = (tc_pixel_range){.photo = original[axis],
+                                                 .resized = resized[axis],
+                                                 .offset = (frame[axis] - resized[axis]) / 2,
+                                                 .frame = frame[axis]};
     return TC_EXIT_OK;
 }
 

@@ -46,11 +46,12 @@ static source open_source(const tc_generator *generator, size_t stream, const te
     uint64_t mixed = (uint64_t)generator->seed + UINT64_C(0x9e3779b97f4a7c15) * (stream + 1);
     for (int round = 0; round < 3; round++)
         mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    source s = {generator,
-                {(uint16_t)(mixed >> 16), (uint16_t)(mixed >> 32), (uint16_t)(mixed >> 48)},
-                generator->low.value,
-                generator->high.value,
-                tercel_tensor_count(like)};
+    source s = {
+        .generator = generator,
+        .state = {(uint16_t)(mixed >> 16), (uint16_t)(mixed >> 32), (uint16_t)(mixed >> 48)},
+        .low = generator->low.value,
+        .high = generator->high.value,
+        .count = tercel_tensor_count(like)};
     if (generator->high.given) return s;
     /* Bytes take any value. Wider integers are 0 or 1, as they may be indices. */
     const bool bytes = like->type == TERCEL_UINT8 || like->type == TERCEL_INT8;

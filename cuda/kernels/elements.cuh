@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-/* Before a loop: unrolling keeps its arrays in registers, and not unrolling keeps the code small.
- */
+/* Before a loop: unrolling keeps its arrays in registers, and not unrolling keeps the code
+ * small. */
 #ifdef __CUDACC__
 #define TC_UNROLL _Pragma("unroll")
 #define TC_KEEP_LOOP _Pragma("unroll 1")

@@ -10,8 +10,8 @@ extern "C" {
 
 #include "engine/graph/primitives/integer.h"
 
-/* What is left of TC_PRIM_IntegerConv after SCALE and BIAS. TC_PRIM_Quantize is that with only `y`.
- */
+/* What is left of TC_PRIM_IntegerConv after SCALE and BIAS. TC_PRIM_Quantize is that with only
+ * `y`. */
 typedef struct tc_integer_finish {
     const tc_integer_conv_params *params;
     const tc_tensor *residual, *y;

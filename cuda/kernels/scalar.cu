@@ -1,5 +1,5 @@
-/* Casts, comparisons, logic, Where and exact arithmetic, on broadcast operands of any scalar type.
- */
+/* Casts, comparisons, logic, Where and exact arithmetic, on broadcast operands of any scalar
+ * type. */
 #include "cuda/kernels/scalar.cuh"
 
 namespace {

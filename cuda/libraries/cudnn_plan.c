@@ -1,5 +1,5 @@
-/* Picks an engine for a convolution's graph: the best by cuDNN's heuristics that passes its proof.
- */
+/* Picks an engine for a convolution's graph: the best by cuDNN's heuristics that passes its
+ * proof. */
 #include "cuda/libraries/cudnn_plan.h"
 
 #include "cuda/libraries/proof.h"

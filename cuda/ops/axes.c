@@ -55,14 +55,16 @@ static tc_status run_cumulative_sum(const tc_launch *launch) {
                                                      tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(axes) = {
-    {TC_PRIM_Reduce, "reduce", 0, tc_supports_floats, prepare_reduce, run_reduce},
-    {TC_PRIM_Softmax, "softmax", 0, tc_supports_floats, NULL, run_softmax},
-    {TC_PRIM_LogSoftmax, "softmax", 0, tc_supports_floats, NULL, run_softmax},
-    {TC_PRIM_Normalize, "normalize", 0, tc_supports_floats, NULL, run_normalize},
-    {TC_ONNX_ArgMax, "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
-    {TC_ONNX_ArgMin, "arg_extreme", 0, tc_supports_scalars, NULL, run_arg_extreme},
-    {TC_ONNX_CumSum, "cumulative_sum", 0, supports_cumulative_sum, prepare_cumulative_sum,
-     run_cumulative_sum},
-    {0},
-};
+TC_CUDA_KERNELS(
+    axes,
+    TC_KERNEL(TC_PRIM_Reduce, "reduce", .supports = tc_supports_floats, .prepare = prepare_reduce,
+              .run = run_reduce),
+    TC_KERNEL(TC_PRIM_Softmax, "softmax", .supports = tc_supports_floats, .run = run_softmax),
+    TC_KERNEL(TC_PRIM_LogSoftmax, "softmax", .supports = tc_supports_floats, .run = run_softmax),
+    TC_KERNEL(TC_PRIM_Normalize, "normalize", .supports = tc_supports_floats, .run = run_normalize),
+    TC_KERNEL(TC_ONNX_ArgMax, "arg_extreme", .supports = tc_supports_scalars,
+              .run = run_arg_extreme),
+    TC_KERNEL(TC_ONNX_ArgMin, "arg_extreme", .supports = tc_supports_scalars,
+              .run = run_arg_extreme),
+    TC_KERNEL(TC_ONNX_CumSum, "cumulative_sum", .supports = supports_cumulative_sum,
+              .prepare = prepare_cumulative_sum, .run = run_cumulative_sum));

@@ -59,7 +59,12 @@ static tc_status run_piece(const tc_launch *launch, const piece *p, const void *
     const tc_tensor sums = p->through_workspace ? (tc_tensor){y.type, y.shape, workspace} : y;
     if (p->through_workspace) workspace += sums_bytes(&y, p);
     const void *bias = ((const convolution *)launch->state)->bias;
-    const tc_buffers buffers = {x.data, weights, bias, residual.data, sums.data, workspace};
+    const tc_buffers buffers = {.x = x.data,
+                                .w = weights,
+                                .bias = bias,
+                                .residual = residual.data,
+                                .y = sums.data,
+                                .workspace = workspace};
     TC_TRY(tc_cudnn_execute((tc_cuda_queue *)launch->queue, p->plan, &buffers));
     if (!p->through_workspace && tc_fusion_is_whole(o->node, &p->fusion)) return TERCEL_OK;
     return tc_cuda_launched(tc_launch_finish(&rest, &sums, &y, tc_cuda_stream(launch)));
@@ -101,9 +106,11 @@ static tc_status start(tc_setup *setup, convolution **made) {
         return TERCEL_OK;
     }
     const tc_weight_layout packing = {
-        o->outputs[0]->type, w->shape.dims[1], w->shape.dims[2] * w->shape.dims[3],
-        is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
-        w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups};
+        .type = o->outputs[0]->type,
+        .rows = w->shape.dims[1],
+        .columns = w->shape.dims[2] * w->shape.dims[3],
+        .channel = is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
+        .group_matrices = w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups};
     return tc_pack_weights(setup, packing, &c->weights);
 }
 
@@ -123,15 +130,15 @@ static tc_status plan_piece(tc_setup *setup, piece *p, tc_fusion_level level,
     const tc_operands *o = &setup->operands;
     const tc_conv_params *conv = o->params;
     const tc_tensor x = images_of(o->inputs[TC_IN_X], p), y = images_of(o->outputs[0], p);
-    tc_cudnn_problem problem = {y.type,
-                                is_transposed(o),
-                                x.shape,
-                                y.shape,
-                                level == TC_FUSE_ALL ? tc_pitch(&y) : y.shape.dims[3],
-                                conv->groups,
-                                (int64_t)setup->queue->device->traits.view_alignment,
-                                conv->window,
-                                tc_fusion_at(setup->queue->device, o->node, level),
+    tc_cudnn_problem problem = {.type = y.type,
+                                .transposed = is_transposed(o),
+                                .x = x.shape,
+                                .y = y.shape,
+                                .y_pitch = level == TC_FUSE_ALL ? tc_pitch(&y) : y.shape.dims[3],
+                                .groups = conv->groups,
+                                .alignment = (int64_t)setup->queue->device->traits.view_alignment,
+                                .window = conv->window,
+                                .fusion = tc_fusion_at(setup->queue->device, o->node, level),
                                 .pinned = o->node->float32};
     tc_fusion *fusion = &problem.fusion;
     /* Every precompiled fusion has a bias. */
@@ -232,13 +239,11 @@ static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
     return tc_supports_floats(device, node) && !tc_fusion_is_whole(node, &fusion);
 }
 
-#define CONVOLUTION(op, flags, supports)                                                           \
-    { op, "cudnn", (flags) | TC_PACKS_WEIGHTS, supports, prepare_convolution, run_convolution }
+#define CONVOLUTION(op, pitched, test)                                                             \
+    TC_KERNEL(op, "cudnn", .flags = (pitched) | TC_PACKS_WEIGHTS, .supports = (test),              \
+              .prepare = prepare_convolution, .run = run_convolution)
 
-TC_CUDA_KERNELS(convolution) = {
-    CONVOLUTION(TC_PRIM_Conv, TC_PITCHED_OUTPUT, needs_epilogue_pass),
-    CONVOLUTION(TC_PRIM_Conv, 0, tc_supports_floats),
-    CONVOLUTION(TC_PRIM_ConvTranspose, TC_PITCHED_OUTPUT, needs_epilogue_pass),
-    CONVOLUTION(TC_PRIM_ConvTranspose, 0, tc_supports_floats),
-    {0},
-};
+TC_CUDA_KERNELS(convolution, CONVOLUTION(TC_PRIM_Conv, TC_PITCHED_OUTPUT, needs_epilogue_pass),
+                CONVOLUTION(TC_PRIM_Conv, 0, tc_supports_floats),
+                CONVOLUTION(TC_PRIM_ConvTranspose, TC_PITCHED_OUTPUT, needs_epilogue_pass),
+                CONVOLUTION(TC_PRIM_ConvTranspose, 0, tc_supports_floats));

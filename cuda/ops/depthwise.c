@@ -10,8 +10,10 @@ static bool supports_depthwise(const tc_device *device, const tc_node *node) {
 
 static tc_status prepare_depthwise(tc_setup *setup) {
     const tc_shape *w = &setup->operands.inputs[TC_IN_W]->shape;
-    const tc_weight_layout taps_first = {TERCEL_FLOAT32, w->dims[0], w->dims[2] * w->dims[3],
-                                         TC_BY_ROW};
+    const tc_weight_layout taps_first = {.type = TERCEL_FLOAT32,
+                                         .rows = w->dims[0],
+                                         .columns = w->dims[2] * w->dims[3],
+                                         .channel = TC_BY_ROW};
     const void *weights;
     TC_TRY(tc_pack_weights(setup, taps_first, &weights));
     setup->state = (void *)weights;
@@ -26,8 +28,7 @@ static tc_status run_depthwise(const tc_launch *launch) {
                                                 o->outputs[0], tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(depthwise) = {
-    {TC_PRIM_Conv, "depthwise", TC_PITCHED | TC_PACKS_WEIGHTS, supports_depthwise,
-     prepare_depthwise, run_depthwise},
-    {0},
-};
+TC_CUDA_KERNELS(depthwise,
+                TC_KERNEL(TC_PRIM_Conv, "depthwise", .flags = TC_PITCHED | TC_PACKS_WEIGHTS,
+                          .supports = supports_depthwise, .prepare = prepare_depthwise,
+                          .run = run_depthwise));

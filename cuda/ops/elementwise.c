@@ -1,5 +1,5 @@
-/* TC_PRIM_Elementwise, and the casts that it can do: compiles a program for the GPU's interpreter.
- */
+/* TC_PRIM_Elementwise, and the casts that it can do: compiles a program for the GPU's
+ * interpreter. */
 #include "cuda/ops/support.h"
 
 static bool is_program_input(tercel_type type) {
@@ -65,9 +65,9 @@ static tc_status run_cast(const tc_launch *launch) {
     return launch_program(launch, &copy);
 }
 
-TC_CUDA_KERNELS(elementwise) = {
-    {TC_PRIM_Elementwise, "elementwise", TC_PITCHED, supports_program, prepare_program,
-     run_program},
-    {TC_ONNX_Cast, "cast", TC_PITCHED, supports_program, NULL, run_cast},
-    {0},
-};
+TC_CUDA_KERNELS(elementwise,
+                TC_KERNEL(TC_PRIM_Elementwise, "elementwise", .flags = TC_PITCHED,
+                          .supports = supports_program, .prepare = prepare_program,
+                          .run = run_program),
+                TC_KERNEL(TC_ONNX_Cast, "cast", .flags = TC_PITCHED, .supports = supports_program,
+                          .run = run_cast));

@@ -19,8 +19,9 @@ static tc_status run_resize(const tc_launch *launch) {
         tc_launch_resize(o->params, o->inputs, o->outputs[0], tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(image) = {
-    {TC_PRIM_Pool, "pool", TC_PITCHED, tc_supports_floats, NULL, run_pool},
-    {TC_PRIM_Resize, "resize", TC_PITCHED, tc_supports_floats, prepare_resize, run_resize},
-    {0},
-};
+TC_CUDA_KERNELS(image,
+                TC_KERNEL(TC_PRIM_Pool, "pool", .flags = TC_PITCHED, .supports = tc_supports_floats,
+                          .run = run_pool),
+                TC_KERNEL(TC_PRIM_Resize, "resize", .flags = TC_PITCHED,
+                          .supports = tc_supports_floats, .prepare = prepare_resize,
+                          .run = run_resize));

@@ -101,12 +101,13 @@ static tc_status run_scatter_nd(const tc_launch *launch) {
     return scatter(launch, select_tuples(&launch->operands, 0));
 }
 
-TC_CUDA_KERNELS(indexing) = {
-    {TC_ONNX_Gather, "gather", 0, supports_gather, NULL, run_gather},
-    {TC_ONNX_GatherElements, "gather", 0, supports_gather, NULL, run_gather_elements},
-    {TC_ONNX_GatherND, "gather", 0, supports_gather, NULL, run_gather_nd},
-    {TC_ONNX_ScatterElements, "scatter", 0, supports_scatter, prepare_scatter,
-     run_scatter_elements},
-    {TC_ONNX_ScatterND, "scatter", 0, supports_scatter, prepare_scatter, run_scatter_nd},
-    {0},
-};
+TC_CUDA_KERNELS(indexing,
+                TC_KERNEL(TC_ONNX_Gather, "gather", .supports = supports_gather, .run = run_gather),
+                TC_KERNEL(TC_ONNX_GatherElements, "gather", .supports = supports_gather,
+                          .run = run_gather_elements),
+                TC_KERNEL(TC_ONNX_GatherND, "gather", .supports = supports_gather,
+                          .run = run_gather_nd),
+                TC_KERNEL(TC_ONNX_ScatterElements, "scatter", .supports = supports_scatter,
+                          .prepare = prepare_scatter, .run = run_scatter_elements),
+                TC_KERNEL(TC_ONNX_ScatterND, "scatter", .supports = supports_scatter,
+                          .prepare = prepare_scatter, .run = run_scatter_nd));

@@ -48,8 +48,14 @@ static tc_status pack(const void *argument, void *host) {
 static tc_status upload_weights(tc_setup *setup, layer *l) {
     const tc_value *w = setup->operands.node->inputs[TC_IN_W];
     const tc_filters f = tc_filters_of(setup->operands.params, &w->tensor);
-    const packing p = l->plan ? (packing){f, f.taps * l->inputs, l->inputs, 1}
-                              : (packing){f, 1, f.channels * f.outputs, f.outputs};
+    const packing p = l->plan ? (packing){.filters = f,
+                                          .output_step = f.taps * l->inputs,
+                                          .tap_step = l->inputs,
+                                          .channel_step = 1}
+                              : (packing){.filters = f,
+                                          .output_step = 1,
+                                          .tap_step = f.channels * f.outputs,
+                                          .channel_step = f.outputs};
     tc_digest key = {0};
     tc_digest_add_constant(&key, w);
     TC_DIGEST_INTEGERS(&key, (intptr_t)pack, f.output_stride, p.output_step, l->outputs);
@@ -112,8 +118,8 @@ static size_t room_for(tercel_type type, tc_shape shape) {
     return (size_t)tc_round_up((int64_t)tc_bytes(&(tc_tensor){type, shape}), WORKSPACE_ALIGNMENT);
 }
 
-/* cuDNN rounds only once, and after the zero point, which sends ties the wrong way if that is odd.
- */
+/* cuDNN rounds only once, and after the zero point, which sends ties the wrong way if that is
+ * odd. */
 static bool can_fuse(const tc_operands *o) {
     const tc_integer_conv_params *p = o->params;
     const tc_tensor *residual = tc_operand(o, TC_IN_RESIDUAL);
@@ -239,20 +245,23 @@ static tc_status run_conv(const tc_launch *launch) {
         return tc_cuda_launched(
             tc_launch_integer_conv(&finish, x, l->weights, l->scale, l->bias, stream));
     char *workspace = launch->workspace;
-    const tc_tensor copy = {TERCEL_INT8, l->copy.shape, workspace, l->copy.pitch};
-    const tc_tensor reals = {TERCEL_FLOAT32, y->shape, workspace ? workspace + l->copy_bytes : NULL,
-                             l->outputs};
+    const tc_tensor copy = {
+        .type = TERCEL_INT8, .shape = l->copy.shape, .data = workspace, .pitch = l->copy.pitch};
+    const tc_tensor reals = {.type = TERCEL_FLOAT32,
+                             .shape = y->shape,
+                             .data = workspace ? workspace + l->copy_bytes : NULL,
+                             .pitch = l->outputs};
     if (l->copy.type)
         TC_TRY(
             tc_cuda_launched(tc_launch_signed_image(x, l->copy_at, signed_zero(o), &copy, stream)));
-    const tc_buffers buffers = {l->copy.type ? copy.data : x->data,
-                                l->weights,
-                                l->bias,
-                                finish.residual ? finish.residual->data : NULL,
-                                l->real_bytes ? reals.data : y->data,
-                                workspace ? (char *)reals.data + l->real_bytes : NULL,
-                                l->scale,
-                                l->scalars};
+    const tc_buffers buffers = {.x = l->copy.type ? copy.data : x->data,
+                                .w = l->weights,
+                                .bias = l->bias,
+                                .residual = finish.residual ? finish.residual->data : NULL,
+                                .y = l->real_bytes ? reals.data : y->data,
+                                .workspace = workspace ? (char *)reals.data + l->real_bytes : NULL,
+                                .scale = l->scale,
+                                .scalars = l->scalars};
     TC_TRY(tc_cudnn_execute((tc_cuda_queue *)launch->queue, l->plan, &buffers));
     return l->real_bytes ? tc_cuda_launched(tc_launch_integer_finish(&finish, &reals, stream))
                          : TERCEL_OK;
@@ -277,9 +286,9 @@ static tc_status run_pool(const tc_launch *launch) {
                                                  tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(integer) = {
-    {TC_PRIM_IntegerConv, "direct_int8", TC_PITCHED, NULL, prepare_conv, run_conv},
-    {TC_PRIM_Quantize, "quantize", TC_PITCHED, NULL, NULL, run_quantize},
-    {TC_PRIM_Pool, "int8_pool", TC_PITCHED, supports_levels, NULL, run_pool},
-    {0},
-};
+TC_CUDA_KERNELS(integer,
+                TC_KERNEL(TC_PRIM_IntegerConv, "direct_int8", .flags = TC_PITCHED,
+                          .prepare = prepare_conv, .run = run_conv),
+                TC_KERNEL(TC_PRIM_Quantize, "quantize", .flags = TC_PITCHED, .run = run_quantize),
+                TC_KERNEL(TC_PRIM_Pool, "int8_pool", .flags = TC_PITCHED,
+                          .supports = supports_levels, .run = run_pool));

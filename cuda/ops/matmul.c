@@ -39,8 +39,10 @@ static tc_status prepare_weights(tc_setup *setup, matmul *m) {
     if (!o->node->inputs[TC_IN_W]->constant) return TERCEL_OK;
     const int64_t depth = tc_shape_last(&o->inputs[TC_IN_X]->shape);
     const int64_t columns = tc_shape_last(&o->outputs[0]->shape);
-    const tc_weight_layout as_it_is = {m->w.type, depth, 1, TC_BY_MATRIX};
-    const tc_weight_layout turned = {m->w.type, depth, columns, TC_BY_COLUMN};
+    const tc_weight_layout as_it_is = {
+        .type = m->w.type, .rows = depth, .columns = 1, .channel = TC_BY_MATRIX};
+    const tc_weight_layout turned = {
+        .type = m->w.type, .rows = depth, .columns = columns, .channel = TC_BY_COLUMN};
     const void *packed;
     TC_TRY(tc_pack_weights(setup, m->transpose_w ? as_it_is : turned, &packed));
     m->w.data = (void *)packed;
@@ -123,7 +125,12 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
         char *at[OPERANDS];
         for (int i = 0; i < OPERANDS; i++)
             at[i] = (char *)tensors[i]->data + tc_index_offset(m->calls.rank, index, m->strides[i]);
-        const tc_buffers buffers = {at[X], at[W], NULL, at[RESIDUAL], at[Y], launch->workspace};
+        const tc_buffers buffers = {.x = at[X],
+                                    .w = at[W],
+                                    .bias = NULL,
+                                    .residual = at[RESIDUAL],
+                                    .y = at[Y],
+                                    .workspace = launch->workspace};
         TC_TRY(tc_cublas_execute((tc_cuda_queue *)launch->queue, m->plan, &buffers));
     } while (tc_index_next(&m->calls, index));
     if (tc_fusion_is_whole(o->node, &m->fusion)) return TERCEL_OK;
@@ -161,10 +168,10 @@ static tc_status prepare_matmul(tc_setup *setup) {
     return TERCEL_OK;
 }
 
-TC_CUDA_KERNELS(matmul) = {
-    {TC_PRIM_MatMul, "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, tc_supports_floats, prepare_matmul,
-     run_matmul},
-    {TC_PRIM_Conv, "cublaslt", TC_PITCHED | TC_PACKS_WEIGHTS, supports_pointwise, prepare_matmul,
-     run_matmul},
-    {0},
-};
+TC_CUDA_KERNELS(matmul,
+                TC_KERNEL(TC_PRIM_MatMul, "cublaslt", .flags = TC_PITCHED | TC_PACKS_WEIGHTS,
+                          .supports = tc_supports_floats, .prepare = prepare_matmul,
+                          .run = run_matmul),
+                TC_KERNEL(TC_PRIM_Conv, "cublaslt", .flags = TC_PITCHED | TC_PACKS_WEIGHTS,
+                          .supports = supports_pointwise, .prepare = prepare_matmul,
+                          .run = run_matmul));

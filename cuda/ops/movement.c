@@ -26,9 +26,9 @@ static tc_status run_concat(const tc_launch *launch) {
         tc_launch_concat(axis, o->inputs, o->input_count, o->outputs[0], tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(movement) = {
-    {TC_PRIM_Copy, "copy", TC_PITCHED, supports_movement, NULL, run_copy},
-    {TC_PRIM_Pad, "pad", 0, supports_movement, NULL, run_pad},
-    {TC_ONNX_Concat, "concat", TC_PITCHED, supports_movement, NULL, run_concat},
-    {0},
-};
+TC_CUDA_KERNELS(movement,
+                TC_KERNEL(TC_PRIM_Copy, "copy", .flags = TC_PITCHED, .supports = supports_movement,
+                          .run = run_copy),
+                TC_KERNEL(TC_PRIM_Pad, "pad", .supports = supports_movement, .run = run_pad),
+                TC_KERNEL(TC_ONNX_Concat, "concat", .flags = TC_PITCHED,
+                          .supports = supports_movement, .run = run_concat));

@@ -82,5 +82,7 @@ static tc_status run_scalar(const tc_launch *launch) {
                                              tc_cuda_stream(launch)));
 }
 
-#define KERNEL(op, code) {op, "scalar", TC_PITCHED, supports_scalar, prepare_scalar, run_scalar},
-TC_CUDA_KERNELS(scalar) = {SCALAR_OPERATORS(KERNEL){0}};
+#define KERNEL(op, code)                                                                           \
+    TC_KERNEL(op, "scalar", .flags = TC_PITCHED, .supports = supports_scalar,                      \
+              .prepare = prepare_scalar, .run = run_scalar),
+TC_CUDA_KERNELS(scalar, SCALAR_OPERATORS(KERNEL){0});

@@ -87,8 +87,13 @@ static tc_status make_operands(tuning_run *c) {
         inputs[i] = &c->tensors[i];
     }
     outputs[0] = &c->tensors[TC_LINEAR_INPUTS];
-    c->launch =
-        (tc_launch){{o->node, o->params, inputs, outputs, o->input_count, 1}, c->setup->queue};
+    c->launch = (tc_launch){{.node = o->node,
+                             .params = o->params,
+                             .inputs = inputs,
+                             .outputs = outputs,
+                             .input_count = o->input_count,
+                             .output_count = 1},
+                            c->setup->queue};
     return make_stand_in(c, o->outputs[0], outputs[0]);
 }
 

@@ -18,6 +18,6 @@ tc_status tc_prepare_tuned(tc_setup *setup, const tc_tunable *tunable, bool *pre
 enum { TC_SMALL_BATCH = 16 };
 
 /* Whether the node's batch is worth work of its own: it is small, or the first that this model has
- * seen for such a layer. Any other is taken for a count of regions, which varies from run to run.
- */
+ * seen for such a layer. Any other is taken for a count of regions, which varies from run to
+ * run. */
 tc_status tc_is_usual_batch(tc_setup *setup, bool *usual);

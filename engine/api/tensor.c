@@ -78,8 +78,9 @@ tc_status tc_import_members(tc_pool *pool, const tercel_limits *limits, tc_tenso
 }
 
 tc_status tc_export_tensor(tc_pool *pool, const tc_tensor *tensor, tercel_tensor *view) {
-    *view = (tercel_tensor){TERCEL_INIT(tercel_tensor), tensor->type,       TERCEL_HOST,
-                            (size_t)tensor->shape.rank, tensor->shape.dims, tensor->data};
+    *view = (tercel_tensor){TERCEL_INIT(tercel_tensor),  .type = tensor->type,
+                            .memory = TERCEL_HOST,       .rank = (size_t)tensor->shape.rank,
+                            .shape = tensor->shape.dims, .data = tensor->data};
     if (!tc_type_is(tensor->type, TC_CONTAINERS)) return TERCEL_OK;
     const tc_tensor *const *ours = tensor->data;
     const size_t count = (size_t)tc_count(tensor);

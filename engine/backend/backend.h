@@ -99,14 +99,18 @@ struct tc_kernel {
     tc_status (*run)(const tc_launch *launch);
 };
 
+/* TC_KERNEL(TC_PRIM_Pool, "pool", .supports = ..., .run = ...) */
+#define TC_KERNEL(id, label, ...)                                                                  \
+    { .op = (id), .name = (label), __VA_ARGS__ }
+
 struct tc_backend {
     const char *name;
     /* What it makes is released with the pool, through tc_pool_defer(). */
     tc_status (*create_queue)(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);
 
     /* Optional. Calls `work`, which holds all use of the queue, with the thread's state (its
-     * current device, its floating-point mode, its helpers) set up, and gives that back afterwards.
-     */
+     * current device, its floating-point mode, its helpers) set up, and gives that back
+     * afterwards. */
     tc_status (*enclose)(tc_queue *queue, tc_status (*work)(void *), void *argument);
 
     /* The rest is for discrete devices. `release` waits for work that may use the memory. */

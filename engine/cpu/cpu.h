@@ -11,10 +11,10 @@
 #define TC_PASTE(a, b) TC_PASTE_(a, b)
 #define TC_ISA(name) TC_PASTE(name, TC_ISA_NAME)
 
-/* TC_CPU_KERNELS(pool) = {{TC_PRIM_Pool, "pool", ...}, {0}}; */
-#define TC_CPU_KERNELS(family)                                                                     \
+/* TC_CPU_KERNELS(pool, TC_KERNEL(TC_PRIM_Pool, "pool", ...), ...); */
+#define TC_CPU_KERNELS(family, ...)                                                                \
     extern const tc_kernel TC_ISA(tc_cpu_##family)[];                                              \
-    const tc_kernel TC_ISA(tc_cpu_##family)[]
+    const tc_kernel TC_ISA(tc_cpu_##family)[] = {__VA_ARGS__, {0}}
 
 typedef enum tc_instruction_set {
     TC_PORTABLE,

@@ -1,6 +1,6 @@
 /* Helpers are dealt out evenly to the runs, oldest first, and each watches its run's board. Boards
- * belong to the team, so a helper that is late to leave one never touches a context that is gone.
- */
+ * belong to the team, so a helper that is late to leave one never touches a context that is
+ * gone. */
 #include "engine/cpu/team.h"
 
 #include "engine/base/lock.h"

@@ -26,8 +26,12 @@ static void release_inputs(tc_node *node) {
 
 tc_status tc_expand_node(tc_builder *b, const tc_node *node, tc_value **outputs) {
     memset(outputs, 0, node->output_count * sizeof *outputs);
-    const tc_site site = {node->op, node->params,      node->inputs,
-                          outputs,  node->input_count, node->output_count};
+    const tc_site site = {.op = node->op,
+                          .params = node->params,
+                          .inputs = node->inputs,
+                          .outputs = outputs,
+                          .input_count = node->input_count,
+                          .output_count = node->output_count};
     const tc_status status = node->op->expand(b, &site);
     TC_TRY(status != TERCEL_OK ? status : b->status);
     for (size_t i = 1; outputs[0] && i < node->output_count; i++)

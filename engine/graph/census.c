@@ -20,7 +20,11 @@ static tc_status count_node(counting *c, const tc_node *node) {
     if (!use) {
         TC_NEW(use, c->pool, 1);
         const bool supported = node->op != NULL;
-        *use = (tercel_operator_use){node->domain, node->op_type, node->opset, 0, supported};
+        *use = (tercel_operator_use){.domain = node->domain,
+                                     .name = node->op_type,
+                                     .opset = node->opset,
+                                     .count = 0,
+                                     .supported = supported};
         TC_TRY(tc_names_set(types, c->pool, node->op_type, use));
         TC_PUSH(c->pool, &c->census->operators, use);
     }

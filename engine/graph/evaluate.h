@@ -6,8 +6,8 @@
 /* A call on the tensors of the node's own values. Its arrays, scratch and payload use `pool`. */
 tc_status tc_node_call(const tc_graph *graph, const tc_node *node, tc_pool *pool, tc_call *call);
 
-/* The reference kernel, on outputs that have their memory already unless the operator is dynamic.
- */
+/* The reference kernel, on outputs that have their memory already unless the operator is
+ * dynamic. */
 tc_status tc_call_reference(const tc_call *call);
 
 bool tc_has_reference(const tc_op *op);

@@ -68,7 +68,7 @@ void tc_node_set_input(tc_node *node, size_t index, tc_value *value) {
     }
     node->inputs[index] = value;
     if (!value) return;
-    *use = (tc_use){node, index, value->uses, &value->uses};
+    *use = (tc_use){.node = node, .index = index, .next = value->uses, .previous = &value->uses};
     if (value->uses) value->uses->previous = &use->next;
     value->uses = use;
     value->use_count++;

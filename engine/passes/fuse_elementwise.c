@@ -30,8 +30,11 @@ static bool append(draft *d, const tc_node *node) {
     for (int i = 0; i < program->length; i++) {
         const tc_instruction *from = &program->code[i];
         registers[TC_PROGRAM_INPUTS + i] = (uint8_t)(TC_PROGRAM_INPUTS + d->program.length);
-        d->program.code[d->program.length++] = (tc_instruction){
-            from->code, registers[from->a], registers[from->b], from->alpha, from->beta};
+        d->program.code[d->program.length++] = (tc_instruction){.code = from->code,
+                                                                .a = registers[from->a],
+                                                                .b = registers[from->b],
+                                                                .alpha = from->alpha,
+                                                                .beta = from->beta};
     }
     d->program.output_type = program->output_type;
     return true;

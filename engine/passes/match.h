@@ -29,8 +29,8 @@ bool tc_match_with_scalar(const tc_value *value, tc_opcode code, tc_value **x, f
 /* x times a scalar, or divided by one. */
 bool tc_match_scaled(const tc_value *value, tc_value **x, float *factor);
 
-/* A float32 constant that varies at most along the last axis of `shape`, and does not enlarge it.
- */
+/* A float32 constant that varies at most along the last axis of `shape`, and does not enlarge
+ * it. */
 bool tc_is_per_channel(const tc_value *value, const tc_shape *shape);
 
 bool tc_is_all_zeros(const tc_value *value);

@@ -67,8 +67,12 @@ static tc_status load_constants(tc_planner *p, const tc_node *node, unsigned ski
 
 static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
     const tc_call *call = &step->call;
-    tc_setup setup = {{step->node, call->params, call->inputs, call->outputs, call->input_count,
-                       call->output_count},
+    tc_setup setup = {{.node = step->node,
+                       .params = call->params,
+                       .inputs = call->inputs,
+                       .outputs = call->outputs,
+                       .input_count = call->input_count,
+                       .output_count = call->output_count},
                       p->queues[step->side],
                       &p->plan->pool,
                       .name = step->kernel->name};
@@ -84,7 +88,11 @@ static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
 
 static tc_status add_step(tc_planner *p, const tc_node *node) {
     const tc_node_notes *notes = &p->nodes[node->id];
-    tc_step step = {TC_STEP_REFERENCE, notes->side, node, "reference", notes->kernel};
+    tc_step step = {.kind = TC_STEP_REFERENCE,
+                    .side = notes->side,
+                    .node = node,
+                    .kernel_name = "reference",
+                    .kernel = notes->kernel};
     TC_TRY(tc_node_call(p->graph, node, &p->plan->pool, &step.call));
     if (tc_outputs_are_empty(&step.call)) return TERCEL_OK;
     if (tc_is_transfer(node)) {

@@ -29,9 +29,12 @@ typedef struct decode_job {
 
 static inline decode_job describe_job(const tercel_call *call) {
     const tercel_tensor *deltas = call->inputs[0];
-    const decode_job job = {*(const decode_params *)call->params, (const float *)deltas->data,
-                            (const float *)call->inputs[1]->data, (float *)call->outputs[0]->data,
-                            deltas->shape[0] * deltas->shape[1],  deltas->shape[1]};
+    const decode_job job = {.params = *(const decode_params *)call->params,
+                            .deltas = (const float *)deltas->data,
+                            .anchors = (const float *)call->inputs[1]->data,
+                            .boxes = (float *)call->outputs[0]->data,
+                            .box_count = deltas->shape[0] * deltas->shape[1],
+                            .anchor_count = deltas->shape[1]};
     return job;
 }
 

@@ -23,8 +23,8 @@ extern "C" {
  *
  * A tensor is shown as soon as it is computed and its memory is then reused, so watching all of
  * them takes little more memory than watching none. It is in host memory, with the type and layout
- * that the file gives it. Nothing is fused across it. Tensors inside subgraphs cannot be watched.
- */
+ * that the file gives it. Nothing is fused across it. Tensors inside subgraphs cannot be
+ * watched. */
 
 /* Names, in which * and ? are wildcards unless something has exactly that name. One that matches
  * nothing is an error, whose message has the nearest names. */

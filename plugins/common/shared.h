@@ -1,6 +1,6 @@
 /* For headers that the reference, CPU and CUDA kernels all compile. What decides a result, such as
- * a threshold or the position of a sample, is written once there, and so rounds alike everywhere.
- */
+ * a threshold or the position of a sample, is written once there, and so rounds alike
+ * everywhere. */
 #pragma once
 
 #include <math.h>

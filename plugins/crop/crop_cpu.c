@@ -79,8 +79,12 @@ TC_INLINE void apply_sample(const cut *c, tc_crop_tap y, tc_crop_tap x, join how
     }
     const float *top = (const float *)c->map.data + pitch * c->map.width * y.low;
     const float *bottom = (const float *)c->map.data + pitch * c->map.width * y.high;
-    const sample s = {top + x.low * pitch,       top + x.high * pitch, bottom + x.low * pitch,
-                      bottom + x.high * pitch,   y.fraction,           x.fraction,
+    const sample s = {.top_left = top + x.low * pitch,
+                      .top_right = top + x.high * pitch,
+                      .bottom_left = bottom + x.low * pitch,
+                      .bottom_right = bottom + x.high * pitch,
+                      .down = y.fraction,
+                      .right = x.fraction,
                       .weight = c->region.weight};
     if (crop->rounding != TC_CROP_BILINEAR)
         join_sample(PIXEL, how, s, cell, channels);
@@ -134,5 +138,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(crop) = {{TC_PRIM_Crop, "crop", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
-                        {0}};
+TC_CPU_KERNELS(crop, TC_KERNEL(TC_PRIM_Crop, "crop", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                               .run = run));

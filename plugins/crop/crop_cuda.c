@@ -8,5 +8,5 @@ static tc_status run(const tc_launch *launch) {
     return tc_cuda_launched(tc_launch_crop(&p, tc_cuda_fault(launch), tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(crop) = {{TC_PRIM_Crop, "crop", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run},
-                         {0}};
+TC_CUDA_KERNELS(crop, TC_KERNEL(TC_PRIM_Crop, "crop",
+                                .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run));

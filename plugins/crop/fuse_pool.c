@@ -19,8 +19,10 @@ static tc_status fuse(tc_graph *graph, tc_node *pool, const tc_node *crop) {
     const tc_window2d *w = &((const tc_pooling_params *)pool->params)->window;
     tc_crop_params fused = *(const tc_crop_params *)crop->params;
     for (int k = 0; k < 2; k++) {
-        fused.window[k] = (tc_crop_window){fused.cells[k], (int32_t)w->kernel[k],
-                                           (int32_t)w->stride[k], (int32_t)w->pad_begin[k]};
+        fused.window[k] = (tc_crop_window){.points = fused.cells[k],
+                                           .size = (int32_t)w->kernel[k],
+                                           .stride = (int32_t)w->stride[k],
+                                           .pad = (int32_t)w->pad_begin[k]};
         fused.cells[k] = (int32_t)w->output[k];
     }
     tc_builder b = tc_builder_at(graph, pool);

@@ -38,7 +38,14 @@ typedef struct tc_crop_tap {
 TC_SHARED tc_crop_axis tc_crop_read_axis(const tc_crop_params *c, int k, const float *roi) {
     const bool leading = c->y_first == (k == 0);
     const float from = leading ? roi[0] : roi[1], to = leading ? roi[2] : roi[3];
-    tc_crop_axis axis = {from, to, 0, 0, 0, c->cells[k], c->samples, c->window[k]};
+    tc_crop_axis axis = {.from = from,
+                         .to = to,
+                         .start = 0,
+                         .step = 0,
+                         .pixels = 0,
+                         .cells = c->cells[k],
+                         .samples = c->samples,
+                         .window = c->window[k]};
     if (c->kind == TC_CROP_PYRAMID) {
         const float unit = c->absolute ? (float)c->image_size[k] : 1;
         axis.from = tc_confine(tc_lesser(from, to), 0, unit) / unit;
@@ -56,7 +63,11 @@ TC_SHARED int tc_pyramid_level(const tc_crop_params *c, const tc_region *r) {
 
 /* The region before it is placed on the map of its `level`. `roi` is four coordinates. */
 TC_SHARED tc_region tc_region_read(const tc_crop_params *c, const float *roi) {
-    tc_region r = {tc_crop_read_axis(c, 0, roi), tc_crop_read_axis(c, 1, roi), 0, 1, 0};
+    tc_region r = {.y = tc_crop_read_axis(c, 0, roi),
+                   .x = tc_crop_read_axis(c, 1, roi),
+                   .level = 0,
+                   .weight = 1,
+                   .empty = 0};
     if (c->kind == TC_CROP_PYRAMID) r.level = tc_pyramid_level(c, &r);
     return r;
 }
@@ -184,8 +195,7 @@ TC_SHARED tc_crop_tap tc_sample_tap(const tc_crop_params *c, const tc_crop_axis 
     return c->kind == TC_CROP_PIXELS ? pixel : tc_bin_tap(c, a, cell, sample);
 }
 
-/* ---- The operands of TC_PRIM_Crop -------------------------------------------------------------
- */
+/* ---- The operands of TC_PRIM_Crop ------------------------------------------------------------ */
 
 /* An image index that came as a float; -1 if no integer can stand for it. */
 TC_SHARED int64_t tc_image_from_float(float index) {

@@ -10,7 +10,9 @@ void tc_crop_set_grid(tc_crop_params *crop, int32_t height, int32_t width) {
     crop->y_first = true;
     crop->cells[0] = height;
     crop->cells[1] = width;
-    for (int k = 0; k < 2; k++) crop->window[k] = (tc_crop_window){crop->cells[k], 1, 1, 0};
+    for (int k = 0; k < 2; k++)
+        crop->window[k] =
+            (tc_crop_window){.points = crop->cells[k], .size = 1, .stride = 1, .pad = 0};
 }
 
 tc_status tc_crop_check_map(const tc_tensor *map, const char *what, int64_t regions) {

@@ -43,9 +43,11 @@ static taps taps_along(tc_builder *b, tc_value *rois, int axis, int32_t cells, t
     tc_value *safe = TC_OP(b, TC_ONNX_Where,
                            TC_OP(b, TC_ONNX_Or, outside, TC_OP(b, TC_ONNX_IsNaN, at)), zero, at);
     tc_value *low = TC_OP(b, TC_ONNX_Floor, safe);
-    return (taps){tc_emit_onnx_cast(b, low, TERCEL_INT64),
-                  tc_emit_onnx_cast(b, TC_OP(b, TC_ONNX_Ceil, safe), TERCEL_INT64),
-                  tc_emit_onnx_unsqueeze(b, TC_OP(b, TC_ONNX_Sub, at, low), TC_SHAPE(4)), outside};
+    return (taps){.low = tc_emit_onnx_cast(b, low, TERCEL_INT64),
+                  .high = tc_emit_onnx_cast(b, TC_OP(b, TC_ONNX_Ceil, safe), TERCEL_INT64),
+                  .fraction =
+                      tc_emit_onnx_unsqueeze(b, TC_OP(b, TC_ONNX_Sub, at, low), TC_SHAPE(4)),
+                  .outside = outside};
 }
 
 static tc_value *mix(tc_builder *b, tc_value *x, tc_value *y, tc_value *fraction) {

@@ -12,8 +12,10 @@ static inline tc_crop_problem tc_crop_describe(const tc_operands *operands) {
         const tc_tensor *map =
             tc_operand(operands, level ? TC_CROP_COARSER + level - 1 : TC_CROP_X);
         if (map)
-            p.maps[level] = (tc_crop_map){map->data, (int32_t)map->shape.dims[1],
-                                          (int32_t)map->shape.dims[2], tc_pitch(map)};
+            p.maps[level] = (tc_crop_map){.data = map->data,
+                                          .height = (int32_t)map->shape.dims[1],
+                                          .width = (int32_t)map->shape.dims[2],
+                                          .pitch = tc_pitch(map)};
     }
     const tc_tensor *rois = operands->inputs[TC_CROP_ROIS], *output = operands->outputs[0];
     const tc_tensor *images = tc_operand(operands, TC_CROP_IMAGES);

@@ -62,5 +62,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(grid_sample) = {
-    {TC_PRIM_GridSample, "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};
+TC_CPU_KERNELS(grid_sample, TC_KERNEL(TC_PRIM_GridSample, "grid_sample",
+                                      .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run));

@@ -8,5 +8,5 @@ static tc_status run(const tc_launch *launch) {
     return tc_cuda_launched(tc_launch_grid_sample(&p, tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(grid_sample) = {
-    {TC_PRIM_GridSample, "grid_sample", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};
+TC_CUDA_KERNELS(grid_sample, TC_KERNEL(TC_PRIM_GridSample, "grid_sample",
+                                       .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run));

@@ -149,7 +149,11 @@ static picks best_of_each_image(const problem *p, picks kept) {
              *minor = TC_OP(b, TC_ONNX_Mod, place, inner);
     tc_value *image =
         tc_emit_onnx_unsqueeze(b, tc_emit_onnx_positions(b, p->scores, 0), TC_SHAPE(1));
-    return (picks){image, by_class ? minor : major, by_class ? major : minor, top[0], real};
+    return (picks){.image = image,
+                   .box = by_class ? minor : major,
+                   .label = by_class ? major : minor,
+                   .score = top[0],
+                   .real = real};
 }
 
 static tc_value *count_rows(tc_builder *b, tc_value *real, bool keep_axis) {

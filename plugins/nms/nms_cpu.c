@@ -295,5 +295,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(nms) = {TC_NMS_KERNELS("nms", TC_PITCHED_INPUTS, tc_nms_supports, prepare, run),
-                       {0}};
+TC_CPU_KERNELS(nms, TC_NMS_KERNELS("nms", .flags = TC_PITCHED_INPUTS, .supports = tc_nms_supports,
+                                   .prepare = prepare, .run = run));

@@ -16,5 +16,5 @@ static tc_status run(const tc_launch *launch) {
         tc_launch_nms(&p, workspace, tc_cuda_fault(launch), tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(nms) = {TC_NMS_KERNELS("nms", TC_PITCHED_INPUTS, tc_nms_supports, prepare, run),
-                        {0}};
+TC_CUDA_KERNELS(nms, TC_NMS_KERNELS("nms", .flags = TC_PITCHED_INPUTS, .supports = tc_nms_supports,
+                                    .prepare = prepare, .run = run));

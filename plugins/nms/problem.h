@@ -7,10 +7,9 @@
 
 /* A kernel table's entries for the operators that take tc_nms_params on a tuned backend. */
 #define TC_NMS_KERNELS(...)                                                                        \
-    {TC_TRT_EfficientNMS_TRT, __VA_ARGS__}, {TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__},           \
-        {TC_PRIM_BatchedNMS, __VA_ARGS__}, {                                                       \
-        TC_PRIM_PaddedNMS, __VA_ARGS__                                                             \
-    }
+    TC_KERNEL(TC_TRT_EfficientNMS_TRT, __VA_ARGS__),                                               \
+        TC_KERNEL(TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__),                                      \
+        TC_KERNEL(TC_PRIM_BatchedNMS, __VA_ARGS__), TC_KERNEL(TC_PRIM_PaddedNMS, __VA_ARGS__)
 
 static inline bool tc_nms_supports(const tc_device *device, const tc_node *node) {
     (void)device;

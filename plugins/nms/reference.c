@@ -88,8 +88,12 @@ tc_status tc_nms_reference(const tc_call *call) {
         outputs[i] = &made[i];
     }
     TC_REQUIRE(inputs[TC_NMS_SCORES], "it has no scores");
-    const tc_operands operands = {NULL,    call->params,      inputs,
-                                  outputs, call->input_count, call->output_count};
+    const tc_operands operands = {.node = NULL,
+                                  .params = call->params,
+                                  .inputs = inputs,
+                                  .outputs = outputs,
+                                  .input_count = call->input_count,
+                                  .output_count = call->output_count};
     tc_nms_problem p = tc_nms_describe(&operands);
     TC_TRY(solve(&p, call->scratch));
     for (size_t i = 0; i < call->output_count; i++) convert(&made[i], call->outputs[i]);

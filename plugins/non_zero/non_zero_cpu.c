@@ -39,4 +39,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(non_zero) = {{TC_PRIM_PaddedNonZero, "non_zero", 0, supports, .run = run}, {0}};
+TC_CPU_KERNELS(non_zero,
+               TC_KERNEL(TC_PRIM_PaddedNonZero, "non_zero", .supports = supports, .run = run));

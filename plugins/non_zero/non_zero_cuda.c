@@ -30,4 +30,5 @@ static tc_status run(const tc_launch *launch) {
     return tc_cuda_launched(tc_launch_non_zero(&p, tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(non_zero) = {{TC_PRIM_PaddedNonZero, "non_zero", 0, supports, prepare, run}, {0}};
+TC_CUDA_KERNELS(non_zero, TC_KERNEL(TC_PRIM_PaddedNonZero, "non_zero", .supports = supports,
+                                    .prepare = prepare, .run = run));

@@ -67,4 +67,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(top_k) = {{TC_ONNX_TopK, "top_k", 0, supports, prepare, run}, {0}};
+TC_CPU_KERNELS(top_k, TC_KERNEL(TC_ONNX_TopK, "top_k", .supports = supports, .prepare = prepare,
+                                .run = run));

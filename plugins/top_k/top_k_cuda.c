@@ -23,4 +23,5 @@ static tc_status run(const tc_launch *launch) {
     return tc_cuda_launched(tc_launch_top_k(&p, launch->workspace, tc_cuda_stream(launch)));
 }
 
-TC_CUDA_KERNELS(top_k) = {{TC_ONNX_TopK, "top_k", 0, supports, prepare, run}, {0}};
+TC_CUDA_KERNELS(top_k, TC_KERNEL(TC_ONNX_TopK, "top_k", .supports = supports, .prepare = prepare,
+                                 .run = run));

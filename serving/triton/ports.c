@@ -15,9 +15,11 @@ typedef struct side {
 
 static side side_of(const json_t *config, const tercel_graph_info *graph, bool inputs) {
     const char *kind = inputs ? "input" : "output";
-    return (side){kind, inputs ? graph->inputs : graph->outputs,
-                  inputs ? graph->input_count : graph->output_count, json_object_get(config, kind),
-                  json_integer_value(json_object_get(config, "max_batch_size"))};
+    return (side){.kind = kind,
+                  .ports = inputs ? graph->inputs : graph->outputs,
+                  .count = inputs ? graph->input_count : graph->output_count,
+                  .entries = json_object_get(config, kind),
+                  .most_rows = json_integer_value(json_object_get(config, "max_batch_size"))};
 }
 
 static triton_error check_type(const side *s, const tercel_port *port) {

@@ -3,8 +3,8 @@
 #include "engine/graph/catalog.h"
 #include "tools/accuracy/watch.h"
 
-/* Where an operator has a quantized operand, and which input is its scale. The zero point follows.
- */
+/* Where an operator has a quantized operand, and which input is its scale. The zero point
+ * follows. */
 typedef struct operand {
     tc_op_id op;
     int input; /* or RESULT */
@@ -65,9 +65,10 @@ static tc_op_id onnx_twin(tc_op_id op) {
 static bool read_coding(const tc_node *node, int input, coding *c) {
     for (const operand *o = operands; o < operands + TC_COUNT(operands); o++) {
         if (o->input != input || onnx_twin(tc_op_of(node)) != o->op) continue;
-        *c = (coding){tc_node_input(node, o->scale), tc_node_input(node, o->scale + 1),
-                      o->axis == AS_THE_NODE_SAYS ? integer_or(node, "axis", 1) : o->axis,
-                      integer_or(node, "block_size", 0)};
+        *c = (coding){.scale = tc_node_input(node, o->scale),
+                      .zero_point = tc_node_input(node, o->scale + 1),
+                      .axis = o->axis == AS_THE_NODE_SAYS ? integer_or(node, "axis", 1) : o->axis,
+                      .block_size = integer_or(node, "block_size", 0)};
         return c->scale != NULL;
     }
     return false;

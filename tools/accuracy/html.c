@@ -1,5 +1,5 @@
-/* A comparison as one page: its findings, a plot of error by layer, and tables. It has no scripts.
- */
+/* A comparison as one page: its findings, a plot of error by layer, and tables. It has no
+ * scripts. */
 #include "tools/accuracy/compare.h"
 
 #include <stdarg.h>

@@ -91,9 +91,11 @@ tc_status tc_choose_tensors(const tc_graph *graph, const tercel_watch *wish, tc_
         tc_value *value = s.values.items[i].item;
         const tc_node *node = value->producer;
         if (!s.chosen[value->id]) continue;
-        const tercel_origin origin = {value->name, node ? tc_node_label(node) : "",
-                                      node ? node->op_type : "", watch->tensors.count,
-                                      value->constant};
+        const tercel_origin origin = {.name = value->name,
+                                      .node = node ? tc_node_label(node) : "",
+                                      .op = node ? node->op_type : "",
+                                      .index = watch->tensors.count,
+                                      .is_weight = value->constant};
         TC_PUSH(graph->pool, &watch->tensors, ((tc_watched){origin, value}));
     }
     const bool filtered = wish->operators.count || wish->nodes.count || wish->excluded_nodes.count;

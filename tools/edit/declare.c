@@ -30,7 +30,14 @@ tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const t
     TC_NEW(port, graph->pool, 1);
     for (size_t i = 0; i < rank; i++)
         names[i] = sizes[i] < 0 && dim_names && dim_names[i] ? dim_names[i] : "";
-    *port = (tercel_port){value->name, type, type, true, rank, sizes, names, .producer = ""};
+    *port = (tercel_port){.name = value->name,
+                          .type = type,
+                          .element_type = type,
+                          .has_shape = true,
+                          .rank = rank,
+                          .shape = sizes,
+                          .dim_names = names,
+                          .producer = ""};
     value->declared = port;
     return TERCEL_OK;
 }

@@ -23,8 +23,10 @@ bool tc_stand_in(const tercel_port *port, tc_stand_ins stand_ins, tc_tensor *ten
 
 tc_status tc_inference_start(tc_inference *s, tc_pool *pool, const tc_graph *graph,
                              tc_stand_ins stand_ins) {
-    *s = (tc_inference){graph, tc_graph_create(pool, graph->settings, TC_SHAPED), NULL,
-                        graph->value_count};
+    *s = (tc_inference){.graph = graph,
+                        .copy = tc_graph_create(pool, graph->settings, TC_SHAPED),
+                        .facts = NULL,
+                        .fact_count = graph->value_count};
     TC_TRY_MEMORY(s->copy);
     TC_NEW(s->facts, pool, s->fact_count);
     for (size_t i = 0; stand_ins != TC_NO_INPUTS && i < graph->inputs.count; i++) {

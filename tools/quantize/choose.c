@@ -51,8 +51,10 @@ static tc_status list_layers(tc_quantization *q, tercel_patterns excluded_nodes)
             continue;
         const tc_quantized_layer layer = {node,
                                           output_axis(node),
-                                          {tc_node_label(node), node->op_type,
-                                           node->inputs[0]->name, reason_to_skip(node, &excluded)}};
+                                          {.name = tc_node_label(node),
+                                           .op = node->op_type,
+                                           .input = node->inputs[0]->name,
+                                           .skipped = reason_to_skip(node, &excluded)}};
         q->is_layer[node->id] = !layer.report.skipped;
         TC_PUSH(&q->edit.scratch, &q->layers, layer);
     }

@@ -67,8 +67,10 @@ static tc_status quantize_weights(tc_builder *b, tc_pool *scratch, tc_quantized_
                                   float input_scale) {
     const tc_tensor *floats = &layer->node->inputs[1]->tensor;
     const tc_shape *shape = &floats->shape;
-    weights w = {floats->data, tc_shape_span(shape, 0, layer->axis), shape->dims[layer->axis],
-                 tc_shape_span(shape, layer->axis + 1, shape->rank)};
+    weights w = {.values = floats->data,
+                 .before = tc_shape_span(shape, 0, layer->axis),
+                 .outputs = shape->dims[layer->axis],
+                 .after = tc_shape_span(shape, layer->axis + 1, shape->rank)};
     int8_t *zeros;
     TC_NEW(w.levels, scratch, (size_t)tc_count(floats));
     TC_NEW(w.scales, scratch, (size_t)w.outputs);

@@ -95,7 +95,10 @@ static int64_t read_sample(anymap *m, int64_t x, int64_t width) {
 tercel_status tc_decode_pnm(tc_decoding *d) {
     const int kind = (int)field(d, 1, 1) - '0';
     if (kind < 1 || kind > 6) return TC_DAMAGED("anymap", "it lacks a number");
-    anymap m = {d->file + 2, d->file + d->file_size, kind <= 3, kind % 3 == 1};
+    anymap m = {.at = d->file + 2,
+                .end = d->file + d->file_size,
+                .plain = kind <= 3,
+                .bitmap = kind % 3 == 1};
     const int64_t width = read_number(&m, MOST_DIGITS), height = read_number(&m, MOST_DIGITS);
     m.most = m.bitmap ? 1 : read_number(&m, MOST_DIGITS);
     if (width < 1 || height < 1 || m.most < 1 || m.most > UINT16_MAX || m.at == m.end ||

@@ -38,8 +38,9 @@ static tc_tensor as_tensor(const tc_attribute *a) {
 }
 
 static tercel_tensor view_of(const tc_tensor *tensor, tercel_memory memory) {
-    return (tercel_tensor){TERCEL_INIT(tercel_tensor), tensor->type,       memory,
-                           (size_t)tensor->shape.rank, tensor->shape.dims, tensor->data};
+    return (tercel_tensor){
+        TERCEL_INIT(tercel_tensor),         .type = tensor->type,        .memory = memory,
+        .rank = (size_t)tensor->shape.rank, .shape = tensor->shape.dims, .data = tensor->data};
 }
 
 static tc_status read_attribute(tc_pool *pool, const tc_attribute *attribute, tercel_type type,

@@ -73,8 +73,12 @@ static bool runs_on_cuda(const tc_node *node) {
     const tc_tensor *inputs[TERCEL_MAX_OPERANDS];
     for (size_t i = 0; i < node->input_count; i++)
         inputs[i] = node->inputs[i] ? &node->inputs[i]->tensor : NULL;
-    const tc_operands operands = {node, node->params,      inputs,
-                                  NULL, node->input_count, node->output_count};
+    const tc_operands operands = {.node = node,
+                                  .params = node->params,
+                                  .inputs = inputs,
+                                  .outputs = NULL,
+                                  .input_count = node->input_count,
+                                  .output_count = node->output_count};
     tc_custom_call c;
     return tc_custom_call_infer(&c, &operands) == TERCEL_OK && !c.view.cpu_only;
 }

@@ -41,10 +41,10 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(cast) = {{TC_ONNX_Cast, "cast", 0, supports, .run = run}, {0}};
+TC_CPU_KERNELS(cast, TC_KERNEL(TC_ONNX_Cast, "cast", .supports = supports, .run = run));
 
 #else
 
-TC_CPU_KERNELS(cast) = {{0}};
+TC_CPU_KERNELS(cast, {0});
 
 #endif

@@ -2,8 +2,8 @@
  * each pixel's window into a row first, a cache-sized block at a time. */
 #include "engine/cpu/kernels/conv.h"
 
-/* These two may write a vector's worth past the end, which the next row or the pitch's slack takes.
- */
+/* These two may write a vector's worth past the end, which the next row or the pitch's slack
+ * takes. */
 TC_INLINE void copy_run(float *target, const float *source, int64_t count) {
     if (count >= TC_LANES)
         tc_copy_floats(target, source, count);
@@ -104,7 +104,11 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
                                            .tap_stride = 1},
                                 .gathers = !pointwise,
                                 .finish = tc_split_epilogue(params->epilogue, has_residual, true)};
-    return (tc_conv){product, *window, x->dims[1], x->dims[2], channels};
+    return (tc_conv){.product = product,
+                     .window = *window,
+                     .height = x->dims[1],
+                     .width = x->dims[2],
+                     .channels = channels};
 }
 
 tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
@@ -113,8 +117,10 @@ tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
     const bool has_runs = p->gathers && x.pitch == conv->channels &&
                           conv->window.dilation[1] == 1 && p->depth == p->packing.depth_block &&
                           conv->window.output[1] >= LONG_ROW;
-    return (tc_factors){x, p->gathers ? gather_windows : NULL,
-                        has_runs ? read_windows_in_place : NULL, conv};
+    return (tc_factors){.a = x,
+                        .gather = p->gathers ? gather_windows : NULL,
+                        .in_place = has_runs ? read_windows_in_place : NULL,
+                        .source = conv};
 }
 
 static tc_status prepare(tc_setup *setup) {
@@ -149,7 +155,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv) = {{TC_PRIM_Conv, "conv",
-                         TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, tc_takes_float32,
-                         prepare, run},
-                        {0}};
+TC_CPU_KERNELS(conv, TC_KERNEL(TC_PRIM_Conv, "conv",
+                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                               .supports = tc_takes_float32, .prepare = prepare, .run = run));

@@ -91,7 +91,12 @@ static worker worker_for(const tc_launch *launch, size_t thread) {
     const chain *c = launch->state;
     progress *held = (progress *)(tc_workspace_at(launch, c->buffers) + thread * c->thread_floats);
     float *ring = (float *)(held + 1);
-    return (worker){launch, c, thread, held, ring, ring + c->ring_floats};
+    return (worker){.launch = launch,
+                    .chain = c,
+                    .thread = thread,
+                    .held = held,
+                    .ring = ring,
+                    .band = ring + c->ring_floats};
 }
 
 static void multiply(const worker *w, const tc_conv *conv, tc_factors f, int64_t row,
@@ -175,7 +180,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv_chain) = {{TC_PRIM_ConvChain, "conv_chain",
-                               TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
-                               .prepare = prepare, .run = run},
-                              {0}};
+TC_CPU_KERNELS(conv_chain,
+               TC_KERNEL(TC_PRIM_ConvChain, "conv_chain",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .prepare = prepare, .run = run));

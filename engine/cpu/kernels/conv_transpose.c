@@ -27,9 +27,11 @@ static void pack_taps(const void *argument, size_t thread, int64_t begin, int64_
     const tc_product *p = &s->product;
     for (int64_t matrix = begin; matrix < end; matrix++) {
         const int64_t group = matrix / s->taps;
-        const tc_weights weights = {r->weights + group * p->depth * p->columns * s->taps +
-                                        matrix % s->taps,
-                                    s->taps, p->depth, p->columns * s->taps,
+        const tc_weights weights = {.data = r->weights + group * p->depth * p->columns * s->taps +
+                                            matrix % s->taps,
+                                    .column_stride = s->taps,
+                                    .channels = p->depth,
+                                    .channel_stride = p->columns * s->taps,
                                     .scale = r->scale ? r->scale + group * p->columns : NULL};
         tc_pack_columns(&p->packing, &weights, 0, tc_panel_count(p->columns),
                         r->packed + matrix * tc_packed_floats(&p->packing));
@@ -182,7 +184,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv_transpose) = {{TC_PRIM_ConvTranspose, "conv_transpose",
-                                   TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
-                                   tc_takes_float32, prepare, run},
-                                  {0}};
+TC_CPU_KERNELS(conv_transpose,
+               TC_KERNEL(TC_PRIM_ConvTranspose, "conv_transpose",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .supports = tc_takes_float32, .prepare = prepare, .run = run));

@@ -169,13 +169,17 @@ tc_status tc_prepare_depthwise(tc_setup *setup, const tc_conv_params *params, co
     const int64_t group = x->dims[3] / params->groups;
     const int64_t taps = group * params->window.kernel[0] * params->window.kernel[1];
     const bool has_residual = tc_operand(&setup->operands, first_input + TC_IN_RESIDUAL);
-    *d = (tc_depthwise){params->window,
-                        x->dims[1],
-                        x->dims[2],
-                        x->dims[3],
-                        group,
-                        tc_split_epilogue(params->epilogue, has_residual, false),
-                        {d, pack_blocks, blocks, blocks * TC_LANES * taps, first_input}};
+    *d = (tc_depthwise){.window = params->window,
+                        .height = x->dims[1],
+                        .width = x->dims[2],
+                        .channels = x->dims[3],
+                        .group = group,
+                        .finish = tc_split_epilogue(params->epilogue, has_residual, false),
+                        .weights = {.format = d,
+                                    .task = pack_blocks,
+                                    .items = blocks,
+                                    .floats = blocks * TC_LANES * taps,
+                                    .first_input = first_input}};
     tc_digest key = {0};
     TC_DIGEST_INTEGERS(&key, x->dims[3], taps);
     return tc_prepare_weights(setup, key, &d->weights);
@@ -242,7 +246,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(depthwise) = {{TC_PRIM_Conv, "depthwise",
-                              TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, supports,
-                              prepare, run},
-                             {0}};
+TC_CPU_KERNELS(depthwise,
+               TC_KERNEL(TC_PRIM_Conv, "depthwise",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .supports = supports, .prepare = prepare, .run = run));

@@ -179,6 +179,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(elementwise) = {{TC_PRIM_Elementwise, "elementwise",
-                                TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, prepare, run},
-                               {0}};
+TC_CPU_KERNELS(elementwise, TC_KERNEL(TC_PRIM_Elementwise, "elementwise",
+                                      .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                                      .supports = supports, .prepare = prepare, .run = run));

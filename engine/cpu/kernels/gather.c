@@ -59,9 +59,13 @@ static tc_status run(const tc_launch *launch) {
     const int64_t rows = tc_shape_span(&x->shape, 0, axis), count = tc_count(indices);
     const int64_t block =
         tc_shape_span(&x->shape, axis + 1, x->shape.rank) * (int64_t)tc_type_size(x->type);
-    const gather g = {x->data, launch->operands.outputs[0]->data, launch->workspace,
-                      count,   x->shape.dims[axis] * block,       count * block,
-                      block};
+    const gather g = {.source = x->data,
+                      .target = launch->operands.outputs[0]->data,
+                      .positions = launch->workspace,
+                      .count = count,
+                      .source_pitch = x->shape.dims[axis] * block,
+                      .target_pitch = count * block,
+                      .block = block};
     if (block == 4)
         tc_parallel(launch->queue, rows, (double)count, gather_words, &g);
     else
@@ -69,4 +73,4 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(gather) = {{TC_ONNX_Gather, "gather", .prepare = prepare, .run = run}, {0}};
+TC_CPU_KERNELS(gather, TC_KERNEL(TC_ONNX_Gather, "gather", .prepare = prepare, .run = run));

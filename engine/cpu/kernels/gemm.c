@@ -115,18 +115,19 @@ TC_INLINE void tiles(int vectors, int64_t last_lanes, const tc_gemm_args *g, int
     const int rows = vectors == 1 ? MOST_ROWS : vectors == 3 && TC_LANES < 16 ? 4 : TC_TILE_ROWS;
     const int64_t depth = g->depth * (g->more_segments + 1), size = vectors * TC_LANES * depth;
     const float *panel = g->panels + column * depth;
-    strip s = {panel,
-               g->bias ? g->bias + column : no_bias,
-               g->a,
-               tc_rows_from(g->y, 0, column),
-               tc_any_rows_from(g->residual, 0, column),
-               last_lanes,
-               panel + size,
-               TC_MIN(tc_divide_up(vectors * TC_LANES * UNROLLED / fetches_in_a_turn(vectors),
-                                   TC_MAX(g->rows / rows, 1)),
-                      FLOATS_IN_A_LINE),
-               g->clamps,
-               g->clamps && g->high < INFINITY};
+    strip s = {.panel = panel,
+               .bias = g->bias ? g->bias + column : no_bias,
+               .a = g->a,
+               .y = tc_rows_from(g->y, 0, column),
+               .residual = tc_any_rows_from(g->residual, 0, column),
+               .last_lanes = last_lanes,
+               .ahead = panel + size,
+               .pace =
+                   TC_MIN(tc_divide_up(vectors * TC_LANES * UNROLLED / fetches_in_a_turn(vectors),
+                                       TC_MAX(g->rows / rows, 1)),
+                          FLOATS_IN_A_LINE),
+               .floors = g->clamps,
+               .ceils = g->clamps && g->high < INFINITY};
     int64_t left = g->rows;
     for (; left >= rows; left -= rows) tile(rows, vectors, g, &s);
     if (rows > 4 && (left & 4)) tile(4, vectors, g, &s);

@@ -14,8 +14,11 @@ typedef struct tc_lines {
 
 static inline tc_lines tc_lines_of(const tc_operands *o, int first, int end) {
     const tc_shape *shape = &o->inputs[0]->shape;
-    return (tc_lines){o->inputs[0]->data, o->outputs[0]->data, tc_shape_span(shape, 0, first),
-                      tc_shape_span(shape, first, end), tc_shape_span(shape, end, shape->rank)};
+    return (tc_lines){.x = o->inputs[0]->data,
+                      .y = o->outputs[0]->data,
+                      .outer = tc_shape_span(shape, 0, first),
+                      .length = tc_shape_span(shape, first, end),
+                      .inner = tc_shape_span(shape, end, shape->rank)};
 }
 
 TC_INLINE tc_vec tc_fold_identity(tc_reduce_kind kind) {

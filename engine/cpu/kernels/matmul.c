@@ -75,7 +75,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(matmul) = {{TC_PRIM_MatMul, "gemm",
-                           TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
-                           tc_takes_float32, prepare, run},
-                          {0}};
+TC_CPU_KERNELS(matmul, TC_KERNEL(TC_PRIM_MatMul, "gemm",
+                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                                 .supports = tc_takes_float32, .prepare = prepare, .run = run));

@@ -69,8 +69,10 @@ static tc_status run_pad(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(movement) = {
-    {TC_PRIM_Copy, "copy", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_copy},
-    {TC_ONNX_Concat, "concat", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run_concat},
-    {TC_PRIM_Pad, "pad", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, pads_with_constant, .run = run_pad},
-    {0}};
+TC_CPU_KERNELS(movement,
+               TC_KERNEL(TC_PRIM_Copy, "copy", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                         .run = run_copy),
+               TC_KERNEL(TC_ONNX_Concat, "concat", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                         .run = run_concat),
+               TC_KERNEL(TC_PRIM_Pad, "pad", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                         .supports = pads_with_constant, .run = run_pad));

@@ -56,5 +56,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(normalize) = {{TC_PRIM_Normalize, "normalize", 0, tc_takes_float32, .run = run},
-                             {0}};
+TC_CPU_KERNELS(normalize,
+               TC_KERNEL(TC_PRIM_Normalize, "normalize", .supports = tc_takes_float32, .run = run));

@@ -115,6 +115,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(pool) = {
-    {TC_PRIM_Pool, "pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, prepare, run},
-    {0}};
+TC_CPU_KERNELS(pool, TC_KERNEL(TC_PRIM_Pool, "pool", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                               .supports = tc_takes_float32, .prepare = prepare, .run = run));

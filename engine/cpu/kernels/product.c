@@ -61,8 +61,8 @@ static void unpack_panels(const void *item, float *weights) {
                        weights + matrix * p->weight_stride);
 }
 
-/* With room for a vector's overshoot, and never a power of two, which would crowd the cache's sets.
- */
+/* With room for a vector's overshoot, and never a power of two, which would crowd the cache's
+ * sets. */
 static int64_t buffer_pitch(const tc_product *p) {
     return ((tc_divide_up(p->packing.depth_block, 16) + 1) | 1) * 16;
 }
@@ -206,8 +206,11 @@ static void run_blocks(const void *argument, size_t thread, int64_t begin, int64
 
 void tc_run_product(const tc_launch *launch, const tc_product *p, const float *packed,
                     tc_find_factors *find, const void *argument) {
-    const job j = {p, packed, find, argument,
-                   p->buffer_floats ? tc_workspace_at(launch, p->buffers) : NULL};
+    const job j = {.product = p,
+                   .packed = packed,
+                   .find = find,
+                   .argument = argument,
+                   .buffers = p->buffer_floats ? tc_workspace_at(launch, p->buffers) : NULL};
     const double outputs = (double)p->block_rows * (double)tc_round_up(p->columns, TC_LANES) /
                            (double)p->column_blocks;
     const double cycles =

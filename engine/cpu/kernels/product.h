@@ -32,8 +32,8 @@ typedef struct tc_factors {
     void (*gather)(const struct tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
                    tc_rows target);
     /* Optional, for a depth of one block. Gives the length of the stretch of rows from `row` on
-     * that either can all be read in place, and then sets that up in `g`, or must all be gathered.
-     */
+     * that either can all be read in place, and then sets that up in `g`, or must all be
+     * gathered. */
     int64_t (*in_place)(const struct tc_factors *f, int64_t row, tc_gemm_args *g);
     const void *source;
     const float *packed, *bias;
@@ -43,8 +43,8 @@ typedef struct tc_factors {
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 
-/* For a kernel that is this product alone: it reads each part of a residual before writing there.
- */
+/* For a kernel that is this product alone: it reads each part of a residual before writing
+ * there. */
 static inline void tc_offer_residual(tc_setup *setup, const tc_product *product) {
     if (!product->finish.adds_last)
         setup->may_overwrite = tc_node_input(setup->operands.node, TC_IN_RESIDUAL);

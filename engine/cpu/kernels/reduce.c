@@ -42,4 +42,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(reduce) = {{TC_PRIM_Reduce, "reduce", 0, tc_takes_float32, .run = run}, {0}};
+TC_CPU_KERNELS(reduce,
+               TC_KERNEL(TC_PRIM_Reduce, "reduce", .supports = tc_takes_float32, .run = run));

@@ -67,6 +67,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(resize) = {
-    {TC_PRIM_Resize, "resize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, tc_takes_float32, .run = run},
-    {0}};
+TC_CPU_KERNELS(resize,
+               TC_KERNEL(TC_PRIM_Resize, "resize", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                         .supports = tc_takes_float32, .run = run));

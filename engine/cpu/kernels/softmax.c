@@ -116,6 +116,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(softmax) = {{TC_PRIM_Softmax, "softmax", 0, tc_takes_float32, .run = run},
-                           {TC_PRIM_LogSoftmax, "log_softmax", 0, tc_takes_float32, .run = run},
-                           {0}};
+TC_CPU_KERNELS(softmax,
+               TC_KERNEL(TC_PRIM_Softmax, "softmax", .supports = tc_takes_float32, .run = run),
+               TC_KERNEL(TC_PRIM_LogSoftmax, "log_softmax", .supports = tc_takes_float32,
+                         .run = run));

@@ -57,8 +57,14 @@ static void interleave_three(const plane *p) {
 /* The longer side is the inner loop, as with the three channels of a picture. */
 TC_INLINE void copy_elements(size_t size, plane p) {
     if (p.columns < p.rows)
-        p = (plane){p.source,        p.target,      p.columns,       p.rows,
-                    p.source_across, p.source_down, p.target_across, p.target_down};
+        p = (plane){.source = p.source,
+                    .target = p.target,
+                    .rows = p.columns,
+                    .columns = p.rows,
+                    .source_down = p.source_across,
+                    .source_across = p.source_down,
+                    .target_down = p.target_across,
+                    .target_across = p.target_down};
     for (int64_t r = 0; r < p.rows; r++) {
         const char *source = p.source + r * p.source_down;
         char *target = p.target + r * p.target_down;
@@ -132,18 +138,18 @@ static void copy_bands(const void *argument, size_t thread, int64_t begin, int64
         band[axis] = rest % bands.dims[axis];
     for (int64_t item = begin; item < end; item++, tc_index_next(&bands, band)) {
         const int64_t row = band[down] * j->band_rows, column = band[across] * j->band_columns;
-        const plane p = {
-            c->source +
-                (tc_index_offset(down, band, from) + row * from[down] + column * from[across]) *
-                    size,
-            c->target +
-                (tc_index_offset(down, band, to) + row * to[down] + column * to[across]) * size,
-            TC_MIN(j->band_rows, c->shape.dims[down] - row),
-            TC_MIN(j->band_columns, c->shape.dims[across] - column),
-            from[down] * size,
-            from[across] * size,
-            to[down] * size,
-            to[across] * size};
+        const plane p = {.source = c->source + (tc_index_offset(down, band, from) +
+                                                row * from[down] + column * from[across]) *
+                                                   size,
+                         .target = c->target + (tc_index_offset(down, band, to) + row * to[down] +
+                                                column * to[across]) *
+                                                   size,
+                         .rows = TC_MIN(j->band_rows, c->shape.dims[down] - row),
+                         .columns = TC_MIN(j->band_columns, c->shape.dims[across] - column),
+                         .source_down = from[down] * size,
+                         .source_across = from[across] * size,
+                         .target_down = to[down] * size,
+                         .target_across = to[across] * size};
         copy_plane(&p, size);
     }
 }

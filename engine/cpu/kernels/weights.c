@@ -19,7 +19,10 @@ static const tc_value *scale_of(const request *r) {
 static void pack(const request *r, const float *weights, float *target) {
     const tc_packed *p = r->packed;
     const tc_value *scale = scale_of(r);
-    const tc_repack repack = {p->format, weights, scale ? scale->tensor.data : NULL, target};
+    const tc_repack repack = {.format = p->format,
+                              .weights = weights,
+                              .scale = scale ? scale->tensor.data : NULL,
+                              .packed = target};
     tc_parallel(r->queue, p->items, 2.0 * (double)p->floats / (double)p->items, p->task, &repack);
 }
 

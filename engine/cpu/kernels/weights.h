@@ -16,8 +16,8 @@ typedef struct tc_repack {
 } tc_repack;
 
 typedef struct tc_packed {
-    /* For the kernel to set. The task gets a tc_repack, and each of its items fills its own part.
-     */
+    /* For the kernel to set. The task gets a tc_repack, and each of its items fills its own
+     * part. */
     const void *format;
     tc_task *task;
     int64_t items, floats;

@@ -19,8 +19,8 @@ typedef struct state {
     size_t buffers;
 } state;
 
-/* A block's tiles are sorted by what they lack, so that those which need a position lie together.
- */
+/* A block's tiles are sorted by what they lack, so that those which need a position lie
+ * together. */
 enum { LACKS_COLUMN, WHOLE, LACKS_ROW, LACKS_BOTH, KINDS, MOST_BLOCK_TILES = 256 };
 
 typedef struct job {
@@ -109,8 +109,10 @@ static tc_winograd describe(const tc_operands *o) {
     const int64_t *y = o->outputs[0]->shape.dims,
                   channels = tc_shape_last(&o->inputs[TC_IN_X]->shape);
     const int tile = best_tile(o->node) == 2 ? 2 : 4;
-    tc_winograd w = {tile, (tile + 2) * (tile + 2), tc_divide_up(y[1], tile),
-                     tc_divide_up(y[2], tile)};
+    tc_winograd w = {.tile = tile,
+                     .positions = (tile + 2) * (tile + 2),
+                     .tiles_down = tc_divide_up(y[1], tile),
+                     .tiles_across = tc_divide_up(y[2], tile)};
     w.overhangs_down = y[1] % tile != 0;
     w.overhangs_across = y[2] % tile != 0;
     w.tile_count = y[0] * w.tiles_down * w.tiles_across;
@@ -126,8 +128,8 @@ static tc_winograd describe(const tc_operands *o) {
 }
 
 /* All the weights pass once for each block. If they stay in the second-level cache, a block is
- * small enough to stay with them. If not, it is large enough to hide their coming from further off.
- */
+ * small enough to stay with them. If not, it is large enough to hide their coming from further
+ * off. */
 static void choose_blocks(state *s, const tc_queue *queue) {
     const tc_winograd *w = &s->w;
     const tc_cache_sizes caches = tc_cpu_caches(queue);
@@ -157,8 +159,11 @@ static tc_status prepare(tc_setup *setup) {
     s->w = describe(&setup->operands);
     TC_NEW(zeros, setup->pool, (size_t)s->w.input_width);
     s->w.zeros = zeros;
-    s->weights = (tc_packed){&s->w, tc_winograd_pack, tc_panel_count(s->w.packing.columns),
-                             s->w.positions * s->w.position_floats, .leaves_scale = true};
+    s->weights = (tc_packed){.format = &s->w,
+                             .task = tc_winograd_pack,
+                             .items = tc_panel_count(s->w.packing.columns),
+                             .floats = s->w.positions * s->w.position_floats,
+                             .leaves_scale = true};
     choose_blocks(s, setup->queue);
     s->buffers = tc_add_workspace(
         setup, buffer_floats(s) * (s->together ? 1 : (int64_t)tc_cpu_threads(setup->queue)));
@@ -230,7 +235,10 @@ static int kind_of(const tc_winograd *w, int64_t tile) {
 static job block_job(const tc_launch *launch, int64_t block, size_t buffer, bool *is_direct) {
     const state *s = launch->state;
     float *inputs = tc_workspace_at(launch, s->buffers) + buffer * buffer_floats(s);
-    job j = {launch, inputs, inputs + s->block_tiles * s->w.input_pitch, block * s->block_tiles,
+    job j = {.launch = launch,
+             .inputs = inputs,
+             .products = inputs + s->block_tiles * s->w.input_pitch,
+             .first_tile = block * s->block_tiles,
              .is_direct = is_direct};
     const int64_t count = TC_MIN(s->block_tiles, s->w.tile_count - j.first_tile);
     uint8_t kinds[MOST_BLOCK_TILES];
@@ -270,7 +278,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(winograd) = {{TC_PRIM_Conv, "winograd",
-                             TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS, supports,
-                             prepare, run},
-                            {0}};
+TC_CPU_KERNELS(winograd,
+               TC_KERNEL(TC_PRIM_Conv, "winograd",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .supports = supports, .prepare = prepare, .run = run));

@@ -65,8 +65,18 @@ typedef struct tc_filters {
 static inline tc_filters tc_filters_of(const tc_integer_conv_params *params, const tc_tensor *w) {
     const int8_t *data = (const int8_t *)w->data;
     const int64_t *dims = w->shape.dims, taps = dims[2] * dims[3];
-    const tc_filters by_column = {data, dims[1], dims[0], 1, 1, dims[1]};
-    const tc_filters by_row = {data, dims[0], dims[1], taps, dims[1] * taps, taps};
+    const tc_filters by_column = {.data = data,
+                                  .outputs = dims[1],
+                                  .channels = dims[0],
+                                  .taps = 1,
+                                  .output_stride = 1,
+                                  .channel_stride = dims[1]};
+    const tc_filters by_row = {.data = data,
+                               .outputs = dims[0],
+                               .channels = dims[1],
+                               .taps = taps,
+                               .output_stride = dims[1] * taps,
+                               .channel_stride = taps};
     return params->matrix_weights ? by_column : by_row;
 }
 

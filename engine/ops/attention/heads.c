@@ -13,13 +13,14 @@ tc_status tc_measure_heads(const tc_tensor *x, const char *what, int64_t packed_
     TC_TRY(tc_expect_rank(x, what, 3, 4));
     const int64_t *dims = x->shape.dims;
     if (x->shape.rank == 4) {
-        *heads = (tc_heads){dims[0], dims[1], dims[2], dims[3]};
+        *heads = (tc_heads){.batch = dims[0], .count = dims[1], .length = dims[2], .size = dims[3]};
         return TERCEL_OK;
     }
     TC_REQUIRE(packed_count > 0 && packed_count <= dims[2] && dims[2] % packed_count == 0,
                "%s is %s, which does not split into %" PRId64 " heads", what, TC_TENSOR_TEXT(x),
                packed_count);
-    *heads = (tc_heads){dims[0], packed_count, dims[1], dims[2] / packed_count};
+    *heads = (tc_heads){
+        .batch = dims[0], .count = packed_count, .length = dims[1], .size = dims[2] / packed_count};
     return TERCEL_OK;
 }
 

@@ -19,8 +19,10 @@ typedef struct workspace {
 static tc_status open_workspace(tc_pool *pool, const tc_convolution *conv, const tc_tensor *w,
                                 int64_t depth, workspace *work) {
     const tc_window *window = &conv->window;
-    *work = (workspace){conv, tc_shape_count(&window->image), tc_shape_count(&window->positions),
-                        tc_shape_count(&window->kernel)};
+    *work = (workspace){.conv = conv,
+                        .pixels = tc_shape_count(&window->image),
+                        .positions = tc_shape_count(&window->positions),
+                        .taps = tc_shape_count(&window->kernel)};
     TC_TRY_MEMORY(work->weights = tc_pool_uninitialized(pool, (size_t)tc_count(w), sizeof(double)));
     TC_NEW(work->patch, pool, (size_t)depth);
     for (int lane = 0; lane < LANES; lane++)

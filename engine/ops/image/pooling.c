@@ -133,8 +133,10 @@ static tc_status run_pool(const tc_call *call) {
     tc_tap *taps = tc_allocate_taps(call->scratch, &window);
     TC_TRY_MEMORY(taps);
     for (int64_t position = 0; position < positions; position++) {
-        view v = {&window, taps, tc_list_taps(&window, position, taps),
-                  tc_count_padded_taps(&window, position)};
+        view v = {.window = &window,
+                  .taps = taps,
+                  .count = tc_list_taps(&window, position, taps),
+                  .padded_count = tc_count_padded_taps(&window, position)};
         for (int64_t plane = 0; plane < planes; plane++) {
             v.plane = plane * pixels;
             v.target = plane * positions + position;

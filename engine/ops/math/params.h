@@ -9,8 +9,8 @@ typedef struct tc_mod_params {
     bool fmod;
 } tc_mod_params;
 
-/* "BitShift". A shift that is negative, or the type's width or more, leaves only the sign's fill.
- */
+/* "BitShift". A shift that is negative, or the type's width or more, leaves only the sign's
+ * fill. */
 typedef struct tc_bit_shift_params {
     bool right;
 } tc_bit_shift_params;

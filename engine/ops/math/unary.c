@@ -276,8 +276,11 @@ tc_status tc_find_activation(const tc_settings *settings, const char *name,
         if (op->run != run_unary || strcasecmp(op->name, name) != 0) continue;
         const unary *row = op->variant;
         if (!(row->classes & TC_FLOATS)) break;
-        *activation = (tc_named_activation){op, row->defaults.alpha, row->defaults.beta,
-                                            row->alpha_name != NULL, row->beta_name != NULL};
+        *activation = (tc_named_activation){.op = op,
+                                            .alpha = row->defaults.alpha,
+                                            .beta = row->defaults.beta,
+                                            .has_alpha = row->alpha_name != NULL,
+                                            .has_beta = row->beta_name != NULL};
         return TERCEL_OK;
     }
     return TC_INVALID("'%s' is not an activation", name);

@@ -1,5 +1,5 @@
-/* Ways for reference kernels to step through tensors: along broadcast operands, or along one axis.
- */
+/* Ways for reference kernels to step through tensors: along broadcast operands, or along one
+ * axis. */
 #pragma once
 
 #include "engine/base/tensor.h"

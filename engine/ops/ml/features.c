@@ -106,10 +106,11 @@ typedef struct imputer_params {
 } imputer_params;
 
 static tc_status parse_imputer(tc_parse *p, void *params) {
-    *(imputer_params *)params = (imputer_params){tc_attribute_floats(p, "imputed_value_floats"),
-                                                 tc_attribute_ints(p, "imputed_value_int64s"),
-                                                 tc_attribute_float(p, "replaced_value_float", 0),
-                                                 tc_attribute_int(p, "replaced_value_int64", 0)};
+    *(imputer_params *)params =
+        (imputer_params){.floats = tc_attribute_floats(p, "imputed_value_floats"),
+                         .integers = tc_attribute_ints(p, "imputed_value_int64s"),
+                         .replaced_float = tc_attribute_float(p, "replaced_value_float", 0),
+                         .replaced_integer = tc_attribute_int(p, "replaced_value_int64", 0)};
     return TERCEL_OK;
 }
 

@@ -101,7 +101,11 @@ tc_status tc_run_predictor(const tc_call *call) {
     for (int64_t n = 0; n < row_count(x); n++) {
         for (int64_t i = 0; i < width; i++) features[i] = tc_real_at(x, n * width + i);
         memset(work, 0, (count + predictor->scratch_count) * sizeof *work);
-        tc_row row = {features, width, work, work + count, -1};
+        tc_row row = {.features = features,
+                      .feature_count = width,
+                      .scores = work,
+                      .scratch = work + count,
+                      .label = -1};
         TC_TRY(predictor->score(predictor, &row));
         if (classifies(predictor))
             tc_copy_element(call->outputs[0], n, &predictor->labels,

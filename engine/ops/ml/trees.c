@@ -91,8 +91,7 @@ static tc_status add_vote(tc_pool *pool, const tc_forest *forest, tc_tree_node *
     return TERCEL_OK;
 }
 
-/* ---- TreeEnsemble: nodes and leaves are found by position --------------------------------------
- */
+/* ---- TreeEnsemble: nodes and leaves are found by position ------------------------------------ */
 
 static tc_status parse_modes(table *nodes, tc_forest *forest) {
     const tc_tensor modes = column(nodes, "modes");
@@ -157,8 +156,7 @@ static tc_status parse_ensemble(tc_parse *p, void *params) {
     return finish_forest(forest);
 }
 
-/* ---- The older two: nodes are found by the ids of their tree and of themselves -----------------
- */
+/* ---- The older two: nodes are found by the ids of their tree and of themselves --------------- */
 
 typedef struct directory {
     tc_tree_node *nodes;

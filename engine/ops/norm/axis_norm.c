@@ -69,12 +69,12 @@ typedef struct lrn_params {
 static tc_status parse_lrn(tc_parse *p, void *params) {
     const int64_t size = tc_attribute_int(p, "size", 0);
     TC_REQUIRE(size > 0, "the attribute 'size' must be given, and positive");
-    *(lrn_params *)params = (lrn_params){tc_attribute_float(p, "alpha", 1e-4F),
-                                         tc_attribute_float(p, "beta", 0.75F),
-                                         tc_attribute_float(p, "bias", 1),
-                                         size,
-                                         (size - 1) / 2,
-                                         size / 2};
+    *(lrn_params *)params = (lrn_params){.alpha = tc_attribute_float(p, "alpha", 1e-4F),
+                                         .beta = tc_attribute_float(p, "beta", 0.75F),
+                                         .bias = tc_attribute_float(p, "bias", 1),
+                                         .size = size,
+                                         .before = (size - 1) / 2,
+                                         .after = size / 2};
     return TERCEL_OK;
 }
 

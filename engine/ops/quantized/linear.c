@@ -38,7 +38,7 @@ static tc_status parse_quantize(tc_parse *p, void *params) {
 
 static tc_status fit_scale(const tc_quantization_params *linear, const tc_tensor *x,
                            const tc_tensor *scale, granularity *g) {
-    *g = (granularity){-1, 1, 1, tc_count(x), 1};
+    *g = (granularity){.axis = -1, .outer = 1, .size = 1, .inner = tc_count(x), .block = 1};
     if (tc_count(scale) == 1) return TERCEL_OK;
     TC_TRY(tc_resolve_axis(linear->axis, x->shape.rank, &g->axis));
     g->outer = tc_shape_span(&x->shape, 0, g->axis);

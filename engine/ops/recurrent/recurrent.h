@@ -41,8 +41,10 @@ typedef struct tc_recurrent_sizes {
 static inline tc_recurrent_sizes tc_measure_recurrent(const tc_recurrent_params *rnn,
                                                       const tc_tensor *x, const tc_tensor *r) {
     const int64_t *dims = x->shape.dims;
-    return (tc_recurrent_sizes){dims[rnn->batch_first], dims[!rnn->batch_first], dims[2],
-                                tc_shape_last(&r->shape)};
+    return (tc_recurrent_sizes){.steps = dims[rnn->batch_first],
+                                .batch = dims[!rnn->batch_first],
+                                .input = dims[2],
+                                .hidden = tc_shape_last(&r->shape)};
 }
 
 static inline bool tc_runs_backwards(const tc_recurrent_params *rnn, int64_t direction) {

@@ -163,7 +163,7 @@ tc_status tc_unroll_recurrent(tc_builder *b, const tc_site *site) {
     const int64_t directions = rnn->directions;
     TC_NEW(ys, b->graph->pool, s.steps * directions);
     for (int64_t d = 0; d < directions; d++) {
-        unrolling u = {b, site, rnn, s, d};
+        unrolling u = {.b = b, .site = site, .rnn = rnn, .sizes = s, .direction = d};
         tc_value *from_x = begin(&u, x);
         for (int64_t i = 0; i < s.steps; i++) {
             const int64_t t = tc_runs_backwards(rnn, d) ? s.steps - 1 - i : i;

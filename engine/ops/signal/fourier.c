@@ -13,7 +13,11 @@ typedef struct transform {
 static tc_status open_transform(tc_pool *pool, int64_t length, bool inverse, transform *t) {
     double complex *memory = tc_pool_zeroed(pool, (size_t)length, 4 * sizeof *memory);
     TC_TRY_MEMORY(memory);
-    *t = (transform){length, memory, memory + length, memory + 2 * length, memory + 3 * length};
+    *t = (transform){.length = length,
+                     .roots = memory,
+                     .signal = memory + length,
+                     .spectrum = memory + 2 * length,
+                     .spare = memory + 3 * length};
     for (int64_t k = 0; k < length; k++)
         t->roots[k] = cexp((inverse ? 2 : -2) * M_PI * I * (double)k / (double)length);
     return TERCEL_OK;

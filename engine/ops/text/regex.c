@@ -85,8 +85,10 @@ static tc_status run_regex(const tc_call *call) {
     pcre2_general_context *memory =
         pcre2_general_context_create(take_from_pool, leave_in_pool, call->scratch);
     TC_TRY_MEMORY(memory);
-    matcher m = {call->scratch, ((const regex_params *)call->params)->code,
-                 pcre2_match_data_create(1, memory), pcre2_match_context_create(memory)};
+    matcher m = {.pool = call->scratch,
+                 .code = ((const regex_params *)call->params)->code,
+                 .match = pcre2_match_data_create(1, memory),
+                 .context = pcre2_match_context_create(memory)};
     TC_TRY_MEMORY(m.match && m.context);
     TC_TRY(grow_workspace(&m));
     for (int64_t i = 0; i < tc_count(x); i++)

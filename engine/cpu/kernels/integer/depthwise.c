@@ -166,8 +166,11 @@ TC_INLINE void convolve_row(int group_size, const layer *l, band *b, int64_t y) 
     for (int64_t k = 0; k < w->kernel[0]; k++)
         rows[k] = spread_row(group_size, l, b, y * w->stride[0] + k * w->dilation[0]);
     for (int64_t x = 0; x < w->output[1]; x += PIXELS_AT_ONCE) {
-        const tc_sum_tile tile = {sums, (b->image * w->output[0] + y) * w->output[1] + x,
-                                  TC_MIN(PIXELS_AT_ONCE, w->output[1] - x), b->channel, b->columns};
+        const tc_sum_tile tile = {.sums = sums,
+                                  .pixel = (b->image * w->output[0] + y) * w->output[1] + x,
+                                  .rows = TC_MIN(PIXELS_AT_ONCE, w->output[1] - x),
+                                  .channel = b->channel,
+                                  .columns = b->columns};
         for (int64_t c = 0; c < b->columns; c += TC_LANES) {
             const int32_t *weights = l->weights + (b->channel + c) * w->kernel[0] * l->row_groups;
             const tc_ivec start =
@@ -215,7 +218,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_depthwise) = {{TC_PRIM_IntegerConv, "int8_depthwise",
-                                      TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
-                                      supports, prepare, run},
-                                     {0}};
+TC_CPU_KERNELS(integer_depthwise,
+               TC_KERNEL(TC_PRIM_IntegerConv, "int8_depthwise",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .supports = supports, .prepare = prepare, .run = run));

@@ -71,9 +71,12 @@ static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_
                              (row / w->output[0] * size[1] + down.first) * size[2] * pitch;
         for (int64_t i = 0; i < w->output[1]; i++) {
             const taps across = taps_inside(w, 1, i, size[2]);
-            pool_pixel((window){top + across.first * pitch, down.count,
-                                w->dilation[0] * size[2] * pitch, across.count,
-                                w->dilation[1] * pitch, tc_sign_flip(x->type)},
+            pool_pixel((window){.first = top + across.first * pitch,
+                                .rows = down.count,
+                                .row_step = w->dilation[0] * size[2] * pitch,
+                                .columns = across.count,
+                                .column_step = w->dilation[1] * pitch,
+                                .flip = tc_sign_flip(x->type)},
                        size[3], (uint8_t *)y->data + (row * w->output[1] + i) * tc_pitch(y));
         }
     }
@@ -93,5 +96,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_pool) = {
-    {TC_PRIM_Pool, "int8_pool", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, supports, .run = run}, {0}};
+TC_CPU_KERNELS(integer_pool,
+               TC_KERNEL(TC_PRIM_Pool, "int8_pool", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                         .supports = supports, .run = run));

@@ -41,5 +41,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(quantize) = {
-    {TC_PRIM_Quantize, "quantize", TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run}, {0}};
+TC_CPU_KERNELS(quantize, TC_KERNEL(TC_PRIM_Quantize, "quantize",
+                                   .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT, .run = run));
