@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/tool/timing.h"
 #include "cli/base/drafts.h"
 #include "cli/base/interrupt.h"
 #include "cli/base/text.h"

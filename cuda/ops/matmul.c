@@ -127,7 +127,6 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
             at[i] = (char *)tensors[i]->data + tc_index_offset(m->calls.rank, index, m->strides[i]);
         const tc_buffers buffers = {.x = at[X],
                                     .w = at[W],
-                                    .bias = NULL,
                                     .residual = at[RESIDUAL],
                                     .y = at[Y],
                                     .workspace = launch->workspace};

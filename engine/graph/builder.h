@@ -54,26 +54,13 @@ tc_value *tc_emit_onnx(tc_builder *b, tc_op_id op, const tc_attribute *attribute
 #define TC_OP_WITH(b, op, attributes, ...)                                                         \
     tc_emit_onnx((b), (op), (attributes), TC_VALUES(__VA_ARGS__))
 #define TC_ATTRIBUTES(...) ((const tc_attribute[]){__VA_ARGS__, {NULL}})
-#define TC_INT(name, value)                                                                        \
-    {                                                                                              \
-        (name), TC_ATTRIBUTE_INT, 1, .ints = (const int64_t[]) {                                   \
-            (value)                                                                                \
-        }                                                                                          \
-    }
-#define TC_INTS(name, values, count)                                                               \
-    { (name), TC_ATTRIBUTE_INTS, (count), .ints = (values) }
-#define TC_FLOAT(name, value)                                                                      \
-    {                                                                                              \
-        (name), TC_ATTRIBUTE_FLOAT, 1, .floats = (const float[]) {                                 \
-            (value)                                                                                \
-        }                                                                                          \
-    }
+#define TC_ATTRIBUTE(label, kind, size, ...)                                                       \
+    ((tc_attribute){(label), TC_ATTRIBUTE_##kind, (size), __VA_ARGS__})
+#define TC_INTS(name, values, count) TC_ATTRIBUTE(name, INTS, count, .ints = (values))
+#define TC_INT(name, value) TC_ATTRIBUTE(name, INT, 1, .ints = (const int64_t[]){(value)})
+#define TC_FLOAT(name, value) TC_ATTRIBUTE(name, FLOAT, 1, .floats = (const float[]){(value)})
 #define TC_STRING(name, text)                                                                      \
-    {                                                                                              \
-        (name), TC_ATTRIBUTE_STRING, 1, .strings = &(const tercel_string) {                        \
-            (text), __builtin_strlen(text)                                                         \
-        }                                                                                          \
-    }
+    TC_ATTRIBUTE(name, STRING, 1, .strings = &(const tercel_string){(text), __builtin_strlen(text)})
 
 /* Gives a node its own copy of such attributes, in place of those that it had. */
 tc_status tc_node_set_attributes(tc_pool *pool, tc_node *node, const tc_attribute *attributes);

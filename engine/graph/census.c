@@ -23,7 +23,6 @@ static tc_status count_node(counting *c, const tc_node *node) {
         *use = (tercel_operator_use){.domain = node->domain,
                                      .name = node->op_type,
                                      .opset = node->opset,
-                                     .count = 0,
                                      .supported = supported};
         TC_TRY(tc_names_set(types, c->pool, node->op_type, use));
         TC_PUSH(c->pool, &c->census->operators, use);

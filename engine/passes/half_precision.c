@@ -180,11 +180,8 @@ static bool ends_in_decoding(const narrowing *n, const tc_node *node) {
 
 static tc_program epilogue_as_program(const tc_epilogue *epilogue, bool adds) {
     const tc_activation *activation = &epilogue->activation;
-    const tc_instruction activate = {.code = activation->code,
-                                     .a = 0,
-                                     .b = 0,
-                                     .alpha = activation->alpha,
-                                     .beta = activation->beta};
+    const tc_instruction activate = {
+        .code = activation->code, .alpha = activation->alpha, .beta = activation->beta};
     const tc_instruction add = {TC_ADD, 0, 1};
     if (!adds) return (tc_program){TERCEL_FLOAT32, 1, {activate}};
     tc_program program = {TERCEL_FLOAT32, 2};

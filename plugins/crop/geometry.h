@@ -40,9 +40,6 @@ TC_SHARED tc_crop_axis tc_crop_read_axis(const tc_crop_params *c, int k, const f
     const float from = leading ? roi[0] : roi[1], to = leading ? roi[2] : roi[3];
     tc_crop_axis axis = {.from = from,
                          .to = to,
-                         .start = 0,
-                         .step = 0,
-                         .pixels = 0,
                          .cells = c->cells[k],
                          .samples = c->samples,
                          .window = c->window[k]};
@@ -65,7 +62,6 @@ TC_SHARED int tc_pyramid_level(const tc_crop_params *c, const tc_region *r) {
 TC_SHARED tc_region tc_region_read(const tc_crop_params *c, const float *roi) {
     tc_region r = {.y = tc_crop_read_axis(c, 0, roi),
                    .x = tc_crop_read_axis(c, 1, roi),
-                   .level = 0,
                    .weight = 1,
                    .empty = 0};
     if (c->kind == TC_CROP_PYRAMID) r.level = tc_pyramid_level(c, &r);

@@ -88,8 +88,7 @@ tc_status tc_nms_reference(const tc_call *call) {
         outputs[i] = &made[i];
     }
     TC_REQUIRE(inputs[TC_NMS_SCORES], "it has no scores");
-    const tc_operands operands = {.node = NULL,
-                                  .params = call->params,
+    const tc_operands operands = {.params = call->params,
                                   .inputs = inputs,
                                   .outputs = outputs,
                                   .input_count = call->input_count,

@@ -25,7 +25,6 @@ tc_status tc_inference_start(tc_inference *s, tc_pool *pool, const tc_graph *gra
                              tc_stand_ins stand_ins) {
     *s = (tc_inference){.graph = graph,
                         .copy = tc_graph_create(pool, graph->settings, TC_SHAPED),
-                        .facts = NULL,
                         .fact_count = graph->value_count};
     TC_TRY_MEMORY(s->copy);
     TC_NEW(s->facts, pool, s->fact_count);

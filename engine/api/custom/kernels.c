@@ -76,7 +76,6 @@ static bool runs_on_cuda(const tc_node *node) {
     const tc_operands operands = {.node = node,
                                   .params = node->params,
                                   .inputs = inputs,
-                                  .outputs = NULL,
                                   .input_count = node->input_count,
                                   .output_count = node->output_count};
     tc_custom_call c;

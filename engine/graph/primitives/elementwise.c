@@ -58,7 +58,7 @@ double tc_apply_opcode(tc_opcode code, double a, double b, double alpha, double 
 tc_value *tc_emit_opcode(tc_builder *b, tc_opcode code, float alpha, float beta, tc_value *x,
                          tc_value *y) {
     const tc_program program = {
-        TERCEL_FLOAT32, 1, {{.code = code, .a = 0, .b = y ? 1 : 0, .alpha = alpha, .beta = beta}}};
+        TERCEL_FLOAT32, 1, {{.code = code, .b = y ? 1 : 0, .alpha = alpha, .beta = beta}}};
     return TC_EMIT(b, TC_PRIM_Elementwise, &program, x, y);
 }
 

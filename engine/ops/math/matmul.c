@@ -108,15 +108,14 @@ static tc_status infer_matmul(const tc_call *call) {
 static tc_status run_matmul(const tc_call *call) {
     matmul_shapes s;
     TC_TRY(find_shapes(call->inputs[0], call->inputs[1], &s));
-    product p = {
-        .left = {.tensor = call->inputs[0], .start = 0, .row_step = s.depth, .column_step = 1},
-        .right = {.tensor = call->inputs[1], .start = 0, .row_step = s.columns, .column_step = 1},
-        .addend = {NULL},
-        .rows = s.rows,
-        .depth = s.depth,
-        .columns = s.columns,
-        .alpha = 1,
-        .beta = 1};
+    product p = {.left = {.tensor = call->inputs[0], .row_step = s.depth, .column_step = 1},
+                 .right = {.tensor = call->inputs[1], .row_step = s.columns, .column_step = 1},
+                 .addend = {NULL},
+                 .rows = s.rows,
+                 .depth = s.depth,
+                 .columns = s.columns,
+                 .alpha = 1,
+                 .beta = 1};
     for (tc_walk w = TC_WALK(&s.batch, &s.left_batch, &s.right_batch); !w.done; tc_walk_next(&w)) {
         p.left.start = w.at[0] * s.rows * s.depth;
         p.right.start = w.at[1] * s.depth * s.columns;
@@ -191,7 +190,6 @@ static tc_status infer_gemm(const tc_call *call) {
 static matrix first_matrix(const tc_tensor *tensor, bool transposed) {
     const int64_t width = tc_shape_last(&tensor->shape);
     return (matrix){.tensor = tensor,
-                    .start = 0,
                     .row_step = transposed ? 1 : width,
                     .column_step = transposed ? width : 1};
 }
@@ -207,7 +205,6 @@ static tc_status run_gemm(const tc_call *call) {
         .left = first_matrix(a, gemm->transpose_a && rank > 1),
         .right = first_matrix(b, gemm->transpose_b),
         .addend = {.tensor = c,
-                   .start = 0,
                    .row_step = rank > 1 ? strides[rank - 2] : 0,
                    .column_step = strides[rank - 1]},
         .rows = rank > 1 ? y->shape.dims[rank - 2] : 1,

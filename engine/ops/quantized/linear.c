@@ -2,7 +2,6 @@
 #include "engine/ops/quantized/linear.h"
 
 #include "engine/graph/attributes.h"
-#include "engine/graph/primitives/primitives.h"
 
 #include <inttypes.h>
 #include <math.h>
