@@ -133,8 +133,9 @@ struct tc_batch {
         tc_key keys[TC_BATCH_ROOM];
         int bins[TC_RADIX_BINS];
     };
-    int count;
     int bin, before_bin, through_bin; /* where the radix select reached its number */
+    /* Those three are read by one 16-byte load, while another thread may be clearing this. */
+    alignas(16) int count;
 };
 
 /* The keys from `low` to `high` among elements [begin, end) of a list. */

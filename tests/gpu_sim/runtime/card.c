@@ -1,4 +1,5 @@
-/* Figures from NVIDIA's data sheets and tuning guides, not read from a card. */
+/* Figures from NVIDIA's data sheets and tuning guides. Those of the H100 are the ones that an H200
+ * reports, but for its cache and memory: see bench/results/h200/device.json. */
 #include "tests/gpu_sim/runtime/card.h"
 
 #include "tests/gpu_sim/runtime/call.h"
