@@ -13,13 +13,12 @@ extern "C" {
 
 /* A watched model is used like any other, and each run also shows the chosen tensors to a callback:
  *
- *     tercel_watch watch = {TERCEL_INIT(tercel_watch), .show = note_range, .user = &ranges,
- *                           .tensors = {(const char *[]){"images", "/backbone*"}, 2}};
- *     tercel_graph_load("detector.onnx", NULL, &graph);
- *     tercel_model_watch(graph, NULL, &watch, &model);
- *     tercel_context_create(model, NULL, &context);
- *     tercel_context_set_input(context, "images", &image);
- *     tercel_context_run(context);
+ *     tercel_status watch_backbone(tercel_graph *graph, tercel_tensor_fn show, tercel_model **m) {
+ *         const char *const names[] = {"images", "/backbone*"};
+ *         const tercel_watch watch = {TERCEL_INIT(tercel_watch), .show = show,
+ *                                     .tensors = {names, 2}};
+ *         return tercel_model_watch(graph, NULL, &watch, m);
+ *     }
  *
  * A tensor is shown as soon as it is computed and its memory is then reused, so watching all of
  * them takes little more memory than watching none. It is in host memory, with the type and layout

@@ -1,9 +1,15 @@
 /* Operators of your own. Describe each in a tercel_operator_spec, put those in a registry, and name
  * it in the options of a model:
  *
- *     tercel_registry_create(NULL, &registry);
- *     tercel_registry_add(registry, &spec);           or  tercel_registry_load(registry, "lib.so");
- *     tercel_options options = {TERCEL_INIT(tercel_options), .registry = registry};
+ *     tercel_status load_with(const tercel_operator_spec *spec, tercel_model **model) {
+ *         tercel_registry *registry = NULL;
+ *         tercel_status status = tercel_registry_create(NULL, &registry);
+ *         if (!status) status = tercel_registry_add(registry, spec);
+ *         const tercel_options options = {TERCEL_INIT(tercel_options), .registry = registry};
+ *         if (!status) status = tercel_model_load("detector.onnx", &options, model);
+ *         tercel_registry_free(registry);
+ *         return status;
+ *     }
  *
  * An operator's functions reach Tercel only through the tercel_call that they are given, so a
  * plugin library needs this header and links to nothing of Tercel's. Contexts on different threads

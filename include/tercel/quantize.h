@@ -2,15 +2,21 @@
  *
  * A quantizer has a model that notes the ranges of its tensors whenever it runs:
  *
- *     tercel_graph_load("detector.onnx", NULL, &graph);
- *     tercel_quantizer_create(graph, NULL, NULL, &quantizer);
- *     tercel_context_create(tercel_quantizer_model(quantizer), NULL, &context);
- *     for (size_t i = 0; i < count; i++) {
- *         tercel_context_set_input(context, "images", &samples[i]);
- *         tercel_context_run(context);
+ *     tercel_status quantize(tercel_graph *graph, const tercel_tensor *samples, size_t count) {
+ *         tercel_quantizer *q = NULL;
+ *         tercel_context *context = NULL;
+ *         const tercel_quantize_report *report;
+ *         tercel_status status = tercel_quantizer_create(graph, NULL, NULL, &q);
+ *         if (!status) status = tercel_context_create(tercel_quantizer_model(q), NULL, &context);
+ *         for (size_t i = 0; !status && i < count; i++) {
+ *             status = tercel_context_set_input(context, "images", &samples[i]);
+ *             if (!status) status = tercel_context_run(context);
+ *         }
+ *         tercel_context_free(context);
+ *         if (!status) status = tercel_quantizer_finish(q, &report);
+ *         tercel_quantizer_free(q);
+ *         return status ? status : tercel_graph_save(graph, "detector-int8.onnx");
  *     }
- *     tercel_quantizer_finish(quantizer, &report);
- *     tercel_graph_save(graph, "detector-int8.onnx");
  *
  * The result is standard ONNX of opset 13 or later. Each Conv, Gemm and MatMul with constant
  * float32 weights reads symmetric int8 through DequantizeLinear, with a scale for each output

@@ -2,11 +2,18 @@
  *
  * Load a model once, give each thread a context, then set inputs, run and read outputs:
  *
- *     tercel_status status = tercel_model_load("detector.onnx", NULL, &model);
- *     if (!status) status = tercel_context_create(model, NULL, &context);
- *     if (!status) status = tercel_context_set_input(context, "images", &image);
- *     if (!status) status = tercel_context_run(context);
- *     if (!status) boxes = tercel_context_output(context, 0);
+ *     tercel_status detect(const tercel_tensor *image, void (*use)(const tercel_tensor *boxes)) {
+ *         tercel_model *model = NULL;
+ *         tercel_context *context = NULL;
+ *         tercel_status status = tercel_model_load("detector.onnx", NULL, &model);
+ *         if (!status) status = tercel_context_create(model, NULL, &context);
+ *         if (!status) status = tercel_context_set_input(context, "images", image);
+ *         if (!status) status = tercel_context_run(context);
+ *         if (!status) use(tercel_context_output(context, 0));
+ *         tercel_context_free(context);
+ *         tercel_model_free(model);
+ *         return status;
+ *     }
  *
  * Errors. The library never prints, exits or aborts. A function that can fail returns a status,
  * and tercel_last_error() says why. A failed call leaves its model and context usable.

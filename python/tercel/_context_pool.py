@@ -89,7 +89,8 @@ class ContextPool:
 
     def _free_oldest(self) -> None:
         """It stops counting at once, though the thread that gave it back may still hold it."""
-        self._contexts.discard(weakref.ref(self._idle.pop(0)))
+        context = self._idle.pop(0)
+        self._contexts.discard(weakref.ref(context))
 
     def free_unused(self) -> bool:
         """Frees those that no run has used since the last call. False once none is extra."""

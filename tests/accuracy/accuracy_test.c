@@ -196,3 +196,58 @@ Test(accuracy, finds_the_wrong_channel) {
     tolerance.arithmetic = (tercel_arithmetic)3;
     cr_assert_eq(tercel_find_wrong_channel(&got, &want, &tolerance, &wrong), TERCEL_ERROR_ARGUMENT);
 }
+
+/* Each of two images has three rows. Two of them are detections in the first, none in the other. */
+static tercel_context *run_detector(test_graph *g) {
+    test_value *boxes = TEST_CONSTANT(g, TERCEL_FLOAT32, TC_SHAPE(2, 2, 4), 0, 0, 2, 2, 5, 5, 8, 9,
+                                      0, 0, 2, 2, 5, 5, 8, 9);
+    test_value *scores =
+        TEST_CONSTANT(g, TERCEL_FLOAT32, TC_SHAPE(2, 2, 2), 0.75, 0, 0, 0.875, 0, 0, 0, 0);
+    TEST_NODE(g, "EfficientNMS_TRT", TC_ATTRIBUTES(TC_INT("max_output_boxes", 3)), 4, boxes,
+              scores);
+    const tercel_string file = test_serialize(g);
+    const tercel_options options = {TERCEL_INIT(tercel_options), .device = "cpu"};
+    tercel_model *model;
+    tercel_context *context;
+    OK(tercel_model_load_memory(file.data, file.size, &options, &model));
+    OK(tercel_context_create(model, NULL, &context));
+    tercel_model_free(model);
+    cr_assert_eq(tercel_context_image_count(context), 0);
+    OK(tercel_context_run(context));
+    return context;
+}
+
+Test(detections, are_read_without_their_padding_and_as_many_as_fit) {
+    TEST_CASE(g) {
+        tercel_context *context = run_detector(g);
+        tercel_detection_row rows[2] = {[1].score = -1};
+        cr_assert_eq(tercel_context_image_count(context), 2);
+        cr_assert_eq(tercel_context_detections(context, 0, rows, 1), 2);
+        cr_assert(rows[0].score == 0.875 && rows[0].class_index == 1 && rows[0].box[3] == 9);
+        cr_assert_eq(rows[1].score, -1);
+        cr_assert_eq(tercel_context_detections(context, 0, NULL, 0), 2);
+        cr_assert_eq(tercel_context_detections(context, 1, rows, 2), 0);
+        cr_assert_eq(tercel_context_detections(context, 2, rows, 2), 0);
+        cr_assert_eq(tercel_context_detections(NULL, 0, rows, 2), 0);
+        tercel_context_free(context);
+    }
+}
+
+Test(verify, judges_the_outputs_that_are_expected) {
+    TEST_CASE(g) {
+        tercel_context *context = run_detector(g);
+        const tercel_tensor scores = {TERCEL_INIT(tercel_tensor), .type = TERCEL_FLOAT32, .rank = 2,
+                                      .shape = (const int64_t[]){2, 3},
+                                      .data = (const float[]){0.875F, 0.5F, 0, 0, 0, 0}};
+        const tercel_tensor *expected[4] = {[2] = &scores};
+        tercel_verdict verdicts[4];
+        OK(tercel_context_verify(context, NULL, expected, verdicts));
+        cr_assert(verdicts[0].passed && !verdicts[2].passed);
+        cr_assert(verdicts[2].missed == 1 && verdicts[2].max_error == 0.25);
+        const tercel_tolerance wide = {TERCEL_INIT(tercel_tolerance), .atol = &(double){0.25}};
+        OK(tercel_context_verify(context, &wide, expected, verdicts));
+        cr_assert(verdicts[2].passed);
+        cr_assert_eq(tercel_context_verify(context, NULL, NULL, verdicts), TERCEL_ERROR_ARGUMENT);
+        tercel_context_free(context);
+    }
+}

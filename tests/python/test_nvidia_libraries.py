@@ -1,6 +1,7 @@
 """Which of NVIDIA's libraries get loaded, shown by mocks that tell where they came from."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -116,3 +117,16 @@ def test_a_library_that_is_missing_is_named_in_a_warning(root):
     backend = compile_library(root / "lacking/libtercel_cuda.so", "", needed)
     done = script(LOAD, **machine(root) | {"TERCEL_CUDA_LIBRARY": backend})
     assert "running on the CPU" in done.stderr and "libabsent.so.9" in done.stderr
+
+
+def test_a_backend_of_another_build_is_refused(root, simulated_gpu):
+    """The simulated backend with one digit of its build's name changed."""
+    simulator, command = simulated_gpu.command
+    content = (command.parent / "gpu_sim/libtercel_cuda.so").read_bytes()
+    [build] = re.findall(r'"(.+)"', (command.parent / "generated/build_id.h").read_text())
+    assert build.encode() in content
+    other = root / "other_build.so"
+    other.write_bytes(content.replace(build.encode(), f"{build[:-1]}_".encode()))
+    line = [simulator, "env", f"TERCEL_CUDA_LIBRARY={other}", command, "inspect", DEMO]
+    done = subprocess.run([*line, "--device", "cuda"], capture_output=True, text=True)
+    assert done.returncode == 3 and "is not from this build of Tercel" in done.stderr
