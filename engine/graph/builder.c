@@ -136,7 +136,7 @@ static tc_status make_node(tc_builder *b, request r, tc_value **outputs) {
     node->opset = graph->form == TC_AS_WRITTEN ? b->opset : TC_NEWEST_OPSET;
     if (r.attributes) TC_TRY(tc_node_set_attributes(graph->pool, node, r.attributes));
     TC_TRY(graph->form == TC_AS_WRITTEN ? name_as_written(b, node) : bind(b, &r, node));
-    if (graph->form == TC_SHAPED) return tc_add_node(b, node, outputs);
+    if (graph->form == TC_SHAPED || b->has_shapes) return tc_add_node(b, node, outputs);
     tc_node_insert(graph, node, b->before);
     memcpy(outputs, node->outputs, node->output_count * sizeof *outputs);
     return TERCEL_OK;

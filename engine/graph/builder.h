@@ -12,6 +12,7 @@ typedef struct tc_builder {
     tc_node *before;  /* where nodes go; NULL for the end */
     const char *name; /* what they are called */
     int64_t opset;    /* of their attributes in a graph as written, and otherwise the newest */
+    bool has_shapes;  /* of their inputs, though the graph has none yet: those are constants */
     bool must_fold;   /* a shape depends on them, so the limit on folding is lifted */
     bool float32;     /* they do the work of a pinned node */
     unsigned needs;   /* of the node whose work they do */

@@ -39,6 +39,7 @@ static tc_status fold(tc_graph *graph, tc_node *node) {
     tc_value **results;
     TC_NEW(results, graph->pool, node->output_count);
     tc_builder b = tc_builder_at(graph, node);
+    b.has_shapes = true;
     tc_emit_outputs(&b, node->op, node->params, node->inputs, node->input_count, results,
                     node->output_count);
     if (b.status == TERCEL_ERROR_MEMORY) return b.status;

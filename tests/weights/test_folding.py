@@ -51,3 +51,15 @@ def test_what_would_take_long_is_left_to_runs_and_their_time_limit(tercel, tmp_p
     path.write_bytes(model_of(nodes, {"s": np.array([4096, 4096])}, X))
     steps = tercel.json("inspect", path, "--plan", "--device", "cpu")["steps"]
     assert sum(step["op"] == "MatMul" for step in steps) == 40
+
+
+def test_light_nodes_are_folded_at_load_so_that_copies_of_a_weight_share_it(tercel, tmp_path):
+    """PyTorch writes equal weights once, and gives the other layers an Identity of that one."""
+    nodes = [node("MatMul", ["x", "w"], ["y0"])]
+    for i in range(1, 4):
+        nodes += [node("Identity", ["w"], [f"w{i}"])]
+        nodes += [node("MatMul", [f"y{i - 1}", f"w{i}"], [f"y{i}"])]
+    path = tmp_path / "m.onnx"
+    path.write_bytes(model_of(nodes, {"w": A}, {"x": ("f", [4, 320])}, ["y3"]))
+    plan = tercel.json("inspect", path, "--plan", "--device", "cpu")
+    assert A.nbytes <= plan["packed_weight_bytes"] < 2 * A.nbytes

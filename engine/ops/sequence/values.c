@@ -16,10 +16,10 @@ tc_status tc_copy_to_output(const tc_call *call, size_t index, const tc_tensor *
 }
 
 tc_status tc_clone_to_output(const tc_call *call, size_t index, const tc_tensor *value) {
-    tc_tensor model_owned = *value;
+    tc_tensor kept = *value;
     if (tc_type_is(value->type, TC_STRINGS | TC_CONTAINERS))
-        TC_TRY(tc_tensor_clone(call->payload, value, &model_owned));
-    return tc_copy_to_output(call, index, &model_owned);
+        TC_TRY(tc_tensor_clone(call->payload, value, &kept));
+    return tc_copy_to_output(call, index, &kept);
 }
 
 tc_status tc_clone_member(tc_pool *pool, const tc_tensor *value, const tc_tensor **member) {
