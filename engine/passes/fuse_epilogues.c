@@ -24,7 +24,7 @@ static bool match_layer(const tc_value *value, layer *l) {
     const tc_node *reshape = tc_made_by(value, TC_PRIM_Reshape);
     if (reshape) value = reshape->inputs[0];
     const tc_node *node = value->producer;
-    if (value->use_count != 1 || !tc_node_has_trait(node, TC_OP_PRODUCT)) return false;
+    if (!node || value->use_count != 1 || !tc_node_has_trait(node, TC_OP_PRODUCT)) return false;
     *l = (layer){node, .shape = &value->tensor.shape};
     memcpy(&l->params, node->params, node->op->params_size);
     memcpy(l->inputs, node->inputs, node->input_count * sizeof *l->inputs);
