@@ -4,8 +4,7 @@
 #include "cuda/device.h"
 #include "cuda/recording.h"
 
-/* A stream that goes with `pool`, and does not wait for the legacy default stream unless told
- * to. */
+/* A stream that goes with `pool`, and waits for the legacy default stream only if told to. */
 tc_status tc_cuda_create_stream(tc_pool *pool, const tc_cuda_device *device, cudaStream_t *stream);
 
 tc_status tc_cuda_create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);

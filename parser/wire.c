@@ -17,9 +17,7 @@ static void *allocate(void *argument, size_t bytes) {
     return memory;
 }
 
-static void leave_in_pool(void *argument, void *memory) {
-    (void)argument, (void)memory;
-}
+static void leave_in_pool(void *argument TC_UNUSED, void *memory TC_UNUSED) {}
 
 static tc_status damaged(const ProtobufCMessageDescriptor *type) {
     return TC_INVALID("the data is damaged or not ONNX: a %s message is malformed",
@@ -97,7 +95,7 @@ bool tc_next_occurrence(tc_span message, int number, size_t *at, tc_span *payloa
     return false;
 }
 
-/* Lists the fields tagged `wanted`, and the runs of other fields between those and the
+/* Lists the fields tagged `wanted`, and the runs of others between those and the
  * `dropped`. */
 static tc_status split_fields(tc_pool *pool, const ProtobufCMessageDescriptor *type, tc_span bytes,
                               uint64_t wanted, uint64_t dropped, tc_spans *found,

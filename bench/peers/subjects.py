@@ -23,9 +23,9 @@ from bench.peers.process import ROOT, Failed, last_line
 
 CACHE = ROOT / "build" / "peers"
 BATCH = 8
-GENERATED = ["ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50", "resnet50"]
-GENERATED += ["ssd-mobilenet-v2", "mobilenet-v2"]
-DEFAULT_MODELS = [*GENERATED, "yolox-nano", "fastestdet", "ultraface-rfb320", "blazeface-tf"]
+DEFAULT_MODELS = ["ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50", "resnet50"]
+DEFAULT_MODELS += ["ssd-mobilenet-v2", "mobilenet-v2"]
+DEFAULT_MODELS += ["yolox-nano", "fastestdet", "ultraface-rfb320", "blazeface-tf"]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@
  * calls it too, so that a clash is refused before the work. NULL is no file. */
 tc_exit tc_claim_input(const char *path);
 
-/* Once for each result, before the work. It also checks that the file could be written. NULL is no
+/* Once for each result, before the work. It also checks that the file is writable. NULL is no
  * file. */
 tc_exit tc_claim_output(const char *path);
 

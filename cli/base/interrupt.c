@@ -1,5 +1,4 @@
-/* The signal handler, and the thread that ends a command which is stuck in a read or a long
- * step. */
+/* The signal handler, and the thread that ends a command stuck in a read or a long step. */
 #include "cli/base/interrupt.h"
 
 #include <errno.h>

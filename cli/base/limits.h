@@ -4,8 +4,7 @@
 #include <stddef.h>
 
 typedef struct tc_own_limits {
-    size_t tensor_bytes;
-    size_t image_pixels;
+    size_t tensor_bytes, image_pixels;
 } tc_own_limits;
 
 /* They start at the library's defaults, and --limit moves both alike. */

@@ -8,8 +8,7 @@ typedef struct tc_case {
     char *model_path;
 } tc_case;
 
-/* Adds the case at `path`, or those anywhere below it, in order of name. Finding none is an
- * error. */
+/* Adds the case at `path`, or all below it, in order of name. Finding none is an error. */
 tc_exit tc_find_cases(const char *path, tc_list *cases);
 
 /* Takes a tc_case; untyped to suit tc_list_clear(). */

@@ -10,7 +10,7 @@ typedef struct tc_content {
     tc_list arrays;     /* of tc_array: one from .npy or .pb, any number from .npz */
 } tc_content;
 
-/* `port` is the input that the file is meant for, or NULL. Free the content even after a
+/* `port` is the input that the file is for, or NULL. Free the content even after a
  * failure. */
 tc_exit tc_content_read(const char *path, const tercel_port *port, tc_content *content);
 void tc_content_free(tc_content *content);

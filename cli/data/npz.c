@@ -80,8 +80,7 @@ tc_exit tc_npz_decode(tc_bytes bytes, tc_list *arrays) {
     return status;
 }
 
-/* NumPy refuses names that are not UTF-8, and libzip most control characters. The caller frees
- * it. */
+/* NumPy refuses names that are not UTF-8, and libzip most control characters. Free the result. */
 static char *member_name(const char *key) {
     bool refused = false;
     for (const char *at = key; *at; at++) refused |= (uint8_t)*at < ' ' && !strchr("\t\r\n", *at);

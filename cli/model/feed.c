@@ -50,8 +50,7 @@ static size_t count_open_inputs(const tc_feed *feed) {
     return count;
 }
 
-/* The first input without a tensor, or `ports.count`. For a picture, one that it fits comes
- * first. */
+/* The first input without a tensor, or `ports.count`. A picture prefers one that it fits. */
 static size_t first_open_input(const tc_feed *feed, bool for_picture) {
     tc_picture_form form;
     for (size_t i = 0; i < feed->ports.count; i++)

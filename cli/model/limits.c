@@ -5,6 +5,8 @@
 
 #include "cli/base/limits.h"
 
+tc_own_limits tc_command_limits = {.tensor_bytes = (size_t)16 << 30, .image_pixels = 1 << 28};
+
 static const struct {
     const char *name;
     size_t offset;

@@ -46,8 +46,7 @@ tc_exit tc_load_graph(const char *path, const tc_engine_settings *settings, terc
 /* As a draft for `path`, which has been claimed. */
 tc_exit tc_save_graph(tercel_graph *graph, const char *path);
 
-/* Warnings, and the device that `auto` chose, go to standard error. Free the model even after a
- * failure. */
+/* Warnings, and the device that `auto` chose, go to stderr. Free the model even after a failure. */
 tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, tercel_model **model);
 
 tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *settings, bool profile,

@@ -1,5 +1,4 @@
-/* Casts, comparisons, logic, Where and exact arithmetic, on broadcast operands of any scalar
- * type. */
+/* Casts, comparisons, logic, Where and exact arithmetic, on broadcast operands of any type. */
 #include "cuda/kernels/scalar.cuh"
 
 namespace {

@@ -177,7 +177,7 @@ typedef struct search_state {
     unsigned disproved;
 } search_state;
 
-/* Before 13.8, algorithm 66 can leave out the last depth % 64 terms when it splits a float16
+/* Before 13.8, algorithm 66 can drop the last depth % 64 terms when it splits a float16
  * sum. */
 static tc_status is_known_to_be_wrong(const search_state *s, bool *wrong) {
     enum { MENDED_IN = 130800, FAULTY_ID = 66, BLOCK = 64 };

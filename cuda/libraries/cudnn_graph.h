@@ -7,8 +7,7 @@
 
 typedef cudnnBackendDescriptor_t tc_descriptor;
 
-/* TERCEL_ERROR_UNSUPPORTED when cuDNN fails on a sound device, so that something else can be
- * tried. */
+/* TERCEL_ERROR_UNSUPPORTED when cuDNN fails on a sound device, so another way can be tried. */
 tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing);
 
 /* Makes descriptors that go with `pool`. The first failure sticks, and later calls do nothing. */

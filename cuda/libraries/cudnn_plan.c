@@ -1,4 +1,4 @@
-/* Picks an engine for a convolution's graph: the best by cuDNN's heuristics that passes its
+/* Picks an engine for a convolution: the best by cuDNN's heuristics that passes its
  * proof. */
 #include "cuda/libraries/cudnn_plan.h"
 

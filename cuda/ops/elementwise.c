@@ -1,4 +1,4 @@
-/* TC_PRIM_Elementwise, and the casts that it can do: compiles a program for the GPU's
+/* TC_PRIM_Elementwise, and the casts it can do: compiles a program for the GPU's
  * interpreter. */
 #include "cuda/ops/support.h"
 
@@ -6,8 +6,7 @@ static bool is_program_input(tercel_type type) {
     return tc_cuda_is_float(type) || type == TERCEL_UINT8 || type == TERCEL_INT8;
 }
 
-static bool supports_program(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports_program(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_all_types(node, is_program_input) && tc_cuda_is_float(node->outputs[0]->tensor.type);
 }
 

@@ -1,8 +1,7 @@
 /* The gathers and scatters: describes what each one's indices select, for one pair of kernels. */
 #include "cuda/ops/support.h"
 
-static bool supports_gather(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports_gather(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_cuda_is_movable(node->inputs[0]->tensor.type) &&
            tc_cuda_is_scalar(node->inputs[1]->tensor.type);
 }

@@ -118,8 +118,7 @@ static size_t room_for(tercel_type type, tc_shape shape) {
     return (size_t)tc_round_up((int64_t)tc_bytes(&(tc_tensor){type, shape}), WORKSPACE_ALIGNMENT);
 }
 
-/* cuDNN rounds only once, and after the zero point, which sends ties the wrong way if that is
- * odd. */
+/* cuDNN rounds only once, and after the zero point, which misrounds ties if that is odd. */
 static bool can_fuse(const tc_operands *o) {
     const tc_integer_conv_params *p = o->params;
     const tc_tensor *residual = tc_operand(o, TC_IN_RESIDUAL);
@@ -274,8 +273,7 @@ static tc_status run_quantize(const tc_launch *launch) {
         &(tc_integer_finish){&params, NULL, o->outputs[0]}, o->inputs[0], tc_cuda_stream(launch)));
 }
 
-static bool supports_levels(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports_levels(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_is_level_type(node->inputs[0]->tensor.type);
 }
 

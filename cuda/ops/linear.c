@@ -87,9 +87,7 @@ tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void 
                          packed);
 }
 
-static tc_status leave_zeros(const void *argument, void *packed) {
-    (void)argument;
-    (void)packed;
+static tc_status leave_zeros(const void *argument TC_UNUSED, void *packed TC_UNUSED) {
     return TERCEL_OK;
 }
 

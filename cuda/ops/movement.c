@@ -1,8 +1,7 @@
 /* TC_PRIM_Copy, TC_PRIM_Pad and Concat. */
 #include "cuda/ops/support.h"
 
-static bool supports_movement(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports_movement(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_all_types(node, tc_cuda_is_movable);
 }
 

@@ -20,13 +20,11 @@ static inline bool tc_cuda_is_movable(tercel_type type) {
     return tc_type_is(type, TC_SCALARS | TC_COMPLEX);
 }
 
-static inline bool tc_supports_floats(const tc_device *device, const tc_node *node) {
-    (void)device;
+static inline bool tc_supports_floats(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_cuda_is_float(node->inputs[0]->tensor.type);
 }
 
-static inline bool tc_supports_scalars(const tc_device *device, const tc_node *node) {
-    (void)device;
+static inline bool tc_supports_scalars(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_all_types(node, tc_cuda_is_scalar);
 }
 

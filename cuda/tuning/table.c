@@ -1,5 +1,4 @@
-/* The choices for one card and its libraries, kept in step with a file that may hold others'
- * too. */
+/* The choices for one card and its libraries, kept in step with a file that cards may share. */
 #include "cuda/tuning/table.h"
 
 #include "cuda/tuning/file.h"

@@ -21,8 +21,7 @@ static bool is_plugin(const tc_node *node) {
     return node && node->op->domain == TC_DOMAIN_TRT;
 }
 
-/* A plugin takes any batch. But where only some inputs have a free one, the others may decide
- * it. */
+/* A plugin takes any batch. But if only some inputs have a free one, the rest may decide it. */
 static bool may_blame_the_guess(tc_status status, const tc_node *culprit, bool all_are_guessed) {
     return status == TERCEL_ERROR_INVALID && !(all_are_guessed && is_plugin(culprit));
 }

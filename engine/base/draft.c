@@ -16,8 +16,8 @@ static tc_status failure(void) {
     return TC_FAIL(TERCEL_ERROR_IO, "%s", strerror_r(errno, reason, sizeof reason));
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
-    (void)info, (void)kind, (void)place;
+static int remove_entry(const char *path, const struct stat *info TC_UNUSED, int kind TC_UNUSED,
+                        struct FTW *place TC_UNUSED) {
     return remove(path);
 }
 

@@ -15,8 +15,7 @@ typedef struct tc_draft {
     const char *temporary; /* NULL once it has its name */
 } tc_draft;
 
-/* The pieces are in order, and `cancel` may be NULL. A file that is there passes on its
- * permissions. */
+/* The pieces are in order, and `cancel` may be NULL. An old file passes on its permissions. */
 tc_status tc_draft_file(tc_pool *pool, const char *path, const tc_piece *pieces, size_t count,
                         const tercel_cancel_flag *cancel, tc_draft **draft);
 

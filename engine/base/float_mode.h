@@ -41,9 +41,7 @@ static inline uint64_t tc_float_control(void) {
     return 0;
 }
 
-static inline void tc_set_float_control(uint64_t control) {
-    (void)control;
-}
+static inline void tc_set_float_control(uint64_t control TC_UNUSED) {}
 
 #endif
 

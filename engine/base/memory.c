@@ -27,14 +27,12 @@ typedef struct tc_cleanup {
     void *argument;
 } tc_cleanup;
 
-static void *system_allocate(void *user, size_t bytes, size_t alignment) {
-    (void)user;
+static void *system_allocate(void *user TC_UNUSED, size_t bytes, size_t alignment) {
     void *memory;
     return posix_memalign(&memory, alignment, bytes) == 0 ? memory : NULL;
 }
 
-static void system_release(void *user, void *memory) {
-    (void)user;
+static void system_release(void *user TC_UNUSED, void *memory) {
     free(memory);
 }
 

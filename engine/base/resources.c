@@ -129,14 +129,12 @@ static size_t cores_for(size_t quota, size_t period) {
     return quota > 0 && period > 0 ? TC_MAX(quota / period, 1) : SIZE_MAX;
 }
 
-static size_t cores_in_v1(const char *folder, size_t free_swap) {
-    (void)free_swap;
+static size_t cores_in_v1(const char *folder, size_t free_swap TC_UNUSED) {
     return cores_for(read_number(folder, "cpu.cfs_quota_us", 0),
                      read_number(folder, "cpu.cfs_period_us", 0));
 }
 
-static size_t cores_in_v2(const char *folder, size_t free_swap) {
-    (void)free_swap;
+static size_t cores_in_v2(const char *folder, size_t free_swap TC_UNUSED) {
     char text[64];
     tc_read_system_file(text, sizeof text, "%s/cpu.max", folder);
     return cores_for(number_in(text, 0), number_in(text + strcspn(text, " "), 0));

@@ -8,6 +8,7 @@ typedef tercel_status tc_status;
 
 enum { TC_MESSAGE_BYTES = 4096 };
 
+#define TC_UNUSED __attribute__((unused))
 #define TC_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define TC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TC_MIN(a, b) ((a) < (b) ? (a) : (b))

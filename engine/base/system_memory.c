@@ -112,8 +112,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
     return block ? (char *)block + TC_ALIGNMENT : NULL;
 }
 
-static void release(void *user, void *memory) {
-    (void)user;
+static void release(void *user TC_UNUSED, void *memory) {
     header *block = (header *)((char *)memory - TC_ALIGNMENT);
     if (block->mapped_bytes == 0) {
         tc_release(&tc_system_allocator, block);

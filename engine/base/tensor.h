@@ -84,8 +84,7 @@ tc_status tc_resolve_axis(int64_t axis, int rank, int *resolved);
 /* Strides in elements, of a dense shape or of a tensor with its pitch. */
 void tc_shape_strides(const tc_shape *shape, int64_t *strides);
 void tc_tensor_strides(const tc_tensor *tensor, int64_t *strides);
-/* The strides of `tensor` along each axis of `shape`, to which it broadcasts: 0 where it
- * repeats. */
+/* The strides of `tensor` when it is broadcast to `shape`: 0 where it repeats. */
 void tc_broadcast_strides(const tc_tensor *tensor, const tc_shape *shape, int64_t *strides);
 
 /* Steps `index` to the next position in row-major order; false after the last. */

@@ -41,8 +41,7 @@ typedef struct tc_cache_sizes {
 tc_cache_sizes tc_cpu_caches(const tc_queue *queue);
 
 /* A `supports` for kernels that take float32 alone. */
-static inline bool tc_takes_float32(const tc_device *device, const tc_node *node) {
-    (void)device;
+static inline bool tc_takes_float32(const tc_device *device TC_UNUSED, const tc_node *node) {
     return node->inputs[0]->tensor.type == TERCEL_FLOAT32;
 }
 

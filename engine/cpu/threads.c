@@ -34,8 +34,8 @@ typedef struct cpu_queue {
     double shared_cycles; /* in the current run */
 } cpu_queue;
 
-tc_status tc_cpu_create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue) {
-    (void)stream;
+tc_status tc_cpu_create_queue(tc_pool *pool, tc_device *device, void *stream TC_UNUSED,
+                              tc_queue **queue) {
     cpu_queue *cpu;
     TC_NEW(cpu, pool, 1);
     cpu->base.device = device;

@@ -71,8 +71,7 @@ tc_value *tc_emit_constant(tc_builder *b, tercel_type type, tc_shape shape, cons
 tc_value *tc_emit_scalar(tc_builder *b, tercel_type type, double value);
 tc_value *tc_emit_integers(tc_builder *b, const int64_t *values, size_t count);
 
-/* The commonest primitives, for a shaped graph. Each returns `x` itself when there is nothing to
- * do. */
+/* The commonest primitives, for a shaped graph. Each returns `x` if it has nothing to do. */
 tc_value *tc_emit_reshape(tc_builder *b, tc_value *x, tc_shape shape);
 /* Axis k of the result is axis order[k] of `x`. */
 tc_value *tc_emit_transpose(tc_builder *b, tc_value *x, const int *order);

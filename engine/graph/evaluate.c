@@ -63,12 +63,16 @@ tc_status tc_call_reference(const tc_call *call) {
     return TERCEL_OK;
 }
 
-bool tc_node_is_foldable(const tc_node *node) {
-    if (!tc_has_reference(node->op) || (node->op->traits & TC_OP_NO_FOLD)) return false;
-    if (node->op->traits & TC_OP_SHAPE_ONLY) return true;
+bool tc_is_constant_node(const tc_node *node) {
+    if (node->op->traits & TC_OP_NO_FOLD) return false;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->constant) return false;
     return true;
+}
+
+bool tc_node_is_foldable(const tc_node *node) {
+    if (!tc_has_reference(node->op) || (node->op->traits & TC_OP_NO_FOLD)) return false;
+    return (node->op->traits & TC_OP_SHAPE_ONLY) || tc_is_constant_node(node);
 }
 
 static bool grows_past_limit(const tc_call *call) {

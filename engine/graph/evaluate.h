@@ -6,7 +6,7 @@
 /* A call on the tensors of the node's own values. Its arrays, scratch and payload use `pool`. */
 tc_status tc_node_call(const tc_graph *graph, const tc_node *node, tc_pool *pool, tc_call *call);
 
-/* The reference kernel, on outputs that have their memory already unless the operator is
+/* The reference kernel, on outputs that already have memory unless the operator is
  * dynamic. */
 tc_status tc_call_reference(const tc_call *call);
 
@@ -29,3 +29,6 @@ double tc_call_work(const tc_call *call);
  * the caller then discards the node. Unless `must_fold`, a node is left alone if it grows past the
  * limit, or would take the reference kernel long. Its inputs must all be shaped. */
 tc_status tc_node_evaluate(tc_graph *graph, tc_node *node, bool must_fold, bool *folded);
+
+/* Whether it reads only constants, and gives the same result every time. */
+bool tc_is_constant_node(const tc_node *node);

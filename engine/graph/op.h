@@ -132,3 +132,5 @@ tc_status tc_read_integers(const tc_tensor *tensor, const char *what, tc_shape *
 
 /* A shape rule: output 0 is like input 0. */
 tc_status tc_infer_like_input(const tc_call *call);
+/* A `flops` for matrix products whose depth is the last axis of input 0. */
+double tc_matmul_flops(const tc_call *call);

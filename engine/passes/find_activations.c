@@ -115,8 +115,8 @@ static tc_value *split_silu(tc_builder *b, tc_value *x) {
     return tc_emit_opcode(b, TC_MULTIPLY, 0, 0, x, activate(b, (tc_activation){TC_SIGMOID}, x));
 }
 
-static tc_value *find_activation(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *find_activation(tc_builder *b, const tc_node *node,
+                                 const void *argument TC_UNUSED) {
     const tc_value *y = node->outputs[0];
     tc_operation o;
     tc_value *x;

@@ -42,8 +42,7 @@ static tc_value *absorb_vector(tc_builder *b, tc_opcode code, const tc_value *x,
                    code == TC_ADD ? vector : NULL);
 }
 
-static tc_value *find(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *find(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     tc_operation o;
     if (!tc_match_operation(node->outputs[0], &o)) return NULL;
     if (o.f.code == TC_DIVIDE) return find_division(b, &o);

@@ -2,15 +2,9 @@
 #include "engine/passes/fold_constants.h"
 
 #include "engine/graph/builder.h"
+#include "engine/graph/evaluate.h"
 #include "engine/graph/weight.h"
 #include "engine/passes/passes.h"
-
-bool tc_is_constant_node(const tc_node *node) {
-    if (node->op->traits & TC_OP_NO_FOLD) return false;
-    for (size_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && !node->inputs[i]->constant) return false;
-    return true;
-}
 
 static bool are_allowed_constants(const tc_graph *graph, tc_value *const *values, size_t count) {
     for (size_t i = 0; i < count; i++)

@@ -3,9 +3,6 @@
 
 #include "engine/graph/graph.h"
 
-/* Whether it reads only constants, and gives the same result every time. */
-bool tc_is_constant_node(const tc_node *node);
-
 /* Removes the node if the reference kernel can fold it. What a failed attempt leaves is unused. */
 tc_status tc_fold_node(tc_graph *graph, tc_node *node);
 

@@ -57,8 +57,7 @@ static tc_value *fold_into_pool(tc_builder *b, const tc_node *pool, const tc_nod
     return TC_EMIT(b, TC_PRIM_Pool, &params, pad->inputs[0]);
 }
 
-static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     const bool is_conv = tc_node_is(node, TC_PRIM_Conv);
     const tc_node *pad =
         is_conv || tc_node_is(node, TC_PRIM_Pool) ? zero_pad_of_image(node->inputs[0]) : NULL;

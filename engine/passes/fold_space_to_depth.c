@@ -70,8 +70,7 @@ static tc_value *spread_weights(tc_builder *b, tc_value *w, const stack *s) {
     return tc_emit_reshape(b, w, TC_SHAPE(dims[0], channels, 2 * dims[2], 2 * dims[3]));
 }
 
-static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     if (!tc_node_is(node, TC_PRIM_Conv) || !node->inputs[TC_IN_W]->constant) return NULL;
     tc_conv_params params = *(const tc_conv_params *)node->params;
     tc_window2d *w = &params.window;

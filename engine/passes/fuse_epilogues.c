@@ -43,8 +43,7 @@ static bool is_between(const tc_value *vector, float low, float high) {
     return true;
 }
 
-/* A huge scale could overflow a weight, and a huge bias would swallow the sum that starts from
- * it. */
+/* A huge scale could overflow a weight, and a huge bias swallow the sum that starts from it. */
 static bool is_moderate(const tc_value *vector) {
     return !vector || is_between(vector, -0x1p22F, 0x1p22F);
 }

@@ -29,7 +29,7 @@ bool tc_match_with_scalar(const tc_value *value, tc_opcode code, tc_value **x, f
 /* x times a scalar, or divided by one. */
 bool tc_match_scaled(const tc_value *value, tc_value **x, float *factor);
 
-/* A float32 constant that varies at most along the last axis of `shape`, and does not enlarge
+/* A float32 constant that varies only along the last axis of `shape`, and does not enlarge
  * it. */
 bool tc_is_per_channel(const tc_value *value, const tc_shape *shape);
 

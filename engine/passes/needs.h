@@ -16,7 +16,7 @@ enum {
     TC_NEED_EXACT = 1 << 1,
     /* The result may be seen before any layer blurs it, as an output of the model is. */
     TC_NEED_VISIBLE = 1 << 2,
-    /* This node or a later one can turn a subnormal number, or a zero's sign, into a large
+    /* This node or a later one can turn a subnormal number or a zero's sign into a large
      * error. */
     TC_NEED_SUBNORMALS = 1 << 3,
     /* A later divisor, root or logarithm can tell 0 from a rounding error, even beside an

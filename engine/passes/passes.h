@@ -11,7 +11,7 @@ typedef tc_status tc_pass_function(tc_graph *graph, const tc_device_traits *trai
 /* Opens a pass's definition, as in TC_PASS(tc_fold_pads, graph, traits) { ... } */
 #define TC_PASS(function, graph, traits)                                                           \
     tc_pass_function function;                                                                     \
-    tc_status function(tc_graph *(graph), const tc_device_traits *(traits) __attribute__((unused)))
+    tc_status function(tc_graph *(graph), const tc_device_traits *(traits)TC_UNUSED)
 
 typedef struct tc_pass {
     const char *name;

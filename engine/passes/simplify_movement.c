@@ -137,8 +137,7 @@ static tc_value *simplify_matmul(tc_builder *b, const tc_node *node) {
                    tc_node_input(node, TC_IN_BIAS), NULL, tc_node_input(node, TC_IN_RESIDUAL));
 }
 
-static tc_value *simplify(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *simplify(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     if (tc_node_is(node, TC_PRIM_Reshape))
         return reshaped(b, node->inputs[0], node->outputs[0]->tensor.shape);
     if (tc_node_is(node, TC_PRIM_Copy)) return simplify_copy(b, node);

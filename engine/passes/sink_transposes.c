@@ -215,8 +215,7 @@ static tc_value *sink_past_reshape(tc_builder *b, const tc_node *node, const tra
     return tc_emit_transpose(b, tc_emit_reshape(b, source, shape), order);
 }
 
-static tc_value *sink_past(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *sink_past(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     transposed t;
     if (node->op->traits & TC_OP_POINTWISE)
         return choose_order(node, &t) ? sink(b, node, node->params, node->input_count, &t) : NULL;

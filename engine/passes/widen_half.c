@@ -28,8 +28,7 @@ static bool should_widen(const tc_node *node, size_t first_own_node) {
     return false;
 }
 
-/* A step function can tell a number from its rounded copy, so all its readers get the rounded
- * one. */
+/* A step function can tell a number from its rounded copy, so all readers get the rounded one. */
 static tc_value *narrow(tc_builder *b, const tc_node *node, tc_value *wide, tercel_type type) {
     if (type == TERCEL_FLOAT16 && (node->needs & TC_NEED_ROUNDING) && !tc_only_selects(node))
         wide = tc_emit_cast(b, tc_emit_cast(b, wide, type), TERCEL_FLOAT32);

@@ -19,8 +19,7 @@ typedef struct fallback {
     const tc_node *node;
 } fallback;
 
-static tc_status warn_of_fallback(void *argument, tc_cached *cached) {
-    (void)cached;
+static tc_status warn_of_fallback(void *argument, tc_cached *cached TC_UNUSED) {
     const fallback *f = argument;
     tc_log(f->device->settings, TERCEL_LOG_WARNING,
            "node '%s' (%s) has no kernel on %s, so it and its like run on the CPU between copies",

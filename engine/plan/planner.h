@@ -12,8 +12,7 @@ typedef struct tc_node_notes {
 
 typedef struct tc_value_notes {
     tc_side side;
-    /* It lies `offset` bytes into its parent if it has one, and otherwise that far from its
-     * base. */
+    /* It lies `offset` bytes into its parent if it has one, or else that far from its base. */
     const tc_value *parent;
     size_t offset, base;
     bool external; /* its base is an input's or an output's own */

@@ -2,16 +2,15 @@
  * its operator's reference kernel. */
 #include "engine/backend/backend.h"
 
-static tc_status create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue) {
-    (void)stream;
+static tc_status create_queue(tc_pool *pool, tc_device *device, void *stream TC_UNUSED,
+                              tc_queue **queue) {
     TC_NEW(*queue, pool, 1);
     (*queue)->device = device;
     return TERCEL_OK;
 }
 
-static tc_status open_reference(tc_pool *pool, const tc_settings *settings, int index,
+static tc_status open_reference(tc_pool *pool, const tc_settings *settings, int index TC_UNUSED,
                                 tc_device **device) {
-    (void)index;
     static const tc_backend backend = {.name = "ref", .create_queue = create_queue};
     static const tc_kernel *const none[] = {NULL};
     TC_NEW(*device, pool, 1);

@@ -108,8 +108,7 @@ static void release_if_free(review *r, tc_buffer *buffer) {
     if (buffer->use == TC_BUFFER_FREE) tc_release_buffer(r->runner, buffer);
 }
 
-static void release_pool(review *r, tc_pool *pool, tc_usage *usage) {
-    (void)r;
+static void release_pool(review *r TC_UNUSED, tc_pool *pool, tc_usage *usage) {
     tc_pool_free(pool);
     *usage = (tc_usage){0};
 }

@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(TC_DEAL_THREADS, 2) tc_fill_bins(Source source
             r.keys[list * r.length + bins[tc_bin_of(keys[k])] + places[k]] = keys[k];
 }
 
-/* Queues what must come before the kernel that reads the lists. `workspace` has
+/* Queues what must precede the kernel that reads the lists. `workspace` has
  * tc_ranking_bytes(). */
 template <typename Source>
 cudaError_t tc_start_ranking(const Source &source, int lists, int length, void *workspace,

@@ -111,8 +111,8 @@ static void compute_row(const cut *c, int32_t row, float *cell) {
     }
 }
 
-static void compute_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void compute_rows(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                         int64_t end) {
     const tc_crop_problem *p = argument;
     const int64_t height = p->params.cells[0], row_floats = p->params.cells[1] * p->output_pitch;
     for (int64_t region = begin / height; region * height < end; region++) {

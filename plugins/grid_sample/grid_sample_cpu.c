@@ -41,8 +41,8 @@ TC_INLINE void sample_point(const tc_grid_problem *p, int taps, const float *ima
         sum_channels(&t, count, target, p->channels);
 }
 
-static void sample_points(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void sample_points(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                          int64_t end) {
     const tc_grid_problem p = *(const tc_grid_problem *)argument;
     for (int64_t point = begin, n = begin / p.image_points; point < end; n++) {
         const float *image = (const float *)p.x + n * p.height * p.width * p.x_pitch;

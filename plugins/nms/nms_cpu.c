@@ -101,8 +101,7 @@ static int32_t piece_start(const tc_nms_problem *p, int64_t piece) {
     return (int32_t)(p->candidates * piece / PIECES);
 }
 
-static void scan_pieces(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void scan_pieces(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const scan *s = argument;
     const tc_nms_problem *p = s->walk->p;
     for (int64_t piece = begin; piece < end; piece++)

@@ -11,8 +11,7 @@
         TC_KERNEL(TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__),                                      \
         TC_KERNEL(TC_PRIM_BatchedNMS, __VA_ARGS__), TC_KERNEL(TC_PRIM_PaddedNMS, __VA_ARGS__)
 
-static inline bool tc_nms_supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static inline bool tc_nms_supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         const tercel_type type = node->inputs[i] ? node->inputs[i]->tensor.type : TERCEL_FLOAT32;
         if (type != TERCEL_FLOAT32 && tc_type_is(type, TC_FLOATS)) return false;

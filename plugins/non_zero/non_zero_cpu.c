@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     const tc_tensor *x = &node->inputs[0]->tensor;
     return x->shape.rank > 0 && tc_type_size(x->type) == 1 &&
            tc_type_is(x->type, TC_BOOLS | TC_INTEGERS);

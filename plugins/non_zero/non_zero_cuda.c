@@ -4,8 +4,7 @@
 
 _Static_assert((int)TC_NON_ZERO_RANK >= (int)TC_MAX_RANK, "every shape must fit");
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_type_is(node->inputs[0]->tensor.type, TC_FLOATS | TC_INTEGERS | TC_BOOLS);
 }
 

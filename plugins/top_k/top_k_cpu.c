@@ -49,8 +49,7 @@ static void rank_lanes(const void *argument, size_t thread, int64_t begin, int64
     }
 }
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     return node->inputs[0]->tensor.type == TERCEL_FLOAT32 && tc_top_k_fits(node);
 }
 

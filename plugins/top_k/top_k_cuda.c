@@ -5,8 +5,7 @@
 #include "plugins/top_k/problem.h"
 
 /* A wider element and its index would not fit one key. */
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     const tercel_type type = node->inputs[0]->tensor.type;
     return (tc_cuda_is_float(type) || type == TERCEL_INT32) && tc_top_k_fits(node);
 }

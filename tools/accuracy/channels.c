@@ -225,8 +225,7 @@ static void search_part(const search *s, const tc_tensor *got, const tc_tensor *
     }
 }
 
-/* The items of a batch are judged one by one as well, as a crowded picture would hide an empty
- * one. */
+/* The items of a batch are also judged singly, as a crowded picture would hide an empty one. */
 static void search_tensor(const search *s, const tc_tensor *got, const tc_tensor *want) {
     const int64_t count = tc_count(want), items = want->shape.rank > 2 ? want->shape.dims[0] : 1;
     if (count == 1)

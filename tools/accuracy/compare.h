@@ -56,8 +56,7 @@ typedef struct tc_trial {
     tc_results results;
 } tc_trial;
 
-/* `watch` may be NULL. `inputs` has a tensor for each of the graph's; one of no type stays
- * unset. */
+/* `watch` may be NULL. `inputs` follows the graph's inputs; one of no type stays unset. */
 tc_status tc_run_trial(const tc_comparing *c, tc_pool *pool, const tc_document *document,
                        const tercel_options *options, const tercel_watch *watch,
                        const tc_tensor *inputs, tc_trial *trial);

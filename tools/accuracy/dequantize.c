@@ -3,8 +3,7 @@
 #include "engine/graph/catalog.h"
 #include "tools/accuracy/watch.h"
 
-/* Where an operator has a quantized operand, and which input is its scale. The zero point
- * follows. */
+/* Where an operator has a quantized operand, and where its scale is. The zero point follows. */
 typedef struct operand {
     tc_op_id op;
     int input; /* or RESULT */

@@ -1,5 +1,4 @@
-/* A comparison as one page: its findings, a plot of error by layer, and tables. It has no
- * scripts. */
+/* A comparison as one page without scripts: findings, a plot of error by layer, and tables. */
 #include "tools/accuracy/compare.h"
 
 #include <stdarg.h>

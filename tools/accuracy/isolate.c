@@ -31,8 +31,7 @@ static bool is_fed(const tc_comparing *c, const tc_value *value) {
                                 tc_type_is(record->type, TC_ELEMENTS));
 }
 
-/* Likewise, a quantized layer gets its integer kernel only together with what dequantizes for
- * it. */
+/* Likewise, a quantized layer gets its integer kernel only together with its dequantizers. */
 static bool belongs_to(const tc_node *node, const tc_value *input) {
     return TC_NODE_IS_ANY(node, TC_ONNX_Conv, TC_ONNX_ConvTranspose, TC_ONNX_Gemm,
                           TC_ONNX_MatMul) &&

@@ -1,5 +1,4 @@
-/* Gives each output a role: first by its shape, then by the node that makes it, then by its
- * name. */
+/* Gives each output a role: first by its shape, then by its node, then by its name. */
 #include "tools/accuracy/detections.h"
 
 #include <string.h>

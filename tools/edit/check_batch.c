@@ -54,8 +54,7 @@ static bool takes_pictures(const tc_node *node) {
                           TC_ONNX_Attention);
 }
 
-/* Whether the node computes along this axis of its first input, though the shapes do not show
- * it. */
+/* Whether the node computes along this axis of its first input, though no shape shows it. */
 static bool works_along(const tc_resizing *r, const tc_node *node, int axis, int rank) {
     const bool is_softmax =
         TC_NODE_IS_ANY(node, TC_ONNX_Softmax, TC_ONNX_LogSoftmax, TC_ONNX_Hardmax);

@@ -1,5 +1,4 @@
-/* Finds an old size that arithmetic uses as a number, such as the picture's width in box
- * decoding. */
+/* Finds an old size that arithmetic uses as a number, such as the width in box decoding. */
 #include "tools/edit/resizing.h"
 
 #include <math.h>

@@ -38,7 +38,7 @@ tc_status tc_edit_complete_outputs(tc_edit *edit);
 /* For a value that is to stand for `old`: takes its name, if any, its declaration and its notes. */
 void tc_take_identity(tc_value *value, const tc_value *old);
 
-/* For a constant that is derived from `old`, as int8 weights are: takes its doc strings and
+/* For a constant derived from `old`, as int8 weights are: takes its doc strings and
  * metadata. */
 tc_status tc_take_comments(tc_pool *pool, tc_value *value, const tc_value *old);
 

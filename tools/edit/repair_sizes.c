@@ -106,8 +106,7 @@ static int64_t size_of_like_maps(const tc_resize_step *step, const tc_shape *sha
     return size;
 }
 
-/* A map is resized to match another, or else by a whole factor. Any other size is meant as it
- * is. */
+/* A map is resized to match another, or else by a whole factor. Any other size stays. */
 static void follow_resize(const tc_resizing *r, const tc_value *x, tc_shape *wanted) {
     const tc_shape *was = &tc_inferred(&r->before, x)->shape,
                    *is = &tc_inferred(&r->after, x)->shape;

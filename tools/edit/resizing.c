@@ -73,8 +73,7 @@ tc_status tc_refuse_operand(const tc_resizing *r, const tc_operand *operand) {
                           : tc_refuse_attribute(operand->attribute);
 }
 
-/* Weights are not to blame for a map that has become too small, or for a batch in the wrong
- * axis. */
+/* Weights are not to blame for a map that has become too small, or a misplaced batch. */
 static tc_status refuse_clash(const tc_resizing *r, const tc_node *node) {
     const tc_value *constant = largest_hard_coded_input(r, node);
     const bool is_blameless = TC_NODE_IS_ANY(node, TC_ONNX_Conv, TC_ONNX_Squeeze) ||

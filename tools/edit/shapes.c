@@ -5,8 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Where inference does not reach an output, the sizes that the file declared can no longer be
- * trusted. */
+/* Where inference does not reach an output, its declared sizes can no longer be trusted. */
 static tc_status redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
     tc_graph *graph = edit->document.graph;
     for (size_t i = 0; fixed_sizes_changed && i < graph->sink->input_count; i++)
@@ -43,8 +42,7 @@ static change change_at(const request *q, size_t input, int axis) {
 
 typedef bool change_test(change c, change like);
 
-static bool is_free_side(change c, change like) {
-    (void)like;
+static bool is_free_side(change c, change like TC_UNUSED) {
     return c.axis > 0 && c.from < 0;
 }
 

@@ -21,8 +21,7 @@ typedef struct tc_decoding {
 
 tercel_status tc_allocate_pixels(tc_decoding *d, int64_t width, int64_t height, size_t pixel_bytes);
 
-/* Sets `orientation` from EXIF data that starts at its TIFF header, if the request asks for
- * that. */
+/* Sets `orientation`, if that is requested, from EXIF data that starts at its TIFF header. */
 tercel_status tc_read_exif(tc_decoding *d, const uint8_t *tiff, size_t size);
 
 typedef tercel_status tc_decoder(tc_decoding *d);

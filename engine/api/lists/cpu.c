@@ -14,9 +14,8 @@ static const tc_cpu_kernels kernels = {{
 #endif
 }};
 
-static tc_status open_cpu(tc_pool *pool, const tc_settings *settings, int index,
+static tc_status open_cpu(tc_pool *pool, const tc_settings *settings, int index TC_UNUSED,
                           tc_device **device) {
-    (void)index;
     return tc_open_cpu(pool, settings, &kernels, device);
 }
 

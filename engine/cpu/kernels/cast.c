@@ -24,8 +24,7 @@ __attribute__((target("f16c"))) static void convert_groups(const void *argument,
                                              _MM_FROUND_TO_NEAREST_INT));
 }
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     const tercel_type from = node->inputs[0]->tensor.type, to = node->outputs[0]->tensor.type;
     return (from == TERCEL_FLOAT16 && to == TERCEL_FLOAT32) ||
            (from == TERCEL_FLOAT32 && to == TERCEL_FLOAT16);

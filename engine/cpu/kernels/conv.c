@@ -2,8 +2,7 @@
  * each pixel's window into a row first, a cache-sized block at a time. */
 #include "engine/cpu/kernels/conv.h"
 
-/* These two may write a vector's worth past the end, which the next row or the pitch's slack
- * takes. */
+/* These two may write a vector past the end, into the next row or the pitch's slack. */
 TC_INLINE void copy_run(float *target, const float *source, int64_t count) {
     if (count >= TC_LANES)
         tc_copy_floats(target, source, count);

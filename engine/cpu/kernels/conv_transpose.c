@@ -20,8 +20,7 @@ typedef struct job {
 } job;
 
 /* Tap t of group g is its own weight matrix, which W interleaves with the other taps. */
-static void pack_taps(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void pack_taps(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = argument;
     const state *s = r->format;
     const tc_product *p = &s->product;
@@ -150,8 +149,7 @@ static void fill_with_bias(const float *bias, bool narrow, int64_t width, int64_
                           bias ? tc_load_some(bias + c, channels - c) : tc_splat(0), channels - c);
 }
 
-static void sum_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void sum_rows(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_operands *o = &j->launch->operands;
     const state *s = j->launch->state;

@@ -22,8 +22,7 @@ static int64_t first_channel(int64_t block, int64_t channels) {
     return TC_MAX(TC_MIN(block * TC_LANES, channels - TC_LANES), 0);
 }
 
-static void pack_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void pack_blocks(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = argument;
     const tc_depthwise *d = r->format;
     const int64_t taps = d->group * d->window.kernel[0] * d->window.kernel[1];
@@ -211,8 +210,7 @@ typedef struct job {
     const float *packed;
 } job;
 
-static void run_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void run_rows(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_operands *o = &j->launch->operands;
     const tc_depthwise *d = j->launch->state;

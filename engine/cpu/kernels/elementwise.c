@@ -26,8 +26,7 @@ typedef struct block {
     int64_t rows, width, offsets[OPERANDS];
 } block;
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     return node->outputs[0]->tensor.type == TERCEL_FLOAT32;
 }
 

@@ -29,8 +29,8 @@ static tc_status read_positions(const tc_tensor *indices, int64_t size, int64_t 
     return TERCEL_OK;
 }
 
-static void gather_words(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void gather_words(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                         int64_t end) {
     const gather g = *(const gather *)argument;
     for (int64_t row = begin; row < end; row++) {
         const char *source = g.source + row * g.source_pitch;
@@ -40,8 +40,8 @@ static void gather_words(const void *argument, size_t thread, int64_t begin, int
     }
 }
 
-static void gather_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void gather_blocks(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                          int64_t end) {
     const gather g = *(const gather *)argument;
     for (int64_t item = begin; item < end; item++) {
         const int64_t row = item / g.count, i = item % g.count;

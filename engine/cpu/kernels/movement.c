@@ -41,8 +41,7 @@ static tc_status run_concat(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-static bool pads_with_constant(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool pads_with_constant(const tc_device *device TC_UNUSED, const tc_node *node) {
     return ((const tc_pad_params *)node->params)->mode == TC_PAD_CONSTANT;
 }
 

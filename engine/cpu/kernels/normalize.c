@@ -16,8 +16,8 @@ static void normalize_in_double(const tc_normalize_params *params, const float *
     for (int64_t i = 0; i < length; i++) y[i] = (float)((x[i] - mean) / deviation);
 }
 
-static void normalize_lines(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void normalize_lines(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                            int64_t end) {
     const tc_operands *o = argument;
     const tc_normalize_params *params = o->params;
     const float *scale = tc_floats_of(tc_operand(o, 1)), *bias = tc_floats_of(tc_operand(o, 2));

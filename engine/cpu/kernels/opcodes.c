@@ -62,8 +62,7 @@ TC_INLINE void unary_loop(tc_opcode code, tc_activation f, const float *a, float
                       count - i);
 }
 
-/* The same, with one look for the sigmoid's tail in several vectors, so that their chains
- * overlap. */
+/* The same, with one look for the sigmoid's tail in several vectors, so their chains overlap. */
 static void sigmoid_loop(const float *a, float *y, int64_t count) {
     int64_t i = 0;
     for (; i + TOGETHER * TC_LANES <= count; i += TOGETHER * TC_LANES) {

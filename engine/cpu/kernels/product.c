@@ -20,8 +20,7 @@ typedef struct job {
     float *buffers;
 } job;
 
-static void pack_panels(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = argument;
     const tc_product *p = r->format;
     const int64_t panels = tc_panel_count(p->columns);
@@ -61,8 +60,7 @@ static void unpack_panels(const void *item, float *weights) {
                        weights + matrix * p->weight_stride);
 }
 
-/* With room for a vector's overshoot, and never a power of two, which would crowd the cache's
- * sets. */
+/* With room for a vector's overshoot. A power of two would crowd the cache's sets. */
 static int64_t buffer_pitch(const tc_product *p) {
     return ((tc_divide_up(p->packing.depth_block, 16) + 1) | 1) * 16;
 }

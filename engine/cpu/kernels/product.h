@@ -43,8 +43,7 @@ typedef struct tc_factors {
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 
-/* For a kernel that is this product alone: it reads each part of a residual before writing
- * there. */
+/* For a kernel that is this product alone: it reads a residual before it writes over it. */
 static inline void tc_offer_residual(tc_setup *setup, const tc_product *product) {
     if (!product->finish.adds_last)
         setup->may_overwrite = tc_node_input(setup->operands.node, TC_IN_RESIDUAL);

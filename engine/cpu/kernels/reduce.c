@@ -23,8 +23,7 @@ TC_INLINE void reduce_items(tc_reduce_kind kind, const job *j, int64_t begin, in
     }
 }
 
-static void reduce_some(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void reduce_some(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     switch (j->kind) {
     case TC_REDUCE_MAX: reduce_items(TC_REDUCE_MAX, j, begin, end); break;

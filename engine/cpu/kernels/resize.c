@@ -31,8 +31,7 @@ static void blend_pixel(const float *upper, const float *lower, int64_t across, 
     }
 }
 
-static void resize_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void resize_rows(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_operands *o = argument;
     const bool nearest = ((const tc_resize_params *)o->params)->nearest;
     const int32_t *rows = o->inputs[TC_IN_ROWS]->data, *columns = o->inputs[TC_IN_COLUMNS]->data;

@@ -68,8 +68,7 @@ static void across_lines(const job *j, const float *x, float *y, int64_t step, i
     }
 }
 
-static void short_lines(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void short_lines(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_lines l = j->lines;
     float x[SHORT_LINE * TC_LANES] = {0}, y[SHORT_LINE * TC_LANES];
@@ -85,8 +84,7 @@ static void short_lines(const void *argument, size_t thread, int64_t begin, int6
     }
 }
 
-static void long_lines(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void long_lines(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_lines l = j->lines;
     for (int64_t item = begin; item < end; item++) {

@@ -124,8 +124,7 @@ typedef struct job {
     int64_t band_rows, band_columns, bands_down, bands_across;
 } job;
 
-static void copy_bands(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void copy_bands(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_strided *c = &j->copy;
     const int down = c->shape.rank - 2, across = down + 1;

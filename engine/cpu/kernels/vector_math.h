@@ -6,8 +6,7 @@
 
 #include <math.h>
 
-/* Adding this pushes a float's fraction out of its mantissa, and leaves the integer in the low
- * bits. */
+/* Adding this pushes a float's fraction out, and leaves the integer in its low bits. */
 #define TC_ROUNDER 0x1.8p23F
 
 /* Coefficients from the highest power down. */

@@ -31,8 +31,8 @@ typedef struct pieces {
     size_t bytes, piece_bytes;
 } pieces;
 
-static void populate_pieces(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void populate_pieces(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                            int64_t end) {
     const pieces *p = argument;
     const size_t start = (size_t)begin * p->piece_bytes;
     tc_populate(p->memory + start, TC_MIN((size_t)end * p->piece_bytes, p->bytes) - start);

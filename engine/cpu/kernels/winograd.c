@@ -19,8 +19,7 @@ typedef struct state {
     size_t buffers;
 } state;
 
-/* A block's tiles are sorted by what they lack, so that those which need a position lie
- * together. */
+/* A block's tiles are sorted by what they lack, so those that need a position lie together. */
 enum { LACKS_COLUMN, WHOLE, LACKS_ROW, LACKS_BOTH, KINDS, MOST_BLOCK_TILES = 256 };
 
 typedef struct job {
@@ -174,8 +173,7 @@ static tc_status prepare(tc_setup *setup) {
     return tc_prepare_weights(setup, key, &s->weights);
 }
 
-static void read_tiles(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void read_tiles(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_winograd *w = j->launch->state;
     for (int64_t t = begin; t < end; t++)
@@ -206,14 +204,13 @@ static void multiply_position(const job *j, int64_t position) {
     }
 }
 
-static void multiply_positions(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void multiply_positions(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                               int64_t end) {
     for (int64_t position = begin; position < end; position++)
         multiply_position(argument, position);
 }
 
-static void write_tiles(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void write_tiles(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const state *s = j->launch->state;
     const tc_operands *o = &j->launch->operands;

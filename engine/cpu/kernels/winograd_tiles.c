@@ -26,8 +26,7 @@ TC_INLINE void pack_filters(int tile, const tc_repack *r, int64_t column, int64_
     }
 }
 
-void tc_winograd_pack(const void *repack, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+void tc_winograd_pack(const void *repack, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = repack;
     const tc_winograd *w = r->format;
     const tc_packing *p = &w->packing;

@@ -69,7 +69,7 @@ static tc_status infer_matmul(const tc_call *call) {
     return TERCEL_OK;
 }
 
-static double matmul_flops(const tc_call *call) {
+double tc_matmul_flops(const tc_call *call) {
     return 2.0 * tc_count(call->outputs[0]) * tc_shape_last(&call->inputs[TC_IN_X]->shape);
 }
 
@@ -101,7 +101,8 @@ LAYER(ConvTranspose, 2, TC_LINEAR_INPUTS, tc_conv_params, .infer = infer_conv_tr
       .flops = conv_transpose_flops);
 LAYER(ConvChain, 2, TC_CHAIN_LAYERS *TC_LINEAR_INPUTS, tc_chain_params, .infer = infer_chain,
       .flops = chain_flops);
-LAYER(MatMul, 2, TC_LINEAR_INPUTS, tc_matmul_params, .infer = infer_matmul, .flops = matmul_flops);
+LAYER(MatMul, 2, TC_LINEAR_INPUTS, tc_matmul_params, .infer = infer_matmul,
+      .flops = tc_matmul_flops);
 LAYER(Pool, 1, 1, tc_pooling_params, .infer = infer_pool);
 LAYER(Resize, 5, 5, tc_resize_params, .infer = infer_resize);
 LAYER(Reduce, 1, 1, tc_reduce_params, .infer = infer_reduce);

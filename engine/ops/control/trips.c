@@ -96,9 +96,7 @@ static void *take_from_pool(void *pool, size_t bytes, size_t alignment) {
     return tc_pool_uninitialized(pool, TC_MAX(bytes, alignment), 1);
 }
 
-static void leave_in_pool(void *pool, void *memory) {
-    (void)pool, (void)memory;
-}
+static void leave_in_pool(void *pool TC_UNUSED, void *memory TC_UNUSED) {}
 
 tc_status tc_trips_start(tc_trips *trips, const tc_call *call, const tc_body *body) {
     *trips = (tc_trips){call, body,

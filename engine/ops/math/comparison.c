@@ -99,8 +99,7 @@ static tc_status run_where(const tc_call *call) {
     return TERCEL_OK;
 }
 
-static tc_status parse_clip(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_clip(tc_parse *p, void *params TC_UNUSED) {
     if (p->opset >= 11) return TERCEL_OK;
     tc_attribute_to_input(p, "min", 1);
     tc_attribute_to_input(p, "max", 2);

@@ -135,10 +135,6 @@ static tc_status expand_matmul(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-static double matmul_flops(const tc_call *call) {
-    return 2.0 * tc_count(call->outputs[0]) * tc_shape_last(&call->inputs[0]->shape);
-}
-
 /* ---- Gemm ------------------------------------------------------------------------------------ */
 
 typedef struct gemm_params {
@@ -372,12 +368,12 @@ static tc_status expand_fused_matmul(tc_builder *b, const tc_site *site) {
                 .expand = expand_##kind)
 
 TC_OPERATOR(ONNX, MatMul, .since = 1, .inputs = {2, 2}, .outputs = {1, 1}, .infer = infer_matmul,
-            .run = run_matmul, .expand = expand_matmul, .flops = matmul_flops);
+            .run = run_matmul, .expand = expand_matmul, .flops = tc_matmul_flops);
 TC_OPERATOR(ONNX, Gemm, .since = 1, .inputs = {2, 3}, .outputs = {1, 1},
             .params_size = sizeof(gemm_params), .parse = parse_gemm, .infer = infer_gemm,
             .run = run_gemm, .expand = expand_gemm, .flops = gemm_flops);
 TC_OPERATOR(ONNX, GroupedMatMul, .since = 29, .inputs = {3, 4}, .outputs = {1, 1},
             .params_size = sizeof(gemm_params), .parse = parse_grouped, .infer = infer_grouped,
-            .run = run_grouped, .flops = matmul_flops);
+            .run = run_grouped, .flops = tc_matmul_flops);
 FUSED(FusedGemm, 3, fused_gemm);
 FUSED(FusedMatMul, 2, fused_matmul);

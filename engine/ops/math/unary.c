@@ -67,8 +67,7 @@ static double scaled_tanh(double x, coefficients c) {
     return c.alpha * tanh(c.beta * x);
 }
 
-static int64_t negate_integer(int64_t x, bool is_signed) {
-    (void)is_signed;
+static int64_t negate_integer(int64_t x, bool is_signed TC_UNUSED) {
     return (int64_t)(0 - (uint64_t)x);
 }
 
@@ -80,8 +79,7 @@ static int64_t relu_integer(int64_t x, bool is_signed) {
     return is_signed && x < 0 ? 0 : x;
 }
 
-static int64_t invert_bits(int64_t x, bool is_signed) {
-    (void)is_signed;
+static int64_t invert_bits(int64_t x, bool is_signed TC_UNUSED) {
     return ~x;
 }
 
@@ -111,14 +109,12 @@ static tc_value *compose_swish(tc_builder *b, tc_value *x, coefficients c) {
     return tc_emit_binary(b, TC_MULTIPLY, x, gate);
 }
 
-static tc_value *compose_mish(tc_builder *b, tc_value *x, coefficients c) {
-    (void)c;
+static tc_value *compose_mish(tc_builder *b, tc_value *x, coefficients c TC_UNUSED) {
     tc_value *gate = tc_emit_unary(b, TC_TANH, tc_emit_unary(b, TC_SOFTPLUS, x));
     return tc_emit_binary(b, TC_MULTIPLY, x, gate);
 }
 
-static tc_value *compose_softsign(tc_builder *b, tc_value *x, coefficients c) {
-    (void)c;
+static tc_value *compose_softsign(tc_builder *b, tc_value *x, coefficients c TC_UNUSED) {
     return tc_emit_binary(b, TC_DIVIDE, x, tc_emit_plus(b, tc_emit_unary(b, TC_ABS, x), 1));
 }
 

@@ -1,5 +1,4 @@
-/* Ways for reference kernels to step through tensors: along broadcast operands, or along one
- * axis. */
+/* How reference kernels step through tensors: along broadcast operands, or along one axis. */
 #pragma once
 
 #include "engine/base/tensor.h"

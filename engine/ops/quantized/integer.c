@@ -171,10 +171,6 @@ static tc_status expand_conv(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
-static double matmul_flops(const tc_call *call) {
-    return 2.0 * tc_count(call->outputs[0]) * tc_shape_last(&call->inputs[0]->shape);
-}
-
 static double conv_flops(const tc_call *call) {
     const tc_shape *w = &call->inputs[1]->shape;
     return 2.0 * tc_count(call->outputs[0]) * tc_shape_span(w, 1, w->rank);
@@ -182,7 +178,7 @@ static double conv_flops(const tc_call *call) {
 
 TC_OPERATOR(ONNX, MatMulInteger, .since = 10, .inputs = {2, 4}, .outputs = {1, 1},
             .variant = matmul_axes, .infer = infer_matmul, .run = run_matmul,
-            .expand = expand_matmul, .flops = matmul_flops);
+            .expand = expand_matmul, .flops = tc_matmul_flops);
 TC_OPERATOR(ONNX, ConvInteger, .since = 10, .inputs = {2, 4}, .outputs = {1, 1},
             .params_size = sizeof(tc_convolution_spec), .variant = conv_axes,
             .parse = tc_parse_convolution, .infer = infer_conv, .run = run_conv,

@@ -2,8 +2,7 @@
 #include "engine/graph/attributes.h"
 #include "engine/ops/sequence/values.h"
 
-static tc_status parse_optional(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_optional(tc_parse *p, void *params TC_UNUSED) {
     TC_IGNORE_ATTRIBUTES(p, "type");
     return TERCEL_OK;
 }

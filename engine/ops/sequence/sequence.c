@@ -71,8 +71,7 @@ static tc_status run_erase(const tc_call *call) {
 }
 
 /* A sequence has the type of its members, so an empty one keeps none. */
-static tc_status parse_empty(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_empty(tc_parse *p, void *params TC_UNUSED) {
     tc_attribute_type(p, "dtype", TERCEL_FLOAT32);
     return TERCEL_OK;
 }

@@ -35,8 +35,7 @@ static tc_status expand_constant_of_shape(tc_builder *b, const tc_site *site) {
 }
 
 /* Steps are taken in double precision, which serves any stash_type. */
-static tc_status parse_range(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_range(tc_parse *p, void *params TC_UNUSED) {
     const tercel_type stash = tc_attribute_type(p, "stash_type", TERCEL_FLOAT32);
     return tc_expect_type(&(tc_tensor){stash}, "stash_type", TC_FLOATS);
 }

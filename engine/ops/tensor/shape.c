@@ -109,8 +109,7 @@ static tc_status infer_flatten(const tc_call *call) {
         call, TC_SHAPE(tc_shape_span(shape, 0, axis), tc_shape_span(shape, axis, shape->rank)));
 }
 
-static tc_status parse_axes_input(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_axes_input(tc_parse *p, void *params TC_UNUSED) {
     if (p->opset < 13) tc_attribute_to_input(p, "axes", 1);
     return TERCEL_OK;
 }

@@ -26,8 +26,7 @@ static tc_status read_list(const tc_site *site, size_t index, const char *what, 
     return tc_read_integers(value ? &value->tensor : NULL, what, list);
 }
 
-static tc_status parse_slice(tc_parse *p, void *params) {
-    (void)params;
+static tc_status parse_slice(tc_parse *p, void *params TC_UNUSED) {
     if (p->opset >= 10) return TERCEL_OK;
     tc_attribute_to_input(p, "starts", 1);
     tc_attribute_to_input(p, "ends", 2);

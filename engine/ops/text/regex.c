@@ -13,9 +13,7 @@ static void *take_from_pool(size_t bytes, void *pool) {
     return tc_pool_uninitialized(pool, bytes, 1);
 }
 
-static void leave_in_pool(void *memory, void *pool) {
-    (void)memory, (void)pool;
-}
+static void leave_in_pool(void *memory TC_UNUSED, void *pool TC_UNUSED) {}
 
 static tc_status fail_with(int error, const char *subject) {
     if (error == PCRE2_ERROR_HEAP_FAILED || error == PCRE2_ERROR_NOMEMORY)

@@ -1,5 +1,4 @@
-/* StringConcat, StringSplit and StringNormalizer. Text is UTF-8; bytes that are not stay as they
- * are. */
+/* StringConcat, StringSplit and StringNormalizer. Text is UTF-8, and other bytes are kept. */
 #include "engine/ops/math/broadcast.h"
 #include "engine/ops/math/walk.h"
 #include "engine/ops/sequence/values.h"

@@ -18,8 +18,8 @@ static tc_value *number(tc_builder *b, const tc_backward_step *s, double value) 
     return tc_emit_scalar(b, s->y->tensor.type, value);
 }
 
-static tc_value *of_sum(tc_builder *b, const tc_backward_step *s, size_t input) {
-    (void)b, (void)input;
+static tc_value *of_sum(tc_builder *b TC_UNUSED, const tc_backward_step *s,
+                        size_t input TC_UNUSED) {
     return s->dy;
 }
 

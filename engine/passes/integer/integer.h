@@ -49,8 +49,7 @@ tc_value *tc_emit_integer_product(tc_builder *b, tc_integer_conv_params params, 
 
 /* ---- layers.c ---- */
 
-/* A TC_PRIM_Conv or TC_PRIM_MatMul of dequantized operands, as an integer layer that gives
- * floats. */
+/* A TC_PRIM_Conv or TC_PRIM_MatMul of dequantized operands, as an integer layer giving floats. */
 tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node);
 
 /* These give the layer that makes an operand, with the work done too; or NULL. */

@@ -75,8 +75,7 @@ static tc_value *fold_weights(tc_builder *b, const tc_node *node) {
     return folded;
 }
 
-static tc_value *make_float(tc_builder *b, const tc_node *node, const void *argument) {
-    (void)argument;
+static tc_value *make_float(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     return tc_node_is(node, TC_PRIM_Dequantize) ? expand_dequantize(b, node)
                                                 : fold_weights(b, node);
 }

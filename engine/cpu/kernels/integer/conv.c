@@ -65,8 +65,7 @@ static void pack_column(const layer *l, tc_filters f, int64_t output, int64_t wi
     }
 }
 
-static void pack_panels(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const packing *p = argument;
     const layer *l = p->layer;
     for (int64_t panel = begin; panel < end; panel++)
@@ -200,8 +199,7 @@ static void convert_levels(const layer *l, const uint8_t *source, uint8_t flip, 
 /* A product has one long row, so the items are pieces of rows. */
 enum { PIECE_PIXELS = 256 };
 
-static void copy_pieces(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void copy_pieces(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_launch *launch = argument;
     const layer *l = launch->state;
     const tc_tensor *x = launch->operands.inputs[TC_IN_X];
@@ -276,8 +274,8 @@ static void multiply_panel(const tc_launch *launch, const uint8_t *const *window
     }
 }
 
-static void multiply_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void multiply_blocks(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                            int64_t end) {
     const tc_launch *launch = argument;
     const layer *l = launch->state;
     const uint8_t *images = l->copies ? launch->workspace : launch->operands.inputs[TC_IN_X]->data;

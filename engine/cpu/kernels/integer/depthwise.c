@@ -23,8 +23,7 @@ typedef struct layer {
     const int32_t *weights; /* for each vector of channels, the kernel's groups in order */
 } layer;
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     const tc_conv_params *conv = &((const tc_integer_conv_params *)node->params)->conv;
     const tc_window2d *w = &conv->window;
     return conv->groups > 1 && conv->groups == tc_shape_last(&node->inputs[0]->tensor.shape) &&

@@ -16,8 +16,8 @@ enum {
     ACTIVATES = 64
 };
 
-static void total_filters(const void *argument, const tc_filters *filters, int32_t *totals) {
-    (void)argument;
+static void total_filters(const void *argument TC_UNUSED, const tc_filters *filters,
+                          int32_t *totals) {
     tc_total_filters(filters, totals);
 }
 

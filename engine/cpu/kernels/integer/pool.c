@@ -59,8 +59,7 @@ static void pool_pixel(window w, int64_t channels, uint8_t *y) {
     for (; c < channels; c++) pool_channels(&w, c, 1, y);
 }
 
-static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void pool_rows(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_operands *o = argument;
     const tc_window2d *w = &((const tc_pooling_params *)o->params)->window;
     const tc_tensor *x = o->inputs[0], *y = o->outputs[0];
@@ -82,8 +81,7 @@ static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_
     }
 }
 
-static bool supports(const tc_device *device, const tc_node *node) {
-    (void)device;
+static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_is_level_type(node->inputs[0]->tensor.type);
 }
 

@@ -18,8 +18,8 @@ static int64_t row_length(const tc_operands *o) {
     return o->inputs[0]->pitch || y->pitch ? tc_shape_last(&y->shape) : tc_count(y);
 }
 
-static void quantize_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
-    (void)thread;
+static void quantize_blocks(const void *argument, size_t thread TC_UNUSED, int64_t begin,
+                            int64_t end) {
     const tc_operands *o = argument;
     const tc_levels levels = *(const tc_levels *)o->params;
     const int64_t length = row_length(o), blocks = tc_divide_up(length, BLOCK);
