@@ -13,7 +13,8 @@ function(tercel_find_library_from target folder)
 endfunction()
 
 install(TARGETS tercel tercel_archive EXPORT tercel INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS tercel_vision) # the core opens it from its own folder
+set_target_properties(tercel_vision PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS tercel_vision EXPORT tercel) # the core opens it from its own folder
 install(DIRECTORY include/tercel TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 

@@ -48,3 +48,8 @@ tc_status tc_write_file(const tc_document *document, const char *path);
 
 /* The version imported for a domain, or 0. */
 int64_t tc_opset_version(const tc_document *document, const char *domain);
+
+/* NULL if there is none. */
+const char *tc_find_metadata(const tc_document *document, const char *key);
+/* Leaves other copies of the document as they are. The texts are copied. */
+tc_status tc_set_metadata(tc_document *document, const char *key, const char *value);

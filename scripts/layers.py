@@ -25,6 +25,7 @@ CORE = (
     "plugins",
     "engine/api",
     "tools/edit",
+    "tools/detect",
     "tools/accuracy",
     "tools/quantize",
 )

@@ -1,23 +1,9 @@
-/* Pictures on the heap, and the message of a failure. */
+/* Pictures on the heap. */
 #include "vision/picture.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-
-static _Thread_local char message[512];
-
-const char *tc_vision_message(void) {
-    return message;
-}
-
-void tc_set_vision_message(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-}
 
 static tercel_status allocate(int64_t width, int64_t height, size_t pixel_bytes, size_t most_pixels,
                               uint8_t **pixels) {

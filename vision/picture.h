@@ -2,6 +2,7 @@
 #pragma once
 
 #include "internal/picture_decoder.h"
+#include "vision/status.h"
 
 #include <stdio.h>
 
@@ -31,19 +32,6 @@ static inline void tc_set_sample(const tc_picture *picture, size_t index, unsign
     else
         picture->rgb[index] = (uint8_t)level;
 }
-
-/* Why this thread's last call here failed. */
-TERCEL_API const char *tc_vision_message(void);
-
-/* Sets that message. A macro, so that static analysis sees which status comes back. */
-#define TC_VISION_FAIL(status, ...) (tc_set_vision_message(__VA_ARGS__), (status))
-void tc_set_vision_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-#define TC_VISION_TRY(call)                                                                        \
-    do {                                                                                           \
-        const tercel_status tc_result = (call);                                                    \
-        if (tc_result != TERCEL_OK) return tc_result;                                              \
-    } while (0)
 
 /* For those that follow, the caller frees `rgb` with free(). */
 TERCEL_API tercel_status tc_picture_new(int64_t width, int64_t height, bool deep,

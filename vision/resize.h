@@ -1,9 +1,8 @@
 /* Resizing, cropping and padding in one step. */
 #pragma once
 
+#include "internal/preset.h"
 #include "vision/picture.h"
-
-enum { TC_X, TC_Y };
 
 /* Along one axis: a photo is resized, then laid in a frame at an offset that may be negative. */
 typedef struct tc_pixel_range {

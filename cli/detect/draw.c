@@ -147,7 +147,7 @@ tc_exit tc_draw_detections(const tc_picture *photo, const tc_detections *detecti
     tc_exit status = tc_font_open(font_path, sheet.font_size, &sheet.font);
     if (status != TC_EXIT_OK && font_path) return status;
     if (status != TC_EXIT_OK) tc_note("warning: drawing without labels: %s", tc_problem());
-    status = tc_from_vision(tc_picture_to_bytes(photo, &sheet.picture));
+    status = tc_from_library(tc_picture_to_bytes(photo, &sheet.picture));
     if (status == TC_EXIT_OK) {
         for (size_t i = detections->count; i-- > 0;)
             if (detections->items[i].mask) draw_mask(&sheet, &detections->items[i]);

@@ -7,17 +7,12 @@
 #include "cli/base/drafts.h"
 #include "cli/base/limits.h"
 
-tc_exit tc_from_vision(tercel_status status) {
-    return status == TERCEL_OK ? TC_EXIT_OK
-                               : TC_STOP(tc_exit_for(status), "%s", tc_vision_message());
-}
-
 bool tc_is_picture(tc_bytes bytes) {
     return tc_is_jpeg_or_png(bytes.data, bytes.size);
 }
 
 tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture) {
-    return tc_from_vision(
+    return tc_from_library(
         tc_picture_read(bytes.data, bytes.size, tc_command_limits.image_pixels, picture));
 }
 
@@ -27,7 +22,7 @@ tc_exit tc_picture_save(const tc_picture *picture, const char *path) {
     tc_new_file file;
     TC_NEED(tc_new_file_open(path, &file));
     const tc_exit status =
-        tc_from_vision((jpeg ? tc_write_jpeg : tc_write_png)(picture, file.stream));
+        tc_from_library((jpeg ? tc_write_jpeg : tc_write_png)(picture, file.stream));
     if (status != TC_EXIT_OK) tc_set_problem("cannot write %s: %s", path, tc_problem());
     return tc_new_file_close(&file, status);
 }

@@ -4,9 +4,6 @@
 #include "cli/base/file.h"
 #include "vision/picture.h"
 
-/* The exit status for a call of that library, with its message. */
-tc_exit tc_from_vision(tercel_status status);
-
 bool tc_is_picture(tc_bytes bytes);
 
 /* Any JPEG or PNG, turned upright as its EXIF data says. Alpha is dropped. */

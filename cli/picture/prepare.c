@@ -226,7 +226,7 @@ tc_exit tc_fill_batch(const tc_picture_settings *settings, const tc_picture_form
     tc_picture frame = {0};
     tc_array *item = NULL;
     tc_exit status =
-        tc_from_vision(tc_picture_place(photo, placement, tc_command_limits.image_pixels, &frame));
+        tc_from_library(tc_picture_place(photo, placement, tc_command_limits.image_pixels, &frame));
     if (status == TC_EXIT_OK) status = tc_array_new(TERCEL_FLOAT32, 3, shape + 1, 0, &item);
     if (status == TC_EXIT_OK) {
         fill_values(settings, form, &frame, item->data);

@@ -31,6 +31,10 @@ void tercel_graph_free(tercel_graph *graph) {
     if (graph) tc_root_release(graph->pool);
 }
 
+const char *tercel_graph_metadata(const tercel_graph *graph, const char *key) {
+    return graph && key ? tc_find_metadata(&graph->document, key) : NULL;
+}
+
 static tc_status describe(tercel_graph *graph, const tercel_graph_info **info) {
     const tc_document *document = &graph->document;
     tc_ports ports;

@@ -105,10 +105,7 @@ const tercel_port *tercel_model_output(const tercel_model *model, size_t index) 
 }
 
 const char *tercel_model_metadata(const tercel_model *model, const char *key) {
-    for (size_t i = 0; model && key && i < model->document.metadata.count; i++)
-        if (strcmp(model->document.metadata.items[i].key, key) == 0)
-            return model->document.metadata.items[i].value;
-    return NULL;
+    return model && key ? tc_find_metadata(&model->document, key) : NULL;
 }
 
 const char *tercel_model_metadata_key(const tercel_model *model, size_t index) {

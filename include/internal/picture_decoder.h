@@ -23,8 +23,8 @@ typedef struct tc_decode_request {
 } tc_decode_request;
 
 /* Tells the format by the file's first bytes, and drops alpha. TERCEL_ERROR_INVALID means that the
- * file is damaged or no picture. `why` is empty if it was `allocate` that failed, and lasts until
- * the thread's next call. */
+ * file is damaged or no picture. `why` is the shared core's tercel_last_error(), which is emptied
+ * first. */
 #define TC_DECODE_ENTRY "tc_decode_picture"
 typedef tercel_status tc_decode_function(const tc_decode_request *request, tc_picture *picture,
                                          const char **why);

@@ -468,6 +468,9 @@ TERCEL_API void tercel_graph_free(tercel_graph *graph);
 /* As tercel_model_file(). */
 TERCEL_API const char *tercel_graph_file(const tercel_graph *graph, size_t index);
 
+/* As tercel_model_metadata(). */
+TERCEL_API const char *tercel_graph_metadata(const tercel_graph *graph, const char *key);
+
 /* Makes a model of the graph as it is now. The two share their weights. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_model_from_graph(const tercel_graph *graph,
                                                                 const tercel_options *options,

@@ -77,19 +77,13 @@ static int choose(const tc_results *results, tercel_role role, tc_roles *roles) 
     return NONE;
 }
 
-static bool names_its_classes(const tc_document *document) {
-    for (size_t i = 0; i < document->metadata.count; i++)
-        if (strcmp(document->metadata.items[i].key, "names") == 0) return true;
-    return false;
-}
-
 /* YOLO's end-to-end exports: one output whose rows are corners, a score and a class. */
 static bool is_packed(const tc_results *results, const tc_document *document) {
     const tc_tensor *only = results->tensors;
     if (results->count != 1 || !tc_type_is(only->type, TC_REALS) || only->shape.rank != 3 ||
         only->shape.dims[2] != TC_PACKED_COLUMNS || (!only->data && tc_count(only)))
         return false;
-    bool scored = names_its_classes(document);
+    bool scored = tc_find_metadata(document, "names") != NULL;
     for (int64_t at = TC_CORNERS; at < tc_count(only); at += TC_PACKED_COLUMNS) {
         const double score = tc_real_at(only, at), class_index = tc_real_at(only, at + 1);
         if (!(score >= 0 && score <= 1) || class_index != floor(class_index)) return false;

@@ -97,8 +97,8 @@ tercel_status tc_decode_picture(const tc_decode_request *request, tc_picture *pi
                                 const char **why) {
     tc_decoding d = {.request = request, .file = request->file, .file_size = request->size};
     tc_decoder *decode = find_decoder(d.file, d.file_size);
-    tc_set_vision_message("%s", decode ? "" : "it is not a picture");
-    *why = tc_vision_message();
+    tc_set_last_error("%s", decode ? "" : "it is not a picture");
+    *why = tercel_last_error();
     tercel_status status = decode ? decode(&d) : TERCEL_ERROR_INVALID;
     if (status == TERCEL_OK) status = turn_upright(&d, picture);
     if (status != TERCEL_OK) *picture = (tc_picture){0};

@@ -40,7 +40,8 @@ static tc_status decode(const tc_call *call, const tc_tensor *file, tc_picture *
     const char *why;
     const tc_status status = decoder(&request, picture, &why);
     if (status == TERCEL_OK || status == TERCEL_ERROR_INVALID) return TERCEL_OK;
-    return *why ? TC_FAIL(status, "%s", why) : status;
+    /* The message is ours already, unless this core is the static one. */
+    return *why && why != tercel_last_error() ? TC_FAIL(status, "%s", why) : status;
 }
 
 /* By ITU-R BT.601, in 16-bit fixed point. */
