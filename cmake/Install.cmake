@@ -13,8 +13,9 @@ function(tercel_find_library_from target folder)
 endfunction()
 
 install(TARGETS tercel tercel_archive EXPORT tercel INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-set_target_properties(tercel_vision PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(tercel_vision tercel_video PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS tercel_vision EXPORT tercel) # the core opens it from its own folder
+install(TARGETS tercel_video DESTINATION ${lib})
 install(DIRECTORY include/tercel TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 

@@ -5,7 +5,7 @@ if(NOT SKBUILD)
   return()
 endif()
 
-set(parts tercel tercel_vision tercel_command)
+set(parts tercel tercel_vision tercel_video tercel_command)
 set_target_properties(${parts} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
 if(TARGET tercel_cuda)
   # NVIDIA's wheels, in the same site-packages, come before the libraries that it was linked to.

@@ -1,10 +1,19 @@
 # libtercel_vision.so: pictures and their codecs. The command links it, and the core's ImageDecoder
 # opens it.
 
-pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libopenjp2 libpng libtiff-4 libwebp)
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libopenjp2 libpng libtiff-4 libwebp libwebpdemux)
 
+tercel_glob(video_sources video/*.c)
 tercel_glob(sources *.c)
+list(REMOVE_ITEM sources ${video_sources})
 add_library(tercel_vision SHARED ${sources})
 target_link_libraries(tercel_vision PUBLIC tercel PRIVATE tercel_settings PkgConfig::CODECS m)
 set_target_properties(tercel_vision PROPERTIES EXPORT_NAME vision)
 add_library(tercel::vision ALIAS tercel_vision)
+
+# libtercel_video.so: all that uses FFmpeg, whose libraries take long to load. The vision library
+# opens it at the first video.
+pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
+add_library(tercel_video MODULE ${video_sources})
+target_link_libraries(tercel_video PRIVATE tercel tercel_settings PkgConfig::FFMPEG m)
+add_dependencies(tercel_vision tercel_video)

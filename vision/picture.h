@@ -46,6 +46,18 @@ TERCEL_API tercel_status tc_picture_read(const uint8_t *file, size_t size, size_
 
 TERCEL_API tc_decode_function tc_decode_picture;
 
-TERCEL_API bool tc_is_jpeg_or_png(const uint8_t *file, size_t size);
+/* A file's first bytes, in which a full stop stands for any: `{TC_SIGNATURE("RIFF....WEBP")}`. */
+typedef struct tc_signature {
+    const char *bytes;
+    size_t size;
+} tc_signature;
+#define TC_SIGNATURE(text) .bytes = (text), .size = sizeof(text) - 1
+
+bool tc_has_signature(const uint8_t *file, size_t size, tc_signature signature);
+
+/* Whether one of the decoders is for it. TC_PICTURE_HEAD_BYTES of it are enough to tell. */
+enum { TC_PICTURE_HEAD_BYTES = 18 };
+TERCEL_API bool tc_starts_as_picture(const uint8_t *file, size_t size);
+
 TERCEL_API tercel_status tc_write_jpeg(const tc_picture *picture, FILE *stream);
 TERCEL_API tercel_status tc_write_png(const tc_picture *picture, FILE *stream);

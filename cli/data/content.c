@@ -14,9 +14,6 @@ static const char *other_format(tc_bytes bytes) {
         const char *magic, *name;
     } formats[] = {
         {0, "GIF8", "a GIF picture"},
-        {0, "BM", "a BMP picture"},
-        {8, "WEBP", "a WebP picture"},
-        {0, "II*", "a TIFF picture"},
         {4, "ftyp", "a HEIC or AVIF picture, or a video"},
         {0, "version https://git-lfs", "a Git LFS pointer (fetch the file with 'git lfs pull')"},
         {0, "<!", "an HTML page"},
@@ -43,8 +40,12 @@ static tc_exit decode(tc_bytes bytes, const tercel_port *port, tc_content *conte
     } else if (tc_pb_decode(bytes, port, &array) != TC_EXIT_OK) {
         /* A .pb file has no mark of its own, so it is what remains. */
         const char *format = other_format(bytes);
-        if (format) return TC_REFUSE("it is %s; inputs are JPEG, PNG, .npy, .npz or .pb", format);
-        return TC_REFUSE("it is not JPEG, PNG, .npy or .npz, nor a .pb tensor (%s)", tc_problem());
+        if (format)
+            return TC_REFUSE("it is %s; inputs are JPEG, PNG, WebP, BMP, TIFF, .npy, .npz or .pb",
+                             format);
+        return TC_REFUSE(
+            "it is not JPEG, PNG, WebP, BMP, TIFF, .npy or .npz, nor a .pb tensor (%s)",
+            tc_problem());
     }
     tc_list_add(&content->arrays, array);
     return TC_EXIT_OK;

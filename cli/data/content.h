@@ -6,7 +6,7 @@
 #include "cli/picture/files.h"
 
 typedef struct tc_content {
-    tc_picture picture; /* from JPEG or PNG; else its pixels are NULL */
+    tc_picture picture; /* unless it is one, its pixels are NULL */
     tc_list arrays;     /* of tc_array: one from .npy or .pb, any number from .npz */
 } tc_content;
 

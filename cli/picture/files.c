@@ -8,7 +8,7 @@
 #include "cli/base/limits.h"
 
 bool tc_is_picture(tc_bytes bytes) {
-    return tc_is_jpeg_or_png(bytes.data, bytes.size);
+    return tc_starts_as_picture(bytes.data, bytes.size);
 }
 
 tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture) {

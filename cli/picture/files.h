@@ -6,7 +6,7 @@
 
 bool tc_is_picture(tc_bytes bytes);
 
-/* Any JPEG or PNG, turned upright as its EXIF data says. Alpha is dropped. */
+/* Any picture, turned upright as its EXIF data says. Alpha is dropped. */
 tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture);
 
 /* As JPEG if the name ends in .jpg or .jpeg, else as PNG. */

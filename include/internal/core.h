@@ -7,6 +7,9 @@
 /* Sets what tercel_last_error() gives. The arguments may include that text. */
 TERCEL_API void tc_set_last_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* dlopen() of another of Tercel's libraries, which all lie in one folder. It stays loaded. */
+TERCEL_API void *tc_open_library(const char *name);
+
 /* Copies a caller's struct that starts with its size; see tc_read_sized(). */
 TERCEL_API tercel_status tc_read_struct(const char *what, const void *theirs, void *ours,
                                         size_t our_size);

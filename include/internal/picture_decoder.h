@@ -14,7 +14,7 @@ typedef struct tc_decode_request {
     const uint8_t *file;
     size_t size;
     bool keeps_depth; /* a 16-bit PNG gives a deep picture, rather than its high bytes */
-    bool obeys_exif;  /* a JPEG or a PNG is turned upright too, as a TIFF always is */
+    bool obeys_exif;  /* any picture is turned upright, as a TIFF always is */
     /* Gives zeroed memory for the pixels, or refuses their number. Called once, or twice for a
      * picture that must be turned. The caller frees it, whether or not decoding succeeds. */
     tercel_status (*allocate)(void *user, int64_t width, int64_t height, size_t pixel_bytes,

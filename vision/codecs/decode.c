@@ -1,6 +1,8 @@
 /* Picks a decoder by a file's first bytes, and turns its pixels upright. */
 #include "vision/codecs/codecs.h"
+#include "vision/upright.h"
 
+#include <ctype.h>
 #include <libexif/exif-data.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,56 +42,58 @@ tercel_status tc_read_exif(tc_decoding *d, const uint8_t *tiff, size_t size) {
     return TERCEL_OK;
 }
 
-static tc_decoder *find_decoder(const uint8_t *file, size_t size) {
-#define FORMAT(start, decoder)                                                                     \
-    { start, sizeof(start) - 1, decoder }
-    static const struct {
-        const char *start;
-        size_t size;
-        tc_decoder *decoder;
-    } formats[] = {
-        FORMAT("\xff\xd8\xff", tc_decode_jpeg),
-        FORMAT("\x89PNG", tc_decode_png),
-        FORMAT("RIFF", tc_decode_webp),
-        FORMAT("II", tc_decode_tiff),
-        FORMAT("MM", tc_decode_tiff),
-        FORMAT("\0\0\0\x0cjP  ", tc_decode_jpeg2000),
-        FORMAT("\xff\x4f\xff\x51", tc_decode_jpeg2000),
-        FORMAT("BM", tc_decode_bmp),
-        FORMAT("P", tc_decode_pnm),
-    };
-    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
-        if (size >= formats[i].size && memcmp(file, formats[i].start, formats[i].size) == 0)
-            return formats[i].decoder;
-    return NULL;
+bool tc_has_signature(const uint8_t *file, size_t size, tc_signature signature) {
+    if (size < signature.size) return false;
+    for (size_t i = 0; i < signature.size; i++)
+        if (signature.bytes[i] != '.' && file[i] != (uint8_t)signature.bytes[i]) return false;
+    return true;
 }
 
-bool tc_is_jpeg_or_png(const uint8_t *file, size_t size) {
-    tc_decoder *decoder = find_decoder(file, size);
-    return decoder == tc_decode_jpeg || decoder == tc_decode_png;
+static bool is_anymap(const uint8_t *file, size_t size) {
+    if (size < 4 || file[0] != 'P' || file[1] < '1' || file[1] > '6') return false;
+    size_t at = 2;
+    while (at + 1 < size && isspace(file[at])) at++;
+    return file[at] == '#' || (at > 2 && isdigit(file[at]));
+}
+
+static tc_decoder *find_decoder(const uint8_t *file, size_t size) {
+    static const struct {
+        tc_signature signature;
+        tc_decoder *decoder;
+    } formats[] = {
+        {{TC_SIGNATURE("\xff\xd8\xff")}, tc_decode_jpeg},
+        {{TC_SIGNATURE("\x89PNG")}, tc_decode_png},
+        {{TC_SIGNATURE("RIFF....WEBP")}, tc_decode_webp},
+        {{TC_SIGNATURE("II.\0")}, tc_decode_tiff},
+        {{TC_SIGNATURE("MM\0")}, tc_decode_tiff},
+        {{TC_SIGNATURE("\0\0\0\x0cjP  ")}, tc_decode_jpeg2000},
+        {{TC_SIGNATURE("\xff\x4f\xff\x51")}, tc_decode_jpeg2000},
+        {{TC_SIGNATURE("BM.............\0\0\0")}, tc_decode_bmp},
+    };
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
+        if (tc_has_signature(file, size, formats[i].signature)) return formats[i].decoder;
+    return is_anymap(file, size) ? tc_decode_pnm : NULL;
+}
+
+bool tc_starts_as_picture(const uint8_t *file, size_t size) {
+    return find_decoder(file, size) != NULL;
 }
 
 /* Also drops a fourth byte. */
 static tercel_status turn_upright(const tc_decoding *d, tc_picture *picture) {
-    const int o = d->orientation;
-    const bool swaps = o >= 5 && o <= 8, mirrors_x = o == 2 || o == 3 || o == 7 || o == 8,
-               mirrors_y = o == 3 || o == 4 || o == 6 || o == 7;
-    *picture = (tc_picture){.width = (int)(swaps ? d->height : d->width),
-                            .height = (int)(swaps ? d->width : d->height),
-                            .rgb = d->pixels,
-                            .deep = d->pixel_bytes == 6};
+    const tc_stored_pixels stored = {.data = d->pixels,
+                                     .width = (int)d->width,
+                                     .height = (int)d->height,
+                                     .pixel_bytes = d->pixel_bytes,
+                                     .pitch = (size_t)d->width * d->pixel_bytes,
+                                     .orientation = d->orientation};
+    *picture = tc_upright_shape(&stored);
+    picture->rgb = d->pixels;
     const size_t bytes = tc_pixel_bytes(picture);
-    if (!swaps && !mirrors_x && !mirrors_y && bytes == d->pixel_bytes) return TERCEL_OK;
+    if ((d->orientation < 2 || d->orientation > 8) && bytes == d->pixel_bytes) return TERCEL_OK;
     TC_VISION_TRY(d->request->allocate(d->request->user, picture->width, picture->height, bytes,
                                        &picture->rgb));
-    for (int y = 0; y < d->height; y++) {
-        for (int x = 0; x < d->width; x++) {
-            const int u = mirrors_x ? (int)d->width - 1 - x : x,
-                      v = mirrors_y ? (int)d->height - 1 - y : y;
-            memcpy(tc_pixel(picture, swaps ? v : u, swaps ? u : v),
-                   d->pixels + (y * d->width + x) * d->pixel_bytes, bytes);
-        }
-    }
+    tc_copy_upright(&stored, picture);
     return TERCEL_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct jpeg_errors {
     struct jpeg_error_mgr manager;
     jmp_buf escape;
     char message[JMSG_LENGTH_MAX];
-    bool needs_end_marker; /* as nothing else would show that data is missing */
+    bool lacks_end_marker;
 } jpeg_errors;
 
 static void on_error(j_common_ptr codec) {
@@ -26,9 +26,9 @@ static void on_error(j_common_ptr codec) {
 /* libjpeg fills in lost pixels with a warning. Detections in such a picture would mislead. */
 static void on_message(j_common_ptr codec, int level) {
     const int code = codec->err->msg_code;
-    if (level < 0 &&
-        (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-         (code == JWRN_JPEG_EOF && ((jpeg_errors *)codec->err)->needs_end_marker)))
+    if (level >= 0) return;
+    if (code == JWRN_JPEG_EOF) ((jpeg_errors *)codec->err)->lacks_end_marker = true;
+    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)
         on_error(codec);
 }
 
@@ -43,7 +43,7 @@ static struct jpeg_error_mgr *catch_errors(jpeg_errors *errors) {
     jpeg_std_error(&errors->manager);
     errors->manager.error_exit = on_error;
     errors->manager.emit_message = on_message;
-    errors->needs_end_marker = true;
+    errors->lacks_end_marker = false;
     return &errors->manager;
 }
 
@@ -74,6 +74,17 @@ static void read_rows(struct jpeg_decompress_struct *codec, const tc_decoding *d
     }
 }
 
+/* For a file without its end marker. A scan that is cut short gives a warning, unless it is
+ * arithmetic, but one that is missing altogether gives none. */
+static bool has_every_scan(const struct jpeg_decompress_struct *codec) {
+    for (int c = 0; c < codec->num_components; c++) {
+        if (!codec->comp_info[c].quant_table) return false;
+        for (int k = 0; codec->coef_bits && k < DCTSIZE2; k++)
+            if (codec->coef_bits[c][k] != 0) return false;
+    }
+    return !codec->arith_code;
+}
+
 static tercel_status read_picture(struct jpeg_decompress_struct *codec, tc_decoding *d) {
     struct jpeg_progress_mgr progress = {.progress_monitor = on_progress};
     jpeg_create_decompress(codec);
@@ -81,13 +92,14 @@ static tercel_status read_picture(struct jpeg_decompress_struct *codec, tc_decod
     jpeg_mem_src(codec, d->file, d->file_size);
     jpeg_save_markers(codec, EXIF_MARKER, 0xffff);
     jpeg_read_header(codec, TRUE);
-    ((jpeg_errors *)codec->err)->needs_end_marker =
-        jpeg_has_multiple_scans(codec) || codec->arith_code;
     tercel_status status = read_orientation(codec, d);
     if (status == TERCEL_OK)
         status = tc_allocate_pixels(d, codec->image_width, codec->image_height, 3);
     if (status == TERCEL_OK) read_rows(codec, d);
     codec->progress = NULL;
+    if (status == TERCEL_OK && ((jpeg_errors *)codec->err)->lacks_end_marker &&
+        !has_every_scan(codec))
+        return TC_DAMAGED("JPEG", "the file ends early");
     return status;
 }
 

@@ -20,6 +20,16 @@ static void take_bytes(png_structp png, png_bytep target, size_t size) {
         png_error(png, "the file ends early");
 }
 
+/* EXIF data may follow the pixels. A file that ends among those chunks has lost no pixel. */
+static bool read_last_chunks(png_structp png, png_infop info) {
+    if (setjmp(png_jmpbuf(png))) {
+        const tc_cursor *cursor = png_get_io_ptr(png);
+        return cursor->position == cursor->decoding->file_size;
+    }
+    png_read_end(png, info);
+    return true;
+}
+
 static tercel_status read_picture(png_structp png, png_infop info, tc_decoding *d) {
     png_read_info(png, info);
     const bool deep = d->request->keeps_depth && png_get_bit_depth(png, info) == 16;
@@ -36,7 +46,7 @@ static tercel_status read_picture(png_structp png, png_infop info, tc_decoding *
         for (int64_t y = 0; y < d->height; y++)
             png_read_row(png, d->pixels + y * d->width * d->pixel_bytes, NULL);
     if (!d->request->obeys_exif) return TERCEL_OK;
-    png_read_end(png, info); /* EXIF data may follow the pixels */
+    if (!read_last_chunks(png, info)) return TERCEL_ERROR_INVALID;
     png_uint_32 size = 0;
     png_bytep exif = NULL;
     return png_get_eXIf_1(png, info, &size, &exif) ? tc_read_exif(d, exif, size) : TERCEL_OK;
