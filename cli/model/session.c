@@ -153,11 +153,15 @@ tc_exit tc_save_graph(tercel_graph *graph, const char *path) {
     return tc_draft_companion(path, ".data");
 }
 
+tercel_context_options tc_context_options(const tc_engine_settings *settings, bool profile) {
+    return (tercel_context_options){TERCEL_INIT(tercel_context_options),
+                                    .time_limit_ms = settings->time_limit_ms.value,
+                                    .profile = profile};
+}
+
 tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *settings, bool profile,
                         tercel_context **context) {
-    const tercel_context_options options = {TERCEL_INIT(tercel_context_options),
-                                            .time_limit_ms = settings->time_limit_ms.value,
-                                            .profile = profile};
+    const tercel_context_options options = tc_context_options(settings, profile);
     return tc_from_library(tercel_context_create(model, &options, context));
 }
 

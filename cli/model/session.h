@@ -49,6 +49,7 @@ tc_exit tc_save_graph(tercel_graph *graph, const char *path);
 /* Warnings, and the device that `auto` chose, go to stderr. Free the model even after a failure. */
 tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, tercel_model **model);
 
+tercel_context_options tc_context_options(const tc_engine_settings *settings, bool profile);
 tc_exit tc_open_context(const tercel_model *model, const tc_engine_settings *settings, bool profile,
                         tercel_context **context);
 tc_exit tc_run_context(tercel_context *context);
