@@ -4,7 +4,7 @@ if(NOT TERCEL_COMMAND)
   return()
 endif()
 pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET
-  freetype2 jansson libprotobuf-c libutf8proc libzip yaml-0.1)
+  freetype2 jansson libprotobuf-c libutf8proc libzip)
 
 tercel_compile_proto(schema ${CMAKE_CURRENT_SOURCE_DIR}/data/container.proto)
 tercel_glob(sources *.c ${PROJECT_SOURCE_DIR}/bench/tool/*.c)

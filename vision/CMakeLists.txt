@@ -2,12 +2,14 @@
 # opens it.
 
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libopenjp2 libpng libtiff-4 libwebp libwebpdemux)
+pkg_check_modules(TEXT_READERS REQUIRED IMPORTED_TARGET jansson libutf8proc yaml-0.1)
 
 tercel_glob(video_sources video/*.c)
 tercel_glob(sources *.c)
 list(REMOVE_ITEM sources ${video_sources})
 add_library(tercel_vision SHARED ${sources})
 target_link_libraries(tercel_vision PUBLIC tercel PRIVATE tercel_settings PkgConfig::CODECS m)
+target_link_libraries(tercel_vision PRIVATE PkgConfig::TEXT_READERS)
 set_target_properties(tercel_vision PROPERTIES EXPORT_NAME vision)
 add_library(tercel::vision ALIAS tercel_vision)
 

@@ -8,24 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool tc_scan_number(const char **text, double *value) {
-    char *end = NULL;
-    *value = strtod(*text, &end);
-    if (end == *text) return false;
-    if (*end == '/') *value /= strtod(end + 1, &end);
-    *text = end;
-    return isfinite(*value);
-}
-
-bool tc_scan_whole(const char **text, int64_t *value) {
-    if (!isdigit((unsigned char)**text)) return false;
-    char *end = NULL;
-    errno = 0;
-    *value = strtoll(*text, &end, 10);
-    *text = end;
-    return errno == 0;
-}
-
 tc_exit tc_flag_switch(const char *text, void *field) {
     (void)text;
     *(bool *)field = true;

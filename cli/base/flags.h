@@ -7,6 +7,7 @@
 
 #include "cli/base/error.h"
 #include "cli/base/memory.h"
+#include "vision/text/scan.h"
 
 typedef struct tc_flag {
     const char *name; /* without the dashes; NULL ends a table */
@@ -53,9 +54,3 @@ tc_exit tc_flag_text(const char *text, void *field);     /* const char * */
 tc_exit tc_flag_repeated(const char *text, void *field); /* tc_list of const char * */
 tc_exit tc_flag_count(const char *text, void *field);    /* size_t, at least 1 */
 tc_exit tc_flag_amount(const char *text, void *field);   /* tc_amount, at least 0 */
-
-/* Reads a finite number or a quotient such as 1/255, and moves `*text` past it. */
-bool tc_scan_number(const char **text, double *value);
-
-/* The same for a whole number without a sign. */
-bool tc_scan_whole(const char **text, int64_t *value);

@@ -6,6 +6,8 @@
 
 #include "cli/base/text.h"
 
+#define REFUSE_AT(node, format, ...) TC_REFUSE("line %zu: " format, (node)->line, ##__VA_ARGS__)
+
 /* A key is read either from text, as a flag is, or from a node of any kind. */
 typedef struct key {
     const char *name; /* NULL ends a table */
@@ -19,35 +21,26 @@ static void *keep(tc_suite *suite, void *block) {
     return block;
 }
 
-static const tc_yaml *item(const tc_yaml *node, size_t index) {
-    return node->items.items[index];
-}
-
 static tc_exit expect(const tc_yaml *node, tc_yaml_kind kind, const char *wanted) {
     const bool has_text = node->text && *node->text;
     if (kind == TC_YAML_TEXT ? has_text : node->kind == kind && node->items.count)
         return TC_EXIT_OK;
-    if (has_text) return TC_REFUSE_AT(node, "expected %s, got '%.80s'", wanted, node->text);
-    return TC_REFUSE_AT(node, "expected %s, got %s", wanted,
-                        !node->items.count           ? "nothing"
-                        : node->kind == TC_YAML_LIST ? "a list"
-                                                     : "a mapping");
+    if (has_text) return REFUSE_AT(node, "expected %s, got '%.80s'", wanted, node->text);
+    return REFUSE_AT(node, "expected %s, got %s", wanted,
+                     !node->items.count           ? "nothing"
+                     : node->kind == TC_YAML_LIST ? "a list"
+                                                  : "a mapping");
 }
 
 static tc_exit blame(const tc_yaml *name, tc_exit status) {
     if (status == TC_EXIT_OK) return status;
-    return TC_REFUSE_AT(name, "%.80s: %s", name->text, tc_problem());
+    return REFUSE_AT(name, "%.80s: %s", name->text, tc_problem());
 }
 
 /* ---- Single values ---- */
 
 static tc_exit parse_truth(const char *text, void *field) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
-    for (size_t i = 0; i < TC_LENGTH(words); i++) {
-        if (strcasecmp(text, words[i]) != 0) continue;
-        *(bool *)field = i % 2;
-        return TC_EXIT_OK;
-    }
+    if (tc_is_truth(text, field)) return TC_EXIT_OK;
     return TC_REFUSE("expected true or false, got '%s'", text);
 }
 
@@ -77,10 +70,10 @@ static tc_exit read_numbers(tc_suite *suite, const tc_yaml *node, void *field) {
     const bool list = node->kind == TC_YAML_LIST && node->items.count;
     char *joined = keep(suite, tc_zeroed(node->weight, 1)), *end = joined;
     for (size_t i = 0; i < (list ? node->items.count : 1); i++) {
-        const tc_yaml *number = list ? item(node, i) : node;
-        if (!number->text) return TC_REFUSE_AT(number, "expected a flat list of numbers");
+        const tc_yaml *number = list ? tc_yaml_item(node, i) : node;
+        if (!number->text) return REFUSE_AT(number, "expected a flat list of numbers");
         if (parse_number(number->text, &(tc_amount){0}) != TC_EXIT_OK)
-            return TC_REFUSE_AT(number, "%s", tc_problem());
+            return REFUSE_AT(number, "%s", tc_problem());
         end = stpcpy(stpcpy(end, i ? "," : ""), number->text);
     }
     *(const char **)field = joined;
@@ -92,9 +85,9 @@ static tc_exit read_shape(tc_suite *suite, const tc_yaml *node, void *field) {
         return expect(node, TC_YAML_LIST, "a shape such as [1, 3, 8, 8]");
     int64_t *dims = keep(suite, tc_zeroed(node->items.count, sizeof *dims));
     for (size_t i = 0; i < node->items.count; i++) {
-        TC_NEED(expect(item(node, i), TC_YAML_TEXT, "a size"));
-        if (parse_whole(item(node, i)->text, &dims[i]) != TC_EXIT_OK)
-            return TC_REFUSE_AT(item(node, i), "shape: %s", tc_problem());
+        TC_NEED(expect(tc_yaml_item(node, i), TC_YAML_TEXT, "a size"));
+        if (parse_whole(tc_yaml_item(node, i)->text, &dims[i]) != TC_EXIT_OK)
+            return REFUSE_AT(tc_yaml_item(node, i), "shape: %s", tc_problem());
     }
     *(tc_suite_shape *)field = (tc_suite_shape){dims, node->items.count};
     return TC_EXIT_OK;
@@ -119,13 +112,13 @@ static tc_exit find_key(const key *keys, const tc_yaml *name, const key **found)
 
 static tc_exit read_keys(tc_suite *suite, const tc_yaml *map, const key *keys, void *target) {
     for (size_t i = 0; i < map->items.count; i += 2) {
-        const tc_yaml *name = item(map, i), *value = item(map, i + 1);
+        const tc_yaml *name = tc_yaml_item(map, i), *value = tc_yaml_item(map, i + 1);
         const key *found = NULL;
         TC_NEED(find_key(keys, name, &found));
         void *field = (char *)target + found->offset;
         if (found->read) TC_NEED(found->read(suite, value, field));
         if (!found->parse) continue;
-        if (!value->text) return TC_REFUSE_AT(name, "%s: expected a single value", name->text);
+        if (!value->text) return REFUSE_AT(name, "%s: expected a single value", name->text);
         TC_NEED(blame(name, found->parse(value->text, field)));
     }
     return TC_EXIT_OK;
@@ -158,7 +151,7 @@ static tc_exit read_pictures(tc_suite *suite, const tc_yaml *node, void *field) 
     *(tc_picture_settings *)field = (tc_picture_settings){0};
     if (node->kind != TC_YAML_MAP) return expect(node, TC_YAML_MAP, "keys such as letterbox");
     for (size_t i = 0; i < node->items.count; i += 2)
-        TC_NEED(read_picture_flag(suite, item(node, i), item(node, i + 1), field));
+        TC_NEED(read_picture_flag(suite, tc_yaml_item(node, i), tc_yaml_item(node, i + 1), field));
     return TC_EXIT_OK;
 }
 
@@ -182,9 +175,9 @@ static tc_exit read_input(tc_suite *suite, const tc_yaml *node, tc_suite_input *
     }
     TC_NEED(read_keys(suite, node, keys, input));
     if (!!input->file + !!input->values + tc_generator_is_set(&input->generator) > 1)
-        return TC_REFUSE_AT(node, "an input comes from one of a file, values and a generator");
+        return REFUSE_AT(node, "an input comes from one of a file, values and a generator");
     if (tc_check_generator(&input->generator) == TC_EXIT_OK) return TC_EXIT_OK;
-    return TC_REFUSE_AT(node, "%s", tc_problem());
+    return REFUSE_AT(node, "%s", tc_problem());
 }
 
 static tc_exit read_inputs(tc_suite *suite, const tc_yaml *node, void *field) {
@@ -193,8 +186,8 @@ static tc_exit read_inputs(tc_suite *suite, const tc_yaml *node, void *field) {
     *(tc_suite_inputs *)field = (tc_suite_inputs){inputs, count, node->text};
     if (node->kind != TC_YAML_MAP) return expect(node, TC_YAML_TEXT, "inputs by name, or a file");
     for (size_t i = 0; i < count; i++) {
-        inputs[i].name = item(node, 2 * i)->text;
-        TC_NEED(read_input(suite, item(node, 2 * i + 1), &inputs[i]));
+        inputs[i].name = tc_yaml_item(node, 2 * i)->text;
+        TC_NEED(read_input(suite, tc_yaml_item(node, 2 * i + 1), &inputs[i]));
     }
     return TC_EXIT_OK;
 }
@@ -204,8 +197,8 @@ static tc_exit read_outputs(tc_suite *suite, const tc_yaml *node, void *field) {
     tc_suite_output *outputs = keep(suite, tc_zeroed(node->items.count, sizeof *outputs));
     *(tc_suite_outputs *)field = (tc_suite_outputs){outputs, node->items.count};
     for (size_t i = 0; i < node->items.count; i++) {
-        TC_NEED(expect(item(node, i), TC_YAML_TEXT, "an output's name"));
-        outputs[i].name = item(node, i)->text;
+        TC_NEED(expect(tc_yaml_item(node, i), TC_YAML_TEXT, "an output's name"));
+        outputs[i].name = tc_yaml_item(node, i)->text;
     }
     return TC_EXIT_OK;
 }
@@ -218,8 +211,9 @@ static tc_exit read_expected(tc_suite *suite, const tc_yaml *node, void *field) 
     const bool from_ref = node->text && strcmp(node->text, "ref") == 0;
     *(tc_suite_outputs *)field = (tc_suite_outputs){files, count, from_ref ? NULL : node->text};
     for (size_t i = 0; i < count; i++) {
-        TC_NEED(expect(item(node, 2 * i + 1), TC_YAML_TEXT, "a file"));
-        files[i] = (tc_suite_output){item(node, 2 * i)->text, item(node, 2 * i + 1)->text};
+        TC_NEED(expect(tc_yaml_item(node, 2 * i + 1), TC_YAML_TEXT, "a file"));
+        files[i] =
+            (tc_suite_output){tc_yaml_item(node, 2 * i)->text, tc_yaml_item(node, 2 * i + 1)->text};
     }
     return TC_EXIT_OK;
 }
@@ -245,7 +239,7 @@ static const key entry_keys[] = {
 static tc_exit read_entry(tc_suite *suite, const tc_yaml *node, tc_suite_entry *entry) {
     entry->line = node->line;
     TC_NEED(read_keys(suite, node, entry_keys, entry));
-    if (!entry->model) return TC_REFUSE_AT(node, "this entry has no model");
+    if (!entry->model) return REFUSE_AT(node, "this entry has no model");
     if (!entry->name) entry->name = entry->model;
     return TC_EXIT_OK;
 }
@@ -266,11 +260,12 @@ tc_exit tc_suite_parse(tc_bytes bytes, tc_suite *suite) {
         {0},
     };
     *suite = (tc_suite){0};
-    TC_NEED(tc_yaml_parse(bytes, &suite->nodes));
-    const tc_yaml *root = suite->nodes.items[0];
+    const tc_yaml *root = NULL;
+    const tercel_string text = {(const char *)bytes.data, bytes.size};
+    TC_NEED(tc_from_library(tc_yaml_parse(&suite->tree, text, &root)));
     TC_NEED(expect(root, TC_YAML_MAP, "'models:' and a list of entries"));
     TC_NEED(read_keys(suite, root, sections, &found));
-    if (!found.models) return TC_REFUSE_AT(root, "the suite has no 'models'");
+    if (!found.models) return REFUSE_AT(root, "the suite has no 'models'");
     TC_NEED(expect(found.models, TC_YAML_LIST, "a list of entries, each starting with '-'"));
     tc_suite_entry defaults = {0};
     if (found.defaults) {
@@ -279,17 +274,19 @@ tc_exit tc_suite_parse(tc_bytes bytes, tc_suite *suite) {
     }
     /* Checked first, so that a long list of something else asks for no memory. */
     for (size_t i = 0; i < found.models->items.count; i++)
-        TC_NEED(expect(item(found.models, i), TC_YAML_MAP, "an entry with keys such as model"));
+        TC_NEED(
+            expect(tc_yaml_item(found.models, i), TC_YAML_MAP, "an entry with keys such as model"));
     suite->entries = keep(suite, tc_zeroed(found.models->items.count, sizeof *suite->entries));
     for (; suite->count < found.models->items.count; suite->count++) {
         suite->entries[suite->count] = defaults;
-        TC_NEED(read_entry(suite, item(found.models, suite->count), &suite->entries[suite->count]));
+        TC_NEED(read_entry(suite, tc_yaml_item(found.models, suite->count),
+                           &suite->entries[suite->count]));
     }
     return TC_EXIT_OK;
 }
 
 void tc_suite_free(tc_suite *suite) {
-    tc_list_clear(&suite->nodes, tc_yaml_free);
+    tc_arena_free(&suite->tree);
     tc_list_clear(&suite->blocks, free);
     *suite = (tc_suite){0};
 }

@@ -2,11 +2,12 @@
  * is in docs/command-line.md. Reading one opens no other file, and leaves paths as written. */
 #pragma once
 
+#include "cli/base/file.h"
 #include "cli/check/tolerance.h"
 #include "cli/data/array.h"
 #include "cli/picture/prepare.h"
 #include "cli/suite/generator.h"
-#include "cli/suite/yaml.h"
+#include "vision/text/yaml.h"
 
 typedef struct tc_suite_shape {
     const int64_t *dims; /* NULL if none is forced */
@@ -54,7 +55,9 @@ typedef struct tc_suite_entry {
 typedef struct tc_suite {
     tc_suite_entry *entries;
     size_t count;
-    tc_list nodes, blocks; /* what the entries point into */
+    /* What the entries point into: */
+    tc_arena tree;
+    tc_list blocks;
 } tc_suite;
 
 /* A failure's message starts with the line. Free the suite even then. */

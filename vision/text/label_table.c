@@ -1,11 +1,8 @@
 /* Class names in a table whose headings say which column holds what. */
-#include "cli/detect/label_formats.h"
+#include "vision/text/label_formats.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "cli/base/text.h"
 
 enum { MOST_TITLE_LINES = 8 };
 
@@ -45,26 +42,26 @@ bool tc_is_number_heading(const char *text) {
 }
 
 /* `cells->count` if there is none. */
-static size_t find_column(const tc_list *cells, const char *const *headings) {
+static size_t find_column(const tc_items *cells, const char *const *headings) {
     for (; *headings; headings++)
         for (size_t column = 0; column < cells->count; column++)
             if (matches_heading(cells->items[column], *headings)) return column;
     return cells->count;
 }
 
-static bool has_number_in(const tc_list *cells, size_t column) {
+static bool has_number_in(const tc_items *cells, size_t column) {
     return column < cells->count && tc_is_class_number(cells->items[column], &(int64_t){0});
 }
 
 /* A column under another heading, as in "class,name", holds the numbers if it is the first that has
  * any. */
-static size_t first_number_column(const tc_list *cells) {
+static size_t first_number_column(const tc_items *cells) {
     size_t column = 0;
     while (column < cells->count && !has_number_in(cells, column)) column++;
     return column;
 }
 
-static bool find_columns(const tc_list *headings, const tc_list *first_row, layout *found) {
+static bool find_columns(const tc_items *headings, const tc_items *first_row, layout *found) {
     found->columns = headings->count;
     found->name_column = find_column(headings, name_headings);
     found->number_column = find_column(headings, number_headings);
@@ -78,47 +75,43 @@ static bool find_columns(const tc_list *headings, const tc_list *first_row, layo
            first_number_column(headings) == headings->count;
 }
 
-static bool is_header(const tc_line *line, const tc_line *next, layout *found) {
+static bool is_header(tc_arena *arena, const tc_line *line, const tc_line *next, layout *found) {
     bool header = false;
     for (const char *separator = ",;\t"; *separator && !header; separator++) {
-        tc_list headings = {0}, cells = {0};
+        tc_items headings = {0}, cells = {0};
         found->separator = *separator;
-        header = tc_split_cells(line->text, *separator, &headings) &&
-                 tc_split_cells(next->text, *separator, &cells) &&
+        header = tc_split_cells(arena, line->text, *separator, &headings) &&
+                 tc_split_cells(arena, next->text, *separator, &cells) &&
                  find_columns(&headings, &cells, found);
-        tc_list_clear(&headings, free);
-        tc_list_clear(&cells, free);
     }
     return header;
 }
 
-static tc_exit read_row(const layout *table, const tc_line *line, tc_list *cells, tc_list *labels) {
-    int64_t number = (int64_t)labels->count;
-    if (!tc_split_cells(line->text, table->separator, cells))
+static tercel_status read_row(const layout *table, const tc_line *line, tc_class_names *labels) {
+    tc_items cells = {0};
+    int64_t number = (int64_t)labels->names.count;
+    if (!tc_split_cells(labels->arena, line->text, table->separator, &cells))
         return TC_REFUSE_LINE(line, "has a quote that does not end its cell");
-    if (cells->count > table->columns)
+    if (cells.count > table->columns)
         return TC_REFUSE_LINE(line, "has more cells than there are headings");
     const bool numbered = table->number_column < table->columns;
-    if (numbered && (table->number_column >= cells->count ||
-                     !tc_is_class_number(cells->items[table->number_column], &number)))
+    if (numbered && (table->number_column >= cells.count ||
+                     !tc_is_class_number(cells.items[table->number_column], &number)))
         return TC_REFUSE_LINE(line, "has no class number");
-    const char *name = table->name_column < cells->count ? cells->items[table->name_column] : "";
-    if (*name) return tc_set_label(labels, number, tc_text_copy(name));
-    return numbered ? TC_EXIT_OK : TC_REFUSE_LINE(line, "has no class name");
+    const char *name = table->name_column < cells.count ? cells.items[table->name_column] : "";
+    if (*name) return tc_set_label(labels, number, name);
+    return numbered ? TERCEL_OK : TC_REFUSE_LINE(line, "has no class name");
 }
 
-tc_exit tc_parse_label_table(const tc_list *lines, tc_list *labels, bool *is_table) {
+tercel_status tc_parse_label_table(const tc_items *lines, tc_class_names *labels, bool *is_table) {
     layout table = {0};
     size_t next = 0;
     for (*is_table = false; !*is_table && next + 1 < lines->count && next <= MOST_TITLE_LINES;
          next++)
-        *is_table = is_header(lines->items[next], lines->items[next + 1], &table);
+        *is_table = is_header(labels->arena, lines->items[next], lines->items[next + 1], &table);
     for (; *is_table && next < lines->count; next++) {
         if (table.number_column < table.columns && tc_is_comment(lines->items[next])) continue;
-        tc_list cells = {0};
-        const tc_exit status = read_row(&table, lines->items[next], &cells, labels);
-        tc_list_clear(&cells, free);
-        TC_NEED(status);
+        TC_VISION_TRY(read_row(&table, lines->items[next], labels));
     }
-    return TC_EXIT_OK;
+    return TERCEL_OK;
 }

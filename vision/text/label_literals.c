@@ -1,13 +1,12 @@
 /* Class names in a programming language's syntax: JSON, Python and protobuf. */
-#include "cli/detect/label_formats.h"
+#include "vision/text/label_formats.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
-#include "cli/base/flags.h"
-#include "cli/base/text.h"
+#include "vision/text/scan.h"
 
 static void skip_blanks(const char **text) {
     for (*text += strspn(*text, " \t\r\n"); **text == '#'; *text += strspn(*text, " \t\r\n"))
@@ -73,17 +72,17 @@ static bool unescape(const char **text, dialect language, char **out) {
     return true;
 }
 
-static char *scan_string(const char **text, dialect language) {
+static const char *scan_string(tc_arena *arena, const char **text, dialect language) {
     const char *start = *text + (**text == 'u'), *end = start + 1, quote = *start;
     if (quote != '"' && quote != '\'') return NULL;
     for (; *end != quote; end++)
         if (!*end || (*end == '\\' && !*++end)) return NULL;
-    char *string = tc_zeroed((size_t)(end - start), 1), *out = string;
+    char *string = tc_arena_take(arena, (size_t)(end - start), 1), *out = string;
+    if (!string) return NULL;
     for (const char *in = start + 1; in < end;) {
         if (*in != '\\') {
             *out++ = *in++;
         } else if (in++, !unescape(&in, language, &out)) {
-            free(string);
             return NULL;
         }
     }
@@ -91,8 +90,8 @@ static char *scan_string(const char **text, dialect language) {
     return string;
 }
 
-char *tc_scan_quoted(const char **text) {
-    return scan_string(text, PYTHON);
+const char *tc_scan_quoted(tc_arena *arena, const char **text) {
+    return scan_string(arena, text, PYTHON);
 }
 
 /* ---- Lists and dictionaries ---- */
@@ -110,35 +109,35 @@ bool tc_is_label_literal(const char *text) {
 }
 
 /* The start of a dictionary's entry: `3:` or `"3":`. */
-static bool scan_key(const char **text, int64_t *index) {
-    char *quoted = tc_scan_quoted(text);
+static bool scan_key(tc_arena *arena, const char **text, int64_t *index) {
+    const char *quoted = tc_scan_quoted(arena, text);
     const bool numbered = quoted ? tc_is_class_number(quoted, index) : tc_scan_whole(text, index);
-    free(quoted);
     return numbered && scan_mark(text, ':');
 }
 
-tc_exit tc_parse_label_literal(const char *text, tc_list *labels) {
+tercel_status tc_parse_label_literal(const char *text, tc_class_names *labels) {
     skip_blanks(&text);
     const char opening = *text++, closing = (char)(opening == '{'   ? '}'
                                                    : opening == '[' ? ']'
                                                                     : ')');
     for (int64_t index = 0; !scan_mark(&text, closing); index++) {
         const char *entry = text;
-        char *name = closing != '}' || scan_key(&text, &index) ? tc_scan_quoted(&text) : NULL;
+        const bool keyed = closing != '}' || scan_key(labels->arena, &text, &index);
+        const char *name = keyed ? tc_scan_quoted(labels->arena, &text) : NULL;
         if (!name)
-            return TC_REFUSE("expected %sa name in quotes at '%.20s'",
-                             closing == '}' ? "a class number and " : "", entry);
-        TC_NEED(tc_set_label(labels, index, name));
+            return TC_TEXT_REFUSE("expected %sa name in quotes at '%.20s'",
+                                  closing == '}' ? "a class number and " : "", entry);
+        TC_VISION_TRY(tc_set_label(labels, index, name));
         scan_mark(&text, ',');
     }
-    return *text ? TC_REFUSE("'%.20s' follows the end of the names", text) : TC_EXIT_OK;
+    return *text ? TC_TEXT_REFUSE("'%.20s' follows the end of the names", text) : TERCEL_OK;
 }
 
 /* ---- Label maps ---- */
 
 typedef struct item {
     int64_t id; /* -1 until it is given */
-    char *name, *display_name;
+    const char *name, *display_name;
 } item;
 
 static const char word_characters[] =
@@ -158,50 +157,46 @@ bool tc_is_label_map(const char *text) {
 }
 
 /* A word, a mark or a string; or a message with all that it holds, such as a keypoint's own id. */
-static bool skip_value(const char **text) {
+static bool skip_value(tc_arena *arena, const char **text) {
     for (size_t depth = 0; **text; skip_blanks(text)) {
         const size_t word = strspn(*text, word_characters);
-        char *string = scan_string(text, PROTOBUF);
-        if (!string) {
+        if (!scan_string(arena, text, PROTOBUF)) {
+            if (**text == '"' || **text == '\'') return false;
             depth += **text == '{';
             depth -= **text == '}';
             *text += word ? word : 1;
         }
-        free(string);
         if (depth == 0) return true;
     }
     return false;
 }
 
-static bool scan_member(const char **text, item *found) {
+static bool scan_member(tc_arena *arena, const char **text, item *found) {
     if (scan_field(text, "id")) return found->id < 0 && tc_scan_whole(text, &found->id);
-    char **name = scan_field(text, "name")           ? &found->name
-                  : scan_field(text, "display_name") ? &found->display_name
-                                                     : NULL;
-    if (!name) return skip_value(text);
-    return !*name && (*name = scan_string(text, PROTOBUF)) != NULL;
+    const char **name = scan_field(text, "name")           ? &found->name
+                        : scan_field(text, "display_name") ? &found->display_name
+                                                           : NULL;
+    if (!name) return skip_value(arena, text);
+    return !*name && (*name = scan_string(arena, text, PROTOBUF)) != NULL;
 }
 
-static tc_exit parse_item(const char **text, item *found) {
+static tercel_status parse_item(tc_arena *arena, const char **text, item *found) {
     const char *start = *text;
     bool valid = scan_field(text, "item") && scan_mark(text, '{');
-    while (valid && !scan_mark(text, '}')) valid = scan_member(text, found);
+    while (valid && !scan_mark(text, '}')) valid = scan_member(arena, text, found);
     if (!valid)
-        return TC_REFUSE("it is a TensorFlow label map, damaged at '%.20s'",
-                         **text ? *text : start);
-    if (found->id >= 0 && (found->name || found->display_name)) return TC_EXIT_OK;
-    return TC_REFUSE("it is a TensorFlow label map, and '%.40s' lacks an id or a name", start);
+        return TC_TEXT_REFUSE("it is a TensorFlow label map, damaged at '%.20s'",
+                              **text ? *text : start);
+    if (found->id >= 0 && (found->name || found->display_name)) return TERCEL_OK;
+    return TC_TEXT_REFUSE("it is a TensorFlow label map, and '%.40s' lacks an id or a name", start);
 }
 
-tc_exit tc_parse_label_map(const char *text, tc_list *labels) {
+tercel_status tc_parse_label_map(const char *text, tc_class_names *labels) {
     for (skip_blanks(&text); *text; scan_mark(&text, ',')) {
         item found = {.id = -1};
-        tc_exit status = parse_item(&text, &found);
+        TC_VISION_TRY(parse_item(labels->arena, &text, &found));
         const char *name = found.display_name ? found.display_name : found.name;
-        if (status == TC_EXIT_OK) status = tc_set_label(labels, found.id, tc_text_copy(name));
-        free(found.name);
-        free(found.display_name);
-        TC_NEED(status);
+        TC_VISION_TRY(tc_set_label(labels, found.id, name));
     }
-    return TC_EXIT_OK;
+    return TERCEL_OK;
 }

@@ -1,11 +1,10 @@
 /* The pieces of a line: spaces, cells and numbers. */
-#include "cli/detect/label_formats.h"
+#include "vision/text/label_formats.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
-#include "cli/base/flags.h"
+#include "vision/text/scan.h"
 
 static size_t space_bytes(const char *text, size_t length) {
     enum { END_OF_FILE = 0x1a, ZERO_WIDTH_SPACE = 0x200b, BYTE_ORDER_MARK = 0xfeff };
@@ -18,7 +17,7 @@ static size_t space_bytes(const char *text, size_t length) {
     return space ? (size_t)bytes : 0;
 }
 
-char *tc_trimmed(const char *text, size_t length) {
+const char *tc_trimmed(tc_arena *arena, const char *text, size_t length) {
     size_t start = 0, end = 0;
     for (size_t at = 0; at < length;) {
         const size_t space = space_bytes(text + at, length - at);
@@ -26,33 +25,33 @@ char *tc_trimmed(const char *text, size_t length) {
         at += space ? space : 1;
         if (!space) end = at;
     }
-    return tc_or_exit(strndup(text + start, end - start));
+    return tc_arena_copy(arena, text + start, end - start);
 }
 
 /* From the opening quote to past the closing one. Two quotes stand for one. */
-static char *scan_quoted_cell(const char **text) {
+static const char *scan_quoted_cell(tc_arena *arena, const char **text) {
     const char *start = *text + 1, *end = strchr(start, '"');
     while (end && end[1] == '"') end = strchr(end + 2, '"');
     if (!end) return NULL;
-    char *cell = tc_trimmed(start, (size_t)(end - start)), *out = cell;
-    for (const char *in = cell; *in; in += *in == '"' ? 2 : 1) *out++ = *in;
-    *out = '\0';
+    const char *in = tc_trimmed(arena, start, (size_t)(end - start));
+    char *cell = tc_arena_take(arena, strlen(in) + 1, 1);
+    for (char *out = cell; out && *in; in += *in == '"' ? 2 : 1) *out++ = *in;
     *text = end + 1;
     return cell;
 }
 
-bool tc_split_cells(const char *row, char separator, tc_list *cells) {
+bool tc_split_cells(tc_arena *arena, const char *row, char separator, tc_items *cells) {
     const char separators[] = {separator, '\0'};
     do {
         row += strspn(row, " ");
         const bool quoted = *row == '"';
-        char *cell = quoted ? scan_quoted_cell(&row) : tc_trimmed(row, strcspn(row, separators));
+        const char *cell = quoted ? scan_quoted_cell(arena, &row)
+                                  : tc_trimmed(arena, row, strcspn(row, separators));
         if (!cell) return false;
-        tc_list_add(cells, cell);
+        tc_items_add(arena, cells, cell);
         row += quoted ? strspn(row, " ") : strcspn(row, separators);
     } while (*row == separator && row++);
-    while (cells->count && !*(char *)cells->items[cells->count - 1])
-        free(cells->items[--cells->count]);
+    while (cells->count && !*(const char *)cells->items[cells->count - 1]) cells->count--;
     return !*row;
 }
 
