@@ -34,6 +34,9 @@ foreach(name numpy suite)
   add_dependencies(fuzz_${name} tercel_command)
 endforeach()
 
+add_fuzz_target(preset SOURCES preset.c text.c LIBRARIES tercel tercel_vision)
+target_compile_definitions(fuzz_preset PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
+
 # Clang takes many minutes to instrument the kernels once their loops are unrolled.
 foreach(kernels tercel_portable_objects tercel_avx2_objects)
   if(TERCEL_FUZZ AND TARGET ${kernels})

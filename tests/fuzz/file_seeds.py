@@ -1,8 +1,9 @@
-"""Tensor files, suite files and tuning caches for the fuzzers to start from."""
+"""Tensor files, suites, presets, class names and tuning caches for the fuzzers to start from."""
 
 import io
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -42,6 +43,33 @@ models:
     disabled: true
 """
 
+PRESETS = """
+boxes: 0[0:4]
+scores: scores[-1]
+classes: labels or 1
+masks: masks or none
+mask_area: box
+names: {1: ant, 3: bee}
+---
+base: yolov5
+layout: nhwc
+size: $imgsz or [96, 128]
+columns: [boxes, scores]
+scores: 1
+count: 3
+variants: [{when: {outputs: {0: [_, <50, 4]}}, columns: none, boxes: 0, nms: no}]
+---
+0 ant
+1: 'bee' # new
+---
+id,name
+3,"a, b"
+---
+item { id: 1 name: 'caf\\303\\251' keypoints { id: 0 } }
+---
+{0: 'ant', "1": "\\u00e9"}
+"""
+
 
 def npy(array: np.ndarray, version: tuple[int, int] = (1, 0)) -> bytes:
     file = io.BytesIO()
@@ -74,6 +102,12 @@ def archives(members: dict[str, bytes]) -> Iterator[bytes]:
 
 def suites() -> Iterator[bytes]:
     return (text.encode() for text in SUITES.split("---"))
+
+
+def presets() -> Iterator[bytes]:
+    built_in = sorted(Path(__file__).parents[2].glob("vision/presets/*.yaml"))
+    yield from (file.read_bytes() for file in built_in)
+    yield from (text.encode() for text in PRESETS.split("---"))
 
 
 def tuning_caches() -> Iterator[bytes]:

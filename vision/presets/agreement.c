@@ -7,20 +7,20 @@
 /* `key` makes sense only if `other` has one of these values. */
 typedef struct dependence {
     tc_key key, other;
-    unsigned values; /* 0 stands for a key that is not given, and 1 for one without numbers */
+    unsigned values; /* a bit for each of its words; other keys are ABSENT or PRESENT */
     const char *needs;
 } dependence;
 
-enum { ABSENT = BIT(0), PRESENT = BIT(1), PADS = BIT(TC_RESIZE_LETTERBOX) | BIT(TC_RESIZE_PAD) };
+enum { ABSENT = BIT(0), PRESENT = BIT(1) };
 
-static const char pads[] = "'resize: letterbox' or 'resize: pad'";
+static const char keeps_proportions[] = "a 'resize' other than stretch";
 static const char by_class[] = "a score for each class, and 'classes' says that there is one a row";
 
 /* A key comes after those that it depends on. */
 static const dependence dependences[] = {
-    {TC_KEY_PADDING, TC_KEY_RESIZE, PADS, pads},
-    {TC_KEY_STRIDE, TC_KEY_RESIZE, PADS, pads},
-    {TC_KEY_ROUNDING, TC_KEY_RESIZE, PADS | BIT(TC_RESIZE_FIT), "a 'resize' other than stretch"},
+    {TC_KEY_PADDING, TC_KEY_RESIZE, ~BIT(TC_RESIZE_STRETCH), keeps_proportions},
+    {TC_KEY_STRIDE, TC_KEY_RESIZE, ~BIT(TC_RESIZE_STRETCH), keeps_proportions},
+    {TC_KEY_ROUNDING, TC_KEY_RESIZE, ~BIT(TC_RESIZE_STRETCH), keeps_proportions},
     {TC_KEY_SIZE_ORDER, TC_KEY_SIZE_INPUT, PRESENT, "'size_input'"},
     {TC_KEY_BACKGROUND, TC_KEY_CLASSES, ABSENT, by_class},
     {TC_KEY_EVERY_CLASS, TC_KEY_CLASSES, ABSENT, by_class},

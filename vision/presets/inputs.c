@@ -90,10 +90,8 @@ static void read_resizing(const tc_setting *settings, tc_picture_rule *rule) {
     rule->stride = tc_setting_whole(&settings[TC_KEY_STRIDE]);
     rule->rounding = (tc_rounding)tc_setting_whole(&settings[TC_KEY_ROUNDING]);
     rule->filter = (tc_filter)tc_setting_whole(&settings[TC_KEY_FILTER]);
-    const bool longer_last =
-        rule->resize == TC_RESIZE_FIT && size->numbers[TC_X] < size->numbers[TC_Y];
     for (int axis = 0; size->given && axis < 2; axis++)
-        rule->size[axis] = (int64_t)size->numbers[axis ^ longer_last];
+        rule->size[axis] = (int64_t)size->numbers[axis];
 }
 
 static tercel_status check_further_inputs(const tc_fitting *f) {

@@ -13,30 +13,40 @@ static tercel_status parse_text(const tc_fitting *f, const char *text, const tc_
     return tc_yaml_parse(f->arena, (tercel_string){text, strlen(text)}, node);
 }
 
+/* `path` is a key of the metadata or, after a dot, a key of the JSON or YAML that it holds. */
+static tercel_status find_metadata(const tc_fitting *f, const char *path, const tc_yaml **node) {
+    const char *text = tercel_graph_metadata(f->graph, path), *dot = strrchr(path, '.');
+    if (text) return parse_text(f, text, node);
+    if (dot)
+        text = tercel_graph_metadata(f->graph, tc_arena_copy(f->arena, path, (size_t)(dot - path)));
+    if (!text) return TERCEL_OK;
+    TC_VISION_TRY(parse_text(f, text, node));
+    *node = tc_yaml_find(*node, dot + 1);
+    return TERCEL_OK;
+}
+
 /* "$imgsz or 640" is the model's metadata of that name, or else what follows. */
 static tercel_status parse_from_metadata(const tc_fitting *f, tc_key key, const char *reference,
                                          tc_setting *setting) {
-    static const char separator[] = " or ";
-    const char *fallback = strstr(reference, separator);
-    const char *name =
-        fallback ? tc_arena_copy(f->arena, reference, (size_t)(fallback - reference)) : reference;
-    const char *value = tercel_graph_metadata(f->graph, name);
-    if (!value && !fallback) return TC_TEXT_REFUSE("the model has no metadata '%.80s'", name);
+    const char *fallback = reference;
+    const char *path = tc_next_alternative(f->arena, &fallback);
+    const char *subject = tc_arena_format(f->arena, "the model's metadata '%.80s'", path);
     const tc_yaml *node = NULL;
-    tercel_status status = parse_text(f, value ? value : fallback + strlen(separator), &node);
-    if (status == TERCEL_OK) status = tc_parse_setting(f->arena, key, node, setting);
-    if (status != TERCEL_OK && value)
-        tc_set_last_error("the model's metadata '%.80s': %s", name, tercel_last_error());
-    return status;
+    TC_VISION_TRY(tc_text_about(subject, find_metadata(f, path, &node)));
+    /* A model must not choose which file is read. */
+    if (node && node->text && (key == TC_KEY_NAMES || key == TC_KEY_DEFAULT_NAMES))
+        return TC_TEXT_REFUSE("%s is not a list of names", subject);
+    if (node) return tc_text_about(subject, tc_parse_setting(f->arena, key, node, setting));
+    if (!fallback) return TC_TEXT_REFUSE("the model has no metadata '%.80s'", path);
+    TC_VISION_TRY(parse_text(f, fallback, &node));
+    return tc_parse_setting(f->arena, key, node, setting);
 }
 
 static tercel_status read_key(tc_fitting *f, const layer *l, const tc_yaml *name,
                               const tc_yaml *value) {
     tc_key key = 0;
     TC_VISION_TRY(tc_find_key(f->arena, name, &key));
-    /* A model must not be able to choose which file is read. */
-    const bool from_metadata =
-        value->text && *value->text == '$' && key != TC_KEY_NAMES && key != TC_KEY_DEFAULT_NAMES;
+    const bool from_metadata = value->text && *value->text == '$';
     if (from_metadata && !l->applies) return TERCEL_OK;
     tc_setting setting = {0};
     const tercel_status status = from_metadata

@@ -50,18 +50,14 @@ static tc_port_choice find_with_columns(const tc_fitting *f, tc_port_side side, 
 
 tercel_status tc_choose_port(tc_fitting *f, tc_port_side side, tc_key key, tc_port_choice *choice,
                              const char **columns) {
-    static const char separator[] = " or ";
     tc_setting *setting = &f->settings[key];
     if (columns) *columns = "";
     if (!setting->given) return TERCEL_OK;
     for (const char *rest = setting->node->text; rest;) {
         setting->given = strcasecmp(rest, "none") != 0;
         if (!setting->given) return TERCEL_OK;
-        const char *end = strstr(rest, separator);
-        const char *name = end ? tc_arena_copy(f->arena, rest, (size_t)(end - rest)) : rest;
-        *choice = find_with_columns(f, side, name, columns);
+        *choice = find_with_columns(f, side, tc_next_alternative(f->arena, &rest), columns);
         if (choice->given) return TERCEL_OK;
-        rest = end ? end + strlen(separator) : NULL;
     }
     return TC_REFUSE_KEY(f->settings, key, "there is no %s '%.80s'",
                          side == TC_INPUTS ? "input" : "output", setting->node->text);

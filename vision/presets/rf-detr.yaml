@@ -1,7 +1,8 @@
 # Roboflow's RF-DETR, from its own exporter or from Hugging Face.
 recognize:
-  inputs: {input: true}
-  outputs: {dets: [_, _, _], labels: [_, _, _]}
+  - metadata: {rfdetr_inference: "*"}
+  - inputs: {input: true}
+    outputs: {dets: [_, _, _], labels: [_, _, _]}
 expects: the outputs dets [batch,queries,4] and labels [batch,queries,classes]
 
 resize: stretch
@@ -19,4 +20,9 @@ every_class: true
 masks: masks or pred_masks or none
 mask_area: input
 mask_logits: true
+names: $rfdetr_inference.class_id_to_name or none
 default_names: coco91
+
+variants:
+  - when: {metadata: {rfdetr_inference: '*"resize_antialias":true*'}}
+    filter: pillow

@@ -51,6 +51,13 @@ void tc_blame_setting(const tc_setting *settings, tc_key key) {
         tc_set_last_error("line %zu: %s", settings[key].line, tercel_last_error());
 }
 
+const char *tc_next_alternative(tc_arena *arena, const char **rest) {
+    static const char separator[] = " or ";
+    const char *start = *rest, *end = strstr(start, separator);
+    *rest = end ? end + strlen(separator) : NULL;
+    return end ? tc_arena_copy(arena, start, (size_t)(end - start)) : start;
+}
+
 static tercel_status refuse(const tc_yaml *node, const char *wanted) {
     if (node->text && *node->text)
         return TC_TEXT_REFUSE("expected %s, got '%.80s'", wanted, node->text);

@@ -34,6 +34,9 @@ tercel_status tc_find_key(tc_arena *arena, const tc_yaml *name, tc_key *key);
 tercel_status tc_parse_setting(tc_arena *arena, tc_key key, const tc_yaml *node,
                                tc_setting *setting);
 
+/* Takes the first of "a or b or c" off `*rest`, which is NULL after the last. */
+const char *tc_next_alternative(tc_arena *arena, const char **rest);
+
 static inline double tc_setting_or(const tc_setting *setting, double fallback) {
     return setting->given ? setting->numbers[0] : fallback;
 }

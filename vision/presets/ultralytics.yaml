@@ -18,7 +18,9 @@ variants:
   - when: {metadata: {task: classify}}
     expects: a detector, and this model is a classifier, which `tercel run` runs
 
-  - when: [metadata: {head: RTDETRDecoder}, operators: {GridSample: true}]
+  - when:
+      - metadata: {head: RTDETRDecoder}
+      - {operators: {GridSample: true}, outputs: {1: false}}
     resize: stretch
     box_format: cxcywh
     box_units: fractions
@@ -33,10 +35,10 @@ variants:
   - when:
       - metadata: {end2end: "True"}
       - metadata: {args: "*'nms': True*"}
-      - outputs: {0: [_, _, 6]}
-      - outputs: {0: [_, _, 7]}
-      - outputs: {0: [_, _, 38]}
-      - outputs: {0: [_, _, 57]}
+      - outputs: {0: [_, _, 6], 1: false}
+      - outputs: {0: [_, _, 7], 1: false}
+      - outputs: {0: [_, _, 57], 1: false}
+      - outputs: {0: [_, _, 38], 1: [_, _, _, _]}
     variants:
       - when: {metadata: {args: "*'nms': True*"}}
         most_frames: $batch or 1 # the export's loop over the batch is unrolled
@@ -68,7 +70,9 @@ variants:
       - when: [metadata: {task: pose}, metadata: {kpt_shape: "*"}]
         columns: [boxes, scores, keypoints]
         keypoint_shape: $kpt_shape or [17, 3]
-      - when: [metadata: {task: obb}, {metadata: {task: none}, operators: {Sin: true, Cos: true}}]
+      - when:
+          - metadata: {task: obb}
+          - {metadata: {task: none}, operators: {Cos: true}, outputs: {0: [_, <1300, _], 1: false}}
         columns: [boxes, scores, angle]
       - when: {metadata: {task: none, names: none}, outputs: {0: [_, 56, _]}}
         expects: >-

@@ -18,8 +18,10 @@ max_detections: 1000
 default_names: coco
 
 variants:
-  # No columns for a later YOLO, whose anchors would pass for classes.
-  - when: [metadata: {author: Ultralytics}, outputs: {0: [_, _, ">1300"]}]
+  - when: # others' outputs, which would pass for these; with no columns they are refused
+      - metadata: {author: Ultralytics}
+      - outputs: {0: [_, _, ">1300"]}
+      - outputs: {1: [_, _, 4]}
   - when: {outputs: {1: [_, _, _, _]}}
     columns: [boxes, objectness, scores, mask_terms]
     masks: 1

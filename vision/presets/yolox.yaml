@@ -17,8 +17,10 @@ iou_threshold: 0.45
 default_names: coco
 
 variants:
-  # No columns for a later YOLO, whose anchors would pass for classes.
-  - when: [metadata: {author: Ultralytics}, outputs: {0: [_, _, ">1300"]}]
+  - when: # others' outputs, which would pass for these; with no columns they are refused
+      - metadata: {author: Ultralytics}
+      - outputs: {0: [_, _, ">1300"]}
+      - outputs: {1: [_, _, 4]}
   - when: {operators: {Exp: true}} # exported with --decode_in_inference
     columns: [boxes, objectness, scores]
   - columns: [boxes, objectness, scores]
