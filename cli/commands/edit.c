@@ -90,8 +90,9 @@ static const tc_flag nms_flags[] = {
      "of the last NMS stage, or as NODE=X of any one"},
     {"iou-threshold", "X", tc_flag_repeated, FIELD(iou_thresholds), "likewise"},
     {"nms-boxes", "NAME", tc_flag_text, FIELD(nms.boxes),
-     "append EfficientNMS_TRT to these boxes, [B,N,4] or [B,N,C,4],"},
-    {"nms-scores", "NAME", tc_flag_text, FIELD(nms.scores), "and these scores, [B,N,C]"},
+     "append NMS to boxes [B,N,4], [B,4,N], [B,N,C,4] or 'NAME[0:4]',"},
+    {"nms-scores", "NAME", tc_flag_text, FIELD(nms.scores),
+     "and scores [B,N,C], [B,C,N] or 'NAME[4:]'"},
     {"nms-anchors", "NAME", tc_flag_text, FIELD(nms.anchors), "the boxes are offsets from these"},
     {"nms-centres", NULL, tc_flag_switch, FIELD(nms.centres), "boxes are a centre and a size"},
     {"nms-sigmoid", NULL, tc_flag_switch, FIELD(nms.sigmoid), "scores are logits"},
@@ -126,9 +127,19 @@ static tc_exit convert_input(const edit_settings *s, tercel_graph *graph) {
     return tc_from_library(tercel_graph_convert_input(graph, &form));
 }
 
+static bool reads_ultralytics_output(const tercel_graph *graph, const char *boxes) {
+    static const char output[] = "output0[";
+    const char *author = tercel_graph_metadata(graph, "author");
+    return author && strcmp(author, "Ultralytics") == 0 && boxes &&
+           strncmp(boxes, output, strlen(output)) == 0;
+}
+
 static tc_exit append_nms(const edit_settings *s, tercel_graph *graph) {
     tercel_nms_spec nms = s->nms;
     nms.background_class = s->background;
+    if (!nms.centres && reads_ultralytics_output(graph, nms.boxes))
+        tc_note(
+            "warning: Ultralytics' raw boxes are a centre and a size, which needs --nms-centres");
     if (nms.boxes && nms.scores) return tc_from_library(tercel_graph_append_nms(graph, &nms));
     if (nms.boxes || nms.scores || nms.anchors || nms.max_boxes || nms.background_class ||
         nms.centres || nms.sigmoid || nms.class_agnostic)

@@ -37,6 +37,11 @@ tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes) {
 }
 
 tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end) {
+    if (b->opset && b->opset < 10)
+        return TC_OP_WITH(b, TC_ONNX_Slice,
+                          TC_ATTRIBUTES(TC_INTS("starts", &start, 1), TC_INTS("ends", &end, 1),
+                                        TC_INTS("axes", &(int64_t){axis}, 1)),
+                          x);
     return TC_OP(b, TC_ONNX_Slice, x, TC_EMIT_LIST(b, start), TC_EMIT_LIST(b, end),
                  TC_EMIT_LIST(b, axis));
 }

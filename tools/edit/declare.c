@@ -37,7 +37,8 @@ tc_status tc_declare(tc_graph *graph, tc_value *value, tercel_type type, const t
                           .rank = rank,
                           .shape = sizes,
                           .dim_names = names,
-                          .producer = ""};
+                          .producer = "",
+                          .producer_name = ""};
     value->declared = port;
     return TERCEL_OK;
 }

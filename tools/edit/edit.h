@@ -33,6 +33,12 @@ tc_status tc_edit_lower(tc_edit *edit);
 /* Infers what the outputs' declarations lack and ONNX's checker wants: a type and a rank. */
 tc_status tc_edit_complete_outputs(tc_edit *edit);
 
+/* ---- nms_inputs.c ---- */
+
+/* The boxes, the scores and any anchors, after new nodes that slice and transpose them if need be.
+ */
+tc_status tc_find_nms_inputs(tc_edit *edit, const tercel_nms_spec *spec, tc_value *inputs[3]);
+
 /* ---- find.c ---- */
 
 /* For a value that is to stand for `old`: takes its name, if any, its declaration and its notes. */

@@ -18,11 +18,11 @@ static tc_status check_thresholds(const float *score, const float *iou) {
     return TERCEL_OK;
 }
 
-static tc_status add_plugin(tc_graph *graph, const tercel_nms_spec *spec, tc_value **outputs) {
+/* By the node's name, `tercel run` knows that these outputs are not TensorFlow's. */
+static tc_status add_plugin(tc_edit *edit, const tercel_nms_spec *spec, tc_value **outputs) {
+    tc_graph *graph = edit->document.graph;
     tc_value *inputs[3];
-    TC_TRY(tc_find_value(graph, spec->boxes, &inputs[TC_NMS_BOXES]));
-    TC_TRY(tc_find_value(graph, spec->scores, &inputs[TC_NMS_SCORES]));
-    if (spec->anchors) TC_TRY(tc_find_value(graph, spec->anchors, &inputs[TC_NMS_ANCHORS]));
+    TC_TRY(tc_find_nms_inputs(edit, spec, inputs));
     tc_builder b = {.graph = graph, .name = "nms", .opset = 1};
     tc_emit_onnx_outputs(
         &b, TC_TRT_EfficientNMS_TRT,
@@ -48,7 +48,7 @@ tc_status tc_edit_append_nms(tc_edit *edit, const tercel_nms_spec *spec) {
     if (!spec->boxes || !spec->scores) return TC_BAD_EDIT("NMS needs both boxes and scores");
     if (spec->max_boxes > INT32_MAX) return TC_BAD_EDIT("%zu boxes are too many", spec->max_boxes);
     TC_TRY(check_thresholds(spec->score_threshold, spec->iou_threshold));
-    TC_TRY(add_plugin(graph, spec, outputs));
+    TC_TRY(add_plugin(edit, spec, outputs));
     TC_TRY(tc_node_set_inputs(graph, graph->sink, outputs, TC_COUNT(outputs)));
     TC_TRY(tc_infer_graph(&inference, &edit->scratch, graph, TC_SMALL_STAND_INS));
     if (inference.culprit == graph->last) return tc_inference_fail(&inference);
