@@ -1,6 +1,4 @@
 /* tercel compare: holds one way of running a model to another, or to saved tensors. */
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/accuracy/differences.h"
@@ -11,49 +9,23 @@
 #include "cli/commands/commands.h"
 #include "cli/data/npz.h"
 #include "cli/model/feed.h"
-#include "cli/model/session.h"
-
-typedef struct pair {
-    char *reference; /* holds both */
-    const char *subject;
-} pair;
+#include "cli/model/sides.h"
 
 typedef struct compare_settings {
     tc_engine_settings engine;
     tc_input_settings inputs;
-    pair devices, precisions;
+    tc_side_settings sides;
     const char *against, *report, *case_folder;
     tc_amount atol, rtol, output_rtol, iou, min_score;
     bool bisect, json;
 } compare_settings;
 
-static tc_exit parse_pair(const char *text, void *field) {
-    const char *comma = strchr(text, ',');
-    if (!comma || comma == text || !comma[1] || strchr(comma + 1, ','))
-        return TC_REFUSE("expected two with a comma between, the reference first, got '%s'", text);
-    pair *both = field;
-    free(both->reference);
-    both->reference = tc_text("%.*s", (int)(comma - text), text);
-    both->subject = comma + 1;
-    return TC_EXIT_OK;
-}
-
-static bool is_precision(const char *name) {
-    return strcmp(name, "fp32") == 0 || strcmp(name, "tf32") == 0 || strcmp(name, "fp16") == 0;
-}
-
-static tc_exit parse_precisions(const char *text, void *field) {
-    const pair *both = field;
-    TC_NEED(parse_pair(text, field));
-    if (is_precision(both->reference) && is_precision(both->subject)) return TC_EXIT_OK;
-    return TC_REFUSE("each must be fp32, tf32 or fp16, got '%s'", text);
-}
-
 #define FIELD(name) offsetof(compare_settings, name)
 
 static const tc_flag compare_flags[] = {
-    {"devices", "A,B", parse_pair, FIELD(devices), "hold B to A (default: --device to ref)"},
-    {"precisions", "A,B", parse_precisions, FIELD(precisions),
+    {"devices", "A,B", tc_flag_devices, FIELD(sides.devices),
+     "hold B to A (default: --device to ref)"},
+    {"precisions", "A,B", tc_flag_precisions, FIELD(sides.precisions),
      "likewise (default: --precision to fp32)"},
     {"against", "FILE.npz", tc_flag_text, FIELD(against),
      "hold it to another runtime's tensors instead"},
@@ -114,25 +86,6 @@ static tercel_status show_progress(void *user, size_t done, size_t total) {
     return stop_if(c, tc_check_interrupt());
 }
 
-static tc_engine_settings subject_of(const compare_settings *s) {
-    tc_engine_settings engine = s->engine;
-    if (s->devices.subject) engine.device = s->devices.subject;
-    if (s->precisions.subject) engine.precision = s->precisions.subject;
-    return engine;
-}
-
-/* It shares what changes the model's meaning, and not what is under test. */
-static tc_engine_settings reference_of(const compare_settings *s) {
-    tc_engine_settings engine = s->engine;
-    if (s->devices.reference || !s->precisions.reference)
-        engine.device = s->devices.reference ? s->devices.reference : "ref";
-    engine.precision = s->precisions.reference ? s->precisions.reference : "fp32";
-    engine.instruction_set = engine.disable = NULL;
-    engine.float32_nodes.count = 0;
-    engine.strict_device = false;
-    return engine;
-}
-
 /* Random inputs would not be those that saved tensors came from, which may be saved with them. */
 static tc_exit read_inputs(comparer *c) {
     const compare_settings *s = c->settings;
@@ -158,7 +111,7 @@ static const double *if_given(const tc_amount *amount) {
 
 static tc_exit compare(comparer *c, const tercel_options *subject) {
     const compare_settings *s = c->settings;
-    const tc_engine_settings engine = reference_of(s);
+    const tc_engine_settings engine = tc_reference_of(&s->sides, &s->engine);
     tc_engine_options reference;
     tc_read_engine_options(&engine, &reference);
     const char *case_draft = NULL;
@@ -185,10 +138,9 @@ static tc_exit compare(comparer *c, const tercel_options *subject) {
 }
 
 static tc_exit check_settings(const compare_settings *s) {
-    if (s->against && (s->devices.reference || s->precisions.reference))
+    if (s->against && tc_sides_are_given(&s->sides))
         return TC_REFUSE("--against takes the reference's place: use --device and --precision");
-    if ((s->devices.subject && s->engine.device) || (s->precisions.subject && s->engine.precision))
-        return TC_REFUSE("--devices replaces --device, and --precisions replaces --precision");
+    TC_NEED(tc_check_sides(&s->sides, &s->engine));
     tc_announce_drafts();
     TC_NEED(tc_claim_output(s->report));
     return tc_claim_case_folder(s->case_folder);
@@ -202,7 +154,7 @@ static tc_exit save_report(const comparer *c) {
 
 static tc_exit compare_and_report(comparer *c) {
     const compare_settings *s = c->settings;
-    const tc_engine_settings engine = subject_of(s);
+    const tc_engine_settings engine = tc_subject_of(&s->sides, &s->engine);
     tc_engine_options subject;
     tc_read_engine_options(&engine, &subject);
     TC_NEED(check_settings(s));
@@ -247,8 +199,7 @@ static tc_exit compare_main(char **arguments) {
     if (status == TC_EXIT_OK)
         status = compare_model(&settings, tc_list_take_first(&settings.inputs.files));
     tc_input_settings_free(&settings.inputs);
-    free(settings.devices.reference);
-    free(settings.precisions.reference);
+    tc_side_settings_free(&settings.sides);
     return status;
 }
 
