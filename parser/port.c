@@ -48,7 +48,7 @@ tc_status tc_read_port(tc_reader *reader, const char *name, tc_span type,
                        const tercel_port **port) {
     tc_parsed_port *read;
     TC_NEW(read, reader->pool, 1);
-    *read = (tc_parsed_port){{.name = name, .producer = ""}, type};
+    *read = (tc_parsed_port){{.name = name, .producer = "", .producer_name = ""}, type};
     TC_TRY_MEMORY(read->type.data = tc_pool_copy(reader->pool, type.data, type.len, 1));
     *port = &read->port;
     return read_type(reader, type, &read->port);

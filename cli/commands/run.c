@@ -9,6 +9,7 @@
 #include "cli/commands/commands.h"
 #include "cli/detect/labels.h"
 #include "cli/model/results.h"
+#include "cli/picture/listing.h"
 #include "cli/run/state.h"
 
 #define FIELD(name) offsetof(tc_run_settings, name)
@@ -93,8 +94,9 @@ static tc_exit run_once(tc_run_state *run) {
 
 static tc_exit run_next(tc_run_state *run) {
     TC_NEED(tc_feed_next(&run->feed));
+    if (tc_feed_is_empty(&run->feed)) return tc_check_interrupt();
     if (run->settings->draw && !tc_feed_photos(&run->feed))
-        return TC_REFUSE("--draw needs a JPEG or PNG picture among the inputs");
+        return TC_REFUSE("--draw needs a picture among the inputs");
     TC_NEED(tc_feed_bind(&run->feed, run->context));
     TC_NEED(run_once(run));
     if (run->archive) TC_NEED(save_outputs(run));
@@ -102,6 +104,15 @@ static tc_exit run_next(tc_run_state *run) {
     TC_NEED(tc_report_run(run));
     run->run_count++;
     return TC_EXIT_OK;
+}
+
+static void note_bad_picture(void *user, size_t file) {
+    tc_run_state *run = user;
+    tc_note("%s", tc_problem());
+    json_array_append_new(run->errors,
+                          json_pack("{so so}", "file",
+                                    tc_json_text(run->settings->inputs.files.items[file]), "error",
+                                    tc_json_text(tc_problem())));
 }
 
 static void read_model_labels(tc_run_state *run) {
@@ -131,6 +142,8 @@ static tc_exit run_all(tc_run_state *run) {
     TC_NEED(load(run));
     if (!settings->labels) read_model_labels(run);
     TC_NEED(tc_feed_open(run->model, &settings->inputs, TC_MISSING_REFUSED, &run->feed));
+    run->feed.skip = note_bad_picture;
+    run->feed.skip_user = run;
     TC_NEED(tc_open_context(run->model, &settings->engine, false, &run->context));
     if (settings->output) TC_NEED(tc_npz_open(settings->output, &run->archive));
     if (!settings->json && tercel_model_device(run->model)->simulated)
@@ -140,17 +153,36 @@ static tc_exit run_all(tc_run_state *run) {
     return TC_EXIT_OK;
 }
 
+static void print_json(const tc_run_state *run) {
+    json_t *document = json_pack("{so}", "model", tc_json_text(run->path));
+    tc_device_to_json(run->model, document);
+    json_object_set(document, "runs", run->runs);
+    json_object_set(document, "errors", run->errors);
+    tc_json_finish(document);
+}
+
+static tc_exit count_bad_pictures(const tc_run_state *run) {
+    const size_t bad = json_array_size(run->errors);
+    if (!bad) return TC_EXIT_OK;
+    return TC_REFUSE("%zu of %zu files could not be read", bad, run->settings->inputs.files.count);
+}
+
+/* The good pictures' results are kept, but an older file is not replaced by an empty one. */
+static tc_exit finish(const tc_run_state *run, tc_exit status) {
+    const bool nothing_ran = status == TC_EXIT_OK && !run->run_count;
+    status = tc_npz_close(run->archive, nothing_ran ? count_bad_pictures(run) : status);
+    if (status != TC_EXIT_OK && !nothing_ran) return status;
+    if (run->runs) print_json(run);
+    return count_bad_pictures(run);
+}
+
 static tc_exit run_model(const tc_run_settings *settings, const char *path) {
-    tc_run_state run = {
-        .settings = settings, .path = path, .runs = settings->json ? json_array() : NULL};
-    tc_exit status = run_all(&run);
-    status = tc_npz_close(run.archive, status);
-    if (status == TC_EXIT_OK && run.runs) {
-        json_t *document = json_pack("{so}", "model", tc_json_text(path));
-        tc_device_to_json(run.model, document);
-        json_object_set(document, "runs", run.runs);
-        tc_json_finish(document);
-    }
+    tc_run_state run = {.settings = settings,
+                        .path = path,
+                        .runs = settings->json ? json_array() : NULL,
+                        .errors = json_array()};
+    const tc_exit status = finish(&run, run_all(&run));
+    json_decref(run.errors);
     json_decref(run.runs);
     json_decref(run.tensors);
     tc_list_clear(&run.labels, free);
@@ -159,6 +191,17 @@ static tc_exit run_model(const tc_run_settings *settings, const char *path) {
     tercel_model_free(run.model);
     tercel_graph_free(run.graph);
     return status;
+}
+
+static tc_exit add_files(const char *path, tc_list *files) {
+    if (tc_is_folder(path)) return tc_list_pictures(path, files);
+    if (strcmp(path, "-") == 0 && !tc_is_file(path))
+        return TC_REFUSE("run reads files; 'tercel detect MODEL -' takes pictures or a video from "
+                         "standard input");
+    if (tc_seems_video(path))
+        return TC_REFUSE("%s: run takes pictures and tensors; 'tercel detect' takes videos", path);
+    tc_list_add(files, tc_text_copy(path));
+    return TC_EXIT_OK;
 }
 
 static tc_exit run_main(char **arguments) {
@@ -170,12 +213,16 @@ static tc_exit run_main(char **arguments) {
                                     {"Inner tensors", tc_dump_flags, &settings.dump},
                                     {"Engine", tc_engine_flags, &settings.engine},
                                     {0}};
-    tc_exit status = tc_parse_flags(&tc_run_command, groups, arguments, &settings.inputs.files);
+    tc_list operands = {0};
+    tc_exit status = tc_parse_flags(&tc_run_command, groups, arguments, &operands);
+    for (size_t i = 1; i < operands.count && status == TC_EXIT_OK; i++)
+        status = add_files(operands.items[i], &settings.inputs.files);
     /* Whoever sets the model's threshold wants to see what passes it. */
     if (!settings.detections.min_score.given)
         settings.detections.min_score = settings.engine.score_threshold;
-    if (status == TC_EXIT_OK)
-        status = run_model(&settings, tc_list_take_first(&settings.inputs.files));
+    if (status == TC_EXIT_OK) status = run_model(&settings, operands.items[0]);
+    tc_list_clear(&operands, NULL);
+    tc_list_clear(&settings.inputs.files, free);
     tc_input_settings_free(&settings.inputs);
     tc_dump_settings_free(&settings.dump);
     return status;

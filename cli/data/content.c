@@ -14,7 +14,9 @@ static const char *other_format(tc_bytes bytes) {
         const char *magic, *name;
     } formats[] = {
         {0, "GIF8", "a GIF picture"},
-        {4, "ftyp", "a HEIC or AVIF picture, or a video"},
+        {4, "ftyp", "a HEIC or AVIF picture, or a video, which 'tercel detect' takes"},
+        {0, "\x1a\x45\xdf\xa3", "a video, which 'tercel detect' takes"},
+        {8, "AVI ", "a video, which 'tercel detect' takes"},
         {0, "version https://git-lfs", "a Git LFS pointer (fetch the file with 'git lfs pull')"},
         {0, "<!", "an HTML page"},
         {0, "<html", "an HTML page"},

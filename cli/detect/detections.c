@@ -1,7 +1,9 @@
 /* Works out how a model writes its boxes, and takes them back to the photo. */
 #include "cli/detect/detections.h"
+#include "cli/model/sizes.h"
 #include "tercel/accuracy.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +29,7 @@ typedef struct box_format {
     bool y_first;
     bool fractions;
     bool in_photo;
+    double extent[2]; /* otherwise, the input's width and height in the boxes' units */
 } box_format;
 
 const tc_photo *tc_photo_of_item(const tc_feed *feed, size_t item) {
@@ -46,40 +49,68 @@ static bool boxes_are_fractions(row_list rows, double min_score) {
     return true;
 }
 
-/* DETR's descendants take the photo's size as a second input, and scale their boxes to it. */
 static bool model_knows_photo_size(const tc_feed *feed, const tc_photo *photo, size_t item) {
     const double width = photo->picture.width, height = photo->picture.height;
-    bool knows = false;
-    for (size_t i = 0; i < feed->ports.count; i++) {
-        const tc_array *array = feed->inputs[i].array;
-        tc_array *sizes = NULL;
-        if (!array || !array->view.rank || array->shape[array->view.rank - 1] != 2 ||
-            tercel_tensor_count(&array->view) < 2 * (item + 1) ||
-            tc_array_convert(&array->view, TERCEL_FLOAT64, &sizes) != TC_EXIT_OK)
-            continue;
-        const double *size = (const double *)sizes->data + 2 * item;
-        knows |= (size[0] == width && size[1] == height) || (size[0] == height && size[1] == width);
-        tc_array_free(sizes);
-    }
-    return knows;
+    double size[2];
+    for (size_t i = 0; i < feed->ports.count; i++)
+        if (tc_size_in_input(feed, i, item, size) &&
+            ((size[0] == width && size[1] == height) || (size[0] == height && size[1] == width)))
+            return true;
+    return false;
+}
+
+static box_format units_named(const char *name, const tc_photo *photo) {
+    const tc_pixel_range *axes = photo->placement.axes;
+    if (strcmp(name, "photo") == 0) return (box_format){.in_photo = true};
+    if (strcmp(name, "fractions") == 0) return (box_format){.fractions = true, .extent = {1, 1}};
+    return (box_format){.extent = {(double)axes[TC_X].frame, (double)axes[TC_Y].frame}};
+}
+
+static box_format work_out_units(const tc_feed *feed, row_list rows, double min_score,
+                                 size_t item) {
+    const tc_photo *photo = tc_photo_of_item(feed, item);
+    if (boxes_are_fractions(rows, min_score)) return units_named("fractions", photo);
+    /* These models stretch the whole input, padding included, to the size that they are given. */
+    box_format scaled = {0};
+    if (tc_size_in_input(feed, tc_find_size_input(feed), item, scaled.extent) &&
+        scaled.extent[TC_X] > 0 && scaled.extent[TC_Y] > 0)
+        return scaled;
+    return units_named(model_knows_photo_size(feed, photo, item) ? "photo" : "pixels", photo);
+}
+
+/* `tercel edit` calls its node "nms", and the nodes that this is lowered to "nms/Where_7" and so
+ * on. NVIDIA's conversions of TensorFlow's models have "nms/non_maximum_suppression". */
+static bool is_appended_by_edit(const tercel_port *boxes) {
+    const char *node = boxes->producer_name;
+    return strcmp(node, "nms") == 0 ||
+           (strncmp(node, "nms/", 4) == 0 && isupper((unsigned char)node[4]));
+}
+
+/* TensorFlow puts y first. Its models show in their layout, or in the name of their boxes. */
+static bool is_from_tensorflow(const tc_feed *feed, const tercel_port *boxes, bool fractions) {
+    return tc_feed_photos(feed)->form.channels_last ||
+           (fractions && strstr(boxes->name, "detection_boxes") && !is_appended_by_edit(boxes));
+}
+
+/* As `edit --preset` saves it. */
+static bool is_pipeline(const tc_feed *feed, const tercel_port *boxes) {
+    const tc_picture_form *form = &tc_feed_photos(feed)->form;
+    return tercel_model_metadata(feed->model, "tercel_preset") && form->type == TERCEL_UINT8 &&
+           form->channels_last && strcmp(boxes->name, "boxes") == 0;
 }
 
 static box_format format_of_boxes(const tc_detection_settings *settings, const tc_feed *feed,
-                                  const char *name, row_list rows, size_t item) {
+                                  const tercel_port *boxes, row_list rows, size_t item) {
     const tc_photo *photo = tc_photo_of_item(feed, item);
     box_format format = {0};
-    if (photo && settings->box_units) {
-        format.fractions = strcmp(settings->box_units, "fractions") == 0;
-        format.in_photo = strcmp(settings->box_units, "photo") == 0;
-    } else if (photo) {
-        format.fractions =
-            boxes_are_fractions(rows, tc_amount_or(settings->min_score, default_min_score));
-        format.in_photo = !format.fractions && model_knows_photo_size(feed, photo, item);
+    if (photo) {
+        const bool pipeline = is_pipeline(feed, boxes);
+        const char *units = settings->box_units ? settings->box_units : pipeline ? "pixels" : NULL;
+        const double min_score = tc_amount_or(settings->min_score, default_min_score);
+        format = units ? units_named(units, photo) : work_out_units(feed, rows, min_score, item);
+        format.y_first = !pipeline && is_from_tensorflow(feed, boxes, format.fractions);
     }
-    /* TensorFlow puts y first. Its models show in their layout, or in the name of their boxes. */
-    const bool tensorflow = photo && (tc_feed_photos(feed)->form.channels_last ||
-                                      (format.fractions && strstr(name, "detection_boxes")));
-    format.y_first = settings->box_order ? settings->box_order[0] == 'y' : tensorflow;
+    if (settings->box_order) format.y_first = settings->box_order[0] == 'y';
     return format;
 }
 
@@ -89,7 +120,7 @@ static void place_box(const double *corners, box_format format, const tc_photo *
         box[k] = corners[format.y_first ? k ^ 1 : k];
         if (!photo || format.in_photo) continue;
         const tc_pixel_range *span = &photo->placement.axes[k % 2];
-        box[k] = tc_frame_to_photo(span, box[k] * (format.fractions ? (double)span->frame : 1));
+        box[k] = tc_frame_to_photo(span, box[k] * ((double)span->frame / format.extent[k % 2]));
     }
 }
 
@@ -123,7 +154,7 @@ tc_detections tc_list_detections(const tc_detection_settings *settings, const tc
     rows.items = tc_zeroed(rows.count, sizeof *rows.items);
     tercel_context_detections(outputs->context, item, rows.items, rows.count);
     const tc_photo *photo = tc_photo_of_item(feed, item);
-    const box_format format = format_of_boxes(settings, feed, outputs->boxes_name, rows, item);
+    const box_format format = format_of_boxes(settings, feed, outputs->boxes, rows, item);
     tc_detections list = {.items = tc_zeroed(rows.count, sizeof *list.items),
                           .min_score = tc_amount_or(settings->min_score, default_min_score),
                           .mask_width = outputs->mask_width,
@@ -152,7 +183,7 @@ tc_exit tc_recognise_outputs(const tercel_model *model, const tercel_context *co
     for (size_t i = 0; i < tercel_model_output_count(model); i++) {
         const tercel_role role = tercel_context_output_role(context, i);
         if (role == TERCEL_ROLE_BOXES || role == TERCEL_ROLE_PACKED)
-            found->boxes_name = tercel_model_output(model, i)->name;
+            found->boxes = tercel_model_output(model, i);
         if (role != TERCEL_ROLE_MASKS) continue;
         const tercel_tensor *masks = tercel_context_output(context, i);
         found->mask_height = masks->shape[masks->rank - 2];

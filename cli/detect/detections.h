@@ -8,7 +8,7 @@
 typedef struct tc_detector_outputs {
     const tercel_context *context;
     size_t items; /* of the batch; 0 if the outputs are not detections */
-    const char *boxes_name;
+    const tercel_port *boxes;
     tc_array *masks; /* in float32, or NULL; the owner frees them */
     int64_t mask_width, mask_height;
 } tc_detector_outputs;

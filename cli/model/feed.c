@@ -8,13 +8,14 @@
 #include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "cli/data/content.h"
+#include "cli/model/sizes.h"
 
 /* Pictures in one run when the model leaves the batch size free. */
 enum { MAX_FREE_BATCH = 8 };
 
 const tc_flag tc_input_flags[] = {
     {"input", "NAME=FILE", tc_flag_repeated, offsetof(tc_input_settings, inputs),
-     "JPEG, PNG, .npy, .npz, .pb, or numbers: 640,480; repeatable"},
+     "a picture, .npy, .npz, .pb, or numbers: 640,480; repeatable"},
     {"shapes", "NAME:1x3x640x640", tc_flag_repeated, offsetof(tc_input_settings, shapes),
      "sizes that the model leaves free; commas between inputs"},
     {0},
@@ -81,6 +82,13 @@ static int64_t choose_batch(const tc_feed *feed, size_t index, size_t files) {
     return files < MAX_FREE_BATCH ? (int64_t)files : MAX_FREE_BATCH;
 }
 
+static int64_t declared_stride(const tercel_model *model) {
+    enum { MAX_STRIDE = 1024 };
+    const char *text = tercel_model_metadata(model, "stride");
+    int64_t stride = 0;
+    return text && tc_scan_whole(&text, &stride) && !*text && stride <= MAX_STRIDE ? stride : 0;
+}
+
 /* Takes the picture. `files` counts it and those that could join it in a batch. */
 static tc_exit add_photo(tc_feed *feed, size_t index, const char *path, tc_picture *picture,
                          size_t files) {
@@ -92,9 +100,10 @@ static tc_exit add_photo(tc_feed *feed, size_t index, const char *path, tc_pictu
                 "it is a picture, which does not fit input '%s' of type %s and shape %s",
                 port->name, tercel_type_name(port->type), tc_port_shape_text(port).text);
         input->form.batch = choose_batch(feed, index, files);
+        input->form.stride = declared_stride(feed->model);
     }
     tc_photo *photo = tc_zeroed(1, sizeof *photo);
-    *photo = (tc_photo){path, *picture};
+    *photo = (tc_photo){.path = path, .file = feed->next_file, .picture = *picture};
     *picture = (tc_picture){0};
     tc_list_add(&input->photos, photo);
     const tc_picture_settings *settings = &feed->settings->pictures;
@@ -176,6 +185,7 @@ tc_exit tc_feed_open(const tercel_model *model, const tc_input_settings *setting
 void tc_feed_close(tc_feed *feed) {
     for (size_t i = 0; i < feed->ports.count; i++) clear_input(&feed->inputs[i]);
     free(feed->inputs);
+    tc_list_clear(&feed->files, NULL);
     tc_ports_free(&feed->ports);
 }
 
@@ -211,15 +221,54 @@ static tc_exit give_to_any_input(tc_feed *feed, const char *path, tc_content *co
     return matched ? TC_EXIT_OK : give_to_input(feed, index, path, content);
 }
 
-static tc_exit read_next_file(tc_feed *feed) {
+/* Whether the run has a photo, and lacks only the sizes that can be filled in from it. */
+static bool lacks_only_sizes(const tc_feed *feed) {
+    return tc_feed_photos(feed) && count_open_inputs(feed) == 1 &&
+           first_open_input(feed, false) == tc_find_size_input(feed) &&
+           unfilled_batch(feed) == feed->ports.count;
+}
+
+static bool wants_picture(const tc_feed *feed) {
+    const size_t index = first_open_input(feed, true), none = feed->ports.count;
+    tc_picture_form form;
+    return unfilled_batch(feed) != none ||
+           (index != none && tc_picture_form_of(&feed->ports.items[index], &form));
+}
+
+typedef enum file_fate { TAKEN, SKIPPED, LEFT_FOR_NEXT_RUN } file_fate;
+
+static tc_exit read_next_file(tc_feed *feed, bool may_skip, file_fate *fate) {
     const char *path = feed->settings->files.items[feed->next_file];
     const size_t likely = first_open_input(feed, false);
     tc_content content;
     tc_exit status = tc_content_read(path, tercel_model_input(feed->model, likely), &content);
-    if (status == TC_EXIT_OK) status = tc_about(path, give_to_any_input(feed, path, &content));
+    if (!content.arrays.count && feed->files.count && lacks_only_sizes(feed))
+        *fate = LEFT_FOR_NEXT_RUN;
+    else
+        *fate = status == TC_EXIT_BAD_INPUT && may_skip && wants_picture(feed) ? SKIPPED : TAKEN;
+    if (*fate == SKIPPED) feed->skip(feed->skip_user, feed->next_file);
+    if (*fate == TAKEN) tc_list_add(&feed->files, (void *)path);
+    if (*fate != TAKEN)
+        status = TC_EXIT_OK;
+    else if (status == TC_EXIT_OK)
+        status = tc_about(path, give_to_any_input(feed, path, &content));
     tc_content_free(&content);
-    feed->next_file++;
+    feed->next_file += *fate != LEFT_FOR_NEXT_RUN;
     return status;
+}
+
+static tc_exit read_files_of_run(tc_feed *feed) {
+    const size_t files = feed->settings->files.count, open = count_open_inputs(feed);
+    const size_t sizes = tc_find_size_input(feed);
+    const size_t needed = open - (sizes < feed->ports.count && !feed->inputs[sizes].array);
+    const bool may_skip = feed->skip && files > 1 && needed == 1;
+    for (file_fate fate = TAKEN; fate != LEFT_FOR_NEXT_RUN && tc_feed_has_more(feed);) {
+        TC_NEED(read_next_file(feed, may_skip, &fate));
+        if (fate == SKIPPED) continue;
+        const bool one_for_each = files == open && count_open_inputs(feed);
+        if (!one_for_each && unfilled_batch(feed) == feed->ports.count) break;
+    }
+    return TC_EXIT_OK;
 }
 
 static tc_exit refuse_missing(const tc_feed *feed) {
@@ -251,17 +300,19 @@ tc_exit tc_feed_next(tc_feed *feed) {
     for (size_t i = 0; i < feed->ports.count; i++)
         if (!feed->inputs[i].is_constant) clear_input(&feed->inputs[i]);
     feed->first_file = feed->next_file;
-    const bool one_for_each = feed->settings->files.count == count_open_inputs(feed);
-    while (tc_feed_has_more(feed)) {
-        TC_NEED(read_next_file(feed));
-        if (!(one_for_each && count_open_inputs(feed)) && unfilled_batch(feed) == feed->ports.count)
-            break;
-    }
+    tc_list_clear(&feed->files, NULL);
+    TC_NEED(read_files_of_run(feed));
+    if (tc_feed_is_empty(feed)) return TC_EXIT_OK;
+    TC_NEED(tc_fill_size_input(feed));
     return feed->missing == TC_MISSING_REFUSED ? refuse_missing(feed) : invent_missing(feed);
 }
 
 bool tc_feed_has_more(const tc_feed *feed) {
     return feed->next_file < feed->settings->files.count;
+}
+
+bool tc_feed_is_empty(const tc_feed *feed) {
+    return feed->next_file > feed->first_file && !feed->files.count;
 }
 
 tc_exit tc_feed_bind(const tc_feed *feed, tercel_context *context) {

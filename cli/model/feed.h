@@ -23,6 +23,7 @@ typedef enum tc_missing { TC_MISSING_REFUSED, TC_MISSING_RANDOM, TC_MISSING_SHAP
 
 typedef struct tc_photo {
     const char *path;
+    size_t file; /* its place among the files */
     tc_picture picture;
     tc_placement placement;
 } tc_photo;
@@ -43,6 +44,11 @@ typedef struct tc_feed {
     tc_input *inputs;  /* one for each port */
     size_t first_file; /* this run took the files from here ... */
     size_t next_file;  /* ... up to here */
+    tc_list files;     /* the paths of those, less any that were passed over */
+    /* If this is set, a picture that is one of several and cannot be read is passed over. It is
+     * called with that file's index, while tc_problem() says why. */
+    void (*skip)(void *user, size_t file);
+    void *skip_user;
 } tc_feed;
 
 /* Reads the files of --input. Close the feed even after a failure; a zeroed one may be closed. */
@@ -56,6 +62,9 @@ tc_exit tc_feed_give(tc_feed *feed, size_t index, const char *path);
 /* Makes the inputs of the next run. Call it once, then again while the feed has more. */
 tc_exit tc_feed_next(tc_feed *feed);
 bool tc_feed_has_more(const tc_feed *feed);
+
+/* Whether all the files that remained were passed over, so that there is nothing to run. */
+bool tc_feed_is_empty(const tc_feed *feed);
 
 tc_exit tc_feed_bind(const tc_feed *feed, tercel_context *context);
 

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_SIDE = 1 << 16 };
+enum { MAX_SIDE = 1 << 16, USUAL_STRIDE = 32 };
 
 static tc_exit parse_size(const char *text, void *field) {
     tc_size_flag size = {.given = true};
@@ -113,6 +113,13 @@ static void choose_frame(const tc_picture_form *form, const int64_t wanted[2], i
         if (form->sides[axis] >= 0) frame[axis] = form->sides[axis];
 }
 
+/* A size that the user chose is kept, unless the model says that it needs a multiple. */
+static void pad_to_stride(const tc_picture_form *form, bool chosen, int64_t frame[2]) {
+    const int64_t stride = form->stride ? form->stride : chosen ? 1 : USUAL_STRIDE;
+    for (int axis = 0; axis < 2; axis++)
+        if (form->sides[axis] < 0) frame[axis] = (frame[axis] + stride - 1) / stride * stride;
+}
+
 tc_exit tc_plan_placement(const tc_picture_settings *settings, const tc_picture_form *form,
                           const tc_picture *photo, tc_placement *placement) {
     const tc_size_flag *resize = &settings->resize, *crop = &settings->crop;
@@ -140,6 +147,7 @@ tc_exit tc_plan_placement(const tc_picture_settings *settings, const tc_picture_
     const double down = (double)frame[TC_Y] / photo->height;
     if (settings->letterbox) {
         scale_sides(original, fmin(across, down), resized);
+        pad_to_stride(form, resize->given, frame);
     } else if (!crop->given) {
         scale_sides(frame, 1, resized);
     } else if (!sized_crop && !resize->given) {

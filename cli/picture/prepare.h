@@ -37,6 +37,7 @@ typedef struct tc_picture_form {
     int64_t batch;
     int64_t channels;
     int64_t sides[2];
+    int64_t stride; /* that the model declares, or 0 */
 } tc_picture_form;
 
 /* False if no picture fits the input. */

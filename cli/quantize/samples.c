@@ -12,7 +12,7 @@
 #include "cli/data/npz.h"
 #include "cli/picture/files.h"
 
-enum { MOST_NOTES = 10, MAGIC_BYTES = 16 };
+enum { MOST_NOTES = 10 };
 
 /* A .pb file has no mark of its own, and any zip archive has that of .npz. */
 static bool is_named(const char *path, const char *extension) {
@@ -26,14 +26,14 @@ static const char *reason_to_skip(const FTSENT *entry) {
     if (entry->fts_info != FTS_F) return "it is not a regular file";
     FILE *file = fopen(entry->fts_path, "rb");
     if (!file) return strerror(errno);
-    unsigned char head[MAGIC_BYTES + 1] = {0};
-    const tc_bytes bytes = {head, fread(head, 1, MAGIC_BYTES, file)};
+    unsigned char head[TC_PICTURE_HEAD_BYTES + 1] = {0};
+    const tc_bytes bytes = {head, fread(head, 1, TC_PICTURE_HEAD_BYTES, file)};
     fclose(file);
     const bool is_sample =
         tc_is_picture(bytes) || tc_bytes_start_with(bytes, TC_NPY_MAGIC) ||
         (tc_bytes_start_with(bytes, TC_NPZ_MAGIC) && is_named(entry->fts_name, ".npz")) ||
         (is_named(entry->fts_name, ".pb") && *entry->fts_name != '.');
-    return is_sample ? NULL : "it is not JPEG, PNG, .npy, .npz or .pb";
+    return is_sample ? NULL : "it is not JPEG, PNG, WebP, BMP, TIFF, .npy, .npz or .pb";
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b) {
@@ -61,6 +61,8 @@ tc_exit tc_find_samples(const char *folder, tc_list *paths, size_t *skipped) {
     TC_NEED(tc_check_interrupt());
     if (*skipped > MOST_NOTES) tc_note("skipping %zu more", *skipped - MOST_NOTES);
     if (paths->count == 0)
-        return TC_REFUSE("%s holds no JPEG, PNG, .npy, .npz or .pb file to calibrate on", folder);
+        return TC_REFUSE(
+            "%s holds no JPEG, PNG, WebP, BMP, TIFF, .npy, .npz or .pb file to calibrate on",
+            folder);
     return TC_EXIT_OK;
 }

@@ -12,8 +12,8 @@
 /* The files of this run, for the caller to free. */
 static char *run_title(const tc_run_state *run) {
     char *title = NULL;
-    for (size_t i = run->feed.first_file; i < run->feed.next_file; i++)
-        tc_text_join(&title, ", ", "%s", (const char *)run->settings->inputs.files.items[i]);
+    for (size_t i = 0; i < run->feed.files.count; i++)
+        tc_text_join(&title, ", ", "%s", (const char *)run->feed.files.items[i]);
     return title ? title : tc_text_copy(run->path);
 }
 
@@ -24,10 +24,16 @@ static char *numbered_path(const char *path, size_t number) {
     return tc_text("%.*s-%zu%s", (int)(dot - path), path, number, dot);
 }
 
+/* A photo that --input gives to every run has the run's number. */
+static size_t number_of(const tc_run_state *run, const tc_photo *photo) {
+    return tc_feed_photos(&run->feed)->is_constant ? run->run_count : photo->file;
+}
+
 static tc_exit draw_photo(tc_run_state *run, const tc_photo *photo,
                           const tc_detections *detections) {
-    const bool several = tc_has_several_runs(run) || tc_photo_of_item(&run->feed, 1);
-    char *numbered = several ? numbered_path(run->settings->draw, run->drawn_count++) : NULL;
+    const bool several =
+        tc_has_several_runs(run) || tc_photo_of_item(&run->feed, 1) || json_array_size(run->errors);
+    char *numbered = several ? numbered_path(run->settings->draw, number_of(run, photo)) : NULL;
     tc_exit status = tc_claim_output(numbered);
     if (status == TC_EXIT_OK)
         status = tc_draw_detections(&photo->picture, detections, &run->labels, run->settings->font,
@@ -77,8 +83,8 @@ static void report_outputs(const tc_run_state *run, const tc_detector_outputs *f
             json_array_append_new(
                 summaries, tc_summarise_output(port->name, tercel_context_output(run->context, i)));
     }
-    for (size_t i = run->feed.first_file; i < run->feed.next_file; i++)
-        json_array_append_new(files, tc_json_text(run->settings->inputs.files.items[i]));
+    for (size_t i = 0; i < run->feed.files.count; i++)
+        json_array_append_new(files, tc_json_text(run->feed.files.items[i]));
     if (run->runs) {
         json_array_append_new(run->runs,
                               json_pack("{sO sO sO sO*}", "files", files, "images", images,
@@ -91,6 +97,28 @@ static void report_outputs(const tc_run_state *run, const tc_detector_outputs *f
     json_decref(files);
 }
 
+/* Most heads give floats [B,N,C] or [B,C,N], which few other models of pictures do. */
+static bool may_be_raw_detector(const tc_run_state *run) {
+    for (size_t i = 0; tc_feed_photos(&run->feed) && i < tercel_model_output_count(run->model);
+         i++) {
+        const tercel_tensor *output = tercel_context_output(run->context, i);
+        if (output->rank == 3 && tc_holds_floats(output->type)) return true;
+    }
+    return false;
+}
+
+static tc_exit explain_lack_of_boxes(tc_run_state *run) {
+    if (run->settings->draw)
+        return TC_REFUSE(
+            "--draw: the outputs are not boxes with a score each, so there is nothing "
+            "to draw; 'tercel detect' decodes a detector's raw outputs, and draws them");
+    if (run->hinted || !may_be_raw_detector(run)) return TC_EXIT_OK;
+    run->hinted = true;
+    tc_note("these outputs are not boxes with a score each; if the model is a detector, "
+            "'tercel detect' decodes them");
+    return TC_EXIT_OK;
+}
+
 tc_exit tc_report_run(tc_run_state *run) {
     tc_detector_outputs found;
     json_t *images = json_array();
@@ -98,10 +126,7 @@ tc_exit tc_report_run(tc_run_state *run) {
     for (size_t item = 0; item < found.items && status == TC_EXIT_OK; item++)
         status = report_item(run, &found, item, images);
     if (status == TC_EXIT_OK) report_outputs(run, &found, images);
-    if (status == TC_EXIT_OK && run->settings->draw && !found.items)
-        status =
-            TC_REFUSE("--draw: the outputs are not boxes with a score each, so there is nothing "
-                      "to draw; the model may lack its box decoding or NMS");
+    if (status == TC_EXIT_OK && !found.items) status = explain_lack_of_boxes(run);
     json_decref(images);
     tc_array_free(found.masks);
     return status;

@@ -32,12 +32,17 @@ typedef struct tc_run_state {
     json_t *tensors;        /* summaries of this run's inner tensors, by their index */
     tc_exit stopped;        /* by a failure to save one */
     json_t *runs;           /* the results so far, if they are JSON */
+    json_t *errors;         /* {file, error} for each picture that was passed over */
     size_t run_count;
-    size_t drawn_count;
+    bool hinted; /* at `tercel detect` */
 } tc_run_state;
 
+/* A picture that was passed over counts, so that it does not change the names of the results. */
 static inline bool tc_has_several_runs(const tc_run_state *run) {
-    return run->run_count > 0 || tc_feed_has_more(&run->feed);
+    const tc_input *input = tc_feed_photos(&run->feed);
+    const size_t files = run->feed.next_file - run->feed.first_file;
+    return run->run_count > 0 || tc_feed_has_more(&run->feed) ||
+           (json_array_size(run->errors) && files > (input ? (size_t)input->form.batch : 1));
 }
 
 /* Prints the results of the run that just ended, or adds them to `runs`, and draws its pictures. */

@@ -13,6 +13,7 @@ static tc_status describe_output(tc_pool *pool, const tc_value *value,
         value = value->producer->inputs[0];
     if (!value->producer) return TERCEL_OK;
     port->producer = value->producer->op_type;
+    port->producer_name = value->producer->name;
     while (value->producer->outputs[port->producer_output] != value) port->producer_output++;
     return TERCEL_OK;
 }

@@ -79,7 +79,7 @@ typedef enum tercel_role {
     TERCEL_ROLE_SCORES = 3, /* one for each box, as are the next two */
     TERCEL_ROLE_CLASSES = 4,
     TERCEL_ROLE_MASKS = 5,
-    TERCEL_ROLE_PACKED = 6 /* [B,N,6]: corners, a score and a class */
+    TERCEL_ROLE_PACKED = 6 /* [B,N,6]: a box, a score and a class */
 } tercel_role;
 
 /* What an output of the last run holds, judged by its shape, the node that makes it and its name.
@@ -89,7 +89,7 @@ TERCEL_API tercel_role tercel_context_output_role(const tercel_context *context,
 /* One row of those outputs, with the model's own numbers. */
 typedef struct tercel_detection_row {
     size_t row;    /* counted through the whole batch */
-    double box[4]; /* in the model's order and units */
+    double box[4]; /* corners, in the model's order and units */
     double score;
     double class_index; /* 0 if the model gives none */
 } tercel_detection_row;

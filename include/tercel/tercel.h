@@ -162,6 +162,7 @@ typedef struct tercel_port {
     bool optional;                /* an ONNX optional: may be left unset, or come back empty */
     const char *producer;         /* outputs: the operator that computes it, or "" */
     size_t producer_output;       /* ... and which of that operator's outputs it is */
+    const char *producer_name;    /* ... and the name of that node, or "" */
 } tercel_port;
 
 /* ---- Options --------------------------------------------------------------------------------- */
@@ -552,7 +553,8 @@ typedef struct tercel_nms_spec {
 } tercel_nms_spec;
 
 /* Appends EfficientNMS_TRT, whose outputs replace the graph's: num_detections, detection_boxes,
- * detection_scores and detection_classes. */
+ * detection_scores and detection_classes. Its inputs may also be [B,4,N] and [B,C,N], and columns
+ * of a tensor, as in "output0[0:4]"; docs/editing.md has the rules. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_append_nms(tercel_graph *graph,
                                                                 const tercel_nms_spec *spec);
 

@@ -18,6 +18,7 @@ enum { TC_ROLE_COUNT = TERCEL_ROLE_PACKED + 1, TC_CORNERS = 4, TC_PACKED_COLUMNS
 /* By role, the output that has it, or NULL. */
 typedef struct tc_roles {
     const tc_tensor *of[TC_ROLE_COUNT];
+    bool centres; /* a box is written as its centre and size */
 } tc_roles;
 
 tc_roles tc_find_roles(const tc_results *results, const tc_document *document);

@@ -6,6 +6,8 @@
 /* The evidence that an output has a role. */
 enum { NONE, BY_SHAPE, BY_NAME, BY_USUAL_NAME, BY_PRODUCER };
 
+enum { MOST_KEYPOINT_NUMBERS = 3 };
+
 static bool has_any(const char *name, const char *const *parts) {
     for (; *parts; parts++)
         if (strcasestr(name, *parts)) return true;
@@ -42,7 +44,8 @@ static int evidence_for(tercel_role role, const tercel_port *port, const tc_tens
         [TERCEL_ROLE_SCORES] = {"score", "conf"},
         [TERCEL_ROLE_CLASSES] = {"class", "label", "cls"},
         [TERCEL_ROLE_MASKS] = {"mask"}};
-    static const char *const decoys[] = {"raw", "anchor", "indices", "index", "proposal", NULL};
+    static const char *const decoys[] = {"raw",      "anchor", "indices", "index",
+                                         "proposal", "logit",  NULL};
     /* The plugins' outputs come in the order of the roles. Their fifth holds indices. */
     if (strstr(port->producer, "NMS"))
         return role != TERCEL_ROLE_MASKS && TERCEL_ROLE_COUNTS + port->producer_output == role
@@ -53,6 +56,9 @@ static int evidence_for(tercel_role role, const tercel_port *port, const tc_tens
         return strstr(port->name, "det") ? BY_USUAL_NAME : BY_NAME;
     for (int other = 0; other < TC_ROLE_COUNT; other++)
         if (has_any(port->name, names[other])) return NONE;
+    /* A row of keypoints has x, y and perhaps a score. No mask is so narrow. */
+    if (role == TERCEL_ROLE_MASKS && tc_shape_last(&tensor->shape) <= MOST_KEYPOINT_NUMBERS)
+        return NONE;
     const bool wants_integers = role == TERCEL_ROLE_COUNTS || role == TERCEL_ROLE_CLASSES;
     return wants_integers == tc_type_is(tensor->type, TC_INTEGERS) ? BY_SHAPE : NONE;
 }
@@ -77,7 +83,7 @@ static int choose(const tc_results *results, tercel_role role, tc_roles *roles) 
     return NONE;
 }
 
-/* YOLO's end-to-end exports: one output whose rows are corners, a score and a class. */
+/* YOLO's end-to-end exports: one output whose rows are a box, a score and a class. */
 static bool is_packed(const tc_results *results, const tc_document *document) {
     const tc_tensor *only = results->tensors;
     if (results->count != 1 || !tc_type_is(only->type, TC_REALS) || only->shape.rank != 3 ||
@@ -92,19 +98,45 @@ static bool is_packed(const tc_results *results, const tc_document *document) {
     return scored;
 }
 
+static bool metadata_is(const tc_document *document, const char *key, const char *value) {
+    const char *found = tc_find_metadata(document, key);
+    return found && strcmp(found, value) == 0;
+}
+
+/* Beside an angle, the four numbers of a box are not its corners. */
+static bool has_angles(const tc_results *results, const tc_tensor *boxes) {
+    static const char *const names[] = {"angle", "theta", "rotation", NULL};
+    for (size_t i = 0; i < results->count; i++)
+        if (shape_suits(TERCEL_ROLE_SCORES, &results->tensors[i], boxes) &&
+            has_any(results->ports[i]->name, names))
+            return true;
+    return false;
+}
+
+/* A pipeline of `edit --preset` leaves its masks as the model gave them, not one for each box. */
+static bool masks_need_assembly(const tc_results *results) {
+    static const char *const names[] = {"mask_rows", "mask_terms", NULL};
+    for (size_t i = 0; i < results->count; i++)
+        if (has_any(results->ports[i]->name, names)) return true;
+    return false;
+}
+
 tc_roles tc_find_roles(const tc_results *results, const tc_document *document) {
     tc_roles roles = {0};
     const int box_evidence = choose(results, TERCEL_ROLE_BOXES, &roles);
     if (box_evidence == NONE) {
-        if (is_packed(results, document)) roles.of[TERCEL_ROLE_PACKED] = results->tensors;
+        if (metadata_is(document, "task", "obb") || !is_packed(results, document)) return roles;
+        roles.of[TERCEL_ROLE_PACKED] = results->tensors;
+        roles.centres = metadata_is(document, "head", "RTDETRDecoder");
         return roles;
     }
+    if (has_angles(results, roles.of[TERCEL_ROLE_BOXES])) return (tc_roles){0};
     const int score_evidence = choose(results, TERCEL_ROLE_SCORES, &roles);
     const int class_evidence = choose(results, TERCEL_ROLE_CLASSES, &roles);
     /* Two nameless float outputs could be anything; a third of integers decides it. */
     if (score_evidence == NONE || (box_evidence == BY_SHAPE && class_evidence == NONE))
         return (tc_roles){0};
     choose(results, TERCEL_ROLE_COUNTS, &roles);
-    choose(results, TERCEL_ROLE_MASKS, &roles);
+    if (!masks_need_assembly(results)) choose(results, TERCEL_ROLE_MASKS, &roles);
     return roles;
 }

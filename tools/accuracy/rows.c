@@ -13,6 +13,11 @@ tercel_detection_row tc_read_detection(const tc_roles *roles, int64_t row) {
     tercel_detection_row d = {.row = (size_t)row};
     for (int corner = 0; corner < TC_CORNERS; corner++)
         d.box[corner] = tc_real_at(boxes, at + corner);
+    for (int axis = 0; roles->centres && axis < 2; axis++) {
+        const double centre = d.box[axis], half = d.box[axis + 2] / 2;
+        d.box[axis] = centre - half;
+        d.box[axis + 2] = centre + half;
+    }
     if (roles->of[TERCEL_ROLE_PACKED]) {
         d.score = tc_real_at(boxes, at + TC_CORNERS);
         d.class_index = tc_real_at(boxes, at + TC_CORNERS + 1);
