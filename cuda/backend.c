@@ -1,4 +1,5 @@
 /* The backend's table, and opening a device by its number. */
+#include "cuda/bulk.h"
 #include "cuda/context.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/libraries/libraries.h"
@@ -125,6 +126,7 @@ static const tc_backend backend = {
     .allocate = tc_cuda_allocate,
     .release = tc_cuda_release,
     .upload = tc_cuda_upload,
+    .upload_rows = tc_cuda_upload_rows,
     .download = tc_cuda_download,
     .copy = tc_cuda_copy,
     .wait = tc_cuda_wait,

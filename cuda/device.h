@@ -34,6 +34,7 @@ typedef struct tc_cuda_queue {
     cudaStream_t stream;
     tc_fault_word *fault;
     struct tc_staging *staging;
+    struct tc_bulk *bulk;
     struct cudnnContext *cudnn;
     cudaStream_t cudnn_stream; /* what that handle was last given */
     cudaStream_t own_stream;   /* records graphs, and is `stream` unless the caller gave one */

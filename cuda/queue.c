@@ -1,6 +1,7 @@
 /* Streams, and waiting for them. */
 #include "cuda/queue.h"
 
+#include "cuda/bulk.h"
 #include "cuda/context.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
@@ -24,6 +25,7 @@ static tc_status equip(tc_pool *pool, tc_cuda_queue *queue) {
     TC_TRY(tc_cuda_create_stream(pool, device, &queue->own_stream));
     if (!queue->stream) queue->stream = queue->own_stream;
     TC_TRY(tc_cudnn_open(pool, device, &queue->cudnn));
+    TC_TRY(tc_bulk_create(pool, queue));
     return tc_staging_create(pool, queue);
 }
 
@@ -111,6 +113,7 @@ tc_status tc_cuda_wait(tc_queue *queue) {
     tc_staging_abandon(q->staging);
     const cudaError_t error = cudaStreamSynchronize(q->stream);
     if (error != cudaSuccess) return tc_cuda_status(error, "running the model");
+    tc_bulk_settle(q->bulk);
     volatile tc_fault_word *fault = q->fault;
     if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
     *fault = TC_FAULT_NONE;

@@ -3,7 +3,7 @@
 
 #include "cli/base/report.h"
 
-/* Adds arena_bytes, packed_weight_bytes, segments and host_syncs. */
+/* Adds arena_bytes, packed_weight_bytes, segments, host_syncs, upload_bytes and download_bytes. */
 void tc_plan_to_json(const tercel_plan_info *plan, json_t *object);
 
 /* {name, op, kernel, device, output, flops} */

@@ -87,6 +87,8 @@ typedef struct tc_model_source {
     size_t size;
     const tc_document *document; /* or this, whose graph is copied */
     const tercel_graph *owner;   /* of the document, to be kept as long as the model */
+    /* Optional: changes the graph as written, before anything else reads it. */
+    tc_status (*edit)(tercel_model *model, const void *argument);
     /* Optional, in place of tc_bind_graph(): for a tool that adds nodes of its own. */
     tc_status (*bind)(tercel_model *model, const void *argument);
     const void *argument;

@@ -22,6 +22,7 @@ static tc_status read_document(tercel_model *model, const tc_model_source *from)
 static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
+    if (from->edit) TC_TRY(from->edit(model, from->argument));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(tc_apply_threshold_options(document->graph));

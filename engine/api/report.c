@@ -95,6 +95,31 @@ static tc_status predict_waits(tercel_context *context, size_t *waits) {
                             context->runner.devices, &context->report, waits);
 }
 
+/* With the caller's inputs and outputs on the host. */
+static void predict_copies(const tc_stage *stage, const tc_plan *plan, size_t bytes[TC_SIDES]) {
+    for (size_t i = 0; i < stage->inputs.count; i++)
+        if (plan->inputs[i].side == TC_DEVICE && !stage->inputs.items[i].value->producer)
+            bytes[TC_DEVICE] += tc_bytes(&plan->inputs[i].value->tensor);
+    for (const tc_step *s = plan->steps.items; s < plan->steps.items + plan->steps.count; s++)
+        if (s->kind == TC_STEP_UPLOAD || s->kind == TC_STEP_DOWNLOAD)
+            bytes[s->kind == TC_STEP_UPLOAD ? TC_DEVICE : TC_HOST] += tc_bytes(s->call.outputs[0]);
+    for (size_t i = 0; i < stage->outputs.count; i++)
+        if (plan->outputs[i].side == TC_DEVICE &&
+            tc_is_output(stage->schedule->graph, stage->outputs.items[i]))
+            bytes[TC_HOST] += tc_bytes(&plan->outputs[i].value->tensor);
+}
+
+static void report_copies(const tercel_context *context, tercel_plan_info *info) {
+    const tc_frame *frame = &context->frame;
+    size_t predicted[TC_SIDES] = {0};
+    for (size_t i = 0; !context->has_run && i < frame->schedule->stages.count; i++)
+        if (is_reached(frame, i) && !frame->schedule->stages.items[i]->dynamic)
+            predict_copies(frame->schedule->stages.items[i], frame->stages[i].plans, predicted);
+    const size_t *bytes = context->has_run ? context->runner.copied_bytes : predicted;
+    info->upload_bytes = bytes[TC_DEVICE];
+    info->download_bytes = bytes[TC_HOST];
+}
+
 static tc_status describe(tercel_context *context, const tercel_plan_info **plan) {
     const tc_runner *runner = &context->runner;
     tc_pool_rewind(&context->report);
@@ -110,6 +135,7 @@ static tc_status describe(tercel_context *context, const tercel_plan_info **plan
         TC_TRY(predict_waits(context, &r.info->host_syncs));
     r.info->graph_launches = runner->graph_launches;
     r.info->direct_steps = runner->direct_steps;
+    report_copies(context, r.info);
     *plan = r.info;
     return TERCEL_OK;
 }

@@ -103,6 +103,13 @@ struct tc_kernel {
 #define TC_KERNEL(id, label, ...)                                                                  \
     { .op = (id), .name = (label), __VA_ARGS__ }
 
+/* Rows of the host's that are to lie side by side on the device. */
+typedef struct tc_row_upload {
+    void *target;
+    const void *source;
+    size_t row_bytes, pitch, rows;
+} tc_row_upload;
+
 struct tc_backend {
     const char *name;
     /* What it makes is released with the pool, through tc_pool_defer(). */
@@ -121,6 +128,8 @@ struct tc_backend {
     tc_status (*upload)(tc_queue *queue, void *target, const void *source, size_t bytes);
     tc_status (*download)(tc_queue *queue, void *target, const void *source, size_t bytes);
     tc_status (*copy)(tc_queue *queue, void *target, const void *source, size_t bytes);
+    /* Uploads all of a run's frames, however large, without waiting for the device. */
+    tc_status (*upload_rows)(tc_queue *queue, const tc_row_upload *pieces, size_t count);
     /* Also reports faults that kernels found in the data, such as an index out of range. */
     tc_status (*wait)(tc_queue *queue);
     /* Makes later work wait for what the caller has put on its default streams so far. */

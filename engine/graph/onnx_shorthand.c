@@ -59,3 +59,16 @@ tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis) {
         TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), tc_emit_integer(b, axis));
     return TC_OP(b, TC_ONNX_Range, tc_emit_integer(b, 0), count, tc_emit_integer(b, 1));
 }
+
+tc_value *tc_emit_onnx_sum(tc_builder *b, tc_value *x, int64_t axis, bool keep_axis) {
+    if (b->opset >= 13)
+        return TC_OP_WITH(b, TC_ONNX_ReduceSum, TC_ATTRIBUTES(TC_INT("keepdims", keep_axis)), x,
+                          TC_EMIT_LIST(b, axis));
+    return TC_OP_WITH(b, TC_ONNX_ReduceSum,
+                      TC_ATTRIBUTES(TC_INT("keepdims", keep_axis), TC_INTS("axes", &axis, 1)), x);
+}
+
+tc_value *tc_emit_onnx_rows(tc_builder *b, tc_value *x, tc_value *rows) {
+    rows = tc_emit_onnx_unsqueeze(b, tc_emit_onnx_cast(b, rows, TERCEL_INT64), TC_SHAPE(2));
+    return TC_OP_WITH(b, TC_ONNX_GatherND, TC_ATTRIBUTES(TC_INT("batch_dims", 1)), x, rows);
+}

@@ -23,6 +23,10 @@ tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis);
 /* 0, 1, ... for each position along an axis. */
 tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis);
 
+tc_value *tc_emit_onnx_sum(tc_builder *b, tc_value *x, int64_t axis, bool keep_axis);
+/* From each item of `x`, [B,N,...], the rows that the integers [B,M] name. Needs opset 12. */
+tc_value *tc_emit_onnx_rows(tc_builder *b, tc_value *x, tc_value *rows);
+
 /* The first `count` entries along an axis, where `count` is int64 [1] and computed in the run. */
 tc_value *tc_emit_onnx_prefix(tc_builder *b, tc_value *x, int axis, tc_value *count);
 

@@ -30,6 +30,7 @@ static tc_status run_transfer(tc_runner *runner, const tc_step *step) {
     tc_queue *queue = runner->queues[TC_DEVICE];
     const tc_backend *backend = queue->device->backend;
     const tc_tensor *from = step->call.inputs[0], *to = step->call.outputs[0];
+    runner->copied_bytes[step->kind == TC_STEP_UPLOAD ? TC_DEVICE : TC_HOST] += tc_bytes(to);
     if (step->kind == TC_STEP_UPLOAD)
         return backend->upload(queue, to->data, from->data, tc_bytes(to));
     runner->downloading = true;

@@ -77,6 +77,8 @@ typedef struct tc_runner {
     uint64_t serial;
     double start_ms, profiled_ms;
     size_t host_syncs, graph_launches, direct_steps;
+    size_t copied_bytes[TC_SIDES]; /* by the side that they went to */
+    size_t frame_bytes;            /* uploaded ahead, for the next run */
 } tc_runner;
 
 static inline bool tc_is_cancelled(const tc_runner *runner) {

@@ -48,6 +48,7 @@ tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, 
     tc_queue *queue = runner->queues[TC_DEVICE];
     const tc_backend *backend = queue->device->backend;
     if (near) return tc_copy_on_device(runner, target, near, bytes);
+    runner->copied_bytes[side] += bytes;
     if (side == TC_DEVICE) return backend->upload(queue, target, far, bytes);
     runner->downloading = true;
     return backend->download(queue, target, far, bytes);

@@ -23,6 +23,13 @@ from examples.demo.scenes import HEIGHT, NAMES, WIDTH
 
 PROPOSALS = 32
 DETECTIONS = 20
+PRESET = """\
+filter: pillow
+boxes: detection_boxes
+scores: detection_scores
+classes: detection_classes
+count: num_detections
+"""
 
 
 def array(tensor: Tensor) -> Array:
@@ -104,7 +111,7 @@ def export(detector: Detector, form_name: str) -> onnx.ModelProto:
     found = form.suppress(second_stage(g, form, detector, backbone(g, detector)))
     output_detections(g, found, "batch", DETECTIONS)
     g.model.doc_string = "Finds shapes. Takes RGB from 0 to 255; gives x1 y1 x2 y2 in pixels."
-    onnx.helper.set_model_props(g.model, {"names": json.dumps(NAMES)})
+    onnx.helper.set_model_props(g.model, {"names": json.dumps(NAMES), "tercel_preset": PRESET})
     return g.model
 
 

@@ -412,6 +412,8 @@ typedef struct tercel_plan_info {
     /* Counted over the last run, on a GPU: */
     size_t graph_launches;
     size_t direct_steps; /* steps launched one by one instead */
+    /* Between the host and a GPU, weights aside. Before a run, of the segments that are planned. */
+    size_t upload_bytes, download_bytes;
 } tercel_plan_info;
 
 typedef struct tercel_step_info {

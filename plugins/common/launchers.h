@@ -6,6 +6,8 @@
 #include "plugins/grid_sample/grid_sample.h"
 #include "plugins/nms/nms.h"
 #include "plugins/non_zero/non_zero.h"
+#include "plugins/pixels/pixels.h"
+#include "plugins/rotated/rotated.h"
 #include "plugins/top_k/top_k.h"
 
 #include <cuda_runtime_api.h>
@@ -25,6 +27,8 @@ cudaError_t tc_launch_top_k(const tc_top_k_problem *p, void *workspace, cudaStre
 cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_fault_word *fault, cudaStream_t stream);
 cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, cudaStream_t stream);
 
+cudaError_t tc_launch_pixels(const tc_pixels_problem *p, cudaStream_t stream);
+cudaError_t tc_launch_drop_rotated(const tc_rotated_problem *p, cudaStream_t stream);
 cudaError_t tc_launch_non_zero(const tc_non_zero_problem *p, cudaStream_t stream);
 
 #ifdef __cplusplus

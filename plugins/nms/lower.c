@@ -56,6 +56,13 @@ static tc_value *without_background(const problem *p) {
     return TC_OP(b, TC_ONNX_Where, is_background, p->no_score, p->scores);
 }
 
+static tc_value *best_class_only(const problem *p, tc_value *scores) {
+    tc_builder *b = p->b;
+    tc_value *best = TC_OP_WITH(b, TC_ONNX_ArgMax, TC_ATTRIBUTES(TC_INT("axis", 2)), scores);
+    tc_value *is_best = TC_OP(b, TC_ONNX_Equal, tc_emit_onnx_positions(b, scores, 2), best);
+    return TC_OP(b, TC_ONNX_Where, is_best, scores, p->no_score);
+}
+
 static tc_value *lesser(tc_builder *b, tc_value *x, tc_value *y) {
     return TC_OP(b, TC_ONNX_Where, TC_OP(b, TC_ONNX_Less, x, y), x,
                  y); /* Min takes no integers yet */
@@ -108,6 +115,7 @@ static picks suppress_across_classes(const problem *p, tc_value *scores) {
 static picks survivors(const problem *p) {
     tc_builder *b = p->b;
     tc_value *scores = without_background(p);
+    if (p->nms->best_class_only) scores = best_class_only(p, scores);
     if (p->nms->class_agnostic) return suppress_across_classes(p, scores);
     scores = tc_emit_onnx_transpose(b, scores, TC_SHAPE(0, 2, 1));
     if (p->nms->form == TC_NMS_MERGED) scores = best_of_each_class(p, scores);
@@ -156,17 +164,6 @@ static picks best_of_each_image(const problem *p, picks kept) {
                    .real = real};
 }
 
-static tc_value *count_rows(tc_builder *b, tc_value *real, bool keep_axis) {
-    const int64_t axis = 1;
-    tc_value *ones = tc_emit_onnx_cast(b, real, TERCEL_INT32);
-    if (b->opset >= 13)
-        return tc_emit_onnx(b, TC_ONNX_ReduceSum, TC_ATTRIBUTES(TC_INT("keepdims", keep_axis)),
-                            TC_VALUES(ones, TC_EMIT_LIST(b, axis)));
-    return tc_emit_onnx(b, TC_ONNX_ReduceSum,
-                        TC_ATTRIBUTES(TC_INT("keepdims", keep_axis), TC_INTS("axes", &axis, 1)),
-                        TC_VALUES(ones));
-}
-
 static void write_detections(const problem *p, picks best, tc_lowering *l) {
     tc_builder *b = p->b;
     const bool merged = p->nms->form == TC_NMS_MERGED;
@@ -181,7 +178,8 @@ static void write_detections(const problem *p, picks best, tc_lowering *l) {
     scores = TC_OP(b, TC_ONNX_Where, best.real, scores, zero);
     tc_value *labels =
         merged ? TC_OP(b, TC_ONNX_Where, best.real, best.label, minus_one) : best.label;
-    l->outputs[0] = count_rows(b, best.real, !p->nms->flat_count);
+    l->outputs[0] =
+        tc_emit_onnx_sum(b, tc_emit_onnx_cast(b, best.real, TERCEL_INT32), 1, !p->nms->flat_count);
     l->outputs[1] = tc_emit_onnx_convert(b, boxes, TERCEL_FLOAT32, l->type);
     l->outputs[2] = tc_emit_onnx_convert(b, scores, TERCEL_FLOAT32, l->type);
     l->outputs[3] = tc_emit_onnx_cast(b, labels, merged ? l->type : TERCEL_INT32);

@@ -31,6 +31,9 @@ enum { TC_NMS_BOXES, TC_NMS_SCORES, TC_NMS_ANCHORS };
 /* NonMaxSuppression has these instead of anchors. */
 enum { TC_NMS_LIMIT = 2, TC_NMS_IOU_THRESHOLD, TC_NMS_SCORE_THRESHOLD };
 
+/* An IoU threshold that no two boxes pass. */
+#define TC_NO_SUPPRESSION 2.0F
+
 typedef struct tc_nms_params {
     tc_nms_form form;
     tc_nms_activation activation;
@@ -39,6 +42,7 @@ typedef struct tc_nms_params {
     bool keeps_equal_score, drops_equal_iou;
     bool centres; /* boxes and anchors are a centre and a size */
     bool class_agnostic;
+    bool best_class_only;              /* a box is a candidate once; not for groups of one class */
     bool class_major;                  /* scores are [B,C,N], not [B,N,C] */
     float area_margin, overlap_margin; /* added to each side: 1 for Caffe's pixel boxes */
     int32_t background;
@@ -126,7 +130,21 @@ TC_SHARED tc_score_band tc_nms_passing(const tc_nms_problem *p) {
     return tc_nms_band(p, isnan(threshold) ? UINT32_MAX : least, TC_ORDER_OF_INFINITY);
 }
 
-/* TC_NO_KEY for a candidate outside the band or of the background. */
+/* Of equal scores, the first is the best. Only candidates that pass are asked, so this costs far
+ * less than finding the best class of every box. */
+TC_SHARED bool tc_nms_is_best_class(const tc_nms_problem *p, int32_t group, int32_t index,
+                                    float raw) {
+    const int32_t box = index / p->classes, own = index - box * p->classes;
+    const float *row = tc_nms_group_scores(p, group) + box * p->row_stride;
+    for (int32_t label = 0; label < p->classes; label++) {
+        const float other = row[label * p->class_stride];
+        if ((other > raw || (other == raw && label < own)) && label != p->params.background)
+            return false;
+    }
+    return true;
+}
+
+/* TC_NO_KEY for what is no candidate, or is outside the band. */
 TC_SHARED tc_key tc_nms_key(const tc_nms_problem *p, tc_score_band band, int32_t group,
                             int32_t index, float raw) {
     if (!(raw >= band.floor)) return TC_NO_KEY;
@@ -136,6 +154,7 @@ TC_SHARED tc_key tc_nms_key(const tc_nms_problem *p, tc_score_band band, int32_t
     const int32_t background = p->params.background;
     if (background >= 0 && (tc_nms_by_class(p) ? group : index) % p->classes == background)
         return TC_NO_KEY;
+    if (p->params.best_class_only && !tc_nms_is_best_class(p, group, index, raw)) return TC_NO_KEY;
     return tc_make_key(order, index);
 }
 

@@ -9,7 +9,8 @@
 #define TC_NMS_KERNELS(...)                                                                        \
     TC_KERNEL(TC_TRT_EfficientNMS_TRT, __VA_ARGS__),                                               \
         TC_KERNEL(TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__),                                      \
-        TC_KERNEL(TC_PRIM_BatchedNMS, __VA_ARGS__), TC_KERNEL(TC_PRIM_PaddedNMS, __VA_ARGS__)
+        TC_KERNEL(TC_PRIM_Select, __VA_ARGS__), TC_KERNEL(TC_PRIM_BatchedNMS, __VA_ARGS__),        \
+        TC_KERNEL(TC_PRIM_PaddedNMS, __VA_ARGS__)
 
 static inline bool tc_nms_supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {

@@ -2,6 +2,7 @@
 #include "plugins/nms/thresholds.h"
 
 #include "engine/graph/builder.h"
+#include "engine/passes/needs.h"
 #include "plugins/nms/nms.h"
 
 #include <string.h>
@@ -69,59 +70,135 @@ tc_status tc_set_thresholds(tc_graph *graph, tc_node *nms, tc_thresholds thresho
     return tc_node_blame(nms, set_both(graph, nms, thresholds));
 }
 
-static void mark_inputs(bool *feeds_nms, const tc_node *node, size_t count) {
+/* ---- Filters before an NMS ------------------------------------------------------------------- */
+
+/* The input of a comparison that is the threshold, in "scores > number" or the like, or -1. */
+static int threshold_input(const tc_node *node) {
+    const int index = TC_NODE_IS_ANY(node, TC_ONNX_Greater, TC_ONNX_GreaterOrEqual) ? 1
+                      : TC_NODE_IS_ANY(node, TC_ONNX_Less, TC_ONNX_LessOrEqual)     ? 0
+                                                                                    : -1;
+    if (index < 0 || node->input_count != 2 || !node->inputs[0] || !node->inputs[1]) return -1;
+    const tc_value *number = node->inputs[index];
+    const bool suits = number->constant && tc_type_is(number->tensor.type, TC_FLOATS) &&
+                       tc_count(&number->tensor) == 1;
+    return suits && !node->inputs[!index]->constant && node->output_count == 1 ? index : -1;
+}
+
+/* Where there is no NMS node, as for rotated boxes: TopK(scores * Cast(comparison)). */
+static bool masks_ranked_scores(const tc_node *comparison, const tc_value *scores) {
+    const tc_node *cast = tc_sole_consumer(comparison->outputs[0]);
+    if (!tc_node_is(cast, TC_ONNX_Cast) || cast->output_count != 1) return false;
+    const tc_node *product = tc_sole_consumer(cast->outputs[0]);
+    if (!tc_node_is(product, TC_ONNX_Mul) || tc_node_input(product, 0) != scores ||
+        product->output_count != 1)
+        return false;
+    TC_FOR_USES (use, product->outputs[0])
+        if (tc_node_is(use->node, TC_ONNX_TopK)) return true;
+    return false;
+}
+
+static tc_status set_filter(tc_graph *graph, tc_node *comparison, int index, float threshold) {
+    tc_builder b = {.graph = graph};
+    const tc_tensor *old = &comparison->inputs[index]->tensor;
+    tc_value *number = tc_emit_constant(&b, old->type, old->shape, NULL);
+    TC_TRY(b.status);
+    tc_set_real(&number->tensor, 0, threshold);
+    tc_node_set_input(comparison, (size_t)index, number);
+    return TERCEL_OK;
+}
+
+/* ---- Finding the last stage ------------------------------------------------------------------ */
+
+/* What is known of a value. */
+enum {
+    FEEDS_NMS = 1 << 0,
+    HOLDS_SCORES = 1 << 1 /* those of the last stage are picked from it, unchanged */
+};
+typedef uint8_t marks;
+
+static void mark_inputs(marks *marked, const tc_node *node, size_t count, marks mark) {
     for (size_t i = 0; i < count; i++)
-        if (node->inputs[i]) feeds_nms[node->inputs[i]->id] = true;
+        if (tc_node_input(node, i)) marked[node->inputs[i]->id] |= mark;
 }
 
 static tc_status visit_graph(tc_graph *graph, tc_thresholds thresholds, bool is_followed,
-                             bool **feeds_nms);
+                             marks **marked);
 
 /* Passes on which of the owner's inputs an NMS inside reads. */
 static tc_status visit_subgraphs(const tc_node *owner, tc_thresholds thresholds, bool is_followed,
-                                 bool *feeds_nms) {
+                                 marks *marked) {
     const size_t own_count = owner->input_count - owner->capture_count;
     tc_value *const *captured = owner->inputs + own_count;
     for (size_t a = 0; a < owner->attribute_count; a++) {
         tc_graph *inner = owner->attributes[a].graph;
         if (!inner) continue;
-        bool *inner_feeds_nms;
-        TC_TRY(visit_graph(inner, thresholds, is_followed, &inner_feeds_nms));
+        marks *inner_marks;
+        TC_TRY(visit_graph(inner, thresholds, is_followed, &inner_marks));
         const size_t first_capture = inner->inputs.count - inner->capture_count;
         for (size_t i = 0; i < inner->inputs.count; i++) {
-            if (!inner_feeds_nms[inner->inputs.items[i]->id]) continue;
+            const marks mark = inner_marks[inner->inputs.items[i]->id];
             if (i < first_capture)
-                mark_inputs(feeds_nms, owner, own_count);
+                mark_inputs(marked, owner, own_count, mark & FEEDS_NMS);
             else
-                feeds_nms[captured[i - first_capture]->id] = true;
+                marked[captured[i - first_capture]->id] |= mark;
         }
         captured += inner->capture_count;
     }
     return TERCEL_OK;
 }
 
-/* Goes backwards. `is_followed` says whether the graph's outputs lead to an NMS, and `feeds_nms`
- * receives the same of each value. */
-static tc_status visit_graph(tc_graph *graph, tc_thresholds thresholds, bool is_followed,
-                             bool **feeds_nms) {
-    TC_NEW(*feeds_nms, graph->pool, graph->value_count);
-    if (is_followed) mark_inputs(*feeds_nms, graph->sink, graph->sink->input_count);
-    for (tc_node *node = graph->last; node; node = node->previous) {
-        bool followed = false;
-        for (size_t i = 0; i < node->output_count; i++)
-            followed |= (*feeds_nms)[node->outputs[i]->id];
-        const bool is_nms = tc_is_nms(node);
-        if (followed || is_nms) mark_inputs(*feeds_nms, node, node->input_count);
-        TC_TRY(visit_subgraphs(node, thresholds, followed, *feeds_nms));
-        if (is_nms && !followed) TC_TRY(tc_set_thresholds(graph, node, thresholds));
+static void follow_scores(const tc_node *node, marks *marked) {
+    if (!node->output_count || !(marked[node->outputs[0]->id] & HOLDS_SCORES)) return;
+    if (tc_only_selects(node) || TC_NODE_IS_ANY(node, TC_ONNX_Cast, TC_ONNX_TopK))
+        mark_inputs(marked, node, tc_node_is(node, TC_ONNX_Concat) ? node->input_count : 1,
+                    HOLDS_SCORES);
+}
+
+static tc_status visit_node(tc_graph *graph, tc_node *node, tc_thresholds thresholds,
+                            marks *marked) {
+    bool followed = false;
+    for (size_t i = 0; i < node->output_count; i++)
+        followed |= marked[node->outputs[i]->id] & FEEDS_NMS;
+    const bool is_nms = tc_is_nms(node);
+    if (followed || is_nms) mark_inputs(marked, node, node->input_count, FEEDS_NMS);
+    TC_TRY(visit_subgraphs(node, thresholds, followed, marked));
+    follow_scores(node, marked);
+    if (is_nms && !followed) {
+        const tc_value *scores = tc_node_input(node, TC_NMS_SCORES);
+        if (scores) marked[scores->id] |= HOLDS_SCORES;
+        return tc_set_thresholds(graph, node, thresholds);
     }
+    const int index = thresholds.score ? threshold_input(node) : -1;
+    if (index < 0) return TERCEL_OK;
+    const tc_value *compared = node->inputs[!index];
+    const bool filters =
+        followed ? marked[compared->id] & HOLDS_SCORES : masks_ranked_scores(node, compared);
+    return filters ? set_filter(graph, node, index, *thresholds.score) : TERCEL_OK;
+}
+
+/* Goes backwards. `is_followed` says whether the graph's outputs lead to an NMS. */
+static tc_status visit_graph(tc_graph *graph, tc_thresholds thresholds, bool is_followed,
+                             marks **marked) {
+    TC_NEW(*marked, graph->pool, graph->value_count);
+    if (is_followed) mark_inputs(*marked, graph->sink, graph->sink->input_count, FEEDS_NMS);
+    for (tc_node *node = graph->last; node; node = node->previous)
+        TC_TRY(visit_node(graph, node, thresholds, *marked));
     return TERCEL_OK;
 }
 
 tc_status tc_set_last_thresholds(tc_graph *graph, tc_thresholds thresholds) {
     if (!thresholds.score && !thresholds.iou) return TERCEL_OK;
-    bool *feeds_nms;
-    return visit_graph(graph, thresholds, false, &feeds_nms);
+    marks *marked;
+    return visit_graph(graph, thresholds, false, &marked);
+}
+
+bool tc_has_nms(const tc_graph *graph) {
+    TC_FOR_NODES (node, graph) {
+        if (tc_is_nms(node)) return true;
+        for (size_t i = 0; i < node->attribute_count; i++)
+            if (node->attributes[i].graph && tc_has_nms(node->attributes[i].graph)) return true;
+    }
+    return false;
 }
 
 tc_status tc_apply_threshold_options(tc_graph *graph) {

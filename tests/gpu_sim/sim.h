@@ -27,7 +27,9 @@ extern "C" {
     X(synchronizations)        /* calls in which the host waited for the device */                 \
     X(cudnn_plans)             /* finalized */                                                     \
     X(cudnn_tensor_core_plans) /* finalized, with an engine that uses tensor cores */              \
-    X(cudnn_executions)        /* cudnnBackendExecute */
+    X(cudnn_executions)        /* cudnnBackendExecute */                                           \
+    X(uploaded_bytes)          /* by copies from the host to a device */                           \
+    X(downloaded_bytes)        /* and back */
 
 typedef struct sim_counters {
 #define SIM_FIELD(name) int64_t name;

@@ -5,26 +5,17 @@
 #include "engine/base/meter.h"
 #include "engine/graph/order.h"
 
-static tc_status begin(const tercel_graph *graph, tc_edit *edit) {
+tc_status tc_begin_edit(const tercel_graph *graph, tc_edit *edit) {
     *edit = (tc_edit){graph->document, {.allocator = graph->document.graph->settings->allocator}};
     return tc_public_status(tc_graph_copy(graph->document.graph, &edit->document.graph));
 }
 
-static tc_status finish(tercel_graph *graph, tc_edit *edit, tc_status status) {
+tc_status tc_finish_edit(tercel_graph *graph, tc_edit *edit, tc_status status) {
     if (status == TERCEL_OK) status = tc_graph_check(edit->document.graph);
     if (status == TERCEL_OK) graph->document = edit->document;
     tc_pool_free(&edit->scratch);
     return tc_public_status(status);
 }
-
-/* Returns the status of `call`, which works on `edit`; the graph changes only if it succeeds. */
-#define RETURN_EDITED(graph, call)                                                                 \
-    do {                                                                                           \
-        TC_REQUIRE_POINTER(graph);                                                                 \
-        tc_edit edit;                                                                              \
-        TC_TRY(begin((graph), &edit));                                                             \
-        return finish((graph), &edit, (call));                                                     \
-    } while (0)
 
 static tc_status read_specs(const tercel_graph *graph, const tercel_tensor_spec *const *theirs,
                             size_t count, tc_specs *specs) {
@@ -49,22 +40,22 @@ static tc_status save(tc_edit *edit, const char *path) {
 
 tercel_status tercel_graph_save(tercel_graph *graph, const char *path) {
     TC_REQUIRE_POINTER(path);
-    RETURN_EDITED(graph, save(&edit, path));
+    TC_RETURN_EDITED(graph, save(&edit, path));
 }
 
 tercel_status tercel_graph_fold(tercel_graph *graph) {
-    RETURN_EDITED(graph, tc_edit_fold(&edit));
+    TC_RETURN_EDITED(graph, tc_edit_fold(&edit));
 }
 
 tercel_status tercel_graph_set_batch(tercel_graph *graph, int64_t batch) {
-    RETURN_EDITED(graph, tc_edit_set_batch(&edit, batch));
+    TC_RETURN_EDITED(graph, tc_edit_set_batch(&edit, batch));
 }
 
 tercel_status tercel_graph_set_shapes(tercel_graph *graph, const tercel_tensor_spec *const *inputs,
                                       size_t count) {
     tc_specs specs;
     TC_TRY(read_specs(graph, inputs, count, &specs));
-    RETURN_EDITED(graph, tc_edit_set_shapes(&edit, specs));
+    TC_RETURN_EDITED(graph, tc_edit_set_shapes(&edit, specs));
 }
 
 tercel_status tercel_graph_cut(tercel_graph *graph, const tercel_tensor_spec *const *inputs,
@@ -73,35 +64,35 @@ tercel_status tercel_graph_cut(tercel_graph *graph, const tercel_tensor_spec *co
     tc_specs starts, ends;
     TC_TRY(read_specs(graph, inputs, input_count, &starts));
     TC_TRY(read_specs(graph, outputs, output_count, &ends));
-    RETURN_EDITED(graph, tc_edit_cut(&edit, starts, ends));
+    TC_RETURN_EDITED(graph, tc_edit_cut(&edit, starts, ends));
 }
 
 tercel_status tercel_graph_add_outputs(tercel_graph *graph,
                                        const tercel_tensor_spec *const *outputs, size_t count) {
     tc_specs specs;
     TC_TRY(read_specs(graph, outputs, count, &specs));
-    RETURN_EDITED(graph, tc_edit_add_outputs(&edit, specs));
+    TC_RETURN_EDITED(graph, tc_edit_add_outputs(&edit, specs));
 }
 
 tercel_status tercel_graph_convert_input(tercel_graph *graph, const tercel_input_form *form) {
     tercel_input_form ours;
     TC_REQUIRE_POINTER(form);
     TC_TRY(tc_read_sized("tercel_input_form", form, &ours, sizeof ours));
-    RETURN_EDITED(graph, tc_edit_convert_input(&edit, &ours));
+    TC_RETURN_EDITED(graph, tc_edit_convert_input(&edit, &ours));
 }
 
 tercel_status tercel_graph_append_nms(tercel_graph *graph, const tercel_nms_spec *spec) {
     tercel_nms_spec ours;
     TC_REQUIRE_POINTER(spec);
     TC_TRY(tc_read_sized("tercel_nms_spec", spec, &ours, sizeof ours));
-    RETURN_EDITED(graph, tc_edit_append_nms(&edit, &ours));
+    TC_RETURN_EDITED(graph, tc_edit_append_nms(&edit, &ours));
 }
 
 tercel_status tercel_graph_set_thresholds(tercel_graph *graph, const char *node, const float *score,
                                           const float *iou) {
-    RETURN_EDITED(graph, tc_edit_set_thresholds(&edit, node, score, iou));
+    TC_RETURN_EDITED(graph, tc_edit_set_thresholds(&edit, node, score, iou));
 }
 
 tercel_status tercel_graph_lower(tercel_graph *graph) {
-    RETURN_EDITED(graph, tc_edit_lower(&edit));
+    TC_RETURN_EDITED(graph, tc_edit_lower(&edit));
 }

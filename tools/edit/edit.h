@@ -18,6 +18,18 @@ typedef struct tc_specs {
 
 #define TC_BAD_EDIT(...) TC_FAIL(TERCEL_ERROR_ARGUMENT, __VA_ARGS__)
 
+tc_status tc_begin_edit(const tercel_graph *graph, tc_edit *edit);
+tc_status tc_finish_edit(tercel_graph *graph, tc_edit *edit, tc_status status);
+
+/* Returns the status of `call`, which works on `edit`; the graph changes only if it succeeds. */
+#define TC_RETURN_EDITED(graph, call)                                                              \
+    do {                                                                                           \
+        TC_REQUIRE_POINTER(graph);                                                                 \
+        tc_edit edit;                                                                              \
+        TC_TRY(tc_begin_edit((graph), &edit));                                                     \
+        return tc_finish_edit((graph), &edit, (call));                                             \
+    } while (0)
+
 /* The public header describes these. */
 tc_status tc_edit_fold(tc_edit *edit);
 tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch);
@@ -38,6 +50,10 @@ tc_status tc_edit_complete_outputs(tc_edit *edit);
 /* The boxes, the scores and any anchors, after new nodes that slice and transpose them if need be.
  */
 tc_status tc_find_nms_inputs(tc_edit *edit, const tercel_nms_spec *spec, tc_value *inputs[3]);
+
+/* opset.c: rewrites the nodes of an older file for this opset. Messages say who needs that. */
+enum { TC_RAISED_OPSET = 13 };
+tc_status tc_raise_opset(tc_edit *edit, const char *needers);
 
 /* ---- find.c ---- */
 

@@ -6,7 +6,6 @@
 #include "tools/quantize/histogram.h"
 
 /* The first in which DequantizeLinear takes a scale for each channel. */
-enum { TC_PER_CHANNEL_OPSET = 13 };
 
 /* A float32 tensor that is calibrated, as it may get an int8 form. */
 typedef struct tc_quantized_tensor {
@@ -46,9 +45,6 @@ typedef struct tc_quantization {
     tc_quantized_tensor **by_value;
     bool *is_layer; /* by node: it is quantized */
 } tc_quantization;
-
-/* opset.c: rewrites the nodes of an older file for TC_PER_CHANNEL_OPSET. */
-tc_status tc_raise_opset(tc_edit *edit);
 
 /* fold_scales.c: takes BatchNormalization, and constant scales and shifts, into the Conv before. */
 tc_status tc_fold_scales(tc_graph *graph);

@@ -89,8 +89,9 @@ static double round_to_power_of_two(double value, tc_power_rounding rounding) {
     if (!isfinite(value) || value == 0) return value;
     int exponent;
     const double fraction = frexp(fabs(value), &exponent); /* from 0.5 to just under 1 */
-    const bool up =
-        rounding == TC_ROUND_UP ? fraction > 0.5 : rounding == TC_ROUND_NEAREST && fraction >= 0.75;
+    const bool up = rounding == TC_POWER_ROUND_UP
+                        ? fraction > 0.5
+                        : rounding == TC_POWER_ROUND_NEAREST && fraction >= 0.75;
     return ldexp(up ? 1 : 0.5, exponent);
 }
 

@@ -40,7 +40,11 @@ typedef struct tc_cumulative_params {
 } tc_cumulative_params;
 
 /* How a value becomes a power of two, the only kind that float8e8m0 has. */
-typedef enum tc_power_rounding { TC_ROUND_UP, TC_ROUND_DOWN, TC_ROUND_NEAREST } tc_power_rounding;
+typedef enum tc_power_rounding {
+    TC_POWER_ROUND_UP,
+    TC_POWER_ROUND_DOWN,
+    TC_POWER_ROUND_NEAREST
+} tc_power_rounding;
 
 /* "Cast". */
 typedef struct tc_cast_params {

@@ -92,6 +92,9 @@ static cudaError_t copy(const transfer *t, enum cudaMemcpyKind kind, cudaStream_
     void *payload = staged ? stage(t) : sim_clone(t, sizeof *t);
     SIM_TRY(sim_submit(stream, (sim_work){.run = run_transfer, .payload = payload}));
     sim_count.copies++;
+    if (to_device != from_device)
+        *(to_device ? &sim_count.uploaded_bytes : &sim_count.downloaded_bytes) +=
+            (int64_t)(t->width * t->height);
     return waits ? sim_synchronize(stream) : cudaSuccess;
 }
 

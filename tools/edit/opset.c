@@ -3,7 +3,6 @@
 #include "engine/graph/catalog.h"
 #include "engine/graph/onnx_shorthand.h"
 #include "tools/edit/inference.h"
-#include "tools/quantize/quantize.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -157,34 +156,32 @@ static tc_status raise_graph(tc_pool *scratch, tc_graph *graph, tc_stand_ins sta
             if (node->attributes[i].graph)
                 TC_TRY(raise_graph(scratch, node->attributes[i].graph, TC_NO_INPUTS));
         if (*node->domain) continue;
-        r.b = (tc_builder){.graph = graph,
-                           .before = node,
-                           .name = tc_node_label(node),
-                           .opset = TC_PER_CHANNEL_OPSET};
+        r.b = (tc_builder){
+            .graph = graph, .before = node, .name = tc_node_label(node), .opset = TC_RAISED_OPSET};
         TC_TRY(tc_node_blame(node, raise_node(&r, node)));
-        node->opset = TC_PER_CHANNEL_OPSET;
+        node->opset = TC_RAISED_OPSET;
     }
     return TERCEL_OK;
 }
 
-tc_status tc_raise_opset(tc_edit *edit) {
+tc_status tc_raise_opset(tc_edit *edit, const char *needers) {
     enum { ITS_IR_VERSION = 7 };
     tc_document *document = &edit->document;
     const int64_t opset = tc_opset_version(document, "");
-    if (opset >= TC_PER_CHANNEL_OPSET) return TERCEL_OK;
+    if (opset >= TC_RAISED_OPSET) return TERCEL_OK;
     if (opset < FIRST_OPSET)
-        return TC_UNSUPPORTED("per-channel weights need opset %d, and a file of opset %" PRId64
+        return TC_UNSUPPORTED("%s need opset %d, and a file of opset %" PRId64
                               " cannot be raised to it: export the model again",
-                              TC_PER_CHANNEL_OPSET, opset);
+                              needers, TC_RAISED_OPSET, opset);
     TC_TRY_IN(raise_graph(&edit->scratch, document->graph, TC_SMALL_STAND_INS),
-              "cannot raise opset %" PRId64 " to %d, which per-channel weights need", opset,
-              TC_PER_CHANNEL_OPSET);
+              "cannot raise opset %" PRId64 " to %d, which %s need", opset, TC_RAISED_OPSET,
+              needers);
     const size_t count = document->opsets.capacity = document->opsets.count;
     tc_opset *opsets =
         tc_pool_copy(document->graph->pool, document->opsets.items, count, sizeof *opsets);
     TC_TRY_MEMORY(document->opsets.items = opsets);
     for (size_t i = 0; i < count; i++)
-        if (!*opsets[i].domain) opsets[i].version = TC_PER_CHANNEL_OPSET;
+        if (!*opsets[i].domain) opsets[i].version = TC_RAISED_OPSET;
     document->ir_version = TC_MAX(document->ir_version, ITS_IR_VERSION);
     return TERCEL_OK;
 }
