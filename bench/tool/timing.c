@@ -30,7 +30,7 @@ typedef struct race {
 
 typedef struct stream {
     race *race;
-    tercel_context *context;
+    const tc_workload *work;
     pthread_t thread;
 } stream;
 
@@ -43,6 +43,14 @@ const char *tc_bench_message(void) {
 
 static tercel_status fail(tercel_status status, const char *why) {
     snprintf(message, sizeof message, "%s", why);
+    return status;
+}
+
+tercel_status tc_run_workload(const tc_workload *work) {
+    if (!work->detector) return tercel_context_run(work->context);
+    const tercel_result *result = NULL;
+    const tercel_status status = tercel_detect(work->detector, work->frame, &result);
+    tercel_result_free(result);
     return status;
 }
 
@@ -117,7 +125,7 @@ static void *run_stream(void *argument) {
     race *shared = self->race;
     tercel_status status = TERCEL_OK;
     const double warm_at = tc_now_ms() + shared->schedule->warmup_ms;
-    while (status == TERCEL_OK && tc_now_ms() < warm_at) status = tercel_context_run(self->context);
+    while (status == TERCEL_OK && tc_now_ms() < warm_at) status = tc_run_workload(self->work);
 
     pthread_mutex_lock(&shared->lock);
     record_failure(shared, status, tercel_last_error());
@@ -127,7 +135,7 @@ static void *run_stream(void *argument) {
         shared->started++;
         pthread_mutex_unlock(&shared->lock);
         const double start_ms = tc_now_ms();
-        status = tercel_context_run(self->context);
+        status = tc_run_workload(self->work);
         const double end_ms = tc_now_ms();
         pthread_mutex_lock(&shared->lock);
         record_failure(shared, status, tercel_last_error());
@@ -138,10 +146,9 @@ static void *run_stream(void *argument) {
 }
 
 /* The first stream runs on the calling thread. */
-static void run_streams(race *shared, tercel_context *const *contexts, size_t count,
-                        stream *streams) {
+static void run_streams(race *shared, const tc_workload *works, size_t count, stream *streams) {
     size_t running = 1;
-    for (size_t i = 0; i < count; i++) streams[i] = (stream){shared, contexts[i]};
+    for (size_t i = 0; i < count; i++) streams[i] = (stream){.race = shared, .work = &works[i]};
     while (running < count &&
            pthread_create(&streams[running].thread, NULL, run_stream, &streams[running]) == 0)
         running++;
@@ -155,7 +162,7 @@ static void run_streams(race *shared, tercel_context *const *contexts, size_t co
     for (size_t i = 1; i < running; i++) pthread_join(streams[i].thread, NULL);
 }
 
-tercel_status tc_time_runs(tercel_context *const *contexts, size_t count,
+tercel_status tc_time_runs(const tc_workload *works, size_t count,
                            const tc_bench_schedule *schedule, tc_timings *timings) {
     race shared = {.schedule = schedule,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -166,7 +173,7 @@ tercel_status tc_time_runs(tercel_context *const *contexts, size_t count,
                    .message = message};
     stream *streams = calloc(count, sizeof *streams);
     if (streams && shared.samples)
-        run_streams(&shared, contexts, count, streams);
+        run_streams(&shared, works, count, streams);
     else
         shared.status = fail(TERCEL_ERROR_MEMORY, "out of memory");
     free(streams);
@@ -184,24 +191,24 @@ tercel_status tc_time_runs(tercel_context *const *contexts, size_t count,
     return shared.status;
 }
 
-static tercel_status run_and_count_steps(tercel_context *context, size_t *steps) {
+static tercel_status run_and_count_steps(const tc_workload *work, size_t *steps) {
     const tercel_plan_info *plan = NULL;
-    tercel_status status = tercel_context_run(context);
-    if (status == TERCEL_OK) status = tercel_context_plan(context, &plan);
+    tercel_status status = tc_run_workload(work);
+    if (status == TERCEL_OK) status = tercel_context_plan(work->context, &plan);
     if (status != TERCEL_OK) return fail(status, tercel_last_error());
     *steps = plan->step_count;
     return TERCEL_OK;
 }
 
-static tercel_status time_steps(tercel_context *context, tc_profile *profile, double *times) {
+static tercel_status time_steps(const tc_workload *work, tc_profile *profile, double *times) {
     for (size_t run = 0, steps = 0; run < profile->runs; run++) {
-        const tercel_status status = run_and_count_steps(context, &steps);
+        const tercel_status status = run_and_count_steps(work, &steps);
         if (status != TERCEL_OK) return status;
         if (steps != profile->step_count)
             return fail(TERCEL_ERROR_ARGUMENT,
                         "cannot profile: the model takes other steps from run to run");
         for (size_t i = 0; i < steps; i++)
-            times[i * profile->runs + run] = tercel_context_step(context, i)->duration_ms;
+            times[i * profile->runs + run] = tercel_context_step(work->context, i)->duration_ms;
     }
     for (size_t i = 0; i < profile->step_count; i++) {
         profile->step_ms[i] = percentile(times + i * profile->runs, profile->runs, 50);
@@ -210,14 +217,14 @@ static tercel_status time_steps(tercel_context *context, tc_profile *profile, do
     return TERCEL_OK;
 }
 
-tercel_status tc_profile_measure(tercel_context *context, size_t runs, tc_profile *profile) {
-    *profile = (tc_profile){.context = context, .runs = runs};
+tercel_status tc_profile_measure(const tc_workload *work, size_t runs, tc_profile *profile) {
+    *profile = (tc_profile){.context = work->context, .runs = runs};
     /* The first run also plans and touches memory, so it only tells how many steps there are. */
-    tercel_status status = run_and_count_steps(context, &profile->step_count);
+    tercel_status status = run_and_count_steps(work, &profile->step_count);
     if (status != TERCEL_OK) return status;
     profile->step_ms = calloc(profile->step_count + 1, sizeof(double));
     double *times = calloc(profile->step_count * runs + 1, sizeof *times);
-    status = profile->step_ms && times ? time_steps(context, profile, times)
+    status = profile->step_ms && times ? time_steps(work, profile, times)
                                        : fail(TERCEL_ERROR_MEMORY, "out of memory");
     free(times);
     return status;

@@ -1,7 +1,16 @@
 /* Times repeated runs, on one or several contexts at once. */
 #pragma once
 
-#include "tercel/tercel.h"
+#include "tercel/vision.h"
+
+/* What is repeated: a run of the context or, if that is a detector's, a detection in the frame. */
+typedef struct tc_workload {
+    tercel_context *context;
+    tercel_detector *detector;
+    const tercel_frame *frame;
+} tc_workload;
+
+tercel_status tc_run_workload(const tc_workload *work);
 
 typedef struct tc_bench_schedule {
     double warmup_ms;
@@ -20,8 +29,8 @@ double tc_now_ms(void);
 /* Why this thread's last measurement failed. */
 const char *tc_bench_message(void);
 
-/* Gives each context a thread. They warm up, then start the timed runs together. */
-tercel_status tc_time_runs(tercel_context *const *contexts, size_t count,
+/* Gives each workload a thread. They warm up, then start the timed runs together. */
+tercel_status tc_time_runs(const tc_workload *works, size_t count,
                            const tc_bench_schedule *schedule, tc_timings *timings);
 
 /* It refers to its context's plan, and lasts until that is described again. */
@@ -33,8 +42,8 @@ typedef struct tc_profile {
     double total_ms;
 } tc_profile;
 
-/* Runs a context that was made for profiling about `runs` times. */
-tercel_status tc_profile_measure(tercel_context *context, size_t runs, tc_profile *profile);
+/* Runs it about `runs` times. Its context must have been made for profiling. */
+tercel_status tc_profile_measure(const tc_workload *work, size_t runs, tc_profile *profile);
 
 /* The most memory that this process has had resident. */
 size_t tc_peak_rss_bytes(void);

@@ -28,7 +28,8 @@ typedef struct draft {
 /* Guards the folders against the thread that ends an interrupted command. Running out of memory
  * ends it from this one, hence recursive. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static tc_list folders; /* of char * */
+static tc_list folders;        /* of char * */
+static tc_list result_folders; /* of char *: those that this command made, the outermost first */
 static tc_list drafts;
 static bool announced;
 
@@ -75,6 +76,23 @@ static tc_exit add_draft(const char *name, char *final, const char **path) {
 
 tc_exit tc_draft_path(const char *path, const char **draft_path) {
     return add_draft(path, tc_final_path(path), draft_path);
+}
+
+tc_exit tc_make_result_folder(const char *path) {
+    for (size_t end = 1; path[end - 1]; end++) {
+        if (path[end] && path[end] != '/') continue;
+        char *folder = tc_text("%.*s", (int)end, path);
+        pthread_mutex_lock(&lock);
+        const int error = mkdir(folder, 0777) == 0 ? 0 : errno;
+        if (!error) tc_list_add(&result_folders, tc_text_copy(folder));
+        pthread_mutex_unlock(&lock);
+        const bool is_folder = tc_is_folder(folder);
+        free(folder);
+        if (!is_folder)
+            return TC_REFUSE("cannot write to the folder %s: %s", path,
+                             strerror(error == EEXIST ? ENOTDIR : error));
+    }
+    return TC_EXIT_OK;
 }
 
 tc_exit tc_draft_companion(const char *path, const char *suffix) {
@@ -157,6 +175,7 @@ static void remove_folders(void) {
     for (size_t i = 0; i < folders.count; i++)
         for (int tries = 0; tries < MOST_TRIES && tc_is_folder(folders.items[i]); tries++)
             nftw(folders.items[i], remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    for (size_t i = result_folders.count; i-- > 0;) (void)rmdir(result_folders.items[i]);
 }
 
 /* The library's messages name the draft, which means nothing to the user. */
@@ -187,6 +206,7 @@ tc_exit tc_finish_drafts(tc_exit status) {
     remove_folders();
     drop_folders_from_problem();
     tc_list_clear(&folders, free);
+    tc_list_clear(&result_folders, free);
     pthread_mutex_unlock(&lock);
     tc_list_clear(&drafts, note_and_free);
     return placing == TC_EXIT_OK ? status : placing;

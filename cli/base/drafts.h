@@ -11,6 +11,9 @@
  * complete. The text lasts until the command ends. */
 tc_exit tc_draft_path(const char *path, const char **draft);
 
+/* Makes a folder for results, and any that lead to it. Those that get no result are removed. */
+tc_exit tc_make_result_folder(const char *path);
+
 /* Claims the file that the draft of `path` came with, whose name adds `suffix`, if there is one. */
 tc_exit tc_draft_companion(const char *path, const char *suffix);
 

@@ -94,3 +94,9 @@ void tc_json_finish(json_t *document) {
     putchar('\n');
     json_decref(document);
 }
+
+void tc_json_finish_line(json_t *document) {
+    json_dumpf(tc_or_exit(document), stdout, JSON_REAL_PRECISION(9));
+    putchar('\n');
+    json_decref(document);
+}

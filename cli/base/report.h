@@ -29,3 +29,6 @@ json_t *tc_json_shape(size_t rank, const int64_t *shape);
 
 /* Prints the document and frees it. */
 void tc_json_finish(json_t *document);
+
+/* The same on one line. */
+void tc_json_finish_line(json_t *document);

@@ -70,7 +70,8 @@ static tc_exit time_runs(const tc_checker *check) {
         json_object_get(check->result, "ms_per_inference"))
         return TC_EXIT_OK;
     tc_timings timings;
-    TC_NEED(tc_from_bench(tc_time_runs(&check->context, 1, &brief, &timings)));
+    TC_NEED(tc_from_bench(
+        tc_time_runs(&(tc_workload){.context = check->context}, 1, &brief, &timings)));
     json_object_set_new(check->result, "ms_per_inference", tc_json_number(timings.median));
     return TC_EXIT_OK;
 }

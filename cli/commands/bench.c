@@ -4,8 +4,11 @@
 
 #include "bench/tool/timing.h"
 #include "cli/base/claims.h"
+#include "cli/base/interrupt.h"
 #include "cli/base/text.h"
 #include "cli/commands/commands.h"
+#include "cli/detect/sample_frame.h"
+#include "cli/model/detector.h"
 #include "cli/model/feed.h"
 #include "cli/model/plan.h"
 #include "cli/model/profile.h"
@@ -19,11 +22,13 @@ enum { SIMULATED_RUNS = 2 }; /* the second shows what a repeated run does */
 typedef struct bench_settings {
     tc_engine_settings engine;
     tc_input_settings inputs;
+    tc_detector_settings detector;
     tc_amount warmup_ms;
     tc_amount seconds;
     size_t iterations;
     size_t streams;
     const char *trace;
+    bool detect;
     bool profile;
     bool json;
 } bench_settings;
@@ -31,6 +36,8 @@ typedef struct bench_settings {
 #define FIELD(name) offsetof(bench_settings, name)
 
 static const tc_flag bench_flags[] = {
+    {"detect", NULL, tc_flag_switch, FIELD(detect),
+     "time a detector from a frame's pixels to its boxes"},
     {"warmup", "MS", tc_flag_amount, FIELD(warmup_ms),
      "run untimed for this long first (default 200)"},
     {"duration", "S", tc_flag_amount, FIELD(seconds),
@@ -48,40 +55,79 @@ static const tc_flag bench_flags[] = {
 typedef struct benchmark {
     const bench_settings *settings;
     const char *path;
-    tercel_model *model;
+    const tercel_model *model; /* with --detect, it is the first detector's */
     tc_feed feed;
-    tercel_context *contexts[MAX_CONTEXTS]; /* one for each stream, then one for profiling */
+    tc_sample_frame sample;
+    tc_workload works[MAX_CONTEXTS]; /* one for each stream, then one for profiling */
     double load_ms;
     tc_timings timings;
     size_t peak_rss_bytes;
     tc_profile profile;
 } benchmark;
 
-static tc_exit add_context(benchmark *bench, size_t index, bool profile) {
-    TC_NEED(
-        tc_open_context(bench->model, &bench->settings->engine, profile, &bench->contexts[index]));
-    TC_NEED(tc_feed_bind(&bench->feed, bench->contexts[index]));
-    return tc_from_library(tercel_context_prepare(bench->contexts[index]));
+static tc_exit run_once(const tc_workload *work) {
+    const tercel_status status = tc_run_workload(work);
+    TC_NEED(tc_check_interrupt());
+    return tc_from_library(status);
 }
 
-/* The load time covers the model, one context and its plan, and leaves out reading the inputs. */
-static tc_exit get_ready(benchmark *bench) {
-    const bench_settings *settings = bench->settings;
-    double start_ms = tc_now_ms();
-    TC_NEED(tc_load_model(bench->path, &settings->engine, &bench->model));
-    bench->load_ms = tc_now_ms() - start_ms;
+static tc_exit add_context(benchmark *bench, tc_workload *work, bool profile) {
+    TC_NEED(tc_open_context(bench->model, &bench->settings->engine, profile, &work->context));
+    TC_NEED(tc_feed_bind(&bench->feed, work->context));
+    return tc_from_library(tercel_context_prepare(work->context));
+}
 
-    TC_NEED(tc_feed_open(bench->model, &settings->inputs, TC_MISSING_RANDOM, &bench->feed));
+/* A detector is planned by its first frame. */
+static tc_exit add_detector(benchmark *bench, tc_workload *work, bool profile) {
+    if (!work->detector)
+        TC_NEED(tc_clone_detector(bench->works[0].detector, &bench->settings->engine, profile,
+                                  &work->detector));
+    work->context = tercel_detector_context(work->detector);
+    work->frame = &bench->sample.frame;
+    return run_once(work);
+}
+
+static tc_exit add_workload(benchmark *bench, size_t index, bool profile) {
+    return (bench->settings->detect ? add_detector : add_context)(bench, &bench->works[index],
+                                                                  profile);
+}
+
+static tc_exit load(benchmark *bench) {
+    const bench_settings *s = bench->settings;
+    if (!s->detect) return tc_load_model(bench->path, &s->engine, (tercel_model **)&bench->model);
+    TC_NEED(tc_load_detector(bench->path, &s->engine, &s->detector, &bench->works[0].detector));
+    bench->model = tercel_detector_model(bench->works[0].detector);
+    return TC_EXIT_OK;
+}
+
+static tc_exit read_inputs(benchmark *bench) {
+    const tc_input_settings *inputs = &bench->settings->inputs;
+    if (bench->settings->detect)
+        return tc_sample_frame_open(inputs->files.count ? inputs->files.items[0] : NULL,
+                                    &bench->sample);
+    TC_NEED(tc_feed_open(bench->model, inputs, TC_MISSING_RANDOM, &bench->feed));
     TC_NEED(tc_feed_next(&bench->feed));
     if (tc_feed_has_more(&bench->feed))
         return TC_REFUSE("bench repeats one run, and these files make several");
     tc_feed_drop_photos(&bench->feed);
-
-    start_ms = tc_now_ms();
-    TC_NEED(add_context(bench, 0, false));
-    bench->load_ms += tc_now_ms() - start_ms;
-    for (size_t i = 1; i < settings->streams; i++) TC_NEED(add_context(bench, i, false));
     return TC_EXIT_OK;
+}
+
+/* The load time covers the model, one context and its plan, and leaves out reading the inputs. */
+static tc_exit get_ready(benchmark *bench) {
+    double start_ms = tc_now_ms();
+    TC_NEED(load(bench));
+    bench->load_ms = tc_now_ms() - start_ms;
+    TC_NEED(read_inputs(bench));
+    start_ms = tc_now_ms();
+    TC_NEED(add_workload(bench, 0, false));
+    bench->load_ms += tc_now_ms() - start_ms;
+    for (size_t i = 1; i < bench->settings->streams; i++) TC_NEED(add_workload(bench, i, false));
+    return TC_EXIT_OK;
+}
+
+static const char *preset_of(const benchmark *bench) {
+    return tercel_detector_describe(bench->works[0].detector)->preset;
 }
 
 static void print_setup(const benchmark *bench) {
@@ -89,6 +135,12 @@ static void print_setup(const benchmark *bench) {
     tc_print_line("model        %s", bench->path);
     tc_print_line("device       %s", device);
     free(device);
+    if (bench->settings->detect) {
+        const tc_sample_frame *sample = &bench->sample;
+        tc_print_line("preset       %s", preset_of(bench));
+        tc_print_line("frame        %zux%zu RGB, %s", sample->frame.width, sample->frame.height,
+                      sample->read ? sample->read->path : "random");
+    }
     for (size_t i = 0; i < bench->feed.ports.count; i++) {
         const tc_input *input = &bench->feed.inputs[i];
         if (!input->array) continue;
@@ -105,6 +157,10 @@ static json_t *setup_to_json(const benchmark *bench) {
     tc_device_to_json(bench->model, document);
     json_object_set_new(document, "streams", tc_json_count(bench->settings->streams));
     json_object_set_new(document, "iterations", tc_json_count(bench->timings.iterations));
+    if (!bench->settings->detect) return document;
+    json_object_set_new(document, "preset", tc_json_text(preset_of(bench)));
+    json_object_set_new(document, "width", tc_json_count(bench->sample.frame.width));
+    json_object_set_new(document, "height", tc_json_count(bench->sample.frame.height));
     return document;
 }
 
@@ -118,6 +174,9 @@ static void print_timings(const benchmark *bench) {
                   ms->min, ms->mean, ms->p90, ms->p95, ms->p99, ms->max);
     tc_print_line("throughput   %.1f inferences/s on %s", ms->throughput,
                   tc_counted(bench->settings->streams, "stream").text);
+    if (bench->settings->detect)
+        tc_print_line("outside      %.1f%% of the steps' time is outside the network",
+                      100 * tc_profile_preset_share(&bench->profile));
     tc_print_line("peak memory  %s", tc_bytes_text(bench->peak_rss_bytes).text);
     if (!bench->settings->profile) return;
     tc_print_line("%s", "");
@@ -134,6 +193,9 @@ static json_t *timings_to_json(const benchmark *bench) {
                         json_pack("{sf sf sf sf sf sf sf}", "min", ms->min, "median", ms->median,
                                   "mean", ms->mean, "p90", ms->p90, "p95", ms->p95, "p99", ms->p99,
                                   "max", ms->max));
+    if (bench->settings->detect)
+        json_object_set_new(document, "outside_network",
+                            tc_json_number(tc_profile_preset_share(&bench->profile)));
     if (bench->settings->profile) tc_profile_to_json(&bench->profile, document);
     return document;
 }
@@ -142,9 +204,9 @@ static json_t *timings_to_json(const benchmark *bench) {
 static tc_exit profile_steps(benchmark *bench) {
     const bench_settings *settings = bench->settings;
     const double runs = fmin(PROFILE_MS / bench->timings.median, (double)bench->timings.iterations);
-    TC_NEED(add_context(bench, settings->streams, true));
+    TC_NEED(add_workload(bench, settings->streams, true));
     TC_NEED(tc_from_bench(tc_profile_measure(
-        bench->contexts[settings->streams],
+        &bench->works[settings->streams],
         (size_t)fmin(fmax(runs, MIN_PROFILE_RUNS), MAX_PROFILE_RUNS), &bench->profile)));
     return settings->trace ? tc_profile_save_trace(&bench->profile, settings->trace) : TC_EXIT_OK;
 }
@@ -155,10 +217,10 @@ static tc_exit report_timings(benchmark *bench) {
                                         1e3 * tc_amount_or(settings->seconds, DEFAULT_SECONDS),
                                         settings->iterations ? settings->iterations
                                                              : DEFAULT_ITERATIONS};
-    TC_NEED(tc_from_bench(
-        tc_time_runs(bench->contexts, settings->streams, &schedule, &bench->timings)));
+    TC_NEED(
+        tc_from_bench(tc_time_runs(bench->works, settings->streams, &schedule, &bench->timings)));
     bench->peak_rss_bytes = tc_peak_rss_bytes();
-    if (settings->profile || settings->trace) TC_NEED(profile_steps(bench));
+    if (settings->profile || settings->trace || settings->detect) TC_NEED(profile_steps(bench));
     if (settings->json) tc_json_finish(timings_to_json(bench));
     if (!settings->json) print_timings(bench);
     return TC_EXIT_OK;
@@ -172,7 +234,7 @@ static void print_counts(const benchmark *bench, const tercel_plan_info *plan) {
                   tc_counted(plan->step_count, "step").text, plan->graph_launches,
                   plan->direct_steps, plan->host_syncs);
     tc_print_line("arena        %s", tc_bytes_text(plan->arena_bytes).text);
-    if (bench->settings->profile) tc_print_steps(bench->contexts[0], plan);
+    if (bench->settings->profile) tc_print_steps(bench->works[0].context, plan);
 }
 
 static json_t *counts_to_json(const benchmark *bench, const tercel_plan_info *plan) {
@@ -182,7 +244,7 @@ static json_t *counts_to_json(const benchmark *bench, const tercel_plan_info *pl
     json_object_set_new(document, "graph_launches", tc_json_count(plan->graph_launches));
     json_object_set_new(document, "direct_steps", tc_json_count(plan->direct_steps));
     if (bench->settings->profile)
-        json_object_set_new(document, "profile", tc_steps_to_json(bench->contexts[0], plan));
+        json_object_set_new(document, "profile", tc_steps_to_json(bench->works[0].context, plan));
     return document;
 }
 
@@ -191,28 +253,51 @@ static tc_exit report_counts(benchmark *bench) {
     if (settings->trace) return TC_REFUSE("--trace needs times, and a simulated device has none");
     const size_t runs = (size_t)fmax(SIMULATED_RUNS, (double)settings->iterations);
     for (size_t i = 0; i < runs * settings->streams; i++)
-        TC_NEED(tc_run_context(bench->contexts[i % settings->streams]));
+        TC_NEED(run_once(&bench->works[i % settings->streams]));
     bench->timings.iterations = runs * settings->streams;
     const tercel_plan_info *plan = NULL;
-    TC_NEED(tc_from_library(tercel_context_plan(bench->contexts[0], &plan)));
+    TC_NEED(tc_from_library(tercel_context_plan(bench->works[0].context, &plan)));
     if (settings->json) tc_json_finish(counts_to_json(bench, plan));
     if (!settings->json) print_counts(bench, plan);
     return TC_EXIT_OK;
 }
 
-static tc_exit bench_model(const bench_settings *settings, const char *path) {
-    if (settings->streams >= MAX_CONTEXTS)
+static tc_exit check_settings(const bench_settings *s) {
+    const tc_picture_settings *p = &s->inputs.pictures;
+    if (s->streams >= MAX_CONTEXTS)
         return TC_REFUSE("--streams: expected at most %d", MAX_CONTEXTS - 1);
+    if (!s->detect && (s->detector.preset || s->detector.labels || s->detector.max_detections))
+        return TC_REFUSE("--preset, --labels and --max-detections need --detect");
+    if (!s->detect) return TC_EXIT_OK;
+    if (s->inputs.files.count > 1) return TC_REFUSE("bench --detect repeats one picture");
+    if (s->inputs.inputs.count || s->inputs.shapes.count || p->resize.given || p->crop.given ||
+        p->letterbox || p->bgr || p->mean.given || p->std.given || p->scale.given)
+        return TC_REFUSE(
+            "--detect takes no flags for inputs or pictures: the preset decides those");
+    return TC_EXIT_OK;
+}
+
+static void free_benchmark(benchmark *bench) {
+    const bool detects = bench->settings->detect;
+    free(bench->profile.step_ms);
+    for (size_t i = 0; i <= bench->settings->streams; i++) {
+        tercel_detector_free(bench->works[i].detector);
+        if (!detects) tercel_context_free(bench->works[i].context);
+    }
+    tc_sample_frame_close(&bench->sample);
+    tc_feed_close(&bench->feed);
+    if (!detects) tercel_model_free((tercel_model *)bench->model);
+}
+
+static tc_exit bench_model(const bench_settings *settings, const char *path) {
+    TC_NEED(check_settings(settings));
     TC_NEED(tc_claim_output(settings->trace));
     benchmark bench = {.settings = settings, .path = path};
     tc_exit status = get_ready(&bench);
     if (status == TC_EXIT_OK)
         status = tercel_model_device(bench.model)->simulated ? report_counts(&bench)
                                                              : report_timings(&bench);
-    free(bench.profile.step_ms);
-    for (size_t i = 0; i <= settings->streams; i++) tercel_context_free(bench.contexts[i]);
-    tc_feed_close(&bench.feed);
-    tercel_model_free(bench.model);
+    free_benchmark(&bench);
     return status;
 }
 
@@ -222,6 +307,7 @@ static tc_exit bench_main(char **arguments) {
         {"Options", bench_flags, &settings},
         {"Inputs (those not given are random)", tc_input_flags, &settings.inputs},
         {"Pictures", tc_picture_flags, &settings.inputs.pictures},
+        {"With --detect", tc_detector_flags, &settings.detector},
         {"Engine", tc_engine_flags, &settings.engine},
         {0}};
     tc_exit status = tc_parse_flags(&tc_bench_command, groups, arguments, &settings.inputs.files);
@@ -237,6 +323,7 @@ const tc_command tc_bench_command = {
     .summary = "Measure load time, ms/inference, throughput and peak memory",
     .examples = "  tercel bench detector.onnx\n"
                 "  tercel bench detector.onnx photo.jpg --threads 2 --profile\n"
+                "  tercel bench --detect yolo11n.onnx\n"
                 "  tercel bench detector.onnx --shapes images:8x3x640x640 --streams 2 --json\n",
     .main = bench_main,
 };

@@ -3,6 +3,7 @@
 
 #include "cli/data/array.h"
 #include "cli/model/feed.h"
+#include "tercel/vision.h"
 
 /* The outputs of a run in which the library sees detections, until the context's next run. */
 typedef struct tc_detector_outputs {
@@ -38,6 +39,8 @@ typedef struct tc_detections {
     size_t hidden; /* by `min_score` */
     double min_score;
     int64_t mask_width, mask_height;
+    /* If they are a detector's, its result, with their masks, keypoints and rotated boxes. */
+    const tercel_result *result;
 } tc_detections;
 
 /* The photo that was item `item` of the batch, or NULL. */

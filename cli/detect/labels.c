@@ -1,6 +1,9 @@
 /* The vision library's class names, as the command's lists. */
 #include "cli/detect/labels.h"
 
+#include <ctype.h>
+#include <string.h>
+
 #include "cli/base/claims.h"
 #include "cli/base/text.h"
 #include "vision/text/labels.h"
@@ -32,4 +35,13 @@ tc_exit tc_labels_read(const char *path, tc_list *labels) {
 tc_exit tc_labels_parse(const char *text, tc_list *labels) {
     tc_class_names read = {.arena = &(tc_arena){0}};
     return take_names(tc_class_names_parse(text, &read), &read, labels);
+}
+
+bool tc_are_one_label(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, " _-");
+        b += strspn(b, " _-");
+        if (tolower((unsigned char)*a) != tolower((unsigned char)*b)) return false;
+        if (!*a) return true;
+    }
 }

@@ -11,3 +11,6 @@ tc_exit tc_labels_parse(const char *text, tc_list *labels);
 
 /* NULL if the class has no name. */
 const char *tc_label_of(const tc_list *labels, int64_t class_index);
+
+/* "Traffic_light" is "traffic light". */
+bool tc_are_one_label(const char *a, const char *b);

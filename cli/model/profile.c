@@ -82,6 +82,15 @@ void tc_profile_print(const tc_profile *profile) {
     free(totals);
 }
 
+double tc_profile_preset_share(const tc_profile *profile) {
+    static const char prefix[] = "preset/";
+    double ms = 0;
+    for (size_t i = 0; i < profile->step_count; i++)
+        if (strncmp(tercel_context_step(profile->context, i)->name, prefix, strlen(prefix)) == 0)
+            ms += profile->step_ms[i];
+    return profile->total_ms > 0 ? ms / profile->total_ms : 0;
+}
+
 static void append_timed(json_t *list, json_t *entry, double ms, double flops) {
     json_object_set_new(entry, "ms", tc_json_number(ms));
     json_object_set_new(entry, "gflops", tc_json_number(gflops(flops, ms)));

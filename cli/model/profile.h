@@ -9,6 +9,9 @@ tc_exit tc_from_bench(tercel_status status);
 
 void tc_profile_print(const tc_profile *profile);
 
+/* The fraction of the steps' time that goes to those which a preset added. */
+double tc_profile_preset_share(const tc_profile *profile);
+
 /* Adds "profile", a list by step, and "kernels". */
 void tc_profile_to_json(const tc_profile *profile, json_t *object);
 

@@ -1,4 +1,4 @@
-/* Paints pixels, rectangles, and text through FreeType. */
+/* Paints pixels, rectangles, lines, and text through FreeType. */
 #include "cli/picture/paint.h"
 
 #include <ft2build.h>
@@ -29,6 +29,35 @@ void tc_paint_rectangle(tc_picture *picture, tc_rectangle area, tc_colour colour
         for (int x = area.left; x < area.right; x++) tc_paint_pixel(picture, x, y, colour, 1);
 }
 
+static double distance_to_segment(tc_point p, tc_point from, tc_point to) {
+    const double dx = to.x - from.x, dy = to.y - from.y, squared = dx * dx + dy * dy;
+    const double along = squared > 0 ? ((p.x - from.x) * dx + (p.y - from.y) * dy) / squared : 0;
+    const double part = fmin(fmax(along, 0), 1);
+    return hypot(p.x - from.x - part * dx, p.y - from.y - part * dy);
+}
+
+static int clamped(double position, int size) {
+    return (int)fmin(fmax(position, 0), size);
+}
+
+/* A pixel is covered by as much as its centre lies within half a pixel of the edge. No nearer one
+ * can follow a far one, so the empty part of a row is crossed in leaps. */
+void tc_paint_line(tc_picture *picture, tc_point from, tc_point to, double width,
+                   tc_colour colour) {
+    if (!isfinite(from.x + from.y + to.x + to.y)) return;
+    const double reach = width / 2 + 0.5;
+    const int right = clamped(ceil(fmax(from.x, to.x) + reach), picture->width);
+    const int bottom = clamped(ceil(fmax(from.y, to.y) + reach), picture->height);
+    for (int y = clamped(fmin(from.y, to.y) - reach, bottom); y < bottom; y++) {
+        for (int x = clamped(fmin(from.x, to.x) - reach, right); x < right; x++) {
+            const double inside =
+                reach - distance_to_segment((tc_point){x + 0.5, y + 0.5}, from, to);
+            if (inside > 0) tc_paint_pixel(picture, x, y, colour, fmin(inside, 1));
+            x += clamped(-inside, right - x);
+        }
+    }
+}
+
 static const char *system_font(void) {
     static const char *const paths[] = {
         "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf",   /* Debian and Ubuntu */
@@ -41,19 +70,24 @@ static const char *system_font(void) {
     return NULL;
 }
 
-tc_exit tc_font_open(const char *path, int size, tc_font **font) {
+tc_exit tc_font_open(const char *path, tc_font **font) {
     if (!path) path = system_font();
     if (!path) return TC_REFUSE("no font found; install fonts-dejavu-core, or give --font");
     TC_NEED(tc_claim_input(path));
     tc_font *opened = tc_zeroed(1, sizeof *opened);
     if (FT_Init_FreeType(&opened->library) ||
-        FT_New_Face(opened->library, path, 0, &opened->face) ||
-        FT_Set_Pixel_Sizes(opened->face, 0, (FT_UInt)size)) {
+        FT_New_Face(opened->library, path, 0, &opened->face) || !FT_IS_SCALABLE(opened->face)) {
         tc_font_close(opened);
         return TC_REFUSE("cannot read %s as a scalable font", path);
     }
     *font = opened;
     return TC_EXIT_OK;
+}
+
+void tc_font_set_size(tc_font *font, int pixels) {
+    /* A new size has the font's hints worked out again. */
+    if (font->face->size->metrics.y_ppem != pixels)
+        FT_Set_Pixel_Sizes(font->face, 0, (FT_UInt)pixels);
 }
 
 void tc_font_close(tc_font *font) {

@@ -241,6 +241,17 @@ def test_a_truncated_video_fails_after_its_good_frames(read, tmp_path, name, fla
     assert f"truncated or damaged video: {len(good)} frames could be read" in last.error
 
 
+def test_a_transport_stream_that_ends_inside_a_packet(read, tmp_path):
+    path = clip(tmp_path / "a.ts")
+    assert "truncated" in read(written(path, path.read_bytes()[:-100]))[-1].error
+
+
+@pytest.mark.parametrize("container", ["avi", "matroska", "nut", "mpjpeg", "gif"])
+def test_a_video_that_was_written_to_a_pipe(piped, container):
+    found = piped(ffmpeg("-f", "lavfi", "-i", "testsrc=d=0.2:s=64x48", "-f", container, "-"))
+    assert [frame.error for frame in found] == [None] * 5
+
+
 def test_only_the_named_file_is_read(read, tmp_path):
     clip(tmp_path / "a.ts")
     files = {

@@ -125,14 +125,15 @@ static tercel_status move_to_temporary_file(tc_source_input *input) {
     const tercel_status status = file ? copy_rest(input, file) : FAILED(errno);
     if (file) fclose(file);
     if (status == TERCEL_OK) return status;
-    return TC_VISION_FAIL(status, "its index comes last, and it cannot be kept until then: %s",
+    return TC_VISION_FAIL(status, "it cannot be read as it comes, nor kept in a temporary file: %s",
                           tercel_last_error());
 }
 
 tercel_status tc_source_input_for_video(tc_source_input *input, tc_video_input *video) {
-    bool must_seek = false;
-    if (!input->can_seek) TC_VISION_TRY(has_index_last(input, &must_seek));
-    if (must_seek) TC_VISION_TRY(move_to_temporary_file(input));
+    bool must_seek =
+        tc_has_signature(input->bytes, input->size, (tc_signature){TC_SIGNATURE("GIF8")});
+    if (!input->can_seek && !must_seek) TC_VISION_TRY(has_index_last(input, &must_seek));
+    if (!input->can_seek && must_seek) TC_VISION_TRY(move_to_temporary_file(input));
     struct stat info;
     if (fstat(input->descriptor, &info) != 0) return FAILED(errno);
     *video = (tc_video_input){.read = read_for_video,

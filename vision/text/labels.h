@@ -21,4 +21,4 @@ tercel_status tc_class_names_from_yaml(const tc_yaml *names, tc_class_names *lab
 
 /* "coco" has 80 classes in a row, and "coco91" the same ones under the data set's own ids. */
 bool tc_is_built_in_names(const char *name);
-tercel_status tc_class_names_built_in(const char *name, tc_class_names *labels);
+TERCEL_API tercel_status tc_class_names_built_in(const char *name, tc_class_names *labels);

@@ -4,6 +4,7 @@
 #include <libavutil/avstring.h>
 #include <libavutil/opt.h>
 #include <math.h>
+#include <string.h>
 
 enum { BUFFER_BYTES = 1 << 16 };
 
@@ -61,14 +62,24 @@ static tercel_status open_format(tc_container *c) {
     return DAMAGED(avformat_find_stream_info(c->format, NULL));
 }
 
+static void read_timing(tc_container *c) {
+    enum { UNKNOWN_COUNT = 1 << 30 }; /* in an AVI that was written to a pipe */
+    c->rate = av_guess_frame_rate(c->format, c->stream, NULL);
+    if (c->rate.num <= 0 || c->rate.den <= 0) c->rate = (AVRational){TC_DEFAULT_FRAME_RATE, 1};
+    c->longest_gap = 1 / av_q2d(c->rate);
+    if (c->format->duration > 0 && c->stream->nb_frames < UNKNOWN_COUNT)
+        c->seconds = (double)c->format->duration / AV_TIME_BASE;
+}
+
 tercel_status tc_container_open(const tc_video_input *input, tc_container *c) {
-    *c = (tc_container){.input = *input, .reached = -INFINITY, .last_time = AV_NOPTS_VALUE};
+    *c = (tc_container){.input = *input, .last_time = AV_NOPTS_VALUE};
     TC_VISION_TRY(open_io(c));
     TC_VISION_TRY(open_format(c));
     const int index = av_find_best_stream(c->format, AVMEDIA_TYPE_VIDEO, -1, -1, NULL, 0);
     if (index < 0 || c->format->streams[index]->disposition & AV_DISPOSITION_ATTACHED_PIC)
         return TC_VISION_FAIL(TERCEL_ERROR_INVALID, "it has no video stream");
     c->stream = c->format->streams[index];
+    read_timing(c);
     return TERCEL_OK;
 }
 
@@ -94,8 +105,14 @@ static void note_times(tc_container *c, const AVPacket *packet) {
 static bool ends_early(const tc_container *c) {
     const double slack = fmax(0.1, 1.5 * c->longest_gap);
     return c->format->duration_estimation_method == AVFMT_DURATION_FROM_STREAM &&
-           c->format->duration > 0 &&
-           c->reached + slack < (double)c->format->duration / AV_TIME_BASE;
+           c->reached + slack < c->seconds;
+}
+
+/* A transport stream promises no length, but all its packets have one size. */
+static bool ends_inside_packet(const tc_container *c) {
+    int64_t size = 0;
+    return av_opt_get_int(c->format, "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &size) >= 0 &&
+           size > 0 && c->last_position > 0 && (c->position - c->last_position) % size != 0;
 }
 
 bool tc_container_read(tc_container *c, AVPacket *packet) {
@@ -105,10 +122,14 @@ bool tc_container_read(tc_container *c, AVPacket *packet) {
     while ((error = av_read_frame(c->format, packet)) >= 0) {
         const bool is_partial = trusts_flag && packet->flags & AV_PKT_FLAG_CORRUPT;
         note_times(c, packet);
+        if (packet->pos > 0) c->last_position = packet->pos;
         c->is_damaged |= is_partial;
         if (packet->stream_index == c->stream->index && !is_partial) return true;
         av_packet_unref(packet);
     }
-    c->is_damaged |= error != AVERROR_EOF || c->io->error < 0 || ends_early(c);
+    /* The demuxer of a web camera's stream takes its last boundary for a broken picture. */
+    if (avio_feof(c->io) && strcmp(c->format->iformat->name, "mpjpeg") == 0) error = AVERROR_EOF;
+    c->is_damaged |=
+        error != AVERROR_EOF || c->io->error < 0 || ends_early(c) || ends_inside_packet(c);
     return false;
 }

@@ -17,9 +17,11 @@ typedef struct tc_container {
     AVIOContext *io;
     AVFormatContext *format;
     AVStream *stream;
+    AVRational rate;
+    double seconds;     /* its length, as the header gives it or FFmpeg estimates it; or 0 */
     double reached;     /* seconds: where the packets read so far end */
     double longest_gap; /* seconds between two packets of the video */
-    int64_t last_time;
+    int64_t last_time, last_position;
     bool is_damaged;
 } tc_container;
 

@@ -45,12 +45,10 @@ static tercel_status open_decoder(tc_video_reader *r) {
 }
 
 static tc_video_traits traits_of(const tc_container *c) {
-    AVRational rate = av_guess_frame_rate(c->format, c->stream, NULL);
-    if (rate.num <= 0 || rate.den <= 0) rate = (AVRational){TC_DEFAULT_FRAME_RATE, 1};
-    const double seconds = fmax(0, (double)c->format->duration / AV_TIME_BASE);
-    const double count =
-        c->stream->nb_frames > 0 ? (double)c->stream->nb_frames : round(seconds * av_q2d(rate));
-    return (tc_video_traits){.rate = {rate.num, rate.den},
+    const double count = c->seconds > 0 && c->stream->nb_frames > 0
+                             ? (double)c->stream->nb_frames
+                             : round(c->seconds * av_q2d(c->rate));
+    return (tc_video_traits){.rate = {c->rate.num, c->rate.den},
                              .frame_count = (size_t)fmin(count, INT32_MAX)};
 }
 
