@@ -4,7 +4,7 @@ An engine's function imports its libraries, which is not timed, and returns a lo
 takes a file to the point where it can run, and returns the function that runs it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ Array = NDArray[Any]
 Feed = dict[str, Array]
 Run = Callable[[], list[Array]]
 Loader = Callable[[str, Feed, int], Run]
+Engines = Mapping[str, Callable[[], Loader]]
 
 
 def tercel() -> Loader:
@@ -22,7 +23,7 @@ def tercel() -> Loader:
     def load(path: str, feed: Feed, threads: int) -> Run:
         session = engine.InferenceSession(path, device="cpu", threads=threads)
         # The package leaves planning and packing to the first run, but they belong to loading.
-        session._with_context(Context.prepare, feed)
+        session._contexts.call(Context.prepare, feed)
         return lambda: session.run(None, feed)
 
     return load

@@ -4,9 +4,14 @@ import tercel
 
 session = tercel.InferenceSession("model.onnx")
 outputs = session.run(None, {"images": images})
+
+result = tercel.Detector("yolo11n.onnx")("photo.jpg")
+print(result.boxes, result.scores, result.labels)
 """
 
 from tercel._compare import Comparison, DetectionMatch, Difference, Distance, compare
+from tercel._detections import Detections
+from tercel._detector import Detector
 from tercel._dlpack import DLPackTensor
 from tercel._errors import (
     Cancelled,
@@ -40,6 +45,8 @@ __all__ = [
     "Comparison",
     "DLPackTensor",
     "DetectionMatch",
+    "Detections",
+    "Detector",
     "DeviceError",
     "Difference",
     "Distance",

@@ -8,6 +8,7 @@ import numpy as np
 
 from tercel import _driver
 from tercel import _native as native
+from tercel._context_pool import Pooled
 from tercel._device_outputs import DeviceOutputs
 from tercel._dlpack import DLPackTensor
 from tercel._errors import InvalidArgument
@@ -26,7 +27,7 @@ _REMEMBERED_SHAPES = 64
 InputShapes = tuple[tuple[int, ...], ...]
 
 
-class Context:
+class Context(Pooled):
     """Belongs to one thread at a time."""
 
     def __init__(self, model: Model) -> None:
@@ -36,10 +37,8 @@ class Context:
         library.tercel_context_create(model.handle, model.context_options, self._handle)
         self._stream: int = library.tercel_context_stream(self._handle) or 0
         self._device_outputs = (
-            None if model.gpu is None else DeviceOutputs(model, model.gpu, self._stream)
+            None if model.gpu is None else DeviceOutputs(model.handle, model.gpu, self._stream)
         )
-        self.was_used = False
-        self.in_callers_graph = False
         # The bytes that each output last took, by the shapes of the inputs; 0 if that varies.
         self._output_bytes: dict[InputShapes, list[int]] = {}
 

@@ -1,4 +1,4 @@
-"""The contexts of a session, lent to one caller at a time.
+"""The contexts of a session or a detector, lent to one caller at a time.
 
 There is no lock, which a fork could leave held: lists and sets change atomically, and the counts
 need only be about right.
@@ -10,23 +10,47 @@ import queue
 import threading
 import time
 import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
-from tercel._context import Context
-from tercel._model import Model
+from tercel._errors import TercelError
 
 _IDLE_SECONDS = 10.0
 
 
-class ContextPool:
+class Pooled:
+    """What the pool knows of a context."""
+
+    was_used = False
+    in_callers_graph = False
+
+
+Context = TypeVar("Context", bound=Pooled)
+_Result = TypeVar("_Result")
+
+
+class ContextPool(Generic[Context]):
     """Keeps as many idle contexts as are in use, and one more, so that one burst of callers leaves
     a single context behind. Whenever it has to make a context that it has just freed, it keeps
     another, until that one has gone unused for a while."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, make: Callable[[], Context]) -> None:
+        self._make = make
         self._idle: list[Context] = []  # the one that was used last is at the end
         self._captured: set[Context] = set()  # a caller's CUDA graph uses their memory
         self._start_counting()
+
+    def call(self, method: Callable[..., _Result], *arguments: object) -> _Result:
+        """After any other exception than ours, such as a Ctrl-C between any two steps, the context
+        may still be bound to memory that is gone, so it is not used again."""
+        context = self.take()
+        try:
+            result = method(context, *arguments)
+        except TercelError:
+            self.give_back(context)
+            raise
+        self.give_back(context)
+        return result
 
     def take(self) -> Context:
         try:
@@ -66,7 +90,7 @@ class ContextPool:
         if self._freed > 0:
             self._freed -= 1
             self._keep_another()
-        context = Context(self._model)
+        context = self._make()
         self._count(context)
         return context
 
@@ -103,7 +127,9 @@ class ContextPool:
         return spare > 1
 
 
-def _sweep(reference: "weakref.ref[ContextPool]", wakeups: "queue.SimpleQueue[object]") -> None:
+def _sweep(
+    reference: "weakref.ref[ContextPool[Any]]", wakeups: "queue.SimpleQueue[object]"
+) -> None:
     """Is woken, to end, when the pool goes."""
     while True:
         with contextlib.suppress(queue.Empty):

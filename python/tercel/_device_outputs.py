@@ -1,4 +1,5 @@
-"""GPU memory for the outputs of run_dlpack, which is used again once nothing can be reading it."""
+"""GPU memory for the outputs of run_dlpack and for crops, which is used again once nothing can be
+reading it."""
 
 import ctypes
 from collections import defaultdict, deque
@@ -6,22 +7,22 @@ from collections import defaultdict, deque
 from tercel import _driver
 from tercel._dlpack import DLPackTensor
 from tercel._lifetime import Watcher, free_with, when_gone
-from tercel._model import Model
 from tercel._native import Tensor, library
 from tercel._types import DTYPES
 from tercel._values import numeric_bytes, shape_of
 
 _SPARES_FOR_EACH_OUTPUT = 4
+_NO_OUTPUT = -1
 _LEAST_BYTES, _SMALL_BYTES = 512, 64 * 1024
 
 
 class _Buffer:
-    def __init__(self, model: Model, size: int) -> None:
+    def __init__(self, model: ctypes.c_void_p, size: int) -> None:
         # A small output is often a list of detections, which the next run may lengthen.
         self.size = max(2 * size, _LEAST_BYTES) if size < _SMALL_BYTES else size
         self.handle = ctypes.c_void_p()
         free_with(self, library.tercel_buffer_free, self.handle)
-        library.tercel_buffer_create(model.handle, self.size, self.handle)
+        library.tercel_buffer_create(model, self.size, self.handle)
         self.address: int = library.tercel_buffer_data(self.handle)
         self.consumer_streams: set[int] = set()
 
@@ -39,7 +40,7 @@ class _Lease:
 class DeviceOutputs:
     """Belongs to one context."""
 
-    def __init__(self, model: Model, gpu: int, stream: int) -> None:
+    def __init__(self, model: ctypes.c_void_p, gpu: int, stream: int) -> None:
         self._model, self._gpu, self._stream = model, gpu, stream
         self._spares: defaultdict[int, deque[Watcher]] = defaultdict(
             lambda: deque(maxlen=_SPARES_FOR_EACH_OUTPUT)
@@ -47,10 +48,21 @@ class DeviceOutputs:
 
     def keep(self, context: ctypes.c_void_p, index: int, output: Tensor) -> DLPackTensor:
         """Queues a copy of the context's output."""
+        buffer, kept = self._reserve(index, output)
+        library.tercel_context_copy_output(context, index, buffer.handle)
+        return kept
+
+    def copy(self, tensor: Tensor) -> DLPackTensor:
+        """Queues a copy of a tensor that is not one of the context's outputs."""
+        _, kept = self._reserve(_NO_OUTPUT, tensor)
+        if kept.nbytes:
+            _driver.queue_copy(self._gpu, self._stream, kept.address, tensor.data, kept.nbytes)
+        return kept
+
+    def _reserve(self, index: int, output: Tensor) -> tuple[_Buffer, DLPackTensor]:
         size, spares = numeric_bytes(output), self._spares[index]
         buffer = self._reclaim(spares, size) or _Buffer(self._model, size)
-        library.tercel_context_copy_output(context, index, buffer.handle)
-        return DLPackTensor(
+        return buffer, DLPackTensor(
             dtype=DTYPES[output.type],
             shape=shape_of(output),
             address=buffer.address,

@@ -103,6 +103,12 @@ def gpu_of(value: Any) -> int | None:
     return int(index) if kind in (CUDA, CUDA_MANAGED) else None
 
 
+def require_reachable(gpu: int | None, own_gpu: int | None, runner: str) -> None:
+    if gpu not in (None, own_gpu):
+        place = "the CPU" if own_gpu is None else f"cuda:{own_gpu}"
+        raise InvalidArgument(f"it lies on cuda:{gpu}, but the {runner} runs on {place}")
+
+
 def _export_from_gpu(value: Any, gpu: int, stream: int | None) -> object:
     """A producer makes `stream` wait for the current stream of the current device, and PyTorch
     refuses a tensor on any other. PyTorch also keeps its own record of which device is current."""
@@ -123,8 +129,16 @@ def _is_dense(shape: tuple[int, ...], strides: list[int]) -> bool:
 def borrow(value: Any, gpu: int | None, stream: int | None) -> DLPackTensor | None:
     """A view of `value`, which lies on `gpu` and whose pending work `stream` then waits for. None
     if it is not dense."""
+    tensor, strides = borrow_strided(value, gpu, stream)
+    return tensor if strides is None or _is_dense(tensor.shape, strides) else None
+
+
+def borrow_strided(
+    value: Any, gpu: int | None, stream: int | None
+) -> tuple[DLPackTensor, list[int] | None]:
+    """The same for any tensor, with its strides in elements if it states them."""
     if isinstance(value, DLPackTensor):
-        return value
+        return value, None
     # The capsule is left unconsumed, so its own destructor gives the tensor back.
     capsule = value.__dlpack__() if gpu is None else _export_from_gpu(value, gpu, stream)
     tensor = _contents(capsule)
@@ -134,7 +148,6 @@ def borrow(value: Any, gpu: int | None, stream: int | None) -> DLPackTensor | No
     if number is None:
         raise InvalidArgument(f"DLPack type code {tensor.code} of {tensor.bits} bits is not known")
     shape = tuple(tensor.shape[: tensor.ndim])
-    if tensor.strides and not _is_dense(shape, tensor.strides[: tensor.ndim]):
-        return None
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset
-    return DLPackTensor(DTYPES[number], shape, address, gpu, capsule)
+    return DLPackTensor(DTYPES[number], shape, address, gpu, capsule), strides

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Iterator
-from ctypes import byref, c_int, c_uint, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 
 from tercel._errors import DeviceError
 
@@ -74,6 +74,12 @@ def is_capturing(gpu: int, stream: int) -> bool:
     with current_device(gpu):
         _call("cuStreamIsCapturing", c_void_p(stream), byref(status))
     return status.value != 0
+
+
+def queue_copy(gpu: int, stream: int, target: int, source: int, size: int) -> None:
+    arguments = c_void_p(target), c_void_p(source), c_size_t(size), c_void_p(stream)
+    with current_device(gpu):
+        _call("cuMemcpyDtoDAsync_v2", *arguments)
 
 
 def wait_for_default_stream(gpu: int) -> None:

@@ -58,6 +58,13 @@ def describe(port: native.Port) -> NodeArg:
     return NodeArg(native.decode(port.name), _type_text(port), shape)
 
 
+def device_of(model: ctypes.c_void_p) -> tuple[str, int | None]:
+    """Its name, and its index if it is a GPU."""
+    name: str = library.tercel_model_device(model).contents.name.decode()
+    kind, _, index = name.partition(":")
+    return name, int(index) if kind == "cuda" else None
+
+
 class Model:
     """Owns a tercel_model. Whoever uses its ports keeps a reference."""
 
@@ -82,9 +89,7 @@ class Model:
         self.outputs = self._ports(library.tercel_model_output)
         self.input_indices = {native.decode(port.name): i for i, port in enumerate(self.inputs)}
         self.output_names = [native.decode(port.name) for port in self.outputs]
-        self.device: str = library.tercel_model_device(self.handle).contents.name.decode()
-        kind, _, index = self.device.partition(":")
-        self.gpu = int(index) if kind == "cuda" else None
+        self.device, self.gpu = device_of(self.handle)
 
     def _each(self, get: Callable[..., Any]) -> Iterator[Any]:
         return (get(self.handle, index) for index in itertools.count())

@@ -252,55 +252,55 @@ def _raise_on_failure(status: int) -> None:
         raise BY_STATUS.get(status, TercelError)(message)
 
 
-_STATUS, _HANDLE, _NEW_HANDLE = _raise_on_failure, c_void_p, POINTER(c_void_p)
+STATUS, HANDLE, NEW_HANDLE = _raise_on_failure, c_void_p, POINTER(c_void_p)
 
 # Each function's result, then its arguments.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
     "cancel_flag_set": (None, POINTER(CancelFlag), c_bool),
-    "model_load": (_STATUS, c_char_p, POINTER(Options), _NEW_HANDLE),
-    "model_load_memory": (_STATUS, c_char_p, c_size_t, POINTER(Options), _NEW_HANDLE),
-    "model_from_graph": (_STATUS, _HANDLE, POINTER(Options), _NEW_HANDLE),
-    "model_watch": (_STATUS, _HANDLE, POINTER(Options), POINTER(Watch), _NEW_HANDLE),
-    "model_free": (None, _HANDLE),
-    "model_input": (POINTER(Port), _HANDLE, c_size_t),
-    "model_output": (POINTER(Port), _HANDLE, c_size_t),
-    "model_metadata": (c_char_p, _HANDLE, c_char_p),
-    "model_metadata_key": (c_char_p, _HANDLE, c_size_t),
-    "model_device": (POINTER(DeviceInfo), _HANDLE),
-    "model_memory": (c_size_t, _HANDLE, c_int),
-    "model_peak_memory": (c_size_t, _HANDLE, c_int),
-    "context_create": (_STATUS, _HANDLE, POINTER(ContextOptions), _NEW_HANDLE),
-    "context_free": (None, _HANDLE),
-    "context_stream": (c_void_p, _HANDLE),
-    "context_set_input": (_STATUS, _HANDLE, c_char_p, POINTER(Tensor)),
-    "context_bind_output": (_STATUS, _HANDLE, c_char_p, c_int, c_void_p, c_size_t),
-    "context_offer_output": (_STATUS, _HANDLE, c_char_p, c_int, c_void_p, c_size_t),
-    "context_set_cancel_flag": (None, _HANDLE, POINTER(CancelFlag)),
-    "context_prepare": (_STATUS, _HANDLE),
-    "context_run": (_STATUS, _HANDLE),
-    "context_wait": (_STATUS, _HANDLE),
-    "context_output": (POINTER(Tensor), _HANDLE, c_size_t),
-    "context_copy_output": (_STATUS, _HANDLE, c_size_t, _HANDLE),
-    "buffer_create": (_STATUS, _HANDLE, c_size_t, _NEW_HANDLE),
-    "buffer_free": (None, _HANDLE),
-    "buffer_data": (c_void_p, _HANDLE),
-    "graph_load": (_STATUS, c_char_p, POINTER(Options), _NEW_HANDLE),
-    "graph_save": (_STATUS, _HANDLE, c_char_p),
-    "graph_free": (None, _HANDLE),
-    "graph_describe": (_STATUS, _HANDLE, POINTER(POINTER(GraphInfo))),
-    "registry_create": (_STATUS, c_void_p, _NEW_HANDLE),
-    "registry_load": (_STATUS, _HANDLE, c_char_p),
-    "registry_free": (None, _HANDLE),
-    "case_save": (_STATUS, c_char_p, _HANDLE, _HANDLE),
-    "case_add": (_STATUS, c_char_p, _HANDLE),
-    "compare": (_STATUS, _HANDLE, POINTER(CompareSpec), POINTER(POINTER(Comparison))),
-    "comparison_save": (_STATUS, POINTER(Comparison), c_char_p, c_char_p),
+    "model_load": (STATUS, c_char_p, POINTER(Options), NEW_HANDLE),
+    "model_load_memory": (STATUS, c_char_p, c_size_t, POINTER(Options), NEW_HANDLE),
+    "model_from_graph": (STATUS, HANDLE, POINTER(Options), NEW_HANDLE),
+    "model_watch": (STATUS, HANDLE, POINTER(Options), POINTER(Watch), NEW_HANDLE),
+    "model_free": (None, HANDLE),
+    "model_input": (POINTER(Port), HANDLE, c_size_t),
+    "model_output": (POINTER(Port), HANDLE, c_size_t),
+    "model_metadata": (c_char_p, HANDLE, c_char_p),
+    "model_metadata_key": (c_char_p, HANDLE, c_size_t),
+    "model_device": (POINTER(DeviceInfo), HANDLE),
+    "model_memory": (c_size_t, HANDLE, c_int),
+    "model_peak_memory": (c_size_t, HANDLE, c_int),
+    "context_create": (STATUS, HANDLE, POINTER(ContextOptions), NEW_HANDLE),
+    "context_free": (None, HANDLE),
+    "context_stream": (c_void_p, HANDLE),
+    "context_set_input": (STATUS, HANDLE, c_char_p, POINTER(Tensor)),
+    "context_bind_output": (STATUS, HANDLE, c_char_p, c_int, c_void_p, c_size_t),
+    "context_offer_output": (STATUS, HANDLE, c_char_p, c_int, c_void_p, c_size_t),
+    "context_set_cancel_flag": (None, HANDLE, POINTER(CancelFlag)),
+    "context_prepare": (STATUS, HANDLE),
+    "context_run": (STATUS, HANDLE),
+    "context_wait": (STATUS, HANDLE),
+    "context_output": (POINTER(Tensor), HANDLE, c_size_t),
+    "context_copy_output": (STATUS, HANDLE, c_size_t, HANDLE),
+    "buffer_create": (STATUS, HANDLE, c_size_t, NEW_HANDLE),
+    "buffer_free": (None, HANDLE),
+    "buffer_data": (c_void_p, HANDLE),
+    "graph_load": (STATUS, c_char_p, POINTER(Options), NEW_HANDLE),
+    "graph_save": (STATUS, HANDLE, c_char_p),
+    "graph_free": (None, HANDLE),
+    "graph_describe": (STATUS, HANDLE, POINTER(POINTER(GraphInfo))),
+    "registry_create": (STATUS, c_void_p, NEW_HANDLE),
+    "registry_load": (STATUS, HANDLE, c_char_p),
+    "registry_free": (None, HANDLE),
+    "case_save": (STATUS, c_char_p, HANDLE, HANDLE),
+    "case_add": (STATUS, c_char_p, HANDLE),
+    "compare": (STATUS, HANDLE, POINTER(CompareSpec), POINTER(POINTER(Comparison))),
+    "comparison_save": (STATUS, POINTER(Comparison), c_char_p, c_char_p),
     "comparison_free": (None, POINTER(Comparison)),
     "operator_name": (c_char_p, c_size_t),
     "operator_first_opset": (c_int64, c_size_t),
-    "operator_support": (c_int, c_size_t, _HANDLE),
+    "operator_support": (c_int, c_size_t, HANDLE),
 }
 
 
@@ -315,10 +315,10 @@ def _find_library() -> Path:
     raise ImportError("libtercel is not built: run make, or name it in TERCEL_LIBRARY")
 
 
-def _open(path: Path) -> ctypes.CDLL:
+def open_library(path: Path, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     try:
         opened = ctypes.CDLL(str(path))
-        for name, (result, *arguments) in FUNCTIONS.items():
+        for name, (result, *arguments) in functions.items():
             function = getattr(opened, f"tercel_{name}")
             function.restype, function.argtypes = result, arguments
     except (OSError, AttributeError) as error:
@@ -327,4 +327,4 @@ def _open(path: Path) -> ctypes.CDLL:
 
 
 LIBRARY_PATH = _find_library()
-library = _open(LIBRARY_PATH)
+library = open_library(LIBRARY_PATH, FUNCTIONS)

@@ -15,7 +15,7 @@ from tercel._nvidia_libraries import load_libraries
 
 
 class Options(TypedDict, total=False):
-    """The keywords of InferenceSession. tercel.h describes each."""
+    """The keywords of InferenceSession and Detector. tercel.h describes each."""
 
     device: str
     precision: Literal["fp32", "tf32", "fp16"]
@@ -67,7 +67,7 @@ def c_strings(texts: str | Iterable[str]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * len(listed))(*listed)
 
 
-def _count(name: str, value: int) -> int:
+def checked_count(name: str, value: int) -> int:
     """ctypes would wrap a number that does not fit."""
     if not 0 <= value < 2**63:
         raise InvalidArgument(f"{name} must be from 0 to 2**63 - 1, not {value}")
@@ -78,7 +78,7 @@ def _limits(limits: Mapping[str, int]) -> native.Limits:
     known = [field[0] for field in native.Limits._fields_[1:]]
     if unknown := sorted(set(limits) - set(known)):
         raise InvalidArgument(f"there is no limit {unknown[0]!r}, only {', '.join(known)}")
-    return native.Limits(**{name: _count(name, value) for name, value in limits.items()})
+    return native.Limits(**{name: checked_count(name, value) for name, value in limits.items()})
 
 
 def _field(name: str, value: Any) -> object:
@@ -92,7 +92,7 @@ def _field(name: str, value: Any) -> object:
         return ctypes.pointer(ctypes.c_float(value))
     if name in ("device", "instruction_set", "disable", "tuning_cache"):
         return c_string(value)
-    return _count(name, value)
+    return checked_count(name, value)
 
 
 def _load_plugins(options: native.Options, paths: object) -> None:
@@ -109,7 +109,8 @@ def native_options(options: Options) -> tuple[native.Options, native.ContextOpti
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     for_contexts = native.ContextOptions(
-        stream=_count("stream", given.pop("stream", 0)), time_limit_ms=given.pop("time_limit_ms", 0)
+        stream=checked_count("stream", given.pop("stream", 0)),
+        time_limit_ms=given.pop("time_limit_ms", 0),
     )
     pinned, plugins = c_strings(given.pop("float32_nodes", ())), given.pop("plugins", None)
     fields = {name: _field(name, value) for name, value in given.items()}

@@ -1,19 +1,17 @@
 """InferenceSession."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from typing_extensions import Unpack
 
 from tercel import _providers
 from tercel._context import Context
 from tercel._context_pool import ContextPool
-from tercel._errors import TercelError
 from tercel._model import Memory, Model, ModelMetadata, NodeArg, Source, describe, unknown_name
 from tercel._native import DEVICE, HOST
 from tercel._options import Options, RunOptions, SessionOptions, merge_options
-
-_Result = TypeVar("_Result")
 
 
 class InferenceSession:
@@ -38,7 +36,7 @@ class InferenceSession:
             self._model = _providers.load_model(path_or_bytes, choices, settings, options)
         else:
             self._model = Model(path_or_bytes, merge_options(settings, options))
-        self._contexts = ContextPool(self._model)
+        self._contexts = ContextPool(partial(Context, self._model))
 
     @property
     def device(self) -> str:
@@ -82,7 +80,7 @@ class InferenceSession:
         """
         wanted = self._check_names(output_names, input_feed)
         targets = dict(zip(self._indices(out), out.values(), strict=True)) if out else {}
-        return self._with_context(Context.run, input_feed, wanted, targets, run_options)
+        return self._contexts.call(Context.run, input_feed, wanted, targets, run_options)
 
     def run_dlpack(
         self,
@@ -92,19 +90,7 @@ class InferenceSession:
     ) -> list[Any]:
         """Like `run`, but numeric outputs stay on the session's device, as `DLPackTensor`."""
         wanted = self._check_names(output_names, input_feed)
-        return self._with_context(Context.run_dlpack, input_feed, wanted, run_options)
-
-    def _with_context(self, method: Callable[..., _Result], *arguments: object) -> _Result:
-        """After any other exception than ours, such as a Ctrl-C between any two steps, the context
-        may still be bound to memory that is gone, so it is not used again."""
-        context = self._contexts.take()
-        try:
-            result = method(context, *arguments)
-        except TercelError:
-            self._contexts.give_back(context)
-            raise
-        self._contexts.give_back(context)
-        return result
+        return self._contexts.call(Context.run_dlpack, input_feed, wanted, run_options)
 
     def _check_names(self, outputs: Sequence[str] | None, feed: Mapping[str, Any]) -> list[int]:
         self._model.check_inputs(feed)

@@ -40,9 +40,7 @@ class Lender:
     def borrow(self, value: Any) -> _dlpack.DLPackTensor | None:
         """None for a tensor on the host that is not dense."""
         gpu = _dlpack.gpu_of(value)
-        if gpu not in (None, self._gpu):
-            place = "the CPU" if self._gpu is None else f"cuda:{self._gpu}"
-            raise InvalidArgument(f"it lies on cuda:{gpu}, but the session runs on {place}")
+        _dlpack.require_reachable(gpu, self._gpu, "session")
         shared = _dlpack.borrow(value, gpu, self._stream)
         if shared is None and gpu is not None:
             raise InvalidArgument("a tensor on a GPU must be contiguous")

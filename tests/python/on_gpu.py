@@ -8,9 +8,12 @@ from ctypes import byref, c_uint64, c_void_p
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from bench.scoreboard.suite import import_tercel
 from tests.conformance.common import assert_same, floats, from_text, one_node, tercel
+from tests.python.matching import pair_up
+from tests.python.processes import DEMO
 
 dlpack = import_tercel("bench.gpu_check.dlpack")
 framework = import_tercel("bench.gpu_check.framework")
@@ -224,3 +227,61 @@ def test_a_target_may_be_an_input():
     x = framework.Gpu(0).tensor(square)
     tercel.InferenceSession(model, device="cuda").run(None, {"x0": x}, out={"y0": x})
     assert_same(x.read(), square.T)
+
+
+SCENE = np.array(Image.open(DEMO.with_name("scene.png")).convert("RGB"))[300:660, :480]
+
+
+class DeviceArray:
+    """A uint8 array on the GPU, and `view` of it, with NumPy's strides."""
+
+    def __init__(self, array, view=lambda array: array):
+        whole = np.ascontiguousarray(array)
+        self._tensor = framework.Gpu(0).tensor(whole.reshape(-1).view(np.float32))
+        memory = import_tercel("tercel._types").view_bytes(self._tensor.address.value, whole.size)
+        self._view = view(memory.reshape(whole.shape))
+        self.shape, self.streams = self._view.shape, []
+        self.__dlpack_device__ = self._tensor.__dlpack_device__
+
+    def __dlpack__(self, stream):
+        self.streams.append(stream)
+        capsule = self._view.__dlpack__()
+        import_tercel("tercel._dlpack")._contents(capsule).device_type = 2
+        return capsule
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return tercel.Detector(DEMO, device="cuda", precision="fp32")
+
+
+@pytest.fixture(scope="module")
+def on_the_cpu():
+    return tercel.Detector(DEMO, device="cpu")(SCENE)
+
+
+def test_a_detector_reads_frames_where_they_lie(detector, on_the_cpu):
+    padded = np.pad(SCENE, [(0, 0), (4, 0), (0, 0)])
+    pitched = DeviceArray(padded, lambda array: array[:, 4:])
+    blank, last = detector(DeviceArray(np.stack([0 * SCENE, SCENE])))
+    for result in (last, *detector([pitched, SCENE])):
+        assert len(pair_up(vars(result), vars(on_the_cpu), (480, 360)))
+    assert not len(blank)
+    assert len(pitched.streams) == 1 and pitched.streams[0] > 2
+
+
+def test_frames_that_a_detector_refuses(detector):
+    with pytest.raises(tercel.InvalidArgument, match="row of a picture on a GPU"):
+        detector(DeviceArray(SCENE, lambda array: array[:, ::2]))
+    with pytest.raises(tercel.InvalidArgument, match="but the detector runs on the CPU"):
+        tercel.Detector(DEMO, device="cpu")(DeviceArray(SCENE))
+
+
+def test_crops_stay_on_the_gpu_in_memory_of_their_own(detector, on_the_cpu):
+    result, how = detector(DeviceArray(SCENE)), {"dtype": np.float32, "boxes": on_the_cpu.boxes}
+    crops = result.crops(8, **how)
+    assert result.crops(8, dtype=np.float32, boxes=[[0, 0, 9, 9]]).address != crops.address
+    assert result.crops(8, boxes=[]).shape == (0, 8, 8, 3)
+    del result
+    assert_same(framework.Gpu(0).from_dlpack(crops, 1).read(), on_the_cpu.crops(8, **how))
+    assert isinstance(detector(SCENE).crops(8), np.ndarray)

@@ -48,10 +48,10 @@ def session():
 
 
 @pytest.fixture
-def created(monkeypatch):
+def created(session, monkeypatch):
     """Has an entry for each context that has been made."""
-    made, make = [], pools.Context
-    monkeypatch.setattr(pools, "Context", lambda model: made.append(None) or make(model))
+    made, make = [], session._contexts._make
+    monkeypatch.setattr(session._contexts, "_make", lambda: made.append(None) or make())
     return made
 
 
@@ -64,7 +64,7 @@ def test_a_burst_of_callers_leaves_what_one_caller_does(session):
 
 
 def test_a_freed_context_that_its_last_caller_still_holds_is_not_in_use(session):
-    pool = pools.ContextPool(session._model)
+    pool = session._contexts
     held = [pool.take() for _ in range(6)]
     for context in held:
         pool.give_back(context)

@@ -8,6 +8,7 @@ import subprocess
 from bench.scoreboard.suite import ROOT, import_tercel
 
 native = import_tercel("tercel._native")
+vision = import_tercel("tercel._native_vision")
 HEADERS = sorted((ROOT / "include" / "tercel").glob("*.h"))
 
 
@@ -27,8 +28,8 @@ def layout(struct, c_name, spellings):
 
 
 def test_structs():
-    structs = [kind for kind in vars(native).values() if hasattr(kind, "_fields_")]
-    assert native.Options in structs
+    structs = [kind for kind in (vars(native) | vars(vision)).values() if hasattr(kind, "_fields_")]
+    assert native.Options in structs and vision.Frame in structs
     c_names = ["tercel" + re.sub("[A-Z]", r"_\g<0>", kind.__name__).lower() for kind in structs]
     pairs = zip(structs, c_names, strict=True)
     assert_in_c(check for struct, c_name in pairs for check in layout(struct, c_name, {}))
@@ -49,8 +50,13 @@ def test_type_numbers():
     assert_in_c(f"TERCEL_{spellings.get(n, n).upper()} == {number}" for number, n in names.items())
 
 
+def test_vision_numbers():
+    numbers = vision.PIXEL_FORMATS | vision.YUVS | vision.LAYOUTS
+    assert_in_c(f"TERCEL_{name.upper().replace('-', '_')} == {n}" for name, n in numbers.items())
+
+
 def test_functions_take_as_many_arguments():
     text = "".join(header.read_text() for header in HEADERS)
     declared = dict(re.findall(r"^TERCEL_API[^(]*tercel_(\w+)\(([^)]*)", text, re.M))
-    for name, (_, *arguments) in native.FUNCTIONS.items():
+    for name, (_, *arguments) in (native.FUNCTIONS | vision.FUNCTIONS).items():
         assert len(arguments) == (0 if declared[name] == "void" else declared[name].count(",") + 1)
