@@ -49,6 +49,7 @@ def model(outputs, inputs=None, metadata=None, operators=(), nodes=(), shapes=No
     weights = {f"{name} value": a for name, a in arrays.items()}
     weights |= {"x": np.ones((1, 1, 1, 2), np.float32), "0": np.array([0]), "1": np.array([1])}
     operands = {"TopK": ["x", "1"], "Slice": ["x", "0", "1"], "GridSample": ["x", "x"]}
+    operands["Pow"] = ["x", "x"]
     steps = [node("Identity", [f"{name} value"], [name]) for name in arrays] + list(nodes)
     for i, name in enumerate(operators):
         results = [f"unused {i} {k}" for k in range(2 if name == "TopK" else 1)]
@@ -121,7 +122,7 @@ def field(found, key):
 
 def check(found, rows, placement, clip=True, scores=SCORES, corners=CORNERS):
     """The detections must be these candidates, in this order."""
-    assert field(found, "class").tolist() == CLASSES[rows].tolist()
+    np.testing.assert_equal(field(found, "class").tolist(), CLASSES[rows].tolist())
     np.testing.assert_allclose(field(found, "score"), scores[rows], atol=1e-4)
     np.testing.assert_allclose(field(found, "box"), placement.boxes(corners[rows], clip), atol=0.02)
 
@@ -143,7 +144,7 @@ def check_mask(detection, box):
     rows, columns = np.nonzero(mask_of(detection))
     bounds = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     np.testing.assert_allclose(bounds, box, atol=1.01)
-    assert len(rows) >= 0.95 * (bounds[2] - bounds[0]) * (bounds[3] - bounds[1])
+    assert len(rows) >= 0.95 * (bounds[2] - bounds[0]) * (bounds[3] - bounds[1]), bounds
 
 
 def left_part(height, width, columns, inside=1.0, outside=0.0):

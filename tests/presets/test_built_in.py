@@ -15,14 +15,15 @@ FRACTIONS = (m.CENTRES / m.SIDE)[None]
 
 def test_yolov5(detect):
     known = {"stride": 32, "names": {0: "ant", 1: "bee", 2: "cow"}}
-    found = detect(m.model({"output0": m.table(m.CENTRES, *YOLO_SCORES)}, metadata=known))
+    outputs = {"output0": m.table(m.CENTRES, *YOLO_SCORES)}
+    found = detect(m.model(outputs, metadata=known, operators=["Pow"]))
     m.check(found, m.AFTER_NMS, m.LETTERBOXED)
     assert m.field(found, "label").tolist() == ["cow", "bee", "cow"]
 
 
 def test_yolov5_masks(detect):
     prototypes = np.stack([m.left_part(64, 64, 18, -4, 4), np.ones((64, 64), np.float32)])[None]
-    outputs = {"a": m.table(m.CENTRES, *YOLO_SCORES, [[-1, 0]] * 5), "b": prototypes}
+    outputs = {"a": m.table(m.CENTRES, *YOLO_SCORES, [[-1, 0]] + [[0, 1]] * 4), "b": prototypes}
     found = detect(m.model(outputs), "yolov5")
     m.check(found, m.AFTER_NMS, m.LETTERBOXED)
     m.check_mask(found[0], m.LETTERBOXED.boxes(floats([8, 18, 18, 30]))[0])

@@ -22,7 +22,7 @@ def raw(**options):
     [
         (RAW, m.ABOVE_THRESHOLD),
         ("boxes: out[:4]\nscores: 0[4:]", m.ABOVE_THRESHOLD),
-        ("boxes: absent or out[ -7 : -3 ]\nscores: out[-3:]\nmasks: absent or none", [0, 1, 2, 3]),
+        ("boxes: absent or out[-7 :-3 ]\nscores: out[-3:]\nmasks: absent or none", [0, 1, 2, 3]),
         (RAW + "nms: true", m.AFTER_NMS),
         (RAW + "nms: true\niou_threshold: 0.85", m.ABOVE_THRESHOLD),
         (RAW + "nms: true\nclass_agnostic: true", [0, 3]),

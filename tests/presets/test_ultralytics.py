@@ -9,8 +9,8 @@ from tests.presets import models as m
 NAMES = {0: "ant", 1: "bee", 2: "men's shoe"}
 ANGLES = floats([0.5, 0.5, 0.5, 1, 0])
 POINTS = np.random.default_rng(0).uniform((0, 16, 0), (64, 48, 1), (5, 17, 3)).astype(np.float32)
-# The first term shows the left 18 columns of the input, and the others nothing.
-TERMS = np.eye(1, 32).repeat(5, 0)
+# The first prototype shows the left 18 columns of the input, and its negative all the others.
+TERMS = np.outer([1, 1, 1, -1, -1], np.eye(1, 32))
 PROTOTYPES = np.zeros((1, 32, m.SIDE, m.SIDE), np.float32)
 PROTOTYPES[0, 0] = m.left_part(m.SIDE, m.SIDE, 18, 4, -4)
 FORMS = ["raw", "nms-free", "nms", "bare raw", "bare rows"]

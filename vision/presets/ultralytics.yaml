@@ -3,6 +3,7 @@ recognize:
   - metadata: {author: Ultralytics}
   - metadata: {stride: "*", names: "*"} # all that the first exports had
     outputs: {output0: [_, <1300, _]}
+    operators: {Pow: false}
 expects: >-
   an export for the task detect, segment, pose or obb, whose first output is
   [batch,4+classes,anchors] or [batch,detections,6], with any further columns
