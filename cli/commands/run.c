@@ -18,8 +18,8 @@ static const tc_flag run_flags[] = {
     {"output", "FILE.npz", tc_flag_text, FIELD(output), "save the outputs, keyed by their names"},
     {"save-case", "FOLDER", tc_flag_text, FIELD(case_folder),
      "save the model, inputs and outputs as a case for verify"},
-    {"draw", "FILE.png", tc_flag_text, FIELD(draw),
-     "save the picture with boxes, labels and masks"},
+    {"draw", "PATH", tc_flag_text, FIELD(draw),
+     "save the picture with boxes, labels and masks, or all in a folder/"},
     {"labels", "FILE", tc_flag_text, FIELD(labels),
      "class names: a list, CSV, JSON, YAML or a label map"},
     {"font", "FILE.ttf", tc_flag_text, FIELD(font), "for drawn labels (default: DejaVu Sans)"},
@@ -134,7 +134,7 @@ static tc_exit load(tc_run_state *run) {
 static tc_exit run_all(tc_run_state *run) {
     const tc_run_settings *settings = run->settings;
     tc_announce_drafts();
-    TC_NEED(tc_claim_output(settings->draw));
+    TC_NEED(tc_claim_drawings(run));
     TC_NEED(tc_claim_output(settings->output));
     TC_NEED(tc_claim_case_folder(settings->case_folder));
     TC_NEED(tc_claim_input(settings->font));
@@ -183,6 +183,7 @@ static tc_exit run_model(const tc_run_settings *settings, const char *path) {
                         .errors = json_array()};
     const tc_exit status = finish(&run, run_all(&run));
     json_decref(run.errors);
+    tc_drawing_names_free(&run.drawing_names);
     json_decref(run.runs);
     json_decref(run.tensors);
     tc_list_clear(&run.labels, free);
@@ -193,8 +194,12 @@ static tc_exit run_model(const tc_run_settings *settings, const char *path) {
     return status;
 }
 
-static tc_exit add_files(const char *path, tc_list *files) {
-    if (tc_is_folder(path)) return tc_list_pictures(path, files);
+static tc_exit add_files(const char *path, tc_run_settings *settings) {
+    tc_list *files = &settings->inputs.files;
+    if (tc_is_folder(path)) {
+        settings->reads_folder = true;
+        return tc_list_pictures(path, files);
+    }
     if (strcmp(path, "-") == 0 && !tc_is_file(path))
         return TC_REFUSE("run reads files; 'tercel detect MODEL -' takes pictures or a video from "
                          "standard input");
@@ -216,7 +221,7 @@ static tc_exit run_main(char **arguments) {
     tc_list operands = {0};
     tc_exit status = tc_parse_flags(&tc_run_command, groups, arguments, &operands);
     for (size_t i = 1; i < operands.count && status == TC_EXIT_OK; i++)
-        status = add_files(operands.items[i], &settings.inputs.files);
+        status = add_files(operands.items[i], &settings);
     /* Whoever sets the model's threshold wants to see what passes it. */
     if (!settings.detections.min_score.given)
         settings.detections.min_score = settings.engine.score_threshold;

@@ -1,10 +1,7 @@
 /* Shows one run's results: detections as a table and a picture, other tensors as summaries. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "cli/base/claims.h"
 #include "cli/base/text.h"
-#include "cli/detect/draw.h"
 #include "cli/model/results.h"
 #include "cli/run/state.h"
 #include "tercel/accuracy.h"
@@ -15,31 +12,6 @@ static char *run_title(const tc_run_state *run) {
     for (size_t i = 0; i < run->feed.files.count; i++)
         tc_text_join(&title, ", ", "%s", (const char *)run->feed.files.items[i]);
     return title ? title : tc_text_copy(run->path);
-}
-
-/* With several photos, out.png becomes out-0.png, out-1.png and so on. */
-static char *numbered_path(const char *path, size_t number) {
-    const char *dot = strrchr(path, '.');
-    if (!dot || strchr(dot, '/')) dot = path + strlen(path);
-    return tc_text("%.*s-%zu%s", (int)(dot - path), path, number, dot);
-}
-
-/* A photo that --input gives to every run has the run's number. */
-static size_t number_of(const tc_run_state *run, const tc_photo *photo) {
-    return tc_feed_photos(&run->feed)->is_constant ? run->run_count : photo->file;
-}
-
-static tc_exit draw_photo(tc_run_state *run, const tc_photo *photo,
-                          const tc_detections *detections) {
-    const bool several =
-        tc_has_several_runs(run) || tc_photo_of_item(&run->feed, 1) || json_array_size(run->errors);
-    char *numbered = several ? numbered_path(run->settings->draw, number_of(run, photo)) : NULL;
-    tc_exit status = tc_claim_output(numbered);
-    if (status == TC_EXIT_OK)
-        status = tc_draw_detections(&photo->picture, detections, &run->labels, run->settings->font,
-                                    numbered ? numbered : run->settings->draw);
-    free(numbered);
-    return status;
 }
 
 static tc_exit report_item(tc_run_state *run, const tc_detector_outputs *found, size_t item,
@@ -58,7 +30,7 @@ static tc_exit report_item(tc_run_state *run, const tc_detector_outputs *found, 
         free(title);
     }
     const tc_exit status =
-        photo && run->settings->draw ? draw_photo(run, photo, &detections) : TC_EXIT_OK;
+        photo && run->settings->draw ? tc_draw_photo(run, photo, &detections) : TC_EXIT_OK;
     free(detections.items);
     return status;
 }

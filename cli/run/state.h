@@ -4,6 +4,7 @@
 #include "cli/accuracy/dump.h"
 #include "cli/data/npz.h"
 #include "cli/detect/detections.h"
+#include "cli/detect/drawing_names.h"
 #include "cli/model/session.h"
 
 typedef struct tc_run_settings {
@@ -17,6 +18,7 @@ typedef struct tc_run_settings {
     const char *labels;
     const char *font;
     bool json;
+    bool reads_folder; /* one of the operands was a folder */
 } tc_run_settings;
 
 typedef struct tc_run_state {
@@ -34,7 +36,9 @@ typedef struct tc_run_state {
     json_t *runs;           /* the results so far, if they are JSON */
     json_t *errors;         /* {file, error} for each picture that was passed over */
     size_t run_count;
-    bool hinted; /* at `tercel detect` */
+    bool draws_in_folder;
+    tc_drawing_names drawing_names; /* there, once the first photo is drawn */
+    bool hinted;                    /* at `tercel detect` */
 } tc_run_state;
 
 /* A picture that was passed over counts, so that it does not change the names of the results. */
@@ -47,3 +51,7 @@ static inline bool tc_has_several_runs(const tc_run_state *run) {
 
 /* Prints the results of the run that just ended, or adds them to `runs`, and draws its pictures. */
 tc_exit tc_report_run(tc_run_state *run);
+
+/* Claims the file of --draw, or makes its folder. */
+tc_exit tc_claim_drawings(tc_run_state *run);
+tc_exit tc_draw_photo(tc_run_state *run, const tc_photo *photo, const tc_detections *detections);

@@ -97,3 +97,27 @@ def test_videos_and_standard_input_point_to_detect(tercel, tmp_path, name):
     (tmp_path / name).write_bytes(b"\0\0\0\x18ftypmp42" + bytes(50))
     source = name if name == "-" else tmp_path / name
     assert "'tercel detect" in tercel("run", echo(tmp_path, NCHW), source, status=2).stderr
+
+
+@pytest.mark.parametrize("source", ["files", "folder"])
+def test_drawings_in_a_folder_keep_their_names(tercel, tmp_path, source):
+    model, folder = fixed_outputs(tmp_path, NCHW, TORCHVISION), tmp_path / "photos"
+    widths = {"a/cat.jpg": 40, "b/cat.jpg": 41, "b/dog.bmp": 42}
+    for name, width in widths.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        saved(photo(width, 30), folder / name)
+    if source == "files":
+        tercel("run", model, *(folder / name for name in widths), "--draw", f"{tmp_path}/out/")
+    else:
+        tercel("run", model, folder, "--draw", tmp_path / "out")
+    drawn = {path.name: Image.open(path).width for path in (tmp_path / "out").iterdir()}
+    assert drawn == {"a-cat.jpg": 40, "b-cat.jpg": 41, "dog.png": 42}
+
+
+def test_drawings_do_not_replace_their_photos(tercel, tmp_path):
+    model, paths = fixed_outputs(tmp_path, NCHW, TORCHVISION), photos(tmp_path, 2)
+    before = [path.read_bytes() for path in paths]
+    for given in (paths, ["--input", f"image={paths[0]}"]):
+        done = tercel("run", model, *given, "--draw", tmp_path, status=2)
+        assert "will not write over" in done.stderr
+    assert [path.read_bytes() for path in paths] == before
