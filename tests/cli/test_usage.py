@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.tiny_models import DEMO, endless, noise, saved
 
-COMMANDS = ["detect", "run", "bench", "verify", "inspect"]
+COMMANDS = ["detect", "eval", "run", "bench", "verify", "inspect"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -69,12 +69,18 @@ static const char *decode(tc_arena *arena, const char *path, tercel_string bytes
     return text;
 }
 
-tercel_status tc_read_text(tc_arena *arena, const char *path, const char *content,
-                           const tercel_options *options, const char **text) {
-    tercel_string bytes = {.data = ""};
-    TC_VISION_TRY(read_bytes(arena, path, &bytes));
+tercel_status tc_decode_text(tc_arena *arena, const char *path, tercel_string bytes,
+                             const char *content, const tercel_options *options,
+                             const char **text) {
     *text = decode(arena, path, bytes, options);
     TC_VISION_TRY(tc_arena_check(arena, TERCEL_OK));
     if (*text) return TERCEL_OK;
     return TC_TEXT_REFUSE("%s: it is not a text file; save %s as UTF-8", path, content);
+}
+
+tercel_status tc_read_text(tc_arena *arena, const char *path, const char *content,
+                           const tercel_options *options, const char **text) {
+    tercel_string bytes = {.data = ""};
+    TC_VISION_TRY(read_bytes(arena, path, &bytes));
+    return tc_decode_text(arena, path, bytes, content, options, text);
 }

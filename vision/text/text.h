@@ -18,3 +18,8 @@ void tc_text_warn(const tercel_options *options, const char *message);
  * Pipes work too. `content` says what the file should hold: "the class names". */
 tercel_status tc_read_text(tc_arena *arena, const char *path, const char *content,
                            const tercel_options *options, const char **text);
+
+/* The same for a file's bytes, of any size. */
+TERCEL_API tercel_status tc_decode_text(tc_arena *arena, const char *path, tercel_string bytes,
+                                        const char *content, const tercel_options *options,
+                                        const char **text);

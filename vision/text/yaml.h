@@ -25,4 +25,4 @@ static inline const tc_yaml *tc_yaml_item(const tc_yaml *node, size_t index) {
 }
 
 /* NULL if `node` is not a mapping, or lacks the key. */
-const tc_yaml *tc_yaml_find(const tc_yaml *node, const char *key);
+TERCEL_API const tc_yaml *tc_yaml_find(const tc_yaml *node, const char *key);
