@@ -11,6 +11,9 @@ pkg_check_modules(PNG REQUIRED IMPORTED_TARGET libpng)
 add_executable(detect detect.c)
 target_link_libraries(detect PRIVATE tercel tercel_settings PkgConfig::PNG)
 
+add_executable(detect_frames detect_frames.c)
+target_link_libraries(detect_frames PRIVATE tercel_vision tercel_settings)
+
 add_executable(serve serve.c)
 target_link_libraries(serve PRIVATE tercel tercel_settings Threads::Threads)
 

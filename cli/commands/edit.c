@@ -6,6 +6,7 @@
 #include "cli/base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/model/describe.h"
+#include "cli/model/detector.h"
 #include "cli/model/limits.h"
 #include "cli/model/plugins.h"
 #include "cli/model/session.h"
@@ -28,6 +29,7 @@ typedef struct edit_settings {
     channels mean, std, scale;
     tercel_nms_spec nms;
     int32_t *background;
+    tc_detector_settings detector;
     tc_engine_settings engine;
 } edit_settings;
 
@@ -147,18 +149,43 @@ static tc_exit append_nms(const edit_settings *s, tercel_graph *graph) {
     return TC_EXIT_OK;
 }
 
-/* `text` is "X" or "NODE=X". */
-static tc_exit set_threshold(tercel_graph *graph, const char *text, bool iou) {
-    const char *equals = strrchr(text, '='), *rest = equals ? equals + 1 : text;
-    double number = 0;
-    if (!tc_scan_number(&rest, &number) || *rest)
-        return TC_REFUSE("expected a threshold such as 0.5 or NODE=0.5, got '%s'", text);
-    const float value = (float)number;
-    char *node = equals ? tc_text("%.*s", (int)(equals - text), text) : NULL;
-    const tc_exit status = tc_from_library(
-        tercel_graph_set_thresholds(graph, node, iou ? NULL : &value, iou ? &value : NULL));
-    free(node);
-    return status;
+/* Each text is "X" or "NODE=X". With a preset, the former is left for it in `*for_preset`. */
+static tc_exit set_thresholds(const edit_settings *s, tercel_graph *graph, bool iou,
+                              tc_amount *for_preset) {
+    const tc_list *texts = iou ? &s->iou_thresholds : &s->score_thresholds;
+    for (size_t i = 0; i < texts->count; i++) {
+        const char *text = texts->items[i], *equals = strrchr(text, '=');
+        const char *rest = equals ? equals + 1 : text;
+        double number = 0;
+        if (!tc_scan_number(&rest, &number) || *rest)
+            return TC_REFUSE("expected a threshold such as 0.5 or NODE=0.5, got '%s'", text);
+        if (!equals && s->detector.preset) {
+            *for_preset = (tc_amount){.value = number, .given = true};
+            continue;
+        }
+        const float value = (float)number;
+        char *node = equals ? tc_text("%.*s", (int)(equals - text), text) : NULL;
+        const tercel_status status =
+            tercel_graph_set_thresholds(graph, node, iou ? NULL : &value, iou ? &value : NULL);
+        free(node);
+        TC_NEED(tc_from_library(status));
+    }
+    return TC_EXIT_OK;
+}
+
+static tc_exit set_thresholds_and_preset(const edit_settings *s, tercel_graph *graph) {
+    tc_amount score = {0}, iou = {0};
+    TC_NEED(set_thresholds(s, graph, false, &score));
+    TC_NEED(set_thresholds(s, graph, true, &iou));
+    if (!s->detector.preset)
+        return s->detector.labels || s->detector.max_detections
+                   ? TC_REFUSE("--labels and --max-detections need --preset")
+                   : TC_EXIT_OK;
+    tercel_detector_options how;
+    TC_NEED(tc_read_detector_options(&s->detector, &how));
+    return tc_from_library(
+        tercel_graph_apply_preset(graph, &how, score.given ? &(float){(float)score.value} : NULL,
+                                  iou.given ? &(float){(float)iou.value} : NULL));
 }
 
 /* Sizes come before the input's new form, so they are in the file's layout. Names come before
@@ -172,10 +199,7 @@ static tc_exit apply_edits(const edit_settings *s, tercel_graph *graph) {
         TC_NEED(tc_from_library(
             tercel_graph_set_shapes(graph, tc_specs_of(&s->shapes), s->shapes.count)));
     TC_NEED(append_nms(s, graph));
-    for (size_t i = 0; i < s->score_thresholds.count; i++)
-        TC_NEED(set_threshold(graph, s->score_thresholds.items[i], false));
-    for (size_t i = 0; i < s->iou_thresholds.count; i++)
-        TC_NEED(set_threshold(graph, s->iou_thresholds.items[i], true));
+    TC_NEED(set_thresholds_and_preset(s, graph));
     if (s->added.count)
         TC_NEED(tc_from_library(
             tercel_graph_add_outputs(graph, tc_specs_of(&s->added), s->added.count)));
@@ -209,10 +233,13 @@ static tc_exit edit_file(const edit_settings *s, const char *path) {
 static tc_exit edit_main(char **arguments) {
     edit_settings s = {.form = {TERCEL_INIT(tercel_input_form)},
                        .nms = {TERCEL_INIT(tercel_nms_spec)}};
-    const tc_flag_group groups[] = {{"Options", general_flags, &s},
-                                    {"The image input", input_flags, &s},
-                                    {"Non-maximum suppression", nms_flags, &s},
-                                    {0}};
+    const tc_flag_group groups[] = {
+        {"Options", general_flags, &s},
+        {"The image input", input_flags, &s},
+        {"Non-maximum suppression", nms_flags, &s},
+        {"A whole pipeline, from frames to detections (--preset auto: as the model shows)",
+         tc_detector_flags, &s.detector},
+        {0}};
     tc_list operands = {0};
     tc_exit status = tc_parse_flags(&tc_edit_command, groups, arguments, &operands);
     if (status == TC_EXIT_OK && operands.count > 1)
@@ -233,6 +260,7 @@ const tc_command tc_edit_command = {
     .summary = "Change a model's inputs, outputs or NMS, and save it as valid ONNX",
     .examples =
         "  tercel edit detector.onnx --lower --fold --output standard.onnx\n"
+        "  tercel edit yolo11n.onnx --preset ultralytics --output pipeline.onnx\n"
         "  tercel edit detector.onnx --batch 4 --layout nhwc --type uint8 --output frames.onnx\n"
         "  tercel edit raw.onnx --nms-boxes boxes --nms-scores scores --output detector.onnx\n"
         "  tercel edit detector.onnx --inputs p3,p4 --outputs scores --output head.onnx\n",

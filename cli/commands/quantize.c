@@ -1,19 +1,15 @@
 /* tercel quantize: calibrates a model on a folder of inputs, and saves it as int8 QDQ. */
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "cli/base/claims.h"
 #include "cli/commands/commands.h"
-#include "cli/model/feed.h"
-#include "cli/model/session.h"
+#include "cli/quantize/calibrate.h"
 #include "cli/quantize/samples.h"
 #include "cli/quantize/summary.h"
 
-enum { SECONDS_BETWEEN_NOTES = 5 };
-
 typedef struct quantize_settings {
-    const char *calibration, *output, *method;
+    const char *calibration, *output, *method, *preset;
     tc_amount percentile;
     tc_list excluded;
     bool json;
@@ -27,6 +23,8 @@ static const tc_flag flags[] = {
     {"calibration", "DIR", tc_flag_text, FIELD(calibration),
      "typical pictures or tensor files, in subfolders too"},
     {"output", "FILE", tc_flag_text, FIELD(output), "where the quantized model goes"},
+    {"preset", "NAME", tc_flag_text, FIELD(preset),
+     "prepare pictures as detect does (default: as the model shows)"},
     {"method", "minmax|percentile|entropy", tc_flag_text, FIELD(method),
      "how ranges are chosen (minmax)"},
     {"percentile", "P", tc_flag_amount, FIELD(percentile),
@@ -45,34 +43,6 @@ static tercel_calibration chosen_method(const quantize_settings *s) {
     for (size_t i = 0; s->method && i < TC_LENGTH(method_names); i++)
         if (strcmp(s->method, method_names[i]) == 0) return (tercel_calibration)i;
     return s->percentile.given ? TERCEL_CALIBRATION_PERCENTILE : TERCEL_CALIBRATION_MINMAX;
-}
-
-static tc_exit run_samples(tc_feed *feed, tercel_context *context) {
-    const tc_list *files = &feed->settings->files;
-    time_t noted = time(NULL);
-    while (tc_feed_has_more(feed)) {
-        TC_NEED(tc_feed_next(feed));
-        tc_feed_drop_photos(feed);
-        const char *path = files->items[feed->first_file];
-        TC_NEED(tc_about(path, tc_feed_bind(feed, context)));
-        TC_NEED(tc_about(path, tc_run_context(context)));
-        if (time(NULL) - noted < SECONDS_BETWEEN_NOTES) continue;
-        noted = time(NULL);
-        tc_note("calibrated on %zu of %zu files", feed->next_file, files->count);
-    }
-    return TC_EXIT_OK;
-}
-
-static tc_exit calibrate(const quantize_settings *s, const tercel_model *model) {
-    tc_feed feed = {0};
-    tercel_context *context = NULL;
-    tc_announce_device(model, &s->engine);
-    tc_exit status = tc_feed_open(model, &s->inputs, TC_MISSING_REFUSED, &feed);
-    if (status == TC_EXIT_OK) status = tc_open_context(model, &s->engine, false, &context);
-    if (status == TC_EXIT_OK) status = run_samples(&feed, context);
-    tercel_context_free(context);
-    tc_feed_close(&feed);
-    return status;
 }
 
 static tc_exit finish(const quantize_settings *s, tercel_graph *graph, tercel_quantizer *quantizer,
@@ -97,7 +67,11 @@ static tc_exit quantize_graph(const quantize_settings *s, tercel_graph *graph,
     tc_read_engine_options(&s->engine, &engine);
     tercel_quantizer *quantizer = NULL;
     TC_NEED(tc_from_library(tercel_quantizer_create(graph, &engine.options, &how, &quantizer)));
-    tc_exit status = calibrate(s, tercel_quantizer_model(quantizer));
+    tc_exit status = tc_calibrate(&(tc_calibration){.graph = graph,
+                                                    .model = tercel_quantizer_model(quantizer),
+                                                    .inputs = &s->inputs,
+                                                    .engine = &s->engine,
+                                                    .preset = s->preset});
     if (status == TC_EXIT_OK) status = finish(s, graph, quantizer, &summary);
     tercel_quantizer_free(quantizer);
     return status;

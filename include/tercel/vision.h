@@ -87,8 +87,9 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_result_mask(const tercel_result *
 
 typedef struct tercel_detector_options {
     size_t struct_size;
-    /* The name of a built-in preset, or the path of a preset file. Default: the one that the
-     * model's metadata or signature shows. If that is in doubt, the error lists the candidates. */
+    /* The name of a built-in preset, or the path of a preset file. The default, "auto", is
+     * the one that the model's metadata or signature shows. If that is in doubt, the error lists
+     * the candidates. */
     const char *preset;
     /* The path of a file of class names, or "coco" or "coco91". Default: the model's or the
      * preset's names. */

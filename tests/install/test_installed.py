@@ -75,18 +75,31 @@ def test_cxx_links_to_every_function(prefix, lib, tmp_path):
     lines = [f"#include <tercel/{header.name}>" for header in abi.INCLUDE.glob("tercel/*.h")]
     lines += [f"auto *address_of_{name} = {name};" for name in api()] + ["int main() {}"]
     (tmp_path / "main.cc").write_text("\n".join(lines))
-    run(CXX, "main.cc", f"-I{prefix}/include", f"-L{lib}", "-ltercel", cwd=tmp_path)
+    libraries = ["-ltercel_vision", "-ltercel"]
+    run(CXX, "main.cc", f"-I{prefix}/include", f"-L{lib}", *libraries, cwd=tmp_path)
 
 
 def api():
     return set(abi.declared_functions(abi.INCLUDE)) - {"tercel_plugin_operator"}
 
 
-@pytest.mark.parametrize(("name", "table"), [("libtercel.so", "-D"), ("libtercel.a", "-g")])
-def test_a_library_offers_the_api_and_nothing_else(lib, name, table):
-    rows = map(str.split, run("nm", table, "--defined-only", lib / name).splitlines())
-    symbols = {row[2] for row in rows if len(row) == 3}
-    assert symbols == api() and all(symbol.startswith("tercel_") for symbol in symbols)
+def declared_in(*headers):
+    text = "".join((abi.INCLUDE / header).read_text() for header in headers)
+    return set(re.findall(r"^TERCEL_API[^(]*\b(\w+)\(", text, re.M))
+
+
+def symbols_of(library, table):
+    rows = map(str.split, run("nm", table, "--defined-only", library).splitlines())
+    return {row[2] for row in rows if len(row) == 3}
+
+
+def test_a_library_offers_its_api_and_nothing_else(lib):
+    vision = declared_in("tercel/vision.h")
+    lent_to_vision = declared_in("internal/core.h", "internal/pipeline.h")
+    assert all(symbol.startswith("tercel_") for symbol in api())
+    assert symbols_of(lib / "libtercel.a", "-g") == api() - vision
+    assert symbols_of(lib / "libtercel.so", "-D") == api() - vision | lent_to_vision
+    assert symbols_of(lib / "libtercel_vision.so", "-D") & api() == vision
 
 
 def test_the_core_library_is_small(lib):
@@ -104,6 +117,13 @@ def pkg_config(lib, *options):
 
 def test_pkg_config(lib, tmp_path):
     run(CC, ROOT / "examples/detect.c", *pkg_config(lib), cwd=tmp_path)
+    check_program(tmp_path / "a.out", LD_LIBRARY_PATH=lib)
+
+
+def test_pkg_config_for_the_detector(lib, tmp_path):
+    line = ["pkg-config", "--cflags", "--libs", "tercel-vision"]
+    flags = run(*line, PKG_CONFIG_PATH=lib / "pkgconfig").split()
+    run(CC, ROOT / "examples/detect_frames.c", *flags, cwd=tmp_path)
     check_program(tmp_path / "a.out", LD_LIBRARY_PATH=lib)
 
 

@@ -104,7 +104,7 @@ static tercel_status recognize(const tc_fitting *f, source *chosen) {
 
 static tercel_status choose(const tc_fitting *f, const char *preset, const tercel_options *options,
                             source *chosen) {
-    if (!preset) {
+    if (!preset || strcmp(preset, "auto") == 0) {
         *chosen = (source){.origin = METADATA,
                            .name = TC_PRESET_KEY,
                            .text = tercel_graph_metadata(f->graph, TC_PRESET_KEY)};
