@@ -4,7 +4,6 @@
 #include "vision/presets/presets.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 static void check_field(const tercel_graph_info *model, const tc_output_rule *rule,
@@ -45,16 +44,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         ROOT "/tests/models/exports/torchvision-tiny-mask-rcnn.onnx",
         ROOT "/tests/models/exports/tf2onnx-detector.onnx", ROOT "/examples/demo/detector.onnx"};
     static tercel_graph *graphs[sizeof models / sizeof *models];
-    const int file = memfd_create("preset", 0);
+    /* Not in /proc/self/fd, where "names: 0" beside it would wait for standard input. */
+    char path[] = P_tmpdir "/tercel-preset-XXXXXX";
+    const int file = mkstemp(path);
     FUZZ_CHECK(write(file, data, size) == (ssize_t)size, "cannot write the input");
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     for (size_t i = 0; i < sizeof models / sizeof *models; i++) {
         FUZZ_CHECK(graphs[i] || tercel_graph_load(models[i], NULL, &graphs[i]) == TERCEL_OK,
                    tercel_last_error());
         fit(graphs[i], path, NULL);
     }
     fit(graphs[0], "torchvision", path);
+    unlink(path);
     return close(file);
 }
 

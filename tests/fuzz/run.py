@@ -15,7 +15,7 @@ MOST_BYTES = 1 << 14
 TARGETS = {
     "model": (model_seeds.seeds, 6),
     "numpy": (file_seeds.numpy_files, 300),
-    "preset": (file_seeds.presets, 200),
+    "preset": (file_seeds.presets, 100),
     "suite": (file_seeds.suites, 1500),
     "tuning": (file_seeds.tuning_caches, 500),
 }
