@@ -9,7 +9,7 @@
 
 typedef struct tc_fitted_axis {
     int64_t resized, offset, canvas; /* the last is the side of the model's picture */
-    double scale;                    /* by which positions are taken to have grown */
+    double origin, scale; /* a position p of the frame is taken to be at origin + p * scale */
 } tc_fitted_axis;
 
 typedef struct tc_fit {

@@ -20,7 +20,8 @@ typedef enum tc_resize_mode {
 typedef enum tc_rounding {
     TC_ROUND_NEAREST,
     TC_ROUND_YOLOX, /* down, and boxes come back by the unrounded ratio */
-    TC_ROUND_DETR   /* the shorter side to the nearest, and the longer down */
+    TC_ROUND_DETR,  /* the shorter side to the nearest, and the longer down */
+    TC_ROUND_YOLOV5 /* to the nearest, and boxes come back by the unrounded ratio and padding */
 } tc_rounding;
 
 /* Three libraries' bilinear resizing. A model does best with the one that it was trained on. */
@@ -115,7 +116,8 @@ typedef struct tc_output_rule {
     tc_port_choice masks;
     tc_field mask_terms;
     tc_mask_form mask_form;
-    bool mask_logits; /* rather than probabilities */
+    bool mask_logits;      /* rather than probabilities */
+    bool drop_empty_masks; /* and their detections */
 } tc_output_rule;
 
 typedef struct tc_preset {

@@ -113,7 +113,7 @@ static tc_status list_upload(tc_feeder *f, tercel_frame *frame, char *target) {
 static void describe_way_back(const tc_feeder *f, const tc_frame_view *view, size_t index) {
     for (size_t k = 0; k < 4; k++) {
         const tc_fitted_axis *axis = &view->fit.axes[k % 2];
-        const float way[WAYS] = {(float)axis->offset, view->frame ? (float)axis->scale : 1,
+        const float way[WAYS] = {(float)axis->origin, view->frame ? (float)axis->scale : 1,
                                  (float)view->sides[k % 2]};
         for (size_t part = 0; part < WAYS; part++)
             ((float *)(f->tables + way_offset(f, part)))[4 * index + k] = way[part];

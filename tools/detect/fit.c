@@ -22,11 +22,17 @@ int64_t tc_stride_of(const tc_picture_rule *rule, int axis) {
     return tc_resize_mode_of(rule) == TC_RESIZE_FIT ? TC_MAX(rule->stride, 1) : rule->stride;
 }
 
+bool tc_returns_by_ratio(const tc_picture_rule *rule) {
+    return (rule->rounding == TC_ROUND_YOLOX || rule->rounding == TC_ROUND_YOLOV5) &&
+           tc_resize_mode_of(rule) != TC_RESIZE_STRETCH;
+}
+
 /* Each product is in the order of its maker's code, since rounding down shows the last bit. */
 static double scale_side(tc_rounding rounding, const double source[2], const double target[2],
                          int axis) {
     const double ratio = fmin(target[TC_X] / source[TC_X], target[TC_Y] / source[TC_Y]);
-    if (rounding == TC_ROUND_NEAREST) return rint(source[axis] * ratio);
+    if (rounding == TC_ROUND_NEAREST || rounding == TC_ROUND_YOLOV5)
+        return rint(source[axis] * ratio);
     if (rounding == TC_ROUND_YOLOX) return source[axis] * ratio;
     const double least = fmin(source[TC_X], source[TC_Y]);
     const double shorter =
@@ -52,9 +58,12 @@ tc_fit tc_fit_frame(const tc_picture_rule *rule, const int64_t sides[2]) {
         a->canvas = stride ? tc_round_up(a->resized, stride) : (int64_t)target[axis];
         if (stretches) a->resized = a->canvas;
         a->offset = mode == TC_RESIZE_LETTERBOX ? (a->canvas - a->resized) / 2 : 0;
-        a->scale = rule->rounding == TC_ROUND_YOLOX && !stretches
+        a->scale = tc_returns_by_ratio(rule)
                        ? fmin(target[TC_X] / source[TC_X], target[TC_Y] / source[TC_Y])
                        : (double)a->resized / source[axis];
+        a->origin = rule->rounding == TC_ROUND_YOLOV5 && mode == TC_RESIZE_LETTERBOX
+                        ? ((double)a->canvas - source[axis] * a->scale) / 2
+                        : (double)a->offset;
     }
     return fit;
 }

@@ -38,7 +38,7 @@ static tc_value *scale_sides(tc_builder *b, tc_rounding rounding, tc_value *sour
                              tc_value *target, tc_value *ratio) {
     if (rounding != TC_ROUND_DETR) {
         tc_value *exact = TC_OP(b, TC_ONNX_Mul, source, ratio);
-        return rounding == TC_ROUND_NEAREST ? TC_OP(b, TC_ONNX_Round, exact) : exact;
+        return rounding == TC_ROUND_YOLOX ? exact : TC_OP(b, TC_ONNX_Round, exact);
     }
     tc_value *least = lesser_of(b, source);
     tc_value *shorter =
@@ -79,10 +79,19 @@ static placement place(tc_pipeline *p, tc_value *frames) {
     if (mode == TC_RESIZE_LETTERBOX)
         at.offset = TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Sub, p->canvas, at.resized),
                           tc_emit_integer(b, 2));
-    at.scale = rule->rounding == TC_ROUND_YOLOX && mode != TC_RESIZE_STRETCH
-                   ? ratio
-                   : TC_OP(b, TC_ONNX_Div, as_double(b, at.resized), source);
+    at.scale =
+        tc_returns_by_ratio(rule) ? ratio : TC_OP(b, TC_ONNX_Div, as_double(b, at.resized), source);
     return at;
+}
+
+static tc_value *origin_of(const tc_pipeline *p, placement at) {
+    tc_builder *b = p->b;
+    const tc_picture_rule *rule = &p->preset->picture;
+    if (rule->rounding != TC_ROUND_YOLOV5 || tc_resize_mode_of(rule) != TC_RESIZE_LETTERBOX)
+        return at.offset;
+    tc_value *exact = TC_OP(b, TC_ONNX_Mul, as_double(b, at.source), at.scale);
+    return TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Sub, as_double(b, p->canvas), exact),
+                 as_double(b, tc_emit_integer(b, 2)));
 }
 
 static tc_value *for_corners(tc_builder *b, tc_value *pair) {
@@ -146,7 +155,7 @@ tc_value *tc_emit_standard_picture(tc_pipeline *p, tc_value *frames) {
     tc_builder *b = p->b;
     const tc_picture_rule *rule = &p->preset->picture;
     const placement at = place(p, frames);
-    p->offsets = for_corners(b, at.offset);
+    p->offsets = for_corners(b, origin_of(p, at));
     p->scales = for_corners(b, at.scale);
     p->sides = for_corners(b, at.source);
     tc_value *x = tc_emit_onnx_transpose(b, frames, TC_SHAPE(0, 3, 1, 2));

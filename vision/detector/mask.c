@@ -87,13 +87,13 @@ static tc_mask_axis lay_out(const grid *g, int axis, const tc_fitted_axis *fit, 
     const double density = (double)g->sides[axis] / g->length[axis];
     tc_mask_axis a = {.cells = g->kept.end[axis] - g->kept.first[axis],
                       .scale = fit->scale * density};
-    a.shift = (0.5 * fit->scale + (double)fit->offset - g->start[axis]) * density - 0.5 -
+    a.shift = (0.5 * fit->scale + fit->origin - g->start[axis]) * density - 0.5 -
               (double)g->kept.first[axis];
     a.first = whole_within(floor((-1 - a.shift) / a.scale), 0, pixels);
     a.end = whole_within(ceil(((double)a.cells - a.shift) / a.scale) + 1, 0, pixels);
     if (!g->ends_at_box) return a;
-    const double low = (g->box[axis] - (double)fit->offset) / fit->scale;
-    const double high = (g->box[axis + 2] - (double)fit->offset) / fit->scale;
+    const double low = (g->box[axis] - fit->origin) / fit->scale;
+    const double high = (g->box[axis + 2] - fit->origin) / fit->scale;
     a.first = whole_within(ceil(low), a.first, a.end);
     a.end = whole_within(ceil(high), a.first, a.end);
     return a;
@@ -174,7 +174,7 @@ tercel_status tc_make_mask(const tc_mask_request *request, tc_mask *mask, bool *
         mask->axes[axis] = lay_out(&g, axis, &fit[axis], request->view->sides[axis]);
         in_picture.axes[axis] = lay_out(&g, axis, &(tc_fitted_axis){.scale = 1}, fit[axis].canvas);
     }
-    *is_wanted = !is_sum || has_any_pixel(&in_picture);
+    *is_wanted = !request->preset->outputs.drop_empty_masks || has_any_pixel(&in_picture);
     if (*is_wanted) return TERCEL_OK;
     free(mask->cells);
     mask->cells = NULL;

@@ -26,6 +26,7 @@ static void read_plain_keys(const tc_setting *s, tc_output_rule *rule) {
         .keypoint_size = (int64_t)s[TC_KEY_KEYPOINT_SHAPE].numbers[1],
         .mask_form = (tc_mask_form)tc_setting_whole(&s[TC_KEY_MASK_AREA]),
         .mask_logits = s[TC_KEY_MASK_LOGITS].given || s[TC_KEY_MASK_TERMS].given,
+        .drop_empty_masks = s[TC_KEY_DROP_EMPTY_MASKS].given,
     };
     for (size_t i = 0; i < rule->grid_count; i++)
         rule->grid_strides[i] = (int64_t)s[TC_KEY_GRID_STRIDES].numbers[i];

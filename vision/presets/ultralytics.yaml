@@ -13,6 +13,7 @@ size: $imgsz or 640
 stride: $stride or 32
 padding: 114
 std: 255
+drop_empty_masks: true
 default_names: coco
 
 variants:

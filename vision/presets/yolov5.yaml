@@ -7,6 +7,7 @@ recognize:
 expects: an output [batch,anchors,5+classes]
 
 resize: letterbox
+rounding: yolov5
 size: 640
 padding: 114
 std: 255
