@@ -114,9 +114,9 @@ def test_coco_results(tercel, model, tmp_path, black):
 
 @pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")
 def test_masks(tercel, tmp_path, black):
-    # An L, the whole frame, nothing, and a pattern of many runs.
+    # An L, the whole frame, the last column, and a pattern of many runs.
     shapes = np.zeros((4, 16, 16), bool)
-    shapes[0, 6:12, 3:5] = shapes[0, 10:12, 3:9] = shapes[1] = True
+    shapes[0, 6:12, 3:5] = shapes[0, 10:12, 3:9] = shapes[1] = shapes[2, :, -1] = True
     shapes[3] = np.random.default_rng(0).random((16, 16)) < 0.5
     prototypes = np.concatenate([np.where(shapes, 9, -9), np.zeros((28, 16, 16))])
     rows = [[0, 0, 64, 64, 0.9 - k / 10, 0, *np.eye(32)[k]] for k in range(4)]

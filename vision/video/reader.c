@@ -37,7 +37,9 @@ static tercel_status open_decoder(tc_video_reader *r) {
     if (!r->decoder || avcodec_parameters_to_context(r->decoder, parameters) < 0)
         return TC_VISION_NO_MEMORY();
     r->decoder->pkt_timebase = stream->time_base;
-    r->decoder->err_recognition |= AV_EF_EXPLODE;
+    /* On several threads, this decoder may lose a frame's mark of damage, so it is told to fail
+     * instead. Some others then abort in FFmpeg 5. */
+    if (codec->id == AV_CODEC_ID_H264) r->decoder->err_recognition |= AV_EF_EXPLODE;
     /* Each further thread holds a frame back, which a live stream must not wait for. */
     r->decoder->thread_count = r->container.input.seek ? 0 : 1;
     return tc_from_ffmpeg(avcodec_open2(r->decoder, codec, NULL), TERCEL_ERROR_INVALID,
