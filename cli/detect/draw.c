@@ -23,12 +23,13 @@ typedef struct canvas {
     tc_rectangle *tags; /* where each detection's label goes */
 } canvas;
 
-/* Ordered so that a model with few classes gets the colours least alike. */
+/* Ordered so that a model with few classes gets the colours least alike. Class 0, which is
+ * usually a person and in most pictures, shares its own with no other. */
 static tc_colour colour_of(int64_t class_index) {
     static const tc_colour palette[] = {0x2ee06b, 0x9b45f5, 0xffd426, 0x27cdf2, 0xf5338f,
                                         0xff7f24, 0x3263f0, 0xb8ed2f, 0xe82e2e, 0x0e9c8c,
                                         0xf5a3f0, 0xa3662b, 0xe8ecf2};
-    return palette[(uint64_t)class_index % TC_LENGTH(palette)];
+    return palette[class_index ? 1 + ((uint64_t)class_index - 1) % (TC_LENGTH(palette) - 1) : 0];
 }
 
 static tc_colour ink_for(tc_colour ground) {
@@ -146,6 +147,19 @@ static tc_colour colour_between(int a, int b) {
     return !a || a % 2 != b % 2 ? MIDDLE : a % 2 ? LEFT : RIGHT;
 }
 
+/* With a dark edge, so that they show on their own colours. */
+static void draw_skeleton(tc_picture *picture, const float *points, double width) {
+    for (int is_edge = 1; is_edge >= 0; is_edge--) {
+        for (size_t i = 0; i < TC_LENGTH(limbs); i++) {
+            const float *a = points + 3 * limbs[i][0], *b = points + 3 * limbs[i][1];
+            if (a[2] >= least_keypoint_score && b[2] >= least_keypoint_score)
+                tc_paint_line(picture, (tc_point){a[0], a[1]}, (tc_point){b[0], b[1]},
+                              width + (is_edge ? 1.75 : 0.25),
+                              is_edge ? 0x101010 : colour_between(limbs[i][0], limbs[i][1]));
+        }
+    }
+}
+
 static void draw_keypoints(canvas *sheet, size_t index) {
     const size_t count = sheet->result->keypoint_count;
     const float *points = sheet->result->keypoints + 3 * count * index;
@@ -153,12 +167,7 @@ static void draw_keypoints(canvas *sheet, size_t index) {
     /* Thinner on a small figure, which they would otherwise hide. */
     const double width =
         fmax(1, fmin(sheet->line_width, fmax(box[2] - box[0], box[3] - box[1]) / 60));
-    for (size_t i = 0; count == PERSON_KEYPOINTS && i < TC_LENGTH(limbs); i++) {
-        const float *a = points + 3 * limbs[i][0], *b = points + 3 * limbs[i][1];
-        if (a[2] >= least_keypoint_score && b[2] >= least_keypoint_score)
-            tc_paint_line(&sheet->picture, (tc_point){a[0], a[1]}, (tc_point){b[0], b[1]}, width,
-                          colour_between(limbs[i][0], limbs[i][1]));
-    }
+    if (count == PERSON_KEYPOINTS) draw_skeleton(&sheet->picture, points, width);
     for (size_t k = 0; k < count; k++) {
         if (!(points[3 * k + 2] >= least_keypoint_score)) continue;
         const tc_point at = {points[3 * k], points[3 * k + 1]};

@@ -40,8 +40,8 @@ static int clamped(double position, int size) {
     return (int)fmin(fmax(position, 0), size);
 }
 
-/* A pixel is covered by as much as its centre lies within half a pixel of the edge. No nearer one
- * can follow a far one, so the empty part of a row is crossed in leaps. */
+/* Coverage falls from 1 to 0 over the pixel that straddles the edge. A step along a row comes at
+ * most one pixel nearer to the line, so the empty part of a row is crossed in leaps. */
 void tc_paint_line(tc_picture *picture, tc_point from, tc_point to, double width,
                    tc_colour colour) {
     if (!isfinite(from.x + from.y + to.x + to.y)) return;
