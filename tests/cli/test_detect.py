@@ -220,6 +220,7 @@ def test_a_drawn_video(tercel, model, tmp_path, suffix, codec):
     want = frames_of(source)[0][128, 96]
     for frame in frames_of(out):
         np.testing.assert_allclose(frame[128, 96].astype(int), want, atol=5)
+        assert frame[128, 254].argmax() == 2  # the odd column is blue too
         assert abs(frame[128, 31:35].astype(int) - want).max() > 60  # the box's left side
 
 

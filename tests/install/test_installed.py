@@ -48,6 +48,13 @@ def test_the_command(prefix, lib):
     assert "soname: [libtercel.so.0]" in run("readelf", "-d", lib / "libtercel.so")
 
 
+def test_ffmpeg_is_loaded_only_for_a_video(prefix, tmp_path):
+    command, demo = prefix / "bin/tercel", ROOT / "examples/demo"
+    assert "libav" not in run("ldd", command)
+    run("ffmpeg", "-i", demo / "scene.png", tmp_path / "scene.avi")
+    assert "frame 0" in run(command, "detect", demo / "detector.onnx", tmp_path / "scene.avi")
+
+
 def test_the_cuda_backend_is_found_beside_the_core(simulated_gpu, build, prefix, lib, tmp_path):
     assert (lib / "libtercel_cuda.so").exists() == (build / "libtercel_cuda.so").exists()
     shutil.copytree(prefix, tmp_path / "copy", symlinks=True)

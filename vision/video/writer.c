@@ -2,7 +2,6 @@
 #include "vision/video/ffmpeg.h"
 
 #include <libavutil/avstring.h>
-#include <libavutil/imgutils.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,13 +133,21 @@ static tercel_status renew_frame(AVFrame *frame, int width, int height, enum AVP
     return av_frame_get_buffer(frame, 0) < 0 ? TC_VISION_NO_MEMORY() : TERCEL_OK;
 }
 
-/* As large as it fits, from the top left corner. It goes through a frame of FFmpeg's own, because
- * its converters read past the ends of rows. */
+/* FFmpeg's converters read past the ends of rows, and at an odd width the next pixel counts. */
+static tercel_status copy_padded(const tc_picture *picture, AVFrame *rgb) {
+    TC_VISION_TRY(renew_frame(rgb, picture->width + 1, picture->height, AV_PIX_FMT_RGB24));
+    for (int y = 0; y < picture->height; y++) {
+        uint8_t *row = rgb->data[0] + (ptrdiff_t)y * rgb->linesize[0];
+        memcpy(mempcpy(row, tc_pixel(picture, 0, y), 3 * (size_t)picture->width),
+               tc_pixel(picture, picture->width - 1, y), 3);
+    }
+    return TERCEL_OK;
+}
+
+/* As large as it fits, from the top left corner. */
 static tercel_status convert_picture(tc_video_writer *w, const tc_picture *picture) {
     const AVCodecContext *e = w->encoder;
-    TC_VISION_TRY(renew_frame(w->rgb, picture->width, picture->height, AV_PIX_FMT_RGB24));
-    av_image_copy_plane(w->rgb->data[0], w->rgb->linesize[0], picture->rgb, 3 * picture->width,
-                        3 * picture->width, picture->height);
+    TC_VISION_TRY(copy_padded(picture, w->rgb));
     const double scale =
         fmin((double)w->width / picture->width, (double)w->height / picture->height);
     const tc_pixel_form from = {.width = picture->width,
