@@ -24,7 +24,7 @@ typedef struct eval_settings {
 static const tc_flag eval_flags[] = {
     {"images", "DIR", tc_flag_text, FIELD(images), "the folder of the pictures"},
     {"annotations", "PATH", tc_flag_text, FIELD(annotations),
-     "COCO's JSON, or YOLO's labels folder or YAML (default: labels beside images)"},
+     "COCO's JSON, or YOLO's labels or YAML (default: ../labels)"},
     {"match-by", "name|order|id", tc_flag_text, FIELD(match_by),
      "how classes become categories (default: whichever fits)"},
     {"coco", "FILE.json", tc_flag_text, FIELD(coco),

@@ -66,9 +66,8 @@ static box_format units_named(const char *name, const tc_photo *photo) {
     return (box_format){.extent = {(double)axes[TC_X].frame, (double)axes[TC_Y].frame}};
 }
 
-static box_format work_out_units(const tc_feed *feed, row_list rows, double min_score,
-                                 size_t item) {
-    const tc_photo *photo = tc_photo_of_item(feed, item);
+static box_format work_out_units(const tc_feed *feed, const tc_photo *photo, size_t item,
+                                 row_list rows, double min_score) {
     if (boxes_are_fractions(rows, min_score)) return units_named("fractions", photo);
     /* These models stretch the whole input, padding included, to the size that they are given. */
     box_format scaled = {0};
@@ -107,7 +106,8 @@ static box_format format_of_boxes(const tc_detection_settings *settings, const t
         const bool pipeline = is_pipeline(feed, boxes);
         const char *units = settings->box_units ? settings->box_units : pipeline ? "pixels" : NULL;
         const double min_score = tc_amount_or(settings->min_score, default_min_score);
-        format = units ? units_named(units, photo) : work_out_units(feed, rows, min_score, item);
+        format =
+            units ? units_named(units, photo) : work_out_units(feed, photo, item, rows, min_score);
         format.y_first = !pipeline && is_from_tensorflow(feed, boxes, format.fractions);
     }
     if (settings->box_order) format.y_first = settings->box_order[0] == 'y';

@@ -184,3 +184,10 @@ def test_a_letterbox_pads_free_sides_to_the_stride(
     top, left = (size[0] - want[0]) // 2, (size[1] - want[1]) // 2
     frame[top : top + want[0], left : left + want[1]] = 0
     np.testing.assert_array_equal(got, frame)
+
+
+def test_a_pipeline_that_edit_saved_undoes_its_letterbox(tercel, tmp_path, black):
+    outputs = {"output0": floats([[[*BOX, 0.9, 2]]])}
+    model, pipeline = fixed_outputs(tmp_path, NCHW, outputs), tmp_path / "pipeline.onnx"
+    tercel("edit", model, "--preset", "ultralytics", "--output", pipeline)
+    assert only_box(tercel, pipeline, black) == [40, 20, 240, 180]
