@@ -37,10 +37,17 @@ tc_exit tc_labels_parse(const char *text, tc_list *labels) {
     return take_names(tc_class_names_parse(text, &read), &read, labels);
 }
 
+static const char *skip_separators(const char *text) {
+    static const char no_break_space[] = "\xc2\xa0";
+    while (strncmp(text += strspn(text, " _-"), no_break_space, strlen(no_break_space)) == 0)
+        text += strlen(no_break_space);
+    return text;
+}
+
 bool tc_are_one_label(const char *a, const char *b) {
     for (;; a++, b++) {
-        a += strspn(a, " _-");
-        b += strspn(b, " _-");
+        a = skip_separators(a);
+        b = skip_separators(b);
         if (tolower((unsigned char)*a) != tolower((unsigned char)*b)) return false;
         if (!*a) return true;
     }

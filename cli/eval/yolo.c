@@ -88,12 +88,9 @@ static tc_exit list_label_files(reader *r) {
 
 /* ---- Names ---- */
 
-static tc_exit read_names(reader *r, const char *path, const char *text) {
-    tc_class_names names = {.arena = &r->arena};
-    TC_NEED(tc_about(path, tc_from_library(tc_class_names_parse(text, &names))));
-    for (size_t i = 0; i < names.names.count; i++)
-        tc_add_category(r->set, tc_json_count(i), names.names.items[i]);
-    return TC_EXIT_OK;
+static void add_categories(tc_data_set *set, const tc_class_names *names) {
+    for (size_t i = 0; i < names->names.count; i++)
+        tc_add_category(set, tc_json_count(i), names->names.items[i]);
 }
 
 static tc_exit read_yaml(reader *r, const char *path, const char *text) {
@@ -104,7 +101,13 @@ static tc_exit read_yaml(reader *r, const char *path, const char *text) {
     const char *count = shape && shape->items.count ? tc_yaml_item(shape, 0)->text : NULL;
     int64_t keypoints = 0;
     if (count && tc_scan_whole(&count, &keypoints)) r->keypoint_count = (size_t)keypoints;
-    return tc_yaml_find(root, "names") ? read_names(r, path, text) : TC_EXIT_OK;
+    const tc_yaml *listed = tc_yaml_find(root, "names");
+    if (!listed) return TC_EXIT_OK;
+    tc_class_names names = {.arena = &r->arena};
+    const tercel_status status = tc_class_names_from_yaml(listed, &names);
+    if (r->arena.exhausted) tc_or_exit(NULL);
+    add_categories(r->set, &names);
+    return tc_about(path, tc_from_library(status));
 }
 
 static tc_exit read_names_file(reader *r) {
@@ -112,9 +115,11 @@ static tc_exit read_names_file(reader *r) {
     if (!path || r->set->categories.count) return TC_EXIT_OK;
     char *text = NULL;
     TC_NEED(tc_read_labels_text(path, &text));
-    const tc_exit status = read_names(r, path, text);
+    tc_class_names names = {.arena = &r->arena};
+    const tc_exit status = tc_from_library(tc_class_names_parse(text, &names));
+    add_categories(r->set, &names);
     free(text);
-    return status;
+    return tc_about(path, status);
 }
 
 /* ---- Pictures ---- */

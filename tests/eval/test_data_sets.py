@@ -228,7 +228,9 @@ def test_rows(tercel, tmp_path, model, yolo, content):
 
 def test_a_yaml_gives_names_and_keypoints(tercel, tmp_path, yolo):
     (tmp_path / "labels" / "val" / "0.txt").write_text(f"{ROWS[0]} 0.9 0.9 0.1 0.1")
-    (yaml := tmp_path / "data.yaml").write_text(f"kpt_shape: [2, 2]\nnames: {NAMES}\n")
+    (yaml := tmp_path / "data.yaml").write_text(
+        "kpt_shape: [2, 2]\rnames: [ant, bee, traffic\u00a0light]\r", "utf-8"
+    )
     model = dictated_model(tmp_path, found([2, 1, 0]), NAMES[::-1])
     report = tercel.json("eval", model, *yolo, "--annotations", yaml)
     assert (report["matched_by"], report["map"]) == ("name", 1)

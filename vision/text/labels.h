@@ -17,7 +17,7 @@ TERCEL_API tercel_status tc_class_names_read(const char *path, const tercel_opti
 TERCEL_API tercel_status tc_class_names_parse(const char *text, tc_class_names *labels);
 
 /* From a list, or a mapping of class numbers to names. */
-tercel_status tc_class_names_from_yaml(const tc_yaml *names, tc_class_names *labels);
+TERCEL_API tercel_status tc_class_names_from_yaml(const tc_yaml *names, tc_class_names *labels);
 
 /* "coco" has 80 classes in a row, and "coco91" the same ones under the data set's own ids. */
 bool tc_is_built_in_names(const char *name);
