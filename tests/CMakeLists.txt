@@ -35,6 +35,10 @@ set_target_properties(test_threads PROPERTIES OUTPUT_NAME threads
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME threads COMMAND test_threads)
 
+# The vision library's objects, on the tests' own copy of the core.
+target_link_libraries(test_vision PRIVATE $<TARGET_OBJECTS:tercel_vision> tercel_vision_needs)
+add_dependencies(test_vision tercel_vision)
+
 # So that sweeps/refusals.c can refuse any request to a pool.
 foreach(function zeroed uninitialized copy text format grow defer)
   target_link_options(test_sweeps PRIVATE LINKER:--wrap=tc_pool_${function})

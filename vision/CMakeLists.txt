@@ -1,5 +1,5 @@
-# libtercel_vision.so: pictures and their codecs. The command links it, and the core's ImageDecoder
-# opens it.
+# libtercel_vision.so: pictures, presets, the detector and mAP. The command links it, and the core's
+# ImageDecoder opens it.
 
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libopenjp2 libpng libtiff-4 libwebp libwebpdemux)
 pkg_check_modules(TEXT_READERS REQUIRED IMPORTED_TARGET jansson libutf8proc yaml-0.1)
@@ -20,8 +20,9 @@ tercel_glob(video_sources video/*.c)
 tercel_glob(sources *.c)
 list(REMOVE_ITEM sources ${video_sources})
 add_library(tercel_vision SHARED ${sources})
-target_link_libraries(tercel_vision PUBLIC tercel PRIVATE tercel_settings PkgConfig::CODECS m)
-target_link_libraries(tercel_vision PRIVATE PkgConfig::TEXT_READERS)
+add_library(tercel_vision_needs INTERFACE)
+target_link_libraries(tercel_vision_needs INTERFACE PkgConfig::CODECS PkgConfig::TEXT_READERS m)
+target_link_libraries(tercel_vision PUBLIC tercel PRIVATE tercel_settings tercel_vision_needs)
 target_include_directories(tercel_vision SYSTEM PRIVATE ${generated})
 set_target_properties(tercel_vision PROPERTIES EXPORT_NAME vision)
 add_library(tercel::vision ALIAS tercel_vision)

@@ -126,8 +126,8 @@ typedef struct tercel_detector_info {
     /* The names of the classes from 0 up, with NULL in any gaps. There may be none. */
     size_t label_count;
     const char *const *labels;
-    size_t class_count; /* 0 if the model does not show it */
-    size_t keypoint_count;
+    size_t class_count;    /* 0 if the model does not show it */
+    size_t keypoint_count; /* likewise */
     bool has_masks, has_rotated_boxes;
     size_t batch; /* the most frames that go through the network at once */
     float score_threshold;

@@ -80,8 +80,8 @@ class Detections:
         self.boxes = _copy(found.boxes, np.float32, count, 4)
         self.scores = _copy(found.scores, np.float32, count)
         self.classes = _copy(found.classes, np.int32, count)
-        if origin.keypoint_count:
-            self.keypoints = _copy(found.keypoints, np.float32, count, origin.keypoint_count, 3)
+        if points := found.keypoint_count or origin.keypoint_count:
+            self.keypoints = _copy(found.keypoints, np.float32, count, points, 3)
         if origin.has_rotated_boxes:
             self.rotated_boxes = _copy(found.rotated_boxes, np.float32, count, 5)
 

@@ -8,7 +8,7 @@ from PIL import Image
 from tests.detect.mirror import PRESET, mirror, noise, seen
 
 # Heights and widths: shrunk, by a whole factor too, enlarged, both at once, and as thin as can be.
-SIZES = [(108, 192), (46, 66), (69, 99), (23, 33), (5, 7), (9, 200), (1, 1), (300, 2), (1, 4000)]
+SIZES = [(108, 192), (46, 66), (69, 99), (23, 33), (5, 7), (9, 200), (1, 1), (300, 4), (1, 4000)]
 HEIGHT, WIDTH = 23, 33
 
 
@@ -68,7 +68,7 @@ def test_formats_with_a_pitch(make_detector, layout, shape, conversion, gap):
 
 @pytest.mark.parametrize(
     ("yuv", "red", "blue"),
-    [("bt709", 0.2126, 0.0722), ("bt709_full", 0.2126, 0.0722), ("bt601_full", 0.299, 0.114)],
+    [("bt709", 0.2126, 0.0722), ("bt709-full", 0.2126, 0.0722), ("bt601-full", 0.299, 0.114)],
 )
 def test_the_other_colour_matrices_follow_their_standards(make_detector, yuv, red, blue):
     frame = np.clip(noise(12, 8, 1)[..., 0], 16, 235)

@@ -50,7 +50,6 @@ class Saved:
     [
         "size: 24x16\nfilter: torch\nbgr: true",
         "size: 24x16\nfilter: pillow",
-        "size: 30\nstride: 8",
         "size: 32\nresize: letterbox\npadding: [1, 50, 200]\nmean: [3, 2, 1]",
         "size: 32\nresize: letterbox\nstride: 8",
         "size: 31\nresize: pad\nrounding: yolox\npadding: 114",

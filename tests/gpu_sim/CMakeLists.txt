@@ -83,7 +83,7 @@ target_compile_options(gpu_sim_tests PRIVATE -mf16c)
 
 # The backend's own suite, and those of built-in and custom operators with `cuda` as their target.
 add_test(NAME cuda_simulated COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_cuda>)
-foreach(suite operators plugin)
+foreach(suite operators plugin vision)
   add_test(NAME ${suite}_simulated
            COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_${suite}>)
   set_tests_properties(${suite}_simulated PROPERTIES ENVIRONMENT TERCEL_TEST_DEVICE=cuda)

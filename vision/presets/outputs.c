@@ -67,8 +67,7 @@ static tercel_status check_count(const tc_fitting *f) {
 
 static tercel_status check_keypoints(const tc_fitting *f) {
     const tc_output_rule *rule = &f->preset.outputs;
-    if (!rule->keypoints.given ||
-        (rule->keypoint_count > 0 && (rule->keypoint_size == 2 || rule->keypoint_size == 3)))
+    if (!rule->keypoints.given || rule->keypoint_size == 2 || rule->keypoint_size == 3)
         return TERCEL_OK;
     return TC_REFUSE_KEY(f->settings, TC_KEY_KEYPOINTS,
                          "they need a 'keypoint_shape' such as [17, 3], with 2 or 3 numbers each");
