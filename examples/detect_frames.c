@@ -12,14 +12,14 @@ static void require(tercel_status status) {
 
 /* The frame could as well be a camera's, in RGB, BGR or NV12, on the host or on the GPU. */
 static void print_detections(tercel_detector *detector, const tercel_frame *frame) {
-    const tercel_result *result;
+    const tercel_detections *result;
     require(tercel_detect(detector, frame, &result));
     for (size_t i = 0; i < result->count; i++) {
         const float *box = &result->boxes[4 * i];
         printf("class %d, score %.2f, box %.0f %.0f %.0f %.0f\n", result->classes[i],
                result->scores[i], box[0], box[1], box[2], box[3]);
     }
-    tercel_result_free(result);
+    tercel_detections_free(result);
 }
 
 int main(int argc, char **argv) {

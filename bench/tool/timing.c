@@ -48,9 +48,9 @@ static tercel_status fail(tercel_status status, const char *why) {
 
 tercel_status tc_run_workload(const tc_workload *work) {
     if (!work->detector) return tercel_context_run(work->context);
-    const tercel_result *result = NULL;
+    const tercel_detections *result = NULL;
     const tercel_status status = tercel_detect(work->detector, work->frame, &result);
-    tercel_result_free(result);
+    tercel_detections_free(result);
     return status;
 }
 

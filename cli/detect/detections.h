@@ -40,7 +40,7 @@ typedef struct tc_detections {
     double min_score;
     int64_t mask_width, mask_height;
     /* If they are a detector's, its result, with their masks, keypoints and rotated boxes. */
-    const tercel_result *result;
+    const tercel_detections *result;
 } tc_detections;
 
 /* The photo that was item `item` of the batch, or NULL. */

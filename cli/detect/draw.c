@@ -16,7 +16,7 @@ static const double least_keypoint_score = 0.5;
 typedef struct canvas {
     tc_picture picture;
     const tc_detections *detections;
-    const tercel_result *result; /* never NULL */
+    const tercel_detections *result; /* never NULL */
     int line_width;
     int font_size;
     tc_font *font;
@@ -97,7 +97,7 @@ static tc_exit draw_masks(canvas *sheet) {
     tc_exit status = mask ? TC_EXIT_OK : TC_STOP(TC_EXIT_DEVICE, "out of memory for a mask");
     for (size_t i = list->count; status == TC_EXIT_OK && i-- > 0;) {
         if (sheet->result->has_masks)
-            status = tc_from_library(tercel_result_mask(sheet->result, i, mask));
+            status = tc_from_library(tercel_detections_mask(sheet->result, i, mask));
         else
             stretch_mask(sheet, &list->items[i], mask);
         if (status == TC_EXIT_OK)
@@ -255,7 +255,7 @@ tc_exit tc_paint_detections(const tc_picture *picture, const tc_detections *dete
     const double side = sqrt((double)picture->width * picture->height);
     canvas sheet = {.picture = *picture,
                     .detections = detections,
-                    .result = detections->result ? detections->result : &(tercel_result){0},
+                    .result = detections->result ? detections->result : &(tercel_detections){0},
                     .line_width = (int)fmax(2, round(side / SIDE_PER_LINE_WIDTH)),
                     .font_size = (int)fmax(MIN_FONT_SIZE, side / SIDE_PER_FONT_SIZE),
                     .font = font};

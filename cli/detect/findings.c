@@ -8,7 +8,7 @@
 #include "cli/model/results.h"
 #include "vision/sources/source.h"
 
-tc_findings tc_findings_of(const tercel_source_frame *frame, const tercel_result *result,
+tc_findings tc_findings_of(const tercel_source_frame *frame, const tercel_detections *result,
                            const tc_list *labels) {
     tc_detection *items = tc_zeroed(result->count, sizeof *items);
     for (size_t i = 0; i < result->count; i++) {
@@ -43,7 +43,7 @@ static json_t *numbers_to_json(const float *numbers, size_t count) {
     return list;
 }
 
-static void add_points(const tercel_result *result, size_t index, json_t *row) {
+static void add_points(const tercel_detections *result, size_t index, json_t *row) {
     if (result->rotated_boxes)
         json_object_set_new(row, "rotated_box",
                             numbers_to_json(result->rotated_boxes + 5 * index, 5));
@@ -55,11 +55,11 @@ static void add_points(const tercel_result *result, size_t index, json_t *row) {
     json_object_set_new(row, "keypoints", points);
 }
 
-static tc_exit add_masks(const tercel_result *result, json_t *rows) {
+static tc_exit add_masks(const tercel_detections *result, json_t *rows) {
     uint8_t *mask = malloc(result->width * result->height);
     tc_exit status = mask ? TC_EXIT_OK : TC_STOP(TC_EXIT_DEVICE, "out of memory for a mask");
     for (size_t i = 0; i < result->count && status == TC_EXIT_OK; i++) {
-        status = tc_from_library(tercel_result_mask(result, i, mask));
+        status = tc_from_library(tercel_detections_mask(result, i, mask));
         if (status == TC_EXIT_OK)
             json_object_set_new(json_array_get(rows, i), "mask",
                                 tc_mask_to_json(mask, result->width, result->height));
@@ -70,7 +70,7 @@ static tc_exit add_masks(const tercel_result *result, json_t *rows) {
 
 tc_exit tc_findings_to_json(const tc_findings *findings, json_t **line) {
     const tercel_source_frame *frame = findings->frame;
-    const tercel_result *result = findings->detections.result;
+    const tercel_detections *result = findings->detections.result;
     const tc_photo photo = photo_of(frame);
     *line = tc_or_exit(json_pack("{so}", "file", tc_json_text(frame->path)));
     if (tc_source_frame_of(frame)->is_numbered)

@@ -11,7 +11,7 @@ typedef struct tc_findings {
 } tc_findings;
 
 /* It refers to all three. */
-tc_findings tc_findings_of(const tercel_source_frame *frame, const tercel_result *result,
+tc_findings tc_findings_of(const tercel_source_frame *frame, const tercel_detections *result,
                            const tc_list *labels);
 
 void tc_print_findings(const tc_findings *findings);

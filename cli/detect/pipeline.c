@@ -18,10 +18,10 @@ typedef struct pipeline {
     /* Each has room for a batch. */
     tc_reading *readings;
     const tercel_frame **frames;
-    const tercel_result **results;
+    const tercel_detections **results;
 } pipeline;
 
-static tc_exit hand_over(pipeline *p, const tc_reading *reading, const tercel_result *result) {
+static tc_exit hand_over(pipeline *p, const tc_reading *reading, const tercel_detections *result) {
     const tc_outcome_of_frame outcome = {.file = reading->file,
                                          .path = p->files->items[reading->file],
                                          .frame = result ? reading->frame : NULL,
@@ -36,7 +36,7 @@ static tc_exit hand_over(pipeline *p, const tc_reading *reading, const tercel_re
 
 /* A picture that the model cannot take is that picture's failure. The rest of a video would fail as
  * this frame has, so that ends the job. */
-static tc_exit detect_alone(pipeline *p, tc_reading *reading, const tercel_result **result) {
+static tc_exit detect_alone(pipeline *p, tc_reading *reading, const tercel_detections **result) {
     const tercel_source_frame *frame = reading->frame;
     const tercel_status status = tercel_detect(p->detector, &frame->frame, result);
     if (status == TERCEL_OK) return TC_EXIT_OK;
@@ -57,11 +57,11 @@ static tc_exit run_batch(pipeline *p, size_t count) {
     tc_exit status = TC_EXIT_OK;
     for (size_t i = 0, next = 0; i < count; i++) {
         tc_reading *reading = &p->readings[i];
-        const tercel_result *result = reading->frame && batched ? p->results[next++] : NULL;
+        const tercel_detections *result = reading->frame && batched ? p->results[next++] : NULL;
         if (status == TC_EXIT_OK && reading->frame && !batched)
             status = detect_alone(p, reading, &result);
         if (status == TC_EXIT_OK) status = hand_over(p, reading, result);
-        tercel_result_free(result);
+        tercel_detections_free(result);
         tc_reading_free(reading);
     }
     return status;

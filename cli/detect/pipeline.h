@@ -8,7 +8,7 @@ typedef struct tc_outcome_of_frame {
     size_t file; /* its place in the list */
     const char *path;
     const tercel_source_frame *frame; /* both NULL after a failure */
-    const tercel_result *result;
+    const tercel_detections *result;
     const char *error; /* it names the file */
 } tc_outcome_of_frame;
 

@@ -39,7 +39,7 @@ static void scale_to_pixels(tc_labelled_picture *picture, const tercel_frame *fr
 /* ---- Detections ---- */
 
 /* `found` has room for them all. */
-static tc_exit list_found(const tc_class_map *classes, const tercel_result *result,
+static tc_exit list_found(const tc_class_map *classes, const tercel_detections *result,
                           tc_found_box *found, size_t *count) {
     for (size_t i = 0; i < result->count; i++) {
         const float *box = result->boxes + 4 * i;
@@ -70,7 +70,8 @@ static void save_found(tc_eval_state *eval, const tc_labelled_picture *picture,
     json_decref(entry);
 }
 
-static tc_exit score_side(tc_eval_state *eval, tc_eval_side *side, const tercel_result *result) {
+static tc_exit score_side(tc_eval_state *eval, tc_eval_side *side,
+                          const tercel_detections *result) {
     const tc_labelled_picture *picture = eval->set.pictures.items[eval->scored];
     tc_found_box *found = tc_zeroed(result->count, sizeof *found);
     size_t count = 0;
@@ -86,8 +87,8 @@ static tc_exit score_side(tc_eval_state *eval, tc_eval_side *side, const tercel_
 
 /* ---- Pictures ---- */
 
-static tc_exit score_next(tc_eval_state *eval, const tercel_result *subject,
-                          const tercel_result *reference) {
+static tc_exit score_next(tc_eval_state *eval, const tercel_detections *subject,
+                          const tercel_detections *reference) {
     TC_NEED(score_side(eval, &eval->subject, subject));
     if (tc_is_comparing(eval)) TC_NEED(score_side(eval, &eval->reference, reference));
     eval->scored++;
@@ -95,7 +96,7 @@ static tc_exit score_next(tc_eval_state *eval, const tercel_result *subject,
 }
 
 static tc_exit score_as_missed(tc_eval_state *eval, const char *error) {
-    static const tercel_result nothing;
+    static const tercel_detections nothing;
     const tc_labelled_picture *picture = eval->set.pictures.items[eval->scored];
     tc_note("%s", error);
     json_array_append_new(eval->errors, json_pack("{so so}", "file", tc_json_text(picture->path),
@@ -120,7 +121,7 @@ static tc_exit score_frame(tc_eval_state *eval, const tc_outcome_of_frame *outco
     const tercel_frame *frame = &outcome->frame->frame;
     check_size(eval, picture, frame);
     if (eval->set.in_fractions) scale_to_pixels(picture, frame);
-    const tercel_result *reference = NULL;
+    const tercel_detections *reference = NULL;
     tc_exit status = TC_EXIT_OK;
     if (tc_is_comparing(eval))
         status =
@@ -128,7 +129,7 @@ static tc_exit score_frame(tc_eval_state *eval, const tc_outcome_of_frame *outco
                      tc_from_library(tercel_detect(eval->reference.detector, frame, &reference)));
     if (tc_check_interrupt() != TC_EXIT_OK) status = TC_EXIT_INTERRUPTED;
     if (status == TC_EXIT_OK) status = score_next(eval, outcome->result, reference);
-    tercel_result_free(reference);
+    tercel_detections_free(reference);
     return status;
 }
 

@@ -5,11 +5,11 @@
  *         const tercel_frame frame = {TERCEL_INIT(tercel_frame), .format = TERCEL_RGB,
  *                                     .width = width, .height = height, .data = rgb};
  *         tercel_detector *detector = NULL;
- *         const tercel_result *result = NULL;
+ *         const tercel_detections *result = NULL;
  *         tercel_status status = tercel_detector_load("yolo11n.onnx", NULL, NULL, &detector);
  *         if (!status) status = tercel_detect(detector, &frame, &result);
  *         if (!status) *count = result->count;
- *         tercel_result_free(result);
+ *         tercel_detections_free(result);
  *         tercel_detector_free(detector);
  *         return status;
  *     }
@@ -62,7 +62,7 @@ typedef struct tercel_frame {
 
 /* The detections of one frame, the best first. Positions are in the frame's pixels, measured from
  * its top left corner. A result needs neither its frame nor its detector. */
-typedef struct tercel_result {
+typedef struct tercel_detections {
     size_t width, height; /* of the frame */
     size_t count;
     const float *boxes; /* [count,4]: x1, y1, x2, y2 */
@@ -75,13 +75,13 @@ typedef struct tercel_result {
      * each. */
     const float *rotated_boxes;
     bool has_masks;
-} tercel_result;
+} tercel_detections;
 
-TERCEL_API void tercel_result_free(const tercel_result *result);
+TERCEL_API void tercel_detections_free(const tercel_detections *result);
 
 /* Writes a detection's mask as [height,width] bytes of 0 and 1. */
-TERCEL_API TERCEL_CHECKED tercel_status tercel_result_mask(const tercel_result *result,
-                                                           size_t index, uint8_t *mask);
+TERCEL_API TERCEL_CHECKED tercel_status tercel_detections_mask(const tercel_detections *result,
+                                                               size_t index, uint8_t *mask);
 
 /* ---- Detectors ------------------------------------------------------------------------------- */
 
@@ -144,14 +144,14 @@ TERCEL_API tercel_context *tercel_detector_context(const tercel_detector *detect
  * call at no cost, unless the model's own picture size is free and follows the frame's. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_detect(tercel_detector *detector,
                                                       const tercel_frame *frame,
-                                                      const tercel_result **result);
+                                                      const tercel_detections **result);
 
 /* Any number of frames, of any sizes, whatever the model's batch size. Each gets the result that it
  * would get alone. After a failure there are no results. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_detect_batch(tercel_detector *detector,
                                                             const tercel_frame *const *frames,
                                                             size_t count,
-                                                            const tercel_result **results);
+                                                            const tercel_detections **results);
 
 /* ---- Crops for a second model ---------------------------------------------------------------- */
 

@@ -14,12 +14,13 @@ from tercel._context_pool import ContextPool
 from tercel._detector_context import DetectorContext, NativeResult
 from tercel._errors import InvalidArgument
 from tercel._frames import Picture
-from tercel._native_vision import LAYOUTS, CropOptions, Result, vision
+from tercel._native_vision import LAYOUTS, CropOptions, vision
+from tercel._native_vision import Detections as NativeRows
 from tercel._options import checked_count
 from tercel._sources import Entry
 from tercel._types import Array, type_number
 
-_NOTHING = Result()
+_NOTHING = NativeRows()
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Detections:
         read_again: Callable[[], Entry] | None = None,
     ) -> None:
         """With `read_again`, it does not keep the picture."""
-        found = Result.from_address(native.handle.value or 0) if native else _NOTHING
+        found = NativeRows.from_address(native.handle.value or 0) if native else _NOTHING
         self._origin, self._native, self._read_again = origin, native, read_again
         self._picture = None if read_again else entry.picture
         self.path, self.index, self.seconds = entry.path, entry.index, entry.seconds
@@ -115,7 +116,7 @@ class Detections:
         masks = np.empty((self._count, self.height, self.width), np.bool_)
         for index, mask in enumerate(masks):
             assert self._native
-            vision().tercel_result_mask(self._native.handle, index, mask.ctypes.data)
+            vision().tercel_detections_mask(self._native.handle, index, mask.ctypes.data)
         return masks
 
     @property

@@ -33,11 +33,11 @@ class LoadedDetector:
 
 
 class NativeResult:
-    """Owns a tercel_result."""
+    """Owns a tercel_detections."""
 
     def __init__(self, handle: ctypes.c_void_p) -> None:
         self.handle = handle
-        free_with(self, vision().tercel_result_free, handle)
+        free_with(self, vision().tercel_detections_free, handle)
 
 
 class DetectorContext(Pooled):

@@ -38,7 +38,7 @@ class Frame(Sized):
     )
 
 
-class Result(ctypes.Structure):
+class Detections(ctypes.Structure):
     _fields_ = (
         ("width", c_size_t),
         ("height", c_size_t),
@@ -119,8 +119,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
         POINTER(CropOptions),
         _NEW_TENSOR,
     ),
-    "result_mask": (STATUS, HANDLE, c_size_t, c_void_p),
-    "result_free": (None, HANDLE),
+    "detections_mask": (STATUS, HANDLE, c_size_t, c_void_p),
+    "detections_free": (None, HANDLE),
     "source_open": (STATUS, c_char_p, POINTER(Limits), NEW_HANDLE),
     "source_next": (STATUS, HANDLE, NEW_HANDLE),
     "source_free": (None, HANDLE),

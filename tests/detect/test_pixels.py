@@ -24,7 +24,9 @@ def test_opencvs_filter_on_frames_of_any_size_in_any_batch(make_detector, batch)
 def test_pillows_filter(make_detector):
     detector = make_detector(mirror(HEIGHT, WIDTH), PRESET + "filter: pillow")
     for frame in (noise(*size) for size in SIZES):
-        want = Image.fromarray(frame).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
+        # In one call, Pillow 13 takes some tall pictures in the other order, and rounds otherwise.
+        want = Image.fromarray(frame).resize((WIDTH, len(frame)), Image.Resampling.BILINEAR)
+        want = want.resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
         assert np.array_equal(seen(detector(frame).keypoints, WIDTH), want), frame.shape
 
 

@@ -84,7 +84,7 @@ static void expect_floats(const float *actual, const double *expected, size_t co
 Test(detector, gives_boxes_keypoints_and_masks_in_the_frames_pixels) {
     const tercel_frame frame = new_frame(TERCEL_RGB, 32, 16);
     tercel_detector *detector;
-    const tercel_result *result;
+    const tercel_detections *result;
     OK(load(presets[0], NULL, &detector));
     OK(tercel_detect(detector, &frame, &result));
     tercel_detector_free(detector);
@@ -92,11 +92,11 @@ Test(detector, gives_boxes_keypoints_and_masks_in_the_frames_pixels) {
     expect_floats(result->boxes, TEST_REALS(2, 4, 14, 12, 0, 4, 32, 12));
     expect_floats(result->keypoints, TEST_REALS(6, 6, 1, 32, 10, 1));
     uint8_t mask[16][32];
-    OK(tercel_result_mask(result, 0, *mask));
+    OK(tercel_detections_mask(result, 0, *mask));
     for (int y = 0; y < 16; y++)
         for (int x = 0; x < 32; x++) cr_assert_eq(mask[y][x], x >= 2 && x < 14 && y >= 4 && y < 12);
-    cr_assert_eq(tercel_result_mask(result, 2, *mask), TERCEL_ERROR_ARGUMENT);
-    tercel_result_free(result);
+    cr_assert_eq(tercel_detections_mask(result, 2, *mask), TERCEL_ERROR_ARGUMENT);
+    tercel_detections_free(result);
     free((void *)frame.data);
 }
 
@@ -104,14 +104,14 @@ static void detect_and_crop(tercel_detector *detector, tercel_frame frame) {
     const tercel_crop_options how = {TERCEL_INIT(tercel_crop_options), .width = 5, .height = 3,
                                      .letterbox = frame.width % 2};
     const float odd_boxes[] = {NAN, NAN, NAN, NAN, -INFINITY, 1e30F, INFINITY, -5};
-    const tercel_result *result;
+    const tercel_detections *result;
     const tercel_tensor *crops;
     OK(tercel_detect(detector, &frame, &result));
     cr_assert_eq(result->count, 2);
     OK(tercel_detector_crop(detector, &frame, result->boxes, 2, &how, &crops));
     OK(tercel_detector_crop(detector, &frame, odd_boxes, 2, &how, &crops));
     cr_assert_arr_eq(crops->data, (uint8_t[2 * 3 * 5 * 3]){0}, tercel_tensor_count(crops));
-    tercel_result_free(result);
+    tercel_detections_free(result);
     free((void *)frame.data);
 }
 
@@ -148,7 +148,7 @@ Test(detector, names_a_bad_frame_and_stays_usable) {
     cases[4].frame.format = 77;
     cases[5].frame.struct_size = 0;
     tercel_detector *first, *clone;
-    const tercel_result *results[2];
+    const tercel_detections *results[2];
     OK(load(presets[0], NULL, &first));
     OK(tercel_detector_clone(first, NULL, &clone));
     tercel_detector_free(first);
@@ -167,13 +167,13 @@ static tercel_status detect_once(const char *preset, const tercel_allocator *all
     const tercel_frame frame = {TERCEL_INIT(tercel_frame), .width = 4, .height = 4, .data = pixels};
     const tercel_crop_options how = {TERCEL_INIT(tercel_crop_options), .width = 2, .height = 2};
     tercel_detector *detector = NULL;
-    const tercel_result *result = NULL;
+    const tercel_detections *result = NULL;
     const tercel_tensor *crops;
     tercel_status status = load(preset, allocator, &detector);
     if (!status) status = tercel_detect(detector, &frame, &result);
     if (!status) cr_assert_eq(result->count, 2);
     if (!status) status = tercel_detector_crop(detector, &frame, result->boxes, 2, &how, &crops);
-    tercel_result_free(result);
+    tercel_detections_free(result);
     tercel_detector_free(detector);
     return status;
 }

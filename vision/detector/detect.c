@@ -20,7 +20,8 @@ static tercel_status gather(tercel_detector *d, const tercel_frame *const *frame
     return TERCEL_OK;
 }
 
-static tercel_status run_batch(tercel_detector *d, size_t count, const tercel_result **results) {
+static tercel_status run_batch(tercel_detector *d, size_t count,
+                               const tercel_detections **results) {
     const tc_preset *preset = &d->loaded->preset;
     const size_t batch = preset->picture.batch > 0 ? (size_t)preset->picture.batch : count;
     for (size_t i = count; i < batch; i++) d->views[i] = (tc_frame_view){.fit = d->views[0].fit};
@@ -34,7 +35,7 @@ static tercel_status run_batch(tercel_detector *d, size_t count, const tercel_re
 }
 
 static tercel_status run_all(tercel_detector *d, const tercel_frame *const *frames, size_t count,
-                             const tercel_result **results) {
+                             const tercel_detections **results) {
     for (size_t done = 0, taken = 0; done < count; done += taken) {
         const tercel_status status = gather(d, frames + done, count - done, &taken);
         if (status != TERCEL_OK && count > 1)
@@ -46,7 +47,7 @@ static tercel_status run_all(tercel_detector *d, const tercel_frame *const *fram
 }
 
 tercel_status tercel_detect_batch(tercel_detector *detector, const tercel_frame *const *frames,
-                                  size_t count, const tercel_result **results) {
+                                  size_t count, const tercel_detections **results) {
     if (count == 0) return TERCEL_OK;
     TC_VISION_REQUIRE_POINTER(results);
     for (size_t i = 0; i < count; i++) results[i] = NULL;
@@ -54,13 +55,13 @@ tercel_status tercel_detect_batch(tercel_detector *detector, const tercel_frame 
     TC_VISION_REQUIRE_POINTER(frames);
     const tercel_status status = run_all(detector, frames, count, results);
     for (size_t i = 0; status != TERCEL_OK && i < count; i++) {
-        tercel_result_free(results[i]);
+        tercel_detections_free(results[i]);
         results[i] = NULL;
     }
     return status;
 }
 
 tercel_status tercel_detect(tercel_detector *detector, const tercel_frame *frame,
-                            const tercel_result **result) {
+                            const tercel_detections **result) {
     return tercel_detect_batch(detector, &frame, 1, result);
 }

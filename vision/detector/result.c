@@ -9,7 +9,7 @@
 #include <string.h>
 
 typedef struct owned_result {
-    tercel_result view;
+    tercel_detections view;
     tc_mask *masks;
     float numbers[]; /* the view's arrays, one after another */
 } owned_result;
@@ -80,7 +80,7 @@ static owned_result *allocate(const tc_pipeline_outputs *from, size_t count) {
     return made;
 }
 
-static void append(tercel_result *result, const tc_pipeline_outputs *from, size_t item,
+static void append(tercel_detections *result, const tc_pipeline_outputs *from, size_t item,
                    size_t row) {
     const struct {
         const tercel_tensor *output;
@@ -100,7 +100,8 @@ static void append(tercel_result *result, const tc_pipeline_outputs *from, size_
 }
 
 tercel_status tc_make_result(const tc_preset *preset, const tc_pipeline_outputs *outputs,
-                             size_t item, const tc_frame_view *view, const tercel_result **result) {
+                             size_t item, const tc_frame_view *view,
+                             const tercel_detections **result) {
     const size_t count = (size_t)((const int32_t *)outputs->count->data)[item];
     owned_result *made = allocate(outputs, count);
     if (!made) return TC_VISION_NO_MEMORY();
@@ -120,14 +121,14 @@ tercel_status tc_make_result(const tc_preset *preset, const tc_pipeline_outputs 
     return TERCEL_OK;
 }
 
-void tercel_result_free(const tercel_result *result) {
+void tercel_detections_free(const tercel_detections *result) {
     owned_result *owned = (owned_result *)result;
     for (size_t i = 0; owned && owned->masks && i < result->count; i++) free(owned->masks[i].cells);
     if (owned) free(owned->masks);
     free(owned);
 }
 
-tercel_status tercel_result_mask(const tercel_result *result, size_t index, uint8_t *mask) {
+tercel_status tercel_detections_mask(const tercel_detections *result, size_t index, uint8_t *mask) {
     TC_VISION_REQUIRE_POINTER(result);
     TC_VISION_REQUIRE_POINTER(mask);
     TC_VISION_REQUIRE(result->has_masks, "the model gives no masks");

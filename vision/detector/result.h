@@ -18,4 +18,5 @@ const void *tc_output_row(const tercel_tensor *output, size_t item, size_t row);
 
 /* Free the result even after a failure. */
 tercel_status tc_make_result(const tc_preset *preset, const tc_pipeline_outputs *outputs,
-                             size_t item, const tc_frame_view *view, const tercel_result **result);
+                             size_t item, const tc_frame_view *view,
+                             const tercel_detections **result);
