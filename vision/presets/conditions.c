@@ -59,7 +59,7 @@ static bool names_a_type(const char *text) {
 static tercel_status test_port(const tc_fitting *f, tc_port_side side, const char *name,
                                const tc_yaml *wanted, bool *holds) {
     static const tercel_port absent = {0};
-    const tc_port_choice found = tc_choose_port(f, side, name);
+    const tc_port_choice found = tc_match_port(f, side, name);
     const tercel_port *port = found.given ? tc_port_at(f, side, found.index) : &absent;
     bool present = false;
     if (wanted->kind == TC_YAML_LIST) {

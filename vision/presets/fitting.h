@@ -59,7 +59,7 @@ size_t tc_port_count(const tc_fitting *f, tc_port_side side);
 const tercel_port *tc_port_at(const tc_fitting *f, tc_port_side side, size_t index);
 
 /* By name, with or without TensorFlow's ":0", or else by position. */
-tc_port_choice tc_choose_port(const tc_fitting *f, tc_port_side side, const char *name);
+tc_port_choice tc_match_port(const tc_fitting *f, tc_port_side side, const char *name);
 
 /* The first of the key's alternatives, "a or b or none", that the model has. With `columns`, one
  * may end in brackets, which that then points to; else to "". */

@@ -27,7 +27,7 @@ static tc_port_choice find_name(const tc_fitting *f, tc_port_side side, const ch
     return (tc_port_choice){0};
 }
 
-tc_port_choice tc_choose_port(const tc_fitting *f, tc_port_side side, const char *name) {
+tc_port_choice tc_match_port(const tc_fitting *f, tc_port_side side, const char *name) {
     tc_port_choice found = find_name(f, side, name, "");
     if (!found.given) found = find_name(f, side, name, ":0");
     int64_t position = 0;
@@ -39,11 +39,11 @@ tc_port_choice tc_choose_port(const tc_fitting *f, tc_port_side side, const char
 
 static tc_port_choice find_with_columns(const tc_fitting *f, tc_port_side side, const char *text,
                                         const char **columns) {
-    const tc_port_choice whole = tc_choose_port(f, side, text);
+    const tc_port_choice whole = tc_match_port(f, side, text);
     const char *bracket = strrchr(text, '[');
     if (whole.given || !bracket || !columns) return whole;
     const tc_port_choice part =
-        tc_choose_port(f, side, tc_arena_copy(f->arena, text, (size_t)(bracket - text)));
+        tc_match_port(f, side, tc_arena_copy(f->arena, text, (size_t)(bracket - text)));
     if (part.given) *columns = bracket;
     return part;
 }
