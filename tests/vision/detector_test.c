@@ -21,8 +21,9 @@ enum { SIDE = 16 };
 #define PRESET                                                                                     \
     "resize: letterbox\nboxes: 0[0:4]\nbox_format: cxcywh\nscores: 0[5:7]\nnms: true\n"            \
     "iou_threshold: 0.5\nkeypoints: 0[7:9]\nkeypoint_shape: [1, 2]\n"
-static const char *const presets[] = {PRESET "mask_terms: 0[9:]\nmasks: 1\nfilter: pillow\n",
-                                      PRESET "angle: 0[4:5]\nmax_detections: 2\n"};
+static const char *const presets[] = {
+    PRESET "mask_terms: 0[9:]\nmasks: 1\ndrop_empty_masks: true\nfilter: pillow\n",
+    PRESET "angle: 0[4:5]\nmax_detections: 2\n"};
 
 static char model_path[] = "/tmp/tercel-model-XXXXXX", preset_path[] = "/tmp/tercel-preset-XXXXXX";
 
@@ -107,7 +108,7 @@ static void detect_and_crop(tercel_detector *detector, tercel_frame frame) {
     const tercel_detections *result;
     const tercel_tensor *crops;
     OK(tercel_detect(detector, &frame, &result));
-    cr_assert_eq(result->count, 2);
+    cr_assert_eq(result->count, 2, "%zu", result->count);
     OK(tercel_detector_crop(detector, &frame, result->boxes, 2, &how, &crops));
     OK(tercel_detector_crop(detector, &frame, odd_boxes, 2, &how, &crops));
     cr_assert_arr_eq(crops->data, (uint8_t[2 * 3 * 5 * 3]){0}, tercel_tensor_count(crops));
@@ -171,7 +172,7 @@ static tercel_status detect_once(const char *preset, const tercel_allocator *all
     const tercel_tensor *crops;
     tercel_status status = load(preset, allocator, &detector);
     if (!status) status = tercel_detect(detector, &frame, &result);
-    if (!status) cr_assert_eq(result->count, 2);
+    if (!status) cr_assert_eq(result->count, 2, "%zu", result->count);
     if (!status) status = tercel_detector_crop(detector, &frame, result->boxes, 2, &how, &crops);
     tercel_detections_free(result);
     tercel_detector_free(detector);
