@@ -33,8 +33,8 @@ all: configure
 
 demo: configure
 	cmake --build $(BUILD) --target tercel_command
-	$(BUILD)/tercel run $(DEMO) --draw $(BUILD)/demo.png
-	$(BUILD)/tercel bench $(DEMO) --duration 1
+	$(BUILD)/tercel detect $(DEMO) --draw $(BUILD)/demo.png
+	$(BUILD)/tercel bench --detect $(DEMO) --duration 1
 
 test: test-packages all $(VENV)/requirements.txt
 	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)

@@ -25,18 +25,20 @@ ROUNDED = Tolerance(score=0.01, pixels=1)
 
 @dataclass(frozen=True)
 class Job:
-    """A folder of `model.onnx`, `photos/`, and `job.json` with the other two fields."""
+    """A folder of `model.onnx`, `photos/`, and `job.json` with the other fields."""
 
     folder: Path
     name: str
     flags: list[str]
+    preset: str = "auto"
 
     @staticmethod
     def read(folder: Path) -> "Job":
         return Job(folder, **json.loads((folder / "job.json").read_text()))
 
     def write(self) -> None:
-        (self.folder / "job.json").write_text(json.dumps({"name": self.name, "flags": self.flags}))
+        fields = {"name": self.name, "flags": self.flags, "preset": self.preset}
+        (self.folder / "job.json").write_text(json.dumps(fields))
 
     @property
     def model(self) -> Path:
@@ -121,6 +123,23 @@ def on_gpu(machine: Machine, precision: str) -> str:
     tolerance = EXACT if precision == "fp32" else ROUNDED
     flags = ("--precision", precision, "--strict-device")
     return compare(machine, Job.read(machine.folder / "detector"), tolerance, *flags)
+
+
+def by_preset(machine: Machine, job: Job, *flags: str, device: str = "") -> Detections:
+    flags = ("--preset", job.preset, "--score-threshold", str(MIN_SCORE / 2), "--json", *flags)
+    lines = machine.tercel("detect", job.model, *job.photos, *flags, device=device).splitlines()
+    return {Path(frame["file"]).name: frame["detections"] for frame in map(json.loads, lines)}
+
+
+def pixels_to_boxes(machine: Machine) -> str:
+    """The time is that of a 1920x1080 frame in float16."""
+    job = Job.read(machine.folder / "detector")
+    got = by_preset(machine, job, "--precision", "fp32", "--strict-device")
+    same = require_same(got, by_preset(machine, job, device="ref"), EXACT)
+    if machine.simulated:
+        return f"{job.name}: {same}; not timed"
+    flags = ("--detect", "--preset", job.preset, "--precision", "fp16", "--duration", "1")
+    return f"{job.name}: {same}; {timing(machine.tercel_json('bench', job.model, *flags))}"
 
 
 def in_int8(machine: Machine) -> str:

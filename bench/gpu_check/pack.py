@@ -26,6 +26,7 @@ DEMO = ROOT / "examples" / "demo"
 YOLOX = "yolox-nano-end2end"
 MAX_BYTES = 50 << 20
 SCALE = 1 / 16
+SUITES = ("operators", "cuda", "vision")
 BACKEND = "libtercel_cuda.so"
 # The C and C++ runtimes and NVIDIA's libraries belong to the machine with the GPU.
 NOT_PACKED = re.compile(
@@ -48,7 +49,7 @@ def add_binaries(build: Path, with_backend: bool, folder: Path) -> None:
     files = {
         "bin/tercel": build / "tercel",
     }
-    files |= {f"bin/{suite}": build / "tests" / suite for suite in ("operators", "cuda")}
+    files |= {f"bin/{suite}": build / "tests" / suite for suite in SUITES}
     if with_backend:
         files[f"lib/{BACKEND}"] = build / BACKEND
         files["bin/measure-card"] = build / "measure-card"
@@ -98,7 +99,7 @@ def add_detectors(command: Path, data: Path | None, folder: Path) -> None:
     subprocess.run([command, "quantize", demo[0], *flags], stdout=subprocess.DEVNULL, check=True)
     if data:
         photos = [path for path in (data / "photos").iterdir() if path.suffix in (".png", ".jpg")]
-        job = Job(folder / "detector", "yolox-nano", ["--letterbox", "--bgr"])
+        job = Job(folder / "detector", "yolox-nano", ["--letterbox", "--bgr"], "yolox")
         add_job(job, data / "models" / YOLOX / "model.onnx", photos)
     else:
         print("no --data: the demo detector takes the place of yolox-nano", file=sys.stderr)

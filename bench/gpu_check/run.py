@@ -47,6 +47,8 @@ STEPS = [
     detector_step("fp16", 20),
     detector_step("tf32", 20),
     Step("detector on the CPU", detections.on_cpu, 10),
+    Step("pixels to boxes", detections.pixels_to_boxes, 30),
+    Step("frames and crops", suites.frames, 15),
     Step("CUDA graphs", correctness.graphs, 15),
     Step("long product, fp16", correctness.long_product, 10),
     Step("models, fp32", cases("cases", "fp32"), 40),

@@ -48,3 +48,7 @@ def operators(machine: Machine, precision: str, pattern: str = "") -> str:
 
 def backend(machine: Machine, pattern: str) -> str:
     return run_suite(machine, "cuda", pattern, machine.as_gpu_zero())
+
+
+def frames(machine: Machine) -> str:
+    return run_suite(machine, "vision", "*", {"TERCEL_TEST_DEVICE": machine.device})

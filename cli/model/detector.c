@@ -36,18 +36,14 @@ tc_exit tc_load_detector(const char *path, const tc_engine_settings *engine,
     const tercel_context_options context = tc_context_options(engine, false);
     tc_engine_options read;
     tercel_detector_options how;
-    tercel_graph *graph = NULL;
     tc_read_engine_options(engine, &read);
     TC_NEED(tc_read_detector_options(settings, &how));
     how.context = &context;
-    TC_NEED(tc_load_graph(path, engine, &graph));
-    const tc_exit status =
-        tc_from_library(tercel_detector_from_graph(graph, &read.options, &how, detector));
-    tercel_graph_free(graph);
-    if (status != TC_EXIT_OK) TC_NEED(tc_check_interrupt());
-    TC_NEED(tc_about(path, status));
-    tc_announce_device(tercel_detector_model(*detector), engine);
-    return TC_EXIT_OK;
+    TC_NEED(tc_claim_before_loading(path, engine));
+    const tercel_status status = tercel_detector_load(path, &read.options, &how, detector);
+    if (status != TERCEL_OK) TC_NEED(tc_check_interrupt());
+    TC_NEED(tc_from_library(status));
+    return tc_finish_loading(tercel_detector_model(*detector), engine);
 }
 
 tc_exit tc_clone_detector(const tercel_detector *detector, const tc_engine_settings *engine,

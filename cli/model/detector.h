@@ -16,7 +16,8 @@ extern const tc_flag tc_detector_flags[];
 tc_exit tc_read_detector_options(const tc_detector_settings *settings,
                                  tercel_detector_options *how);
 
-/* Claims the files that it reads, and says which device `auto` chose. */
+/* Claims the files that it reads, and says which device `auto` chose. Free the detector even after
+ * a failure. */
 tc_exit tc_load_detector(const char *path, const tc_engine_settings *engine,
                          const tc_detector_settings *settings, tercel_detector **detector);
 

@@ -114,26 +114,30 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
     };
 }
 
-static tc_exit claim_before_loading(const char *path, const tc_engine_settings *settings) {
+tc_exit tc_claim_before_loading(const char *path, const tc_engine_settings *settings) {
     TC_NEED(tc_claim_input(settings->tuning_cache));
     return tc_claim_input(path);
+}
+
+tc_exit tc_finish_loading(const tercel_model *model, const tc_engine_settings *settings) {
+    for (size_t i = 0; tercel_model_file(model, i); i++)
+        TC_NEED(tc_claim_input(tercel_model_file(model, i)));
+    tc_announce_device(model, settings);
+    return TC_EXIT_OK;
 }
 
 tc_exit tc_load_model(const char *path, const tc_engine_settings *settings, tercel_model **model) {
     tc_engine_options read;
     tc_read_engine_options(settings, &read);
-    TC_NEED(claim_before_loading(path, settings));
+    TC_NEED(tc_claim_before_loading(path, settings));
     TC_NEED(tc_from_library(tercel_model_load(path, &read.options, model)));
-    for (size_t i = 0; tercel_model_file(*model, i); i++)
-        TC_NEED(tc_claim_input(tercel_model_file(*model, i)));
-    tc_announce_device(*model, settings);
-    return TC_EXIT_OK;
+    return tc_finish_loading(*model, settings);
 }
 
 tc_exit tc_load_graph(const char *path, const tc_engine_settings *settings, tercel_graph **graph) {
     tc_engine_options read;
     tc_read_engine_options(settings, &read);
-    TC_NEED(claim_before_loading(path, settings));
+    TC_NEED(tc_claim_before_loading(path, settings));
     TC_NEED(tc_from_library(tercel_graph_load(path, &read.options, graph)));
     tc_exit status = TC_EXIT_OK;
     for (size_t i = 0; status == TC_EXIT_OK && tercel_graph_file(*graph, i); i++)

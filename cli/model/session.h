@@ -40,6 +40,10 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
 /* Says once which device `auto` chose, or that it is simulated. */
 void tc_announce_device(const tercel_model *model, const tc_engine_settings *settings);
 
+/* For a loader of another file's. They claim what is read, and the second announces the device. */
+tc_exit tc_claim_before_loading(const char *path, const tc_engine_settings *settings);
+tc_exit tc_finish_loading(const tercel_model *model, const tc_engine_settings *settings);
+
 /* Both loaders claim the files that they read. */
 tc_exit tc_load_graph(const char *path, const tc_engine_settings *settings, tercel_graph **graph);
 

@@ -89,7 +89,8 @@ def follow(tercel, request, tmp_path):
     (tmp_path / "build").mkdir()
     for name in ("examples", "include"):
         (tmp_path / name).symlink_to(ROOT / name)
-    for name in ("tercel", "simulate-gpu", "examples", "libtercel.so", "libtercel.so.0"):
+    libraries = ("libtercel.so", "libtercel.so.0", "libtercel_vision.so")
+    for name in ("tercel", "simulate-gpu", "examples", *libraries):
         (tmp_path / "build" / name).symlink_to(tercel.command[0].with_name(name))
 
     def run(page, command, text):

@@ -94,6 +94,7 @@ def test_the_operator_step_runs_kernels_on_the_device(simulated_gpu, archive, tm
 
 def test_a_failing_device_fails_every_step(simulated_gpu, archive, tmp_path):
     steps = ["detector, fp32", "CUDA graphs", "the caller's capture", "operators, fp32"]
+    steps[1:1] = ["pixels to boxes", "frames and crops"]
     flags = [f"--only={'|'.join(steps)}", f"--operators={OPERATORS}"]
     status, report = rehearse(simulated_gpu, archive, tmp_path, *flags, TERCEL_SIM_DEVICES="0")
     assert status == 1

@@ -260,3 +260,16 @@ def test_a_bad_configuration_fails_the_load(served, config, parameters, complain
         served.load(config, **parameters)
     served.load()
     assert served({"index": np.array([4, 2, 0])}, "y")["y"].tolist() == [2, 1, 0]
+
+
+def test_a_saved_pipeline_takes_frames_of_any_size(tercel, served, tmp_path):
+    tercel("edit", DEMO / "detector.onnx", "--preset", "auto", "--output", served.path)
+    served.load("max_batch_size: 4")
+    for size in ((320, 240), (500, 333)):
+        picture = SCENES[0].image.resize(size)
+        got = served({"frames": np.asarray(picture)[None]}, "count", "boxes")
+        picture.save(tmp_path / "scene.png")
+        want = tercel.json("detect", DEMO / "detector.onnx", tmp_path / "scene.png")["detections"]
+        assert got["count"] == len(want) > 0
+        boxes = [detection["box"] for detection in want]
+        np.testing.assert_allclose(got["boxes"][0, : len(want)], boxes, atol=0.1)
