@@ -71,8 +71,7 @@ static tc_value *over_frame(const tc_pipeline *p, tc_value *masks, tc_value *box
         tc_value *centres = TC_OP(b, TC_ONNX_Mul, positions,
                                   TC_OP(b, TC_ONNX_Div, cells, element(b, p->canvas, axis)));
         masks = tc_emit_resampled(b, masks, 3 - axis,
-                                  TC_OP(b, TC_ONNX_Sub, centres, tc_emit_float(b, 0.5F)),
-                                  tc_emit_float(b, 1));
+                                  TC_OP(b, TC_ONNX_Sub, centres, tc_emit_float(b, 0.5F)));
     }
     return masks;
 }

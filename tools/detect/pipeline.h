@@ -38,10 +38,12 @@ void tc_add_pipeline_output(tc_pipeline *p, const char *name, tc_value *value, t
  * float32 [B,C,H,W]. */
 tc_value *tc_emit_standard_picture(tc_pipeline *p, tc_value *frames);
 
-/* Resamples axis 2 or 3 of a float32 tensor of rank 4 with a triangle filter. `centres` lists the
+/* Resamples axis 2 or 3 of a float32 tensor of rank 4 linearly. `centres` lists the
  * positions to take, where 0 is the middle of the first element. */
-tc_value *tc_emit_resampled(tc_builder *b, tc_value *x, int axis, tc_value *centres,
-                            tc_value *radius);
+tc_value *tc_emit_resampled(tc_builder *b, tc_value *x, int axis, tc_value *centres);
+/* Resizes float32 [B,C,H,W] to a width and a height, to the whole levels that OpenCV or Pillow
+ * gives. */
+tc_value *tc_emit_resized_levels(tc_builder *b, tc_filter filter, tc_value *x, tc_value *sides);
 /* 0.5, 1.5 and so on, as many as the int64 scalar says. */
 tc_value *tc_emit_cell_centres(tc_builder *b, tc_value *count);
 

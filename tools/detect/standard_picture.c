@@ -99,29 +99,12 @@ static tc_value *for_corners(tc_builder *b, tc_value *pair) {
     return tc_emit_onnx_reshape(b, TC_EMIT_ONNX_CONCAT(b, 0, pair, pair), TC_SHAPE(1, 1, 4));
 }
 
-/* Resize has `antialias` only from opset 18 on, and most detectors' files are older. */
-static tc_value *resize_as_pillow(tc_builder *b, tc_value *x, placement at) {
-    tc_value *steps = TC_OP(b, TC_ONNX_Div, tc_emit_onnx_cast(b, at.source, TERCEL_FLOAT32),
-                            tc_emit_onnx_cast(b, at.resized, TERCEL_FLOAT32));
-    for (int axis = TC_X; axis <= TC_Y; axis++) {
-        tc_value *step = TC_OP(b, TC_ONNX_Gather, steps, tc_emit_integer(b, axis));
-        tc_value *count = TC_OP(b, TC_ONNX_Gather, at.resized, tc_emit_integer(b, axis));
-        tc_value *centres = TC_OP(b, TC_ONNX_Mul, tc_emit_cell_centres(b, count), step);
-        x = tc_emit_resampled(b, x, 3 - axis,
-                              TC_OP(b, TC_ONNX_Sub, centres, tc_emit_float(b, 0.5F)),
-                              TC_OP(b, TC_ONNX_Max, step, tc_emit_float(b, 1)));
-        x = TC_OP(b, TC_ONNX_Floor, TC_OP(b, TC_ONNX_Add, x, tc_emit_float(b, 0.5F)));
-    }
-    return x;
-}
-
 static tc_value *resize(tc_builder *b, tc_filter filter, tc_value *x, placement at) {
-    if (filter == TC_FILTER_PILLOW) return resize_as_pillow(b, x, at);
+    if (filter != TC_FILTER_TORCH) return tc_emit_resized_levels(b, filter, x, at.resized);
     tc_value *sizes = TC_EMIT_ONNX_CONCAT(
         b, 0, tc_emit_onnx_slice(b, TC_OP(b, TC_ONNX_Shape, x), 0, 0, 2), swapped(b, at.resized));
-    x = TC_OP_WITH(b, TC_ONNX_Resize, TC_ATTRIBUTES(TC_STRING("mode", "linear")), x, NULL, NULL,
-                   sizes);
-    return filter == TC_FILTER_OPENCV ? TC_OP(b, TC_ONNX_Round, x) : x;
+    return TC_OP_WITH(b, TC_ONNX_Resize, TC_ATTRIBUTES(TC_STRING("mode", "linear")), x, NULL, NULL,
+                      sizes);
 }
 
 static tc_value *for_channels(tc_builder *b, int count, const float *levels) {
