@@ -32,10 +32,12 @@ def environment(build: Path) -> dict[str, str]:
 class Worker:
     """The first answer, which needs no request, is the time to load."""
 
+    module = "bench.peers.worker"
+
     def __init__(self, build: Path, engine: str, model: Path, inputs: Path, threads: int) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (see close)
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "bench.peers.worker", engine, model, inputs, str(threads)],
+            [sys.executable, "-m", self.module, engine, model, inputs, str(threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

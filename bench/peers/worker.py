@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.peers.engines import ENGINES, Run
+from bench.peers.engines import ENGINES, Engines, Run
 
 # Threads that were just continued can share a core, and the caches hold another engine's data.
 SETTLE_SECONDS = 0.04
@@ -56,11 +56,11 @@ def peak_mib() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def serve(engine: str, model: str, inputs: str, threads: str) -> None:
+def serve(engines: Engines, engine: str, model: str, inputs: str, threads: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # What an engine prints is not an answer.
     feed = dict(np.load(inputs))
-    load = ENGINES[engine]()
+    load = engines[engine]()
     idle_mib, start = peak_mib(), time.perf_counter()
     run = load(model, feed, int(threads))
     loaded = {"ms": 1e3 * (time.perf_counter() - start), "idle_mib": idle_mib}
@@ -71,4 +71,4 @@ def serve(engine: str, model: str, inputs: str, threads: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    serve(ENGINES, *sys.argv[1:])
