@@ -66,7 +66,7 @@ fuzz: test-packages all $(VENV)/requirements.txt
 	cmake --build $(BUILD)/fuzz --target fuzz_targets
 	$(VENV)/bin/python -m tests.fuzz.run $(BUILD)/fuzz --tests $(BUILD) --seconds $(FUZZ_SECONDS) $(FUZZ_FLAGS)
 
-test-exporters: test-packages all $(BUILD)/exporters-venv/requirements.txt
+test-exporters: test-packages all $(BUILD)/exporters-venv/requirements-makers.txt
 	TERCEL_COMMAND="$(abspath $(BUILD))/tercel" TERCEL_EXPORTS="$(abspath $(BUILD))/exports" \
 	    $(BUILD)/exporters-venv/bin/python -m pytest tests/exporters $(PYTEST_FLAGS)
 
@@ -114,4 +114,9 @@ $(BUILD)/kserve-venv/requirements.txt: tests/serving/requirements-kserve.txt
 $(addsuffix /requirements.txt,$(VENV) $(addprefix $(BUILD)/,exporters-venv onnx-1.16-venv triton-venv kserve-venv)):
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	cp $< $@
+
+# yolox has no wheel, and its build imports PyTorch.
+$(BUILD)/exporters-venv/requirements-makers.txt: tests/exporters/requirements-makers.txt $(BUILD)/exporters-venv/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --requirement $<
 	cp $< $@

@@ -1,13 +1,4 @@
-"""Files from real exporters against the framework that made them: `make test-exporters`.
-
-Exports are kept in the folder that TERCEL_EXPORTS names (default: build/exports). Delete one to
-have it made again.
-"""
-
-import os
-import subprocess
-import sys
-from pathlib import Path
+"""Files from real exporters against the framework that made them: `make test-exporters`."""
 
 import pytest
 
@@ -27,16 +18,6 @@ SCRIPTS = {
 }
 
 
-@pytest.fixture(params=SCRIPTS)
-def case(request, pytestconfig):
-    """Each export has a process of its own, so that the frameworks never share one."""
-    name, root = request.param, pytestconfig.rootpath
-    folder = Path(os.environ.get("TERCEL_EXPORTS", root / "build" / "exports")).resolve()
-    if not (folder / name / "model.onnx").exists():
-        line = [sys.executable, "-m", f"tests.exporters.{SCRIPTS[name]}", folder, name]
-        subprocess.run(line, cwd=root, check=True)
-    return folder / name
-
-
-def test_matches_its_framework(tercel, case):
-    tercel("verify", case, "--device", "cpu")
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_matches_its_framework(tercel, exported, name):
+    tercel("verify", exported(SCRIPTS[name], name), "--device", "cpu")
