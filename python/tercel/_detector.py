@@ -18,7 +18,7 @@ from tercel._errors import InvalidArgument, LimitExceeded
 from tercel._frames import FrameReader, PixelFormat, Yuv
 from tercel._graph import FilePath
 from tercel._native_vision import DetectorOptions
-from tercel._options import Options, c_string, checked_count
+from tercel._options import EngineOptions, Options, c_string, checked_count
 from tercel._sources import Encoded, Entry, Source, read_ahead, read_picture
 
 _FILES = (str, os.PathLike, bytes, bytearray, memoryview)
@@ -29,18 +29,19 @@ class Detector:
     """Pixels in, boxes out. Any number of threads may call it at once, and they share its weights.
 
     `preset` is a built-in preset's name or a preset file, by default the one that the model shows.
-    `labels` is a file of class names, "coco", "coco91", or the names themselves. The other
-    keywords are `Options`, of which `score_threshold` and `iou_threshold` replace the preset's.
+    The two thresholds and `max_detections` replace the preset's. `labels` is a file of class names,
+    "coco", "coco91", or the names themselves. The other keywords are a session's `Options`.
     """
 
     def __init__(
         self,
         model: FilePath,
         preset: FilePath | None = None,
-        *,
+        score_threshold: float | None = None,
+        iou_threshold: float | None = None,
         max_detections: int | None = None,
         labels: FilePath | Sequence[str] | Mapping[int, str] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[EngineOptions],
     ) -> None:
         if isinstance(model, Encoded):
             raise InvalidArgument("a detector's model must be a path, not a file's bytes")
@@ -51,7 +52,8 @@ class Detector:
             labels=c_string(labels) if isinstance(labels, str | os.PathLike) else None,
             max_detections=checked_count("max_detections", max_detections or 0),
         )
-        self._loaded = LoadedDetector(model, how, options)
+        settings = Options(**options, score_threshold=score_threshold, iou_threshold=iou_threshold)
+        self._loaded = LoadedDetector(model, how, settings)
         self._contexts = ContextPool(partial(DetectorContext, self._loaded))
         info = self._loaded.info
         self._origin = Origin(

@@ -14,8 +14,8 @@ from tercel._lifetime import free_with
 from tercel._nvidia_libraries import load_libraries
 
 
-class Options(TypedDict, total=False):
-    """The keywords of InferenceSession and Detector. tercel.h describes each."""
+class EngineOptions(TypedDict, total=False):
+    """The keywords that InferenceSession and Detector share. tercel.h describes each."""
 
     device: str
     precision: Literal["fp32", "tf32", "fp16"]
@@ -27,14 +27,19 @@ class Options(TypedDict, total=False):
     disable: str
     tuning_cache: str | os.PathLike[str]
     tune: bool
-    score_threshold: float
-    iou_threshold: float
     nms_max_candidates: int
     limits: Mapping[str, int]
     time_limit_ms: float
     plugins: Sequence[str | os.PathLike[str]]
     map_external_data: bool
     stream: int
+
+
+class Options(EngineOptions, total=False):
+    """The keywords of InferenceSession."""
+
+    score_threshold: float | None
+    iou_threshold: float | None
 
 
 def merge_options(*layers: Options) -> Options:

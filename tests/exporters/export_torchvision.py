@@ -4,6 +4,7 @@ python -m tests.exporters.export_torchvision FOLDER NAME...
 """
 
 import io
+from functools import partial
 
 import onnx
 import torch
@@ -12,6 +13,7 @@ from torchvision import ops
 from torchvision.models import detection, mobilenetv3, resnet
 
 from tests.exporters.common import MANY, data_set, grey_and_busy, main, require_none_then_many
+from tests.exporters.conditioning import adjust, set_statistics
 
 OPSET = 17
 UNTRAINED = {"weights": None, "weights_backbone": None, "num_classes": 21}
@@ -37,25 +39,8 @@ def condition(network):
             module.block[-1][1].weight.fill_(0.3)
 
 
-def adjust(network, picture, modules, rule):
-    """Runs the network, calling rule(module, input, output) where each module is first used."""
-
-    def hook(module, inputs, output):
-        handles.pop(module).remove()
-        rule(module, inputs[0], output)
-        return module(*inputs)
-
-    handles = {module: module.register_forward_hook(hook) for module in modules}
-    network([picture])
-    assert not handles, "some modules never ran"
-
-
 def calibrate(network, grey, busy, deviations):
     """Makes each head give about 0 for the grey picture, and its deviation for the busy one."""
-
-    def set_statistics(norm, x, _):
-        norm.running_mean.copy_(x.mean((0, 2, 3)))
-        norm.running_var.copy_(x.var((0, 2, 3), correction=0) + 0.1 * x.square().mean())
 
     def centre(head, _, output):
         head.bias.sub_(output.transpose(0, 1).flatten(1).mean(1))
@@ -65,9 +50,9 @@ def calibrate(network, grey, busy, deviations):
             parameter.mul_(deviations[head] / output.std())
 
     norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
-    adjust(network, busy, norms, set_statistics)
-    adjust(network, grey, deviations, centre)
-    adjust(network, busy, deviations, spread)
+    adjust(partial(network, [busy]), norms, set_statistics)
+    adjust(partial(network, [grey]), deviations, centre)
+    adjust(partial(network, [busy]), deviations, spread)
 
 
 @torch.no_grad()

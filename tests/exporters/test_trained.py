@@ -25,19 +25,19 @@ def makers_map(pipeline, model, coco, output, root):
 
 
 @pytest.mark.parametrize(
-    ("pipeline", "name", "flags"),
+    ("pipeline", "name"),
     [
-        ("yolox-evaluator", "yolox-nano", []),
-        ("yolox-demo", "yolox-nano", []),
-        ("deim", "deimv2-atto", []),
-        ("detr", "hub-detr-resnet-50", []),
+        ("yolox-evaluator", "yolox-nano"),
+        ("yolox-demo", "yolox-nano"),
+        ("deim", "deimv2-atto"),
+        ("detr", "hub-detr-resnet-50"),
     ],
 )
-def test_map(tercel, test_data, exported, pytestconfig, tmp_path, pipeline, name, flags):
+def test_map(tercel, test_data, exported, pytestconfig, tmp_path, pipeline, name):
     folder = exported("export_hub", name) if pipeline == "detr" else test_data / "models" / name
     model, coco = folder / "model.onnx", test_data / "coco"
     theirs = makers_map(pipeline, model, coco, tmp_path / "found.json", pytestconfig.rootpath)
     where = "--annotations", coco / "val.json", "--images", coco / "val"
-    ours = tercel.json("eval", model, *where, "--device", "cpu", *flags)["map"]
+    ours = tercel.json("eval", model, *where, "--device", "cpu")["map"]
     print(f"{pipeline}: mAP {100 * theirs:.2f} by its maker, and {100 * ours:.2f} by Tercel")
     assert ours == pytest.approx(theirs, abs=HALF_A_POINT)

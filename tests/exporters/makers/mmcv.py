@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 from tests.exporters import export_torchvision
+from tests.exporters.conditioning import standardize
 from tests.exporters.makers.common import THRESHOLD, bgr, main, runner, sample_pictures
-from tests.exporters.makers.conditioning import standardize
 
 SIDE, STRIDE, KEPT = 256, 32, 20
 MEAN, DEVIATION = np.array([103.53, 116.28, 123.675]), np.array([57.375, 57.12, 58.395])

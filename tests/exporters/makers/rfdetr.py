@@ -8,8 +8,8 @@ from pathlib import Path
 import rfdetr
 import torch
 
+from tests.exporters.conditioning import set_scores
 from tests.exporters.makers.common import THRESHOLD, main, sample_pictures
-from tests.exporters.makers.conditioning import set_scores
 
 
 def predict(model, photo):

@@ -8,8 +8,8 @@ from torchvision.models import detection
 from torchvision.transforms.functional import to_tensor
 
 from tests.exporters import export_torchvision
+from tests.exporters.conditioning import set_batch_norms, standardize
 from tests.exporters.makers.common import THRESHOLD, main, sample_pictures
-from tests.exporters.makers.conditioning import set_batch_norms, standardize
 
 SIZES = {"min_size": 160, "max_size": 288}
 TWO_STAGES = SIZES | {"rpn_post_nms_top_n_test": 40, "box_detections_per_img": 20}

@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from tests.exporters import export_torchvision
+from tests.exporters.conditioning import set_batch_norms, set_scores, standardize
 from tests.exporters.export_hub import Fields
 from tests.exporters.makers.common import THRESHOLD, main, runner, sample_pictures
-from tests.exporters.makers.conditioning import set_batch_norms, set_scores, standardize
 
 SIDE = 256
 OUTPUTS = ["logits", "pred_boxes"]

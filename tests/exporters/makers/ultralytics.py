@@ -11,8 +11,8 @@ import ultralytics
 from torch import nn
 
 from tests.exporters.cases import ULTRALYTICS
+from tests.exporters.conditioning import set_batch_norms, set_scores, standardize
 from tests.exporters.makers.common import bgr, main, sample_pictures
-from tests.exporters.makers.conditioning import set_batch_norms, set_scores, standardize
 
 CANDIDATES = (16, 6, 2)  # of each level, from the finest
 

@@ -12,8 +12,8 @@ from yolov5.utils.augmentations import letterbox
 from yolov5.utils.general import non_max_suppression, scale_boxes
 from yolov5.utils.segment.general import process_mask, scale_image
 
+from tests.exporters.conditioning import set_batch_norms, standardize
 from tests.exporters.makers.common import THRESHOLD, main, runner, sample_pictures
-from tests.exporters.makers.conditioning import set_batch_norms, standardize
 
 SIDE = 256
 

@@ -9,8 +9,8 @@ from yolox.exp.default.yolox_nano import Exp
 from yolox.utils import demo_postprocess, postprocess
 
 from tests.exporters import export_torchvision
+from tests.exporters.conditioning import set_batch_norms, standardize
 from tests.exporters.makers.common import THRESHOLD, bgr, main, runner, sample_pictures
-from tests.exporters.makers.conditioning import set_batch_norms, standardize
 
 SIDE = 256
 

@@ -21,7 +21,7 @@ def adjust(run, modules, rule):
 
     handles = {module: module.register_forward_hook(hook) for module in modules}
     run()
-    for unused in handles.values():
+    for unused in handles.values():  # such as a branch that only training runs
         unused.remove()
 
 
