@@ -73,13 +73,11 @@ def test_a_tensor_of_that_very_name_comes_first(check):
     check({"out": np.ones((1, 9, 7), "f4"), "out[0:4]": boxes, "s": scores}, "out[0:4]", "s")
 
 
-def test_four_candidates(check, edit):
+def test_four_candidates(check):
     boxes, scores = head(4)
     check({"b": boxes, "s": scores}, "b", "s")
     turned = {"b": columns(boxes), "s": columns(scores)}
-    message = edit(model_of(turned), "--nms-boxes", "b", "--nms-scores", "s", refused=True)
-    assert "cannot tell which axis of 'b'" in message
-    assert "'b[:,0:4,:]'" in message
+    check(turned, "b", "s")
     check(turned, "b[:,0:4,:]", "s")
     check({"out": np.concatenate(head(7), axis=2)}, "out[:,:,0:4]", "out[4:]")
 

@@ -52,18 +52,14 @@ def assert_matches(found, expected, size):
 
 
 def assert_masks_match(masks, expected, is_resized):
-    """A YOLO's masks depend on the way from its prototypes to the photo. Tercel's must then be
-    about as near to each of Ultralytics' two kinds as those are to each other."""
+    """Ultralytics has two kinds, and Tercel gives those of `retina_masks`. The others are at the
+    model's size, so they can be held to ours only if the photo has that size."""
     fine, coarse = expected.get("masks"), expected.get("coarse_masks")
-    if coarse is None:
-        assert overlap(masks, fine) > 0.999
-    elif fine is None:  # YOLOv5 cuts each mask to its box before it enlarges it four times
+    if fine is None:  # YOLOv5 cuts each mask to its box before it enlarges it four times
         assert overlap(masks, coarse) > 0.75
-    elif is_resized:
-        assert overlap(masks, fine) >= overlap(coarse, fine)
-        assert overlap(masks, coarse) > overlap(fine, coarse) - 0.02
-    else:
-        assert min(overlap(masks, fine), overlap(masks, coarse)) > 0.999
+        return
+    assert overlap(masks, fine) > 0.999
+    assert coarse is None or is_resized or overlap(masks, coarse) > 0.999
 
 
 def test_the_detector(case):

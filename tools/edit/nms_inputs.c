@@ -111,7 +111,8 @@ static int axis_of_whole_boxes(const operand *boxes, const operand *scores) {
     const int64_t *dims = boxes->shape.dims;
     if (boxes->shape.rank != 3 || dims[1] != CORNERS) return LAST_AXIS;
     if (dims[2] != CORNERS) return MIDDLE_AXIS;
-    return scores->shape.dims[2] == CORNERS ? UNKNOWN_AXIS : LAST_AXIS;
+    /* With four candidates, the plugin's own layout holds unless the scores rule it out. */
+    return scores->shape.rank == 3 && scores->shape.dims[1] != CORNERS ? MIDDLE_AXIS : LAST_AXIS;
 }
 
 static tc_status refuse_layout(const operand *boxes) {

@@ -13,47 +13,75 @@ typedef struct window {
 } window;
 
 /* NaN gives `least`. */
+static double within(double value, int64_t least, int64_t most) {
+    return fmin(fmax(value, (double)least), (double)most);
+}
+
 static int64_t whole_within(double value, int64_t least, int64_t most) {
-    return (int64_t)fmin(fmax(value, (double)least), (double)most);
+    return (int64_t)within(value, least, most);
 }
 
 /* ---- Reading a mask -------------------------------------------------------------------------- */
 
+/* Two neighbouring fine cells read no more than three cells. */
+enum { TAPS = 3, STRIP = 256 };
+
 typedef struct blend {
-    int64_t low, high;
-    float share; /* of the high cell */
+    int64_t cells[TAPS];
+    float weights[TAPS];
 } blend;
 
-static blend blend_at(const tc_mask_axis *axis, int64_t pixel) {
-    const double exact = (double)pixel * axis->scale + axis->shift, last = (double)axis->cells - 1;
-    const double at = exact > 0 ? (exact < last ? exact : last) : 0;
-    const int64_t low = (int64_t)at;
-    return (blend){low, low + (at < last), (float)(at - (double)low)};
+static double cell_position(const tc_mask_axis *axis, double fine) {
+    return within((fine + 0.5) / (double)axis->split - 0.5 - (double)axis->first_cell, 0,
+                  axis->cells - 1);
 }
 
-static bool is_inside(const tc_mask *mask, blend x, blend y) {
-    const float *upper = mask->cells + y.low * mask->axes[TC_X].cells;
-    const float *lower = mask->cells + y.high * mask->axes[TC_X].cells;
-    const float above = upper[x.low] + x.share * (upper[x.high] - upper[x.low]);
-    const float below = lower[x.low] + x.share * (lower[x.high] - lower[x.low]);
-    return above + y.share * (below - above) > 0;
+static blend blend_at(const tc_mask_axis *axis, int64_t pixel) {
+    const double at =
+        within((double)pixel * axis->scale + axis->shift, axis->first_fine, axis->last_fine);
+    const double fine = floor(at), share = at - fine;
+    const double low = cell_position(axis, fine), high = cell_position(axis, fine + 1);
+    blend made;
+    for (int k = 0; k < TAPS; k++) {
+        const double cell = floor(low) + k;
+        made.cells[k] = whole_within(cell, 0, axis->cells - 1);
+        made.weights[k] = (float)((1 - share) * fmax(0, 1 - fabs(low - cell)) +
+                                  share * fmax(0, 1 - fabs(high - cell)));
+    }
+    return made;
+}
+
+static bool is_inside(const tc_mask *mask, const blend *x, const blend *y) {
+    float sum = 0;
+    for (int i = 0; i < TAPS; i++) {
+        const float *row = mask->cells + y->cells[i] * mask->axes[TC_X].cells;
+        for (int k = 0; k < TAPS; k++) sum += y->weights[i] * x->weights[k] * row[x->cells[k]];
+    }
+    return sum > 0;
+}
+
+/* Paints a strip of columns at a time. Without `pixels`, it stops at the first that is inside, and
+ * says whether there is one. */
+static bool scan(const tc_mask *mask, size_t width, uint8_t *pixels) {
+    const tc_mask_axis *across = &mask->axes[TC_X], *down = &mask->axes[TC_Y];
+    for (int64_t left = across->first; mask->cells && left < across->end; left += STRIP) {
+        const int64_t count = across->end - left < STRIP ? across->end - left : STRIP;
+        blend columns[STRIP];
+        for (int64_t x = 0; x < count; x++) columns[x] = blend_at(across, left + x);
+        for (int64_t y = down->first; y < down->end; y++) {
+            const blend row = blend_at(down, y);
+            for (int64_t x = 0; x < count; x++) {
+                if (!is_inside(mask, &columns[x], &row)) continue;
+                if (!pixels) return true;
+                pixels[y * (int64_t)width + left + x] = 1;
+            }
+        }
+    }
+    return false;
 }
 
 void tc_paint_mask(const tc_mask *mask, size_t width, uint8_t *pixels) {
-    const tc_mask_axis *across = &mask->axes[TC_X], *down = &mask->axes[TC_Y];
-    for (int64_t y = down->first; mask->cells && y < down->end; y++) {
-        const blend row = blend_at(down, y);
-        for (int64_t x = across->first; x < across->end; x++)
-            pixels[y * (int64_t)width + x] = is_inside(mask, blend_at(across, x), row);
-    }
-}
-
-static bool has_any_pixel(const tc_mask *mask) {
-    const tc_mask_axis *across = &mask->axes[TC_X], *down = &mask->axes[TC_Y];
-    for (int64_t y = down->first; mask->cells && y < down->end; y++)
-        for (int64_t x = across->first; x < across->end; x++)
-            if (is_inside(mask, blend_at(across, x), blend_at(down, y))) return true;
-    return false;
+    scan(mask, width, pixels);
 }
 
 /* ---- Making one ------------------------------------------------------------------------------ */
@@ -82,15 +110,35 @@ static grid find_grid(const tc_mask_request *r) {
     return g;
 }
 
-/* Lays the kept cells over pixels that are `fit` to the network's picture. */
-static tc_mask_axis lay_out(const grid *g, int axis, const tc_fitted_axis *fit, int64_t pixels) {
-    const double density = (double)g->sides[axis] / g->length[axis];
-    tc_mask_axis a = {.cells = g->kept.end[axis] - g->kept.first[axis],
-                      .scale = fit->scale * density};
-    a.shift = (0.5 * fit->scale + fit->origin - g->start[axis]) * density - 0.5 -
-              (double)g->kept.first[axis];
-    a.first = whole_within(floor((-1 - a.shift) / a.scale), 0, pixels);
-    a.end = whole_within(ceil(((double)a.cells - a.shift) / a.scale) + 1, 0, pixels);
+/* Ultralytics splits the prototypes' cells until the padding ends between two, and cuts it off. The
+ * result is 0 if no split does that. */
+static int64_t split_at_padding(const grid *g, const tc_fitted_axis fit[2]) {
+    for (int64_t split = 1; split * g->sides[TC_X] <= fit[TC_X].canvas; split *= 2) {
+        bool fits = true;
+        for (int axis = 0; axis < 2; axis++) {
+            const int64_t fine = split * g->sides[axis], canvas = fit[axis].canvas;
+            fits &= fit[axis].offset * fine % canvas == 0 && fit[axis].resized * fine % canvas == 0;
+        }
+        if (fits) return split;
+    }
+    return 0;
+}
+
+/* Lays the kept cells over pixels that are `fit` to the network's picture. `split` may be 0. */
+static tc_mask_axis lay_out(const grid *g, int axis, const tc_fitted_axis *fit, int64_t pixels,
+                            int64_t split) {
+    tc_mask_axis a = {.first_cell = g->kept.first[axis],
+                      .cells = g->kept.end[axis] - g->kept.first[axis],
+                      .split = split ? split : 1};
+    const int64_t fine = a.split * g->sides[axis];
+    a.first_fine = split ? fit->offset * fine / fit->canvas : 0;
+    a.last_fine = (split ? (fit->offset + fit->resized) * fine / fit->canvas : fine) - 1;
+    const double density = (double)fine / g->length[axis];
+    a.scale = fit->scale * density;
+    a.shift = (0.5 * fit->scale + (double)fit->offset - g->start[axis]) * density - 0.5;
+    const double before = (double)(a.first_cell * a.split - 1) - a.shift;
+    a.first = whole_within(floor(before / a.scale), 0, pixels);
+    a.end = whole_within(ceil((before + (double)(a.cells * a.split + 1)) / a.scale) + 1, 0, pixels);
     if (!g->ends_at_box) return a;
     const double low = (g->box[axis] - fit->origin) / fit->scale;
     const double high = (g->box[axis + 2] - fit->origin) / fit->scale;
@@ -124,7 +172,7 @@ static tercel_status sum_prototypes(const tc_mask_request *r, grid *g, tc_mask *
                               r->outputs->masks->shape[1]);
     for (int axis = 0; axis < 2; axis++) {
         const double density = (double)g->sides[axis] / g->length[axis];
-        g->kept.first[axis] = whole_within(g->box[axis] * density - 1, 0, g->sides[axis]);
+        g->kept.first[axis] = whole_within(g->box[axis] * density - 2, 0, g->sides[axis]);
         g->kept.end[axis] = whole_within(g->box[axis + 2] * density + 3, 0, g->sides[axis]);
     }
     TC_VISION_TRY(allocate_cells(g, mask));
@@ -169,12 +217,14 @@ tercel_status tc_make_mask(const tc_mask_request *request, tc_mask *mask, bool *
     const tc_fitted_axis *fit = request->view->fit.axes;
     grid g = find_grid(request);
     TC_VISION_TRY((is_sum ? sum_prototypes : copy_own_mask)(request, &g, mask));
+    const int64_t split = is_sum ? split_at_padding(&g, fit) : 0;
     tc_mask in_picture = {.cells = mask->cells};
     for (int axis = 0; axis < 2; axis++) {
-        mask->axes[axis] = lay_out(&g, axis, &fit[axis], request->view->sides[axis]);
-        in_picture.axes[axis] = lay_out(&g, axis, &(tc_fitted_axis){.scale = 1}, fit[axis].canvas);
+        mask->axes[axis] = lay_out(&g, axis, &fit[axis], request->view->sides[axis], split);
+        in_picture.axes[axis] =
+            lay_out(&g, axis, &(tc_fitted_axis){.scale = 1}, fit[axis].canvas, 0);
     }
-    *is_wanted = !request->preset->outputs.drop_empty_masks || has_any_pixel(&in_picture);
+    *is_wanted = !request->preset->outputs.drop_empty_masks || scan(&in_picture, 0, NULL);
     if (*is_wanted) return TERCEL_OK;
     free(mask->cells);
     mask->cells = NULL;

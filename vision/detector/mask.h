@@ -4,9 +4,13 @@
 
 #include "vision/detector/result.h"
 
+/* The network's cells are split into finer ones, and those are resized to the pixels. */
 typedef struct tc_mask_axis {
-    int64_t cells;
-    /* Pixels [first,end) may be in the mask. Pixel p lies at p * scale + shift among the cells. */
+    int64_t first_cell, cells; /* those that are kept */
+    int64_t split;             /* fine cells in one */
+    int64_t first_fine, last_fine;
+    /* Pixels [first,end) may be in the mask. Pixel p lies at p * scale + shift among the fine
+     * cells, and reads only those from `first_fine` to `last_fine`. */
     int64_t first, end;
     double scale, shift;
 } tc_mask_axis;
@@ -27,5 +31,5 @@ typedef struct tc_mask_request {
  * no cells, and neither has one after a failure. */
 tercel_status tc_make_mask(const tc_mask_request *request, tc_mask *mask, bool *is_wanted);
 
-/* Sets the mask's pixels to 1, and may set others to 0. */
+/* Sets the mask's pixels to 1, and leaves the others. */
 void tc_paint_mask(const tc_mask *mask, size_t width, uint8_t *pixels);
