@@ -118,7 +118,7 @@ TC_SHARED int32_t tc_tap_position(tc_pixel_axis axis, const tc_taps *taps, int32
 
 TC_SHARED int32_t tc_tap_weight(tc_filter filter, const tc_taps *taps, int32_t k) {
     if (filter != TC_FILTER_PILLOW) return k ? taps->pair[1] : taps->pair[0];
-    return (int32_t)((double)tc_triangle_height(taps, k) * taps->normalizer + 0.5);
+    return (int32_t)floor((double)tc_triangle_height(taps, k) * taps->normalizer + 0.5);
 }
 
 /* ---- Blending: along a row, and then down the rows ------------------------------------------- */

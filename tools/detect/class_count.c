@@ -9,6 +9,7 @@ static const tc_value *find_table(const tc_value *scores) {
     while (scores->producer && TC_NODE_IS_ANY(scores->producer, TC_ONNX_Cast, TC_ONNX_Identity))
         scores = scores->producer->inputs[0];
     const tc_node *node = scores->producer;
+    if (!node) return NULL;
     if (TC_NODE_IS_ANY(node, TC_TRT_EfficientNMS_TRT, TC_TRT_BatchedNMS_TRT,
                        TC_TRT_BatchedNMSDynamic_TRT))
         return tc_node_input(node, TC_NMS_SCORES);

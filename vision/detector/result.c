@@ -91,10 +91,10 @@ static void append(tercel_detections *result, const tc_pipeline_outputs *from, s
                  {from->keypoints, result->keypoints},
                  {from->rotated_boxes, result->rotated_boxes}};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        if (!parts[i].output || !parts[i].array) continue;
         const size_t bytes = row_length(parts[i].output) * sizeof(float);
-        if (bytes)
-            memcpy((char *)parts[i].array + result->count * bytes,
-                   tc_output_row(parts[i].output, item, row), bytes);
+        memcpy((char *)parts[i].array + result->count * bytes,
+               tc_output_row(parts[i].output, item, row), bytes);
     }
     result->count++;
 }
