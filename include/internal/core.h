@@ -17,3 +17,7 @@ TERCEL_API tercel_status tc_read_struct(const char *what, const void *theirs, vo
 /* The number of classes that the scores in an output were chosen from, where the graph shows it: by
  * an NMS plugin, or by a TopK of all pairs of a query and a class. Otherwise 0. */
 TERCEL_API size_t tc_graph_class_count(tercel_graph *graph, size_t output);
+
+/* Whether a node of the main graph is such an operator, with these integers for that attribute. */
+TERCEL_API bool tc_graph_has_attribute(const tercel_graph *graph, const char *op_type,
+                                       const char *name, const int64_t *numbers, size_t count);

@@ -47,13 +47,21 @@ def test_choosing_detections(detect, text, rows):
         ('{outputs: {out: [_, <6, ">6"], 1: false}, inputs: {0: float32}}', True),
         ("{outputs: {out: [_, _]}}", False),
         ("{operators: {Exp: 2, Log: false}}", True),
+        ("{attributes: {Softmax.axis: 1, Transpose.perm: [0, 1, 3, 2]}}", True),
+        ("{attributes: {Transpose.perm: [0, 1, 3]}}", False),
+        ("{attributes: {Softmax.axis: 2}}", False),
+        ("{attributes: {Exp.axis: 1}}", False),
         ("[operators: {Exp: 1}, inputs: {absent: true}]", False),
         ("[operators: {Exp: 1}, inputs: {images: true}]", True),
     ],
 )
 def test_variants(detect, when, holds):
     text = f"{RAW}variants:\n- when: {when}\n  max_detections: 1\n- max_detections: 2"
-    found = detect(raw(metadata={"task": "detect"}, operators=["Exp", "Exp"]), text)
+    nodes = [
+        node("Softmax", ["x"], ["a"], axis=1),
+        node("Transpose", ["x"], ["b"], perm=[0, 1, 3, 2]),
+    ]
+    found = detect(raw(metadata={"task": "detect"}, operators=["Exp", "Exp"], nodes=nodes), text)
     assert len(found) == (1 if holds else 2)
 
 
@@ -176,6 +184,8 @@ def test_a_model_cannot_have_a_file_read(detect, tmp_path):
         ("columns: [boxes, boxes]\n", "line 1: columns: 'boxes' is listed twice"),
         (RAW + "variants: [{when: {output: {}}}]", "line 2: expected metadata, inputs"),
         (RAW + "variants: [{when: {outputs: {9: true}}, nms: 7}]", "line 2: nms: expected true"),
+        (RAW + "variants: [{when: {attributes: {strides: 2}}}]", "such as Conv.strides"),
+        (RAW + "variants: [{when: {attributes: {Conv.pads: [a]}}}]", "its whole numbers"),
         (RAW + "variants: [{nms: true}, {nms: false}]", "only the last variant may lack 'when'"),
         # Contradictions
         (RAW + "scores: out", "line 2: scores: 'columns' has this already"),

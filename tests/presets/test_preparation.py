@@ -20,7 +20,7 @@ max_detections: 1000
 """
 
 
-def mirror(shape, dtype, low, high):
+def mirror(shape, dtype, low, high, inputs=(), others=()):
     """Sample n becomes a detection of class n, with a score that is 0 at `low` and 1 at `high`."""
     nodes = [
         m.constant("low", low),
@@ -42,13 +42,17 @@ def mirror(shape, dtype, low, high):
     ]
     outputs = [port("boxes", [1, "n", 4]), port("scores", [1, "n"])]
     outputs.append(port("classes", [1, "n"], np.int64))
-    return m.model({p.name: p for p in outputs}, [port("image", shape, dtype)], nodes=nodes)
+    return m.model(
+        {p.name: p for p in outputs},
+        [port("image", shape, dtype), *inputs],
+        nodes=[*nodes, *others],
+    )
 
 
-def check(detect, keys, want, shape=(1, 3, 8, 8), dtype=np.float32, level=1.0):
+def check(detect, keys, want, shape=(1, 3, 8, 8), dtype=np.float32, level=1.0, **more):
     """`want` is in the input's layout, and `level` is what one level of 255 comes to there."""
     low, high = want.min() - 100 * level, want.max() + 100 * level
-    found = detect(mirror(shape, dtype, low, high), keys + REPORT, photo=PIXELS)
+    found = detect(mirror(shape, dtype, low, high, **more), keys + REPORT, photo=PIXELS)
     got = m.field(sorted(found, key=lambda d: d["class"]), "score") * (high - low) + low
     np.testing.assert_allclose(got, want.ravel(), atol=1.01 * level)
 
@@ -90,6 +94,14 @@ def padded(picture, above, below, levels=114):
 def test_a_built_in_preparation(detect, base, picture, mean, std):
     want = ((picture - mean) / std).transpose(2, 0, 1)
     check(detect, f"base: {base}", want, level=1 / np.min(std))
+
+
+@pytest.mark.parametrize(("stride", "mean", "std"), [(2, 0, 255), (16, *IMAGENET)])
+def test_deim_normalizes_for_a_vision_transformer(detect, stride, mean, std):
+    sizes = port("orig_target_sizes", [1, 2], np.int64)
+    stem = node("Conv", ["x", "x"], ["patches"], strides=[stride, stride])
+    want = ((smoothed(8, 8) - mean) / std).transpose(2, 0, 1)
+    check(detect, "base: rt-detr", want, level=1 / np.min(std), inputs=[sizes], others=[stem])
 
 
 def test_models_that_resize_get_the_photo_as_it_is(detect):

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "internal/core.h"
 #include "vision/text/scan.h"
 
 /* Clears `*holds` unless the model's `subject` is as `wanted` says. */
@@ -35,6 +36,25 @@ static tercel_status test_operator(const tc_fitting *f, const char *name, const 
         *holds &= nodes == (size_t)count;
     else
         return TC_YAML_REFUSE(wanted, "expected true, false or a number of nodes");
+    return TERCEL_OK;
+}
+
+static tercel_status test_attribute(const tc_fitting *f, const char *path, const tc_yaml *wanted,
+                                    bool *holds) {
+    const char *dot = strchr(path, '.');
+    const bool list = wanted->kind == TC_YAML_LIST;
+    const size_t count = list ? wanted->items.count : 1;
+    int64_t numbers[16];
+    bool is_sound = dot && count > 0 && count <= sizeof numbers / sizeof *numbers;
+    for (size_t i = 0; is_sound && i < count; i++) {
+        const char *rest = (list ? tc_yaml_item(wanted, i) : wanted)->text;
+        is_sound = rest && tc_scan_whole(&rest, &numbers[i]) && !*rest;
+    }
+    if (!is_sound)
+        return TC_YAML_REFUSE(wanted, "expected an operator's attribute and its whole numbers, "
+                                      "such as Conv.strides: [16, 16]");
+    const char *op_type = tc_arena_copy(f->arena, path, (size_t)(dot - path));
+    *holds &= tc_graph_has_attribute(f->graph, op_type, dot + 1, numbers, count);
     return TERCEL_OK;
 }
 
@@ -87,15 +107,16 @@ static tercel_status test_output(const tc_fitting *f, const char *name, const tc
 }
 
 static test *test_named(const char *name) {
-    return strcmp(name, "metadata") == 0    ? test_metadata
-           : strcmp(name, "inputs") == 0    ? test_input
-           : strcmp(name, "outputs") == 0   ? test_output
-           : strcmp(name, "operators") == 0 ? test_operator
-                                            : NULL;
+    return strcmp(name, "metadata") == 0     ? test_metadata
+           : strcmp(name, "inputs") == 0     ? test_input
+           : strcmp(name, "outputs") == 0    ? test_output
+           : strcmp(name, "operators") == 0  ? test_operator
+           : strcmp(name, "attributes") == 0 ? test_attribute
+                                             : NULL;
 }
 
 static tercel_status test_all(const tc_fitting *f, const tc_yaml *node, bool *holds) {
-    static const char topics[] = "metadata, inputs, outputs or operators";
+    static const char topics[] = "metadata, inputs, outputs, operators or attributes";
     if (node->kind != TC_YAML_MAP) return TC_YAML_REFUSE(node, "expected conditions on %s", topics);
     for (size_t i = 0; i < node->items.count; i += 2) {
         const tc_yaml *topic = tc_yaml_item(node, i), *pairs = tc_yaml_item(node, i + 1);

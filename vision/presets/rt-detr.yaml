@@ -22,8 +22,14 @@ variants:
     scores: logits or pred_logits
     activation: sigmoid
     every_class: true
+    variants: &backbones
+      # DEIMv2 from size S up has a vision transformer, which was trained with ImageNet's levels.
+      - when: {attributes: {Conv.strides: [16, 16]}}
+        mean: [123.675, 116.28, 103.53]
+        std: [58.395, 57.12, 57.375]
   - when: {inputs: {orig_target_sizes: true}}
     size_input: orig_target_sizes
     boxes: boxes
     scores: scores
     classes: labels
+    variants: *backbones

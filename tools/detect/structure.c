@@ -1,4 +1,6 @@
-/* Finds how many classes a model has whose outputs give only the number of each row's class. */
+/* What a preset learns from a model's nodes, where its ports and metadata do not say. */
+#include <string.h>
+
 #include "engine/api/handles.h"
 #include "internal/core.h"
 #include "plugins/nms/nms.h"
@@ -29,4 +31,16 @@ size_t tc_graph_class_count(tercel_graph *graph, size_t output) {
     const size_t count = known && known->shape.rank >= 3 ? (size_t)known->shape.dims[2] : 0;
     tc_pool_free(&scratch);
     return count;
+}
+
+bool tc_graph_has_attribute(const tercel_graph *graph, const char *op_type, const char *name,
+                            const int64_t *numbers, size_t count) {
+    TC_FOR_NODES (node, graph->document.graph) {
+        const tc_attribute *found =
+            strcmp(node->op_type, op_type) == 0 ? tc_node_attribute(node, name) : NULL;
+        if (found && found->ints && found->count == count &&
+            memcmp(found->ints, numbers, count * sizeof *numbers) == 0)
+            return true;
+    }
+    return false;
 }
