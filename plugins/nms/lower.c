@@ -178,8 +178,10 @@ static void write_detections(const problem *p, picks best, tc_lowering *l) {
     scores = TC_OP(b, TC_ONNX_Where, best.real, scores, zero);
     tc_value *labels =
         merged ? TC_OP(b, TC_ONNX_Where, best.real, best.label, minus_one) : best.label;
+    /* A sum of integers would leave the GPU. */
+    tc_value *ones = tc_emit_onnx_cast(b, best.real, TERCEL_FLOAT32);
     l->outputs[0] =
-        tc_emit_onnx_sum(b, tc_emit_onnx_cast(b, best.real, TERCEL_INT32), 1, !p->nms->flat_count);
+        tc_emit_onnx_cast(b, tc_emit_onnx_sum(b, ones, 1, !p->nms->flat_count), TERCEL_INT32);
     l->outputs[1] = tc_emit_onnx_convert(b, boxes, TERCEL_FLOAT32, l->type);
     l->outputs[2] = tc_emit_onnx_convert(b, scores, TERCEL_FLOAT32, l->type);
     l->outputs[3] = tc_emit_onnx_cast(b, labels, merged ? l->type : TERCEL_INT32);

@@ -5,9 +5,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.conformance.common import tercel as package
 from tests.detect.mirror import noise
+from tests.detect.test_saved import Saved
 from tests.detect.test_selection import make_rows, model_of
 from tests.presets import test_ultralytics as ultralytics
 
@@ -66,3 +69,13 @@ def test_masks_and_keypoints_need_no_step_on_the_cpu(make_detector):
         assert masks(noise(100, 200)).masks.any()
         poses = make_detector(ultralytics.export(form, "pose", points, kpt_shape=[17, 3]))
         assert poses(noise(100, 200)).keypoints.any()
+
+
+@pytest.mark.parametrize("keys", ["", "\nfilter: pillow", "\nfilter: torch"])
+def test_a_saved_pipeline_needs_no_step_on_the_cpu(tercel, tmp_path, keys):
+    saved = Saved(tercel, tmp_path, model_of(make_rows(0)), YOLO + keys)
+    frame = noise(90, 70)
+    found = package.Detector(saved.path, device="cuda", strict_device=True, precision="fp16")(frame)
+    expected = saved(frame)
+    assert len(found) == expected["count"].item() > 0
+    np.testing.assert_allclose(found.boxes, expected["boxes"][0, : len(found)], atol=1e-3)
