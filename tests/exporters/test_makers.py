@@ -14,6 +14,7 @@ Detector = import_tercel().Detector
 
 # Nothing in these files tells them from other makers' files.
 PRESETS = {"hf-rt-detr": "rt-detr", "hf-d-fine": "rt-detr", "mmdeploy-form": "mmdeploy"}
+THRESHOLD, ROUNDING = 0.25, 1e-4
 
 
 @pytest.fixture(params=SCRIPTS)
@@ -29,6 +30,24 @@ def expectations(case):
             number, name = key.split("/")
             found[int(number)][name] = array
     return found
+
+
+def clear_of_the_threshold(found, expected):
+    """Float32 rounding decides whether a score right at the threshold passes, and seeded weights
+    differ that much between machines. So both sides are cut where no expected score is near."""
+    assert (found["scores"] > THRESHOLD).all()
+    cut = THRESHOLD + ROUNDING
+    while (abs(expected["scores"] - cut) < ROUNDING).any():
+        cut += ROUNDING
+    return [
+        {name: np.asarray(rows)[side["scores"] > cut] for name, rows in side.items()}
+        for side in (found, expected)
+    ]
+
+
+def fields(result):
+    names = "boxes", "scores", "classes", "labels", "keypoints", "rotated_boxes", "masks"
+    return {name: rows for name in names if (rows := getattr(result, name)) is not None}
 
 
 def overlap(masks, others):
@@ -67,11 +86,12 @@ def test_the_detector(case):
     for photo, result, expected in zip(
         photos(), detector(photos()), expectations(case), strict=True
     ):
-        order = assert_matches(vars(result), expected, photo.shape[1::-1])
+        found, expected = clear_of_the_threshold(fields(result), expected)
+        order = assert_matches(found, expected, photo.shape[1::-1])
         if "labels" in expected:
-            assert [result.labels[index] for index in order] == list(expected["labels"])
-        if result.masks is not None:
-            assert_masks_match(result.masks[order], expected, photo.shape[1] != 256)
+            assert list(found["labels"][order]) == list(expected["labels"])
+        if "masks" in found:
+            assert_masks_match(found["masks"][order], expected, photo.shape[1] != 256)
 
 
 def enlarged(masks, size):
@@ -85,7 +105,7 @@ def without_empty_masks(found, expected):
     alike &= abs(found["boxes"][:, None] - expected["boxes"]).max(2) < HALF_A_PIXEL
     is_expected = alike.any(1)
     assert (found["masks"][~is_expected] > 0.5).mean((1, 2)).max(initial=0) < 1e-3
-    return {name: rows[is_expected] for name, rows in found.items() if name != "count"}
+    return {name: rows[is_expected] for name, rows in found.items()}
 
 
 def test_the_saved_pipeline_in_onnx_runtime(tercel, case, tmp_path):
@@ -97,7 +117,9 @@ def test_the_saved_pipeline_in_onnx_runtime(tercel, case, tmp_path):
     for photo, expected in zip(photos(), expectations(case), strict=True):
         outputs = session.run(None, {frames.name: np.stack([photo] * batch)})
         last = {name: output[-1] for name, output in zip(names, outputs, strict=True)}
-        found = {name: rows[: last["count"].item()] for name, rows in last.items()}
+        count = last.pop("count").item()
+        found = {name: rows[:count] for name, rows in last.items()}
+        found, expected = clear_of_the_threshold(found, expected)
         if case.name in ULTRALYTICS and "masks" in found:
             found = without_empty_masks(found, expected)
         order = assert_matches(found, expected, size := photo.shape[1::-1])
