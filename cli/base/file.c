@@ -64,3 +64,7 @@ char *tc_final_path(const char *path) {
     free(for_name);
     return resolved;
 }
+
+char *tc_path_in(const char *folder, const char *name) {
+    return tc_text("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}

@@ -21,3 +21,6 @@ bool tc_is_folder(const char *path);
 /* The file that `path` leads to, or would once made, so that replacing it keeps a link a link. The
  * caller frees it. */
 char *tc_final_path(const char *path);
+
+/* The caller frees it. */
+char *tc_path_in(const char *folder, const char *name);

@@ -22,9 +22,8 @@ static tc_exit list_folder(const char *folder, const char *pattern, bool (*wante
     struct dirent **entries = NULL;
     const int count = scandir(folder, &entries, NULL, versionsort);
     if (count < 0) return TC_REFUSE("cannot read %s: %s", folder, strerror(errno));
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
     for (int i = 0; i < count; i++) {
-        char *path = tc_text("%s%s%s", folder, slash, entries[i]->d_name);
+        char *path = tc_path_in(folder, entries[i]->d_name);
         if (fnmatch(pattern, entries[i]->d_name, FNM_PERIOD | FNM_CASEFOLD) == 0 && wanted(path))
             tc_list_add(paths, path);
         else

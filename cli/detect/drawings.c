@@ -35,15 +35,11 @@ static tc_exit choose_target(const char *path, target *chosen) {
     return TC_EXIT_OK;
 }
 
-static char *path_in_folder(const tc_drawings *d, const char *name) {
-    return tc_text("%s%s%s", d->path, d->path[strlen(d->path) - 1] == '/' ? "" : "/", name);
-}
-
 static tc_exit claim_folder(tc_drawings *d, const tc_list *files) {
     TC_NEED(tc_make_result_folder(d->path));
     d->names = tc_name_drawings(files);
     for (size_t i = 0; i < files->count; i++) {
-        char *path = path_in_folder(d, d->names.names.items[i]);
+        char *path = tc_path_in(d->path, d->names.names.items[i]);
         const tc_exit status = tc_claim_output(path);
         free(path);
         TC_NEED(status);
@@ -70,14 +66,14 @@ static tc_exit find_place(tc_drawings *d, size_t file, const tercel_source_frame
     const char *planned = d->names.names.items[file];
     const bool is_streamed = tc_source_frame_of(frame)->is_numbered && !frame->is_video;
     if (!is_streamed && frame->is_video == tc_has_extension(planned, TC_DRAWN_VIDEO_NAMES)) {
-        *path = path_in_folder(d, planned);
+        *path = tc_path_in(d->path, planned);
         return TC_EXIT_OK;
     }
     char *wish = tc_text("%.*s", (int)(strrchr(planned, '.') - planned), planned);
     if (is_streamed) tc_text_join(&wish, "-", "%06zu", frame->index);
     tc_text_join(&wish, ".", "%s", frame->is_video ? "mp4" : "png");
     char *name = tc_take_drawing_name(&d->names, wish);
-    *path = path_in_folder(d, name);
+    *path = tc_path_in(d->path, name);
     free(name);
     free(wish);
     return tc_claim_output(*path);

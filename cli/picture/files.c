@@ -7,8 +7,16 @@
 #include "cli/base/drafts.h"
 #include "cli/base/limits.h"
 
+tc_bytes tc_read_head(const char *path, tc_file_head *room) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return (tc_bytes){0};
+    const tc_bytes bytes = {room->bytes, fread(room->bytes, 1, sizeof room->bytes, file)};
+    fclose(file);
+    return bytes;
+}
+
 bool tc_is_picture(tc_bytes bytes) {
-    return tc_starts_as_picture(bytes.data, bytes.size);
+    return bytes.data && tc_starts_as_picture(bytes.data, bytes.size);
 }
 
 tc_exit tc_picture_decode(tc_bytes bytes, tc_picture *picture) {

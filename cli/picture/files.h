@@ -4,6 +4,13 @@
 #include "cli/base/file.h"
 #include "vision/picture.h"
 
+typedef struct tc_file_head {
+    unsigned char bytes[TC_PICTURE_HEAD_BYTES];
+} tc_file_head;
+
+/* Enough of a file to tell its kind, in `room`. No data if the file cannot be opened. */
+tc_bytes tc_read_head(const char *path, tc_file_head *room);
+
 bool tc_is_picture(tc_bytes bytes);
 
 /* Any picture, turned upright as its EXIF data says. Alpha is dropped. */

@@ -7,22 +7,15 @@
 #include "cli/picture/files.h"
 #include "vision/sources/source.h"
 
-typedef struct head {
-    unsigned char bytes[TC_PICTURE_HEAD_BYTES];
-} head;
-
 /* Nothing is taken out of a pipe. */
-static tc_bytes read_head(const char *path, head *room) {
-    FILE *file = tc_is_file(path) ? fopen(path, "rbe") : NULL;
-    const size_t size = file ? fread(room->bytes, 1, sizeof room->bytes, file) : 0;
-    if (file) fclose(file);
-    return (tc_bytes){.data = room->bytes, .size = size};
+static tc_bytes head_of_file(const char *path, tc_file_head *room) {
+    return tc_is_file(path) ? tc_read_head(path, room) : (tc_bytes){0};
 }
 
 /* A source lists a subfolder that it cannot read, so that this is reported in its turn. */
 static bool seems_picture(const char *path) {
     return tc_has_extension(path, TC_PICTURE_NAMES) || tc_is_folder(path) ||
-           tc_is_picture(read_head(path, &(head){0}));
+           tc_is_picture(head_of_file(path, &(tc_file_head){0}));
 }
 
 tc_exit tc_list_pictures(const char *folder, tc_list *paths) {
@@ -45,8 +38,8 @@ tc_exit tc_list_pictures(const char *folder, tc_list *paths) {
 
 bool tc_seems_video(const char *path) {
     if (!tc_has_extension(path, TC_VIDEO_NAMES)) return false;
-    head room;
-    const tc_bytes bytes = read_head(path, &room);
+    tc_file_head room;
+    const tc_bytes bytes = head_of_file(path, &room);
     return bytes.size && !tc_is_picture(bytes) && !tc_bytes_start_with(bytes, TC_NPY_MAGIC) &&
            !tc_bytes_start_with(bytes, TC_NPZ_MAGIC);
 }

@@ -20,29 +20,16 @@ static bool is_named(const char *path, const char *extension) {
     return dot && strcasecmp(dot, extension) == 0;
 }
 
-typedef unsigned char file_head[TC_PICTURE_HEAD_BYTES + 1];
-
-/* No data if the file cannot be opened. */
-static tc_bytes read_head(const char *path, file_head head) {
-    FILE *file = fopen(path, "rb");
-    if (!file) return (tc_bytes){0};
-    const tc_bytes bytes = {head, fread(head, 1, TC_PICTURE_HEAD_BYTES, file)};
-    fclose(file);
-    return bytes;
-}
-
 bool tc_is_picture_file(const char *path) {
-    file_head head = {0};
-    const tc_bytes bytes = read_head(path, head);
-    return bytes.data && tc_is_picture(bytes);
+    return tc_is_picture(tc_read_head(path, &(tc_file_head){0}));
 }
 
 /* NULL for a sample. */
 static const char *reason_to_skip(const FTSENT *entry) {
     if (entry->fts_errno) return strerror(entry->fts_errno);
     if (entry->fts_info != FTS_F) return "it is not a regular file";
-    file_head head = {0};
-    const tc_bytes bytes = read_head(entry->fts_path, head);
+    tc_file_head head = {0};
+    const tc_bytes bytes = tc_read_head(entry->fts_path, &head);
     if (!bytes.data) return strerror(errno);
     const bool is_sample =
         tc_is_picture(bytes) || tc_bytes_start_with(bytes, TC_NPY_MAGIC) ||

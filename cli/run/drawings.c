@@ -39,7 +39,7 @@ static char *path_in_folder(tc_run_state *run, const tc_photo *photo, bool serve
         run->drawing_names =
             tc_name_drawings(serves_every_run ? &alone : &run->settings->inputs.files);
     const char *name = run->drawing_names.names.items[serves_every_run ? 0 : photo->file];
-    char *path = tc_text("%s%s%s", folder, ends_in_slash(folder) ? "" : "/", name);
+    char *path = tc_path_in(folder, name);
     if (!serves_every_run || !tc_has_several_runs(run)) return path;
     char *numbered = numbered_path(path, run->run_count);
     free(path);

@@ -54,6 +54,10 @@ typedef struct tc_port_choice {
     size_t index;
 } tc_port_choice;
 
+static inline bool tc_is_chosen_port(tc_port_choice choice, size_t index) {
+    return choice.given && choice.index == index;
+}
+
 /* Numbers for each of the model's rows, which are anchors, queries or detections. They are columns
  * [first,end) of an output that is [batch,rows,columns]. It may lack the last axis if there is one
  * column, and it lacks the first if `unbatched` is set. */

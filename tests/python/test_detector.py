@@ -7,7 +7,6 @@ import os
 import pickle
 import shutil
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +15,7 @@ import pytest
 from PIL import Image
 
 from tests.conformance.common import tercel
+from tests.python.interrupting import interrupt_at_every_line
 from tests.python.processes import DEMO, script
 
 SCENE = DEMO.with_name("scene.png")
@@ -317,24 +317,9 @@ def test_a_child_forked_while_another_thread_detects(expected):
 
 def test_ctrl_c_at_every_line(detector):
     picture = RGB[300:660, :480]
-    expected, countdown, steps = detector(picture), 0, 0
-
-    def trace(frame, event, argument):
-        nonlocal countdown
-        countdown -= event == "line" and "/tercel/_de" in frame.f_code.co_filename
-        if countdown == 0:
-            raise KeyboardInterrupt
-        return trace
-
-    while countdown <= 0:
-        countdown = steps = steps + 1
-        sys.settrace(trace)
-        try:
-            detector(picture)
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(None)
+    expected, steps = detector(picture), 0
+    for _ in interrupt_at_every_line(lambda: detector(picture), "/tercel/_de"):
+        steps += 1
         assert_same(detector(picture), expected)
     assert steps > 30 and len(expected)
 

@@ -5,7 +5,6 @@ import functools
 import logging
 import os
 import signal
-import sys
 import threading
 
 import numpy as np
@@ -13,6 +12,7 @@ import pytest
 
 from bench.scoreboard.suite import import_tercel
 from tests.conformance.common import assert_same, floats, one_node, tercel
+from tests.python.interrupting import interrupt_at_every_line
 
 native = import_tercel("tercel._native")
 quantization = import_tercel("tercel.quantization")
@@ -86,24 +86,13 @@ def test_at_every_line_of_a_run():
     """No later run may write into the target of one that was interrupted."""
     session = tercel.InferenceSession(CONV, device="cpu", threads=1)
     [expected], target = session.run(None, FEED), np.empty_like(X)
-    countdown = steps = 0
+    steps = 0
 
-    def trace(frame, event, argument):
-        nonlocal countdown
-        countdown -= event == "line" and "/tercel/_" in frame.f_code.co_filename
-        if countdown == 0:
-            raise KeyboardInterrupt
-        return trace
+    def run():
+        session.run(None, FEED, tercel.RunOptions(), out={"y0": target})
 
-    while countdown <= 0:
-        countdown = steps = steps + 1
-        sys.settrace(trace)
-        try:
-            session.run(None, FEED, tercel.RunOptions(), out={"y0": target})
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(None)
+    for _ in interrupt_at_every_line(run, "/tercel/_"):
+        steps += 1
         target[...] = 0
         assert_same(session.run(None, {"x0": -X}), [-expected])
         assert not target.any()

@@ -76,16 +76,12 @@ static tc_value *mask_of_ones(const tc_pipeline *p, const tercel_port *port, tc_
                  TC_EMIT_ONNX_CONCAT(b, 0, batch, sides[TC_Y], sides[TC_X]));
 }
 
-static bool is_chosen(tc_port_choice choice, size_t index) {
-    return choice.given && choice.index == index;
-}
-
 static tc_value *value_for(tc_pipeline *p, size_t index, const tc_value *input, tc_value *picture) {
     tc_builder *b = p->b;
     const tc_preset *preset = p->preset;
     if (index == preset->picture.input) return as_network_takes(b, &preset->picture, picture);
-    const bool is_size = is_chosen(preset->size_input, index);
-    if (!is_size && !is_chosen(preset->mask_input, index)) {
+    const bool is_size = tc_is_chosen_port(preset->size_input, index);
+    if (!is_size && !tc_is_chosen_port(preset->mask_input, index)) {
         if (b->status == TERCEL_OK)
             b->status = TC_BAD_EDIT("the preset has nothing for input '%s'", input->name);
         return &b->failed;

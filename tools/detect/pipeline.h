@@ -23,6 +23,10 @@ typedef struct tc_pipeline {
     TC_LIST(tc_value *) outputs;
 } tc_pipeline;
 
+static inline tc_value *tc_as_double(tc_builder *b, tc_value *x) {
+    return tc_emit_onnx_cast(b, x, TERCEL_FLOAT64);
+}
+
 /* inputs.c: replaces the graph's inputs. With `as_outputs`, what they become are the outputs. */
 tc_status tc_add_pipeline_inputs(tc_pipeline *p, bool as_outputs);
 /* outputs.c: reads the graph's outputs, which must be declared. */

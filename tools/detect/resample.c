@@ -10,12 +10,8 @@ typedef struct taps {
     tc_value *indices, *weights;
 } taps;
 
-static tc_value *as_double(tc_builder *b, tc_value *x) {
-    return tc_emit_onnx_cast(b, x, TERCEL_FLOAT64);
-}
-
 static tc_value *emit_double(tc_builder *b, float value) {
-    return as_double(b, tc_emit_float(b, value));
+    return tc_as_double(b, tc_emit_float(b, value));
 }
 
 static tc_value *gather(tc_builder *b, tc_value *x, int axis, tc_value *indices) {
@@ -46,11 +42,11 @@ static taps triangle_taps(tc_builder *b, tc_value *length, tc_value *centres, tc
     tc_value *positions = TC_OP(b, TC_ONNX_Add, TC_OP(b, TC_ONNX_Floor, start), steps);
     tc_value *inside = keep_inside(b, positions, length);
     tc_value *distances =
-        TC_OP(b, TC_ONNX_Abs, TC_OP(b, TC_ONNX_Sub, as_double(b, positions), centres));
+        TC_OP(b, TC_ONNX_Abs, TC_OP(b, TC_ONNX_Sub, tc_as_double(b, positions), centres));
     tc_value *heights =
         TC_OP(b, TC_ONNX_Max, TC_OP(b, TC_ONNX_Sub, radius, distances), emit_double(b, 0));
     heights =
-        TC_OP(b, TC_ONNX_Mul, heights, as_double(b, TC_OP(b, TC_ONNX_Equal, positions, inside)));
+        TC_OP(b, TC_ONNX_Mul, heights, tc_as_double(b, TC_OP(b, TC_ONNX_Equal, positions, inside)));
     return (taps){.indices = tc_emit_onnx_cast(b, inside, TERCEL_INT64),
                   .weights = TC_OP(b, TC_ONNX_Div, heights, tc_emit_onnx_sum(b, heights, 1, true))};
 }
@@ -63,7 +59,7 @@ static tc_value *blend(tc_builder *b, tc_value *taken, int axis, tc_value *weigh
 
 tc_value *tc_emit_resampled(tc_builder *b, tc_value *x, int axis, tc_value *centres) {
     tc_value *length = tc_emit_onnx_size(b, x, axis);
-    const taps t = triangle_taps(b, length, as_double(b, centres), emit_double(b, 1));
+    const taps t = triangle_taps(b, length, tc_as_double(b, centres), emit_double(b, 1));
     return blend(b, gather(b, x, axis, t.indices), axis,
                  tc_emit_onnx_cast(b, t.weights, TERCEL_FLOAT32));
 }
@@ -72,7 +68,8 @@ tc_value *tc_emit_resampled(tc_builder *b, tc_value *x, int axis, tc_value *cent
 
 /* Where the middles of `count` new pixels lie, which are `step` old ones apart. */
 static tc_value *new_centres(tc_builder *b, tc_value *count, tc_value *step) {
-    tc_value *middles = TC_OP(b, TC_ONNX_Mul, as_double(b, tc_emit_cell_centres(b, count)), step);
+    tc_value *middles =
+        TC_OP(b, TC_ONNX_Mul, tc_as_double(b, tc_emit_cell_centres(b, count)), step);
     return TC_OP(b, TC_ONNX_Sub, middles, emit_double(b, 0.5F));
 }
 
@@ -88,7 +85,7 @@ static tc_value *shifted_rounding(tc_builder *b, tc_value *x, int bits) {
 /* Its sums have more bits than float32, so each weight's low byte is summed apart. */
 static tc_value *resize_as_pillow(tc_builder *b, tc_value *x, int axis, tc_value *count) {
     tc_value *length = tc_emit_onnx_size(b, x, axis);
-    tc_value *step = TC_OP(b, TC_ONNX_Div, as_double(b, length), as_double(b, count));
+    tc_value *step = TC_OP(b, TC_ONNX_Div, tc_as_double(b, length), tc_as_double(b, count));
     const taps t = triangle_taps(b, length, new_centres(b, count, step),
                                  TC_OP(b, TC_ONNX_Max, step, emit_double(b, 1)));
     tc_value *scaled = TC_OP(b, TC_ONNX_Mul, t.weights, emit_double(b, 1 << TC_PILLOW_BITS));
@@ -106,7 +103,7 @@ static tc_value *resize_as_pillow(tc_builder *b, tc_value *x, int axis, tc_value
 
 /* The earlier and the later of each position's two taps, as lists. */
 static void find_opencv_taps(tc_builder *b, tc_value *length, tc_value *count, taps pair[2]) {
-    tc_value *scale = TC_OP(b, TC_ONNX_Div, as_double(b, count), as_double(b, length));
+    tc_value *scale = TC_OP(b, TC_ONNX_Div, tc_as_double(b, count), tc_as_double(b, length));
     tc_value *centres = new_centres(b, count, TC_OP(b, TC_ONNX_Div, emit_double(b, 1), scale));
     centres = tc_emit_onnx_cast(b, centres, TERCEL_FLOAT32);
     tc_value *one = tc_emit_float(b, 1), *first = TC_OP(b, TC_ONNX_Floor, centres);

@@ -8,10 +8,6 @@ typedef struct placement {
     tc_value *scale;                     /* float64 */
 } placement;
 
-static tc_value *as_double(tc_builder *b, tc_value *x) {
-    return tc_emit_onnx_cast(b, x, TERCEL_FLOAT64);
-}
-
 static tc_value *swapped(tc_builder *b, tc_value *pair) {
     return TC_OP(b, TC_ONNX_Gather, pair, TC_EMIT_LIST(b, 1, 0));
 }
@@ -66,12 +62,12 @@ static placement place(tc_pipeline *p, tc_value *frames) {
     placement at = {
         .source = TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, frames), TC_EMIT_LIST(b, 2, 1)),
         .offset = TC_EMIT_LIST(b, 0, 0)};
-    tc_value *source = as_double(b, at.source), *target = target_sides(b, rule, at.source);
-    tc_value *ratio = lesser_of(b, TC_OP(b, TC_ONNX_Div, as_double(b, target), source));
+    tc_value *source = tc_as_double(b, at.source), *target = target_sides(b, rule, at.source);
+    tc_value *ratio = lesser_of(b, TC_OP(b, TC_ONNX_Div, tc_as_double(b, target), source));
     if (mode == TC_RESIZE_STRETCH) {
         at.resized = p->canvas = canvas_sides(b, rule, target, target);
     } else {
-        tc_value *scaled = scale_sides(b, rule->rounding, source, as_double(b, target), ratio);
+        tc_value *scaled = scale_sides(b, rule->rounding, source, tc_as_double(b, target), ratio);
         at.resized =
             unless_zero(b, tc_emit_onnx_cast(b, scaled, TERCEL_INT64), tc_emit_integer(b, 1));
         p->canvas = canvas_sides(b, rule, at.resized, target);
@@ -79,8 +75,9 @@ static placement place(tc_pipeline *p, tc_value *frames) {
     if (mode == TC_RESIZE_LETTERBOX)
         at.offset = TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Sub, p->canvas, at.resized),
                           tc_emit_integer(b, 2));
-    at.scale =
-        tc_returns_by_ratio(rule) ? ratio : TC_OP(b, TC_ONNX_Div, as_double(b, at.resized), source);
+    at.scale = tc_returns_by_ratio(rule)
+                   ? ratio
+                   : TC_OP(b, TC_ONNX_Div, tc_as_double(b, at.resized), source);
     return at;
 }
 
@@ -89,9 +86,9 @@ static tc_value *origin_of(const tc_pipeline *p, placement at) {
     const tc_picture_rule *rule = &p->preset->picture;
     if (rule->rounding != TC_ROUND_YOLOV5 || tc_resize_mode_of(rule) != TC_RESIZE_LETTERBOX)
         return at.offset;
-    tc_value *exact = TC_OP(b, TC_ONNX_Mul, as_double(b, at.source), at.scale);
-    return TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Sub, as_double(b, p->canvas), exact),
-                 as_double(b, tc_emit_integer(b, 2)));
+    tc_value *exact = TC_OP(b, TC_ONNX_Mul, tc_as_double(b, at.source), at.scale);
+    return TC_OP(b, TC_ONNX_Div, TC_OP(b, TC_ONNX_Sub, tc_as_double(b, p->canvas), exact),
+                 tc_as_double(b, tc_emit_integer(b, 2)));
 }
 
 static tc_value *for_corners(tc_builder *b, tc_value *pair) {

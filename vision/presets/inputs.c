@@ -3,10 +3,6 @@
 
 typedef enum layout { NCHW, NHWC, CHW, HWC } layout;
 
-static bool is_chosen(tc_port_choice choice, size_t index) {
-    return choice.given && choice.index == index;
-}
-
 /* Unless the preset names it, the picture goes to the one input that is left. */
 static tercel_status find_picture_input(tc_fitting *f) {
     tc_preset *p = &f->preset;
@@ -14,8 +10,8 @@ static tercel_status find_picture_input(tc_fitting *f) {
     TC_VISION_TRY(tc_choose_port(f, TC_INPUTS, TC_KEY_INPUT, &picture, NULL));
     for (size_t i = 0; i < f->model->input_count; i++) {
         const tercel_port *port = f->model->inputs[i];
-        const int uses =
-            is_chosen(p->size_input, i) + is_chosen(p->mask_input, i) + is_chosen(picture, i);
+        const int uses = tc_is_chosen_port(p->size_input, i) + tc_is_chosen_port(p->mask_input, i) +
+                         tc_is_chosen_port(picture, i);
         if (uses > 1) return TC_TEXT_REFUSE("two keys name the input '%.80s'", port->name);
         if (uses || port->optional) continue;
         if (picture.given || (port->has_shape && port->rank < 3))
