@@ -1,10 +1,9 @@
-# A script: writes OUTPUT, which defines TC_BUILD_ID as VERSION and a hash of the files in HEADERS.
-# The core and the CUDA library share those, and each refuses the other if they differ.
+# A script: writes OUTPUT, which defines NAME as VERSION and a hash of the FILES.
 
-foreach(header ${HEADERS})
-  file(SHA256 ${header} hash)
+foreach(file ${FILES})
+  file(SHA256 ${file} hash)
   string(APPEND hashes ${hash})
 endforeach()
 string(SHA256 hash "${hashes}")
 string(SUBSTRING ${hash} 0 12 hash)
-file(WRITE ${OUTPUT} "#define TC_BUILD_ID \"${VERSION}+${hash}\"\n")
+file(WRITE ${OUTPUT} "#define ${NAME} \"${VERSION}+${hash}\"\n")

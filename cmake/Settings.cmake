@@ -62,6 +62,18 @@ function(tercel_compile_proto variable schema)
   set(${variable} ${generated}/${name}.pb-c.c PARENT_SCOPE)
 endfunction()
 
+# Makes the target tercel_<name>, whose <name>.h defines TC_<NAME> as a hash of the files.
+function(tercel_hash_files name)
+  string(TOUPPER TC_${name} macro)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.h
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/${name}.h -DNAME=${macro}
+            -DVERSION=${PROJECT_VERSION} "-DFILES=${ARGN}" -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
+    DEPENDS ${ARGN} COMMENT "Hashing the files of ${name}.h" VERBATIM)
+  add_library(tercel_${name} INTERFACE ${generated}/${name}.h)
+  target_include_directories(tercel_${name} SYSTEM INTERFACE ${generated})
+endfunction()
+
 # Sets `variable` to the files that match the patterns, in subfolders too.
 function(tercel_glob variable)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})

@@ -33,10 +33,14 @@ target_include_directories(tercel_cuda_headers SYSTEM INTERFACE
 # Everything that the real and the simulated library have in common.
 tercel_glob(sources *.c *.cu ${PROJECT_SOURCE_DIR}/plugins/*.cu ${PROJECT_SOURCE_DIR}/plugins/*_cuda.c
             ${PROJECT_SOURCE_DIR}/engine/api/*_cuda.c)
+# A kernel that has changed must earn its place again, so the tuning cache knows this hash.
+tercel_glob(headers *.h *.cuh)
+tercel_hash_files(kernels_id ${sources} ${headers})
 add_library(tercel_cuda_backend INTERFACE)
 target_sources(tercel_cuda_backend INTERFACE ${sources})
 target_link_libraries(tercel_cuda_backend INTERFACE
-  tercel_settings tercel_build_id tercel_cuda_headers tercel_base Threads::Threads m ${CMAKE_DL_LIBS})
+  tercel_settings tercel_build_id tercel_kernels_id tercel_cuda_headers tercel_base
+  Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_options(tercel_cuda_backend INTERFACE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(NOT TERCEL_CUDA_ARCHITECTURES OR NOT sources)
@@ -63,11 +67,29 @@ set(folders ${cudnn_folder} ${cublas_folder})
 list(REMOVE_DUPLICATES folders)
 set_target_properties(tercel_cuda PROPERTIES INSTALL_RPATH "${folders}" BUILD_WITH_INSTALL_RPATH ON)
 
-# No kernel depends on the architecture, so each file is translated to PTX once and only assembled
-# for every target. That PTX is kept too, for the driver to compile on any other card.
-list(TRANSFORM TERCEL_CUDA_ARCHITECTURES PREPEND --gpu-code=sm_ OUTPUT_VARIABLE codes)
-set(flags --gpu-architecture=compute_75 --gpu-code=compute_75 ${codes} --fmad=false
-          --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warning-as-error)
+# A file is translated to PTX once and only assembled for every target, unless it is under
+# kernels/tensor, where Ampere has instructions that Turing lacks. The PTX is kept too, for the
+# driver to compile on any other card.
+function(list_targets variable ptx)
+  list(TRANSFORM ARGN PREPEND ,sm_)
+  list(JOIN ARGN "" codes)
+  set(${variable} "--generate-code=arch=compute_${ptx},code=[compute_${ptx}${codes}]" PARENT_SCOPE)
+endfunction()
+set(turing ${TERCEL_CUDA_ARCHITECTURES})
+set(later ${TERCEL_CUDA_ARCHITECTURES})
+list(FILTER turing INCLUDE REGEX "^75$")
+list(FILTER later EXCLUDE REGEX "^75$")
+list_targets(for_all 75 ${TERCEL_CUDA_ARCHITECTURES})
+list_targets(for_turing 75 ${turing})
+list_targets(for_later 80 ${later})
+foreach(source ${sources})
+  if(source MATCHES "/kernels/tensor/[^/]*\\.cu$")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${for_turing};${for_later}")
+  elseif(source MATCHES "\\.cu$")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${for_all}")
+  endif()
+endforeach()
+set(flags --fmad=false --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warning-as-error)
 if(TERCEL_WERROR)
   list(APPEND flags --Werror=all-warnings)
 endif()

@@ -7,7 +7,8 @@
 #include "cuda/queue.h"
 #include "cuda/recording.h"
 #include "cuda/staging.h"
-#include "cuda/tuning/table.h"
+#include "cuda/trials.h"
+#include "kernels_id.h"
 
 #include <string.h>
 
@@ -50,19 +51,22 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
                                              .fused_activations = TC_CUDA_ACTIVATIONS,
                                              .fused_residual_last = true,
                                              .channel_multiple = half ? 8 : 4,
+                                             .finishes_layers = true,
                                              .view_alignment = 16,
                                              .level_type = TERCEL_INT8};
     return TERCEL_OK;
 }
 
-static tc_status open_tuning(tc_pool *pool, tc_cuda_device *device) {
-    const tc_settings *settings = device->base.settings;
-    if (!settings->tune && !settings->tuning_cache) return TERCEL_OK;
-    tc_digest identity = {0};
-    tc_digest_add_text(&identity, TERCEL_VERSION);
-    tc_digest_add_text(&identity, device->base.info.description);
-    TC_DIGEST_INTEGERS(&identity, device->properties.multiProcessorCount);
-    return tc_tuning_open(pool, settings, identity, &device->tuning);
+/* The driver is part of it, since it compiles our kernels for a card that the build did not know.
+ */
+static tc_status identify(tc_cuda_device *device) {
+    int driver = 0;
+    TC_TRY(tc_cuda_status(cudaDriverGetVersion(&driver), "asking for the driver's version"));
+    tc_digest *identity = &device->base.identity;
+    tc_digest_add_text(identity, TC_KERNELS_ID);
+    tc_digest_add_text(identity, device->base.info.description);
+    TC_DIGEST_INTEGERS(identity, device->properties.multiProcessorCount, driver);
+    return TERCEL_OK;
 }
 
 /* Weights are uploaded by the first run, which is too late for `auto` to take the CPU. */
@@ -82,7 +86,7 @@ static tc_status equip(tc_pool *pool, tc_cuda_device *device) {
     TC_TRY(tc_cublas_open(pool, device));
     TC_TRY(tc_cuda_create_stream(pool, device, &device->upload_stream));
     TC_TRY(describe(pool, device));
-    return open_tuning(pool, device);
+    return identify(device);
 }
 
 tc_status tc_open_cuda(tc_pool *pool, const tc_settings *settings, int index,
@@ -136,4 +140,5 @@ static const tc_backend backend = {
     .forget = tc_cuda_forget,
     .stream = stream_of,
     .lend_stream = lend_stream,
+    .trials = &tc_cuda_trial_tools,
 };

@@ -23,7 +23,6 @@ typedef struct tc_cuda_device {
     cudaStream_t upload_stream;   /* for constants, so that preparing waits for no context's work */
     struct cudnnContext *planner; /* the handle that makes plans, under the cache's lock */
     struct cublasLtContext *cublas;
-    struct tc_tuning *tuning; /* NULL unless the caller tunes or names a cache */
 } tc_cuda_device;
 
 typedef struct tc_cuda_queue {
@@ -33,6 +32,7 @@ typedef struct tc_cuda_queue {
      * tc_cuda_lend_stream(). */
     cudaStream_t stream;
     tc_fault_word *fault;
+    int *overflow;
     struct tc_staging *staging;
     struct tc_bulk *bulk;
     struct cudnnContext *cudnn;
@@ -58,6 +58,11 @@ tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
 /* For tc_report_fault() in a kernel. The next `wait` or run fails with what it wrote. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
     return ((const tc_cuda_queue *)launch->queue)->fault;
+}
+
+/* For tc_watch_range() in a kernel. NULL unless the precision is `fast`. */
+static inline int *tc_cuda_overflow(const tc_launch *launch) {
+    return ((const tc_cuda_queue *)launch->queue)->overflow;
 }
 
 /* TERCEL_OK for cudaSuccess. Otherwise sets the message; `doing` reads "launching a kernel". */

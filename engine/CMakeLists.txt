@@ -16,14 +16,9 @@ target_link_libraries(tercel_base PUBLIC PkgConfig::XXHASH Threads::Threads m ${
 
 tercel_compile_proto(schema ${PROJECT_SOURCE_DIR}/parser/onnx.proto)
 
+# The core and the CUDA library share these, and each refuses the other if they differ.
 tercel_glob(shared_headers *.h *.def ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/plugins/*.h)
-add_custom_command(
-  OUTPUT ${generated}/build_id.h
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/build_id.h -DVERSION=${PROJECT_VERSION}
-          "-DHEADERS=${shared_headers}" -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
-  DEPENDS ${shared_headers} COMMENT "Hashing the headers" VERBATIM)
-add_library(tercel_build_id INTERFACE ${generated}/build_id.h)
-target_include_directories(tercel_build_id SYSTEM INTERFACE ${generated})
+tercel_hash_files(build_id ${shared_headers})
 
 tercel_glob(cpu_kernel_sources cpu/kernels/*.c api/*_cpu.c ${PROJECT_SOURCE_DIR}/plugins/*_cpu.c)
 tercel_glob(core_sources *.c ${PROJECT_SOURCE_DIR}/parser/*.c ${PROJECT_SOURCE_DIR}/plugins/*.c

@@ -18,6 +18,7 @@ CORE = (
     "engine/ops",
     "engine/passes",
     "engine/backend",
+    "engine/tuning",
     "engine/plan",
     "engine/run",
     "engine/*",  # any other folder there is a backend, and sees no other backend

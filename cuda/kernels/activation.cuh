@@ -54,27 +54,60 @@ template <int N> __device__ inline void tc_activate_lanes(tc_activation activati
     }
 }
 
+/* Rows of float32 or float16. The whole grid takes the same branch, and one kernel serves both. */
+struct tc_float_rows {
+    void *data;
+    int64_t pitch;
+    int is_half;
+
+    template <int N> __device__ void load(int64_t row, int64_t channel, float (&values)[N]) const {
+        if (is_half)
+            tc_load_floats(static_cast<const __half *>(data) + row * pitch + channel, values);
+        else
+            tc_load_floats(static_cast<const float *>(data) + row * pitch + channel, values);
+    }
+
+    template <int N>
+    __device__ void store(int64_t row, int64_t channel, const float (&values)[N],
+                          int *overflow) const {
+        if (!is_half)
+            return tc_store_floats(static_cast<float *>(data) + row * pitch + channel, values);
+        tc_watch_range(values, overflow);
+        tc_store_floats(static_cast<__half *>(data) + row * pitch + channel, values);
+    }
+};
+
+inline tc_float_rows tc_float_rows_of(const tc_tensor *tensor) {
+    if (!tensor) return {};
+    return {tensor->data, tc_pitch(tensor), tensor->type == TERCEL_FLOAT16};
+}
+
 /* Turns sums into outputs, and stores them. */
-template <typename T> struct tc_finisher {
-    T *y;
-    const T *residual;
+struct tc_finisher {
+    tc_float_rows y, residual;
     const float *bias;
-    int64_t pitch, residual_pitch;
-    tc_activation activation;
-    int residual_last;
+    int *overflow;
+    tc_epilogue epilogue;
 
     template <int N> __device__ void store(float (&sums)[N], int64_t row, int64_t channel) const {
+        finish(sums, row, channel);
+        y.store(row, channel, sums, overflow);
+    }
+
+    template <int N>
+    __device__ void finish(float (&sums)[N], int64_t residual_row, int64_t channel) const {
         float shortcut[N] = {};
-        if (residual) tc_load_floats(residual + row * residual_pitch + channel, shortcut);
+        if (residual.data) residual.load(residual_row, channel, shortcut);
         if (bias) {
             float offsets[N];
             tc_load_floats(bias + channel, offsets);
             add(sums, offsets);
         }
-        if (residual && !residual_last) add(sums, shortcut);
-        tc_activate_lanes(activation, sums);
-        if (residual && residual_last) add(sums, shortcut);
-        tc_store_floats(y + row * pitch + channel, sums);
+        if (residual.data && !epilogue.residual_last) add(sums, shortcut);
+        tc_activate_lanes(epilogue.activation, sums);
+        if (epilogue.rescales)
+            tc_map(sums, [&](float x) { return x * epilogue.gain + epilogue.offset; });
+        if (residual.data && epilogue.residual_last) add(sums, shortcut);
     }
 
     template <int N> __device__ static void add(float (&sums)[N], const float (&terms)[N]) {
@@ -82,16 +115,9 @@ template <typename T> struct tc_finisher {
     }
 };
 
-template <typename T>
-tc_finisher<T> tc_finisher_for(const tc_epilogue_operands *finish, const tc_tensor *y) {
-    const tc_tensor *residual = finish->residual;
-    return {static_cast<T *>(y->data),
-            residual ? static_cast<const T *>(residual->data) : nullptr,
-            finish->bias,
-            tc_pitch(y),
-            residual ? tc_pitch(residual) : 0,
-            finish->epilogue.activation,
-            finish->epilogue.residual_last};
+inline tc_finisher tc_finisher_for(const tc_epilogue_operands *finish, const tc_tensor *y) {
+    return {tc_float_rows_of(y), tc_float_rows_of(finish->residual), finish->bias, finish->overflow,
+            finish->epilogue};
 }
 
 inline bool tc_finish_has_vectors(const tc_epilogue_operands *finish, const tc_tensor *y,

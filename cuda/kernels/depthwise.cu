@@ -19,7 +19,7 @@ template <typename T> struct arguments {
     const float *weights;
     int64_t channels;
     tc_window2d window;
-    tc_finisher<T> finisher;
+    tc_finisher finisher;
 };
 
 template <int N>
@@ -99,7 +99,7 @@ cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_epilogue_ope
                                 const tc_tensor *x, const float *weights, const tc_tensor *y,
                                 cudaStream_t stream) {
     const bool vectors = tc_rows_have_vectors(x, LANES) && tc_finish_has_vectors(finish, y, LANES);
-    return tc_with_float(y->type, [&](auto element) {
+    return tc_with_float(x->type, [&](auto element) {
         using T = decltype(element);
         const kernel_pointer<T> square = vectors ? square_kernel<T>(*window) : nullptr;
         const kernel_pointer<T> general = vectors ? any_window<T, LANES> : any_window<T, 1>;
@@ -108,7 +108,7 @@ cudaError_t tc_launch_depthwise(const tc_window2d *window, const tc_epilogue_ope
                                    weights,
                                    y->shape.dims[3],
                                    *window,
-                                   tc_finisher_for<T>(finish, y)};
+                                   tc_finisher_for(finish, y)};
         return tc_launch(square ? square : general, tc_grid_for(args.grid.count, THREADS), stream,
                          args);
     });

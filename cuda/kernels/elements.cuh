@@ -72,6 +72,16 @@ __device__ inline void tc_store_floats(T *target, const float (&values)[N]) {
     tc_store_vector(target, vector);
 }
 
+/* For values that are about to be rounded to float16: raises the flag, if there is one, when they
+ * leave its range. Every kernel that can make a number larger than its inputs calls this. */
+template <int N> __device__ inline void tc_watch_range(const float (&values)[N], int *overflow) {
+    constexpr float ROUNDS_TO_INFINITY = 65520;
+    if (!overflow) return;
+    float largest = 0;
+    for (int lane = 0; lane < N; lane++) largest = fmaxf(largest, fabsf(values[lane]));
+    if (largest >= ROUNDS_TO_INFINITY) *static_cast<volatile int *>(overflow) = 1;
+}
+
 inline bool tc_is_aligned(const void *address, size_t bytes) {
     return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }

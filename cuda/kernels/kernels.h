@@ -107,9 +107,10 @@ typedef struct tc_epilogue_operands {
     tc_epilogue epilogue;
     const float *bias;
     const tc_tensor *residual;
+    int *overflow; /* see tc_cuda_overflow() */
 } tc_epilogue_operands;
 
-/* `sums` may be `y` itself. */
+/* `sums` may be `y` itself, or have more channels. */
 cudaError_t tc_launch_finish(const tc_epilogue_operands *finish, const tc_tensor *sums,
                              const tc_tensor *y, cudaStream_t stream);
 

@@ -7,7 +7,7 @@ namespace {
 
 template <typename T, int N>
 __global__ void finish_sums(const T *sums, int64_t pitch, int64_t count, tc_divisor vectors,
-                            const tc_finisher<T> finisher) {
+                            const tc_finisher finisher) {
     int64_t row = tc_thread_index();
     if (row >= count) return;
     const int64_t channel = vectors.split(row) * N;
@@ -30,7 +30,7 @@ template <typename T> struct conv_arguments {
     int64_t group_inputs;
     tc_divisor group_outputs;
     tc_window2d window;
-    tc_finisher<T> finisher;
+    tc_finisher finisher;
 };
 
 /* The input position that reaches `output` through `tap`, or a negative number. */
@@ -71,7 +71,7 @@ template <typename T> struct matmul_arguments {
     tc_divisor columns;
     const T *x, *w;
     int64_t depth, depth_step, column_step;
-    tc_finisher<T> finisher;
+    tc_finisher finisher;
 };
 
 template <typename T>
@@ -89,7 +89,7 @@ __global__ void direct_matmul(const __grid_constant__ matmul_arguments<T> args) 
 
 cudaError_t tc_launch_finish(const tc_epilogue_operands *finish, const tc_tensor *sums,
                              const tc_tensor *y, cudaStream_t stream) {
-    return tc_with_float(y->type, [&](auto element) {
+    return tc_with_float(sums->type, [&](auto element) {
         using T = decltype(element);
         constexpr int WIDE = 16 / sizeof(T);
         const bool wide =
@@ -98,14 +98,14 @@ cudaError_t tc_launch_finish(const tc_epilogue_operands *finish, const tc_tensor
         return tc_launch(wide ? finish_sums<T, WIDE> : finish_sums<T, 1>, tc_grid_for(count),
                          stream, static_cast<const T *>(sums->data), tc_pitch(sums), count,
                          tc_divisor_for(tc_shape_last(&y->shape) / lanes),
-                         tc_finisher_for<T>(finish, y));
+                         tc_finisher_for(finish, y));
     });
 }
 
 cudaError_t tc_launch_direct_conv(const tc_conv_params *conv, bool transposed,
                                   const tc_epilogue_operands *finish, const tc_tensor *x,
                                   const void *weights, const tc_tensor *y, cudaStream_t stream) {
-    return tc_with_float(y->type, [&](auto element) {
+    return tc_with_float(x->type, [&](auto element) {
         using T = decltype(element);
         const conv_arguments<T> args = {tc_image_grid_for(y, 1),
                                         tc_image_for<T>(x),
@@ -113,7 +113,7 @@ cudaError_t tc_launch_direct_conv(const tc_conv_params *conv, bool transposed,
                                         x->shape.dims[3] / conv->groups,
                                         tc_divisor_for(y->shape.dims[3] / conv->groups),
                                         conv->window,
-                                        tc_finisher_for<T>(finish, y)};
+                                        tc_finisher_for(finish, y)};
         return tc_launch(transposed ? direct_conv<T, true> : direct_conv<T, false>,
                          tc_grid_for(args.grid.count), stream, args);
     });
@@ -129,7 +129,7 @@ cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_epilogue_operands
     rows.shape.rank--;
     rows.strides[1][rows.shape.rank - 1] = 0;
     rows.merge();
-    return tc_with_float(y->type, [&](auto element) {
+    return tc_with_float(x->type, [&](auto element) {
         using T = decltype(element);
         const matmul_arguments<T> args = {rows.walk(),
                                           tc_divisor_for(columns),
@@ -138,7 +138,7 @@ cudaError_t tc_launch_direct_matmul(bool transpose_w, const tc_epilogue_operands
                                           depth,
                                           transpose_w ? 1 : columns,
                                           transpose_w ? depth : 1,
-                                          tc_finisher_for<T>(finish, y)};
+                                          tc_finisher_for(finish, y)};
         return tc_launch(direct_matmul<T>, tc_grid_for(tc_count(y)), stream, args);
     });
 }

@@ -14,7 +14,6 @@ struct tc_cublas_plan {
     cublasLtMatrixLayout_t w, x, residual, y;
     cublasLtMatmulPreference_t preference;
     cublasLtMatmulHeuristicResult_t choice;
-    unsigned rank;
     tc_plain_product product;
     const void *bias;
     atomic_bool *refused; /* in a run, after its proof; shared by the model's like products */
@@ -252,7 +251,6 @@ static tc_status take_result(const search_state *s, unsigned rank) {
                                         rank ? MAX_RESULTS : 1, results, &count));
     if (rank >= (unsigned)count) return TC_UNSUPPORTED("cuBLASLt has no further algorithm");
     plan->choice = results[rank];
-    plan->rank = rank;
     return TERCEL_OK;
 }
 
@@ -285,10 +283,6 @@ tc_status tc_cublas_make_plan(tc_cuda_device *device, tc_pool *pool,
     const tc_status status = choose(&s, pool, skip);
     if (status == TERCEL_OK) *plan = s.plan;
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
-}
-
-unsigned tc_cublas_rank(const tc_cublas_plan *plan) {
-    return plan->rank;
 }
 
 size_t tc_cublas_workspace(const tc_cublas_plan *plan) {

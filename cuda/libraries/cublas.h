@@ -28,8 +28,6 @@ tc_status tc_cublas_make_plan(tc_cuda_device *device, tc_pool *pool,
                               const tc_cublas_problem *problem, unsigned skip,
                               const tc_cublas_plan **plan);
 
-/* How many algorithms come before the plan's: `skip`, and those that were passed over. */
-unsigned tc_cublas_rank(const tc_cublas_plan *plan);
 size_t tc_cublas_workspace(const tc_cublas_plan *plan);
 
 tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,

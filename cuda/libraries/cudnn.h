@@ -31,8 +31,6 @@ tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
                              const tc_cudnn_problem *problem, tc_cudnn_search search,
                              tc_cudnn_plan **plan);
 
-/* How many engines come before the plan's: `skip`, and those that were passed over. */
-unsigned tc_cudnn_rank(const tc_cudnn_plan *plan);
 size_t tc_cudnn_workspace(const tc_cudnn_plan *plan);
 bool tc_cudnn_uses_tensor_cores(const tc_cudnn_plan *plan);
 

@@ -222,10 +222,6 @@ tc_status tc_cudnn_find_plan(tc_cuda_device *device, tc_pool *holder,
     return TERCEL_OK;
 }
 
-unsigned tc_cudnn_rank(const tc_cudnn_plan *plan) {
-    return plan->rank;
-}
-
 size_t tc_cudnn_workspace(const tc_cudnn_plan *plan) {
     return plan->workspace_bytes;
 }

@@ -1,8 +1,8 @@
 /* TC_PRIM_Conv and TC_PRIM_ConvTranspose on cuDNN, followed by our own kernel if the chosen
  * engine leaves out the epilogue. */
 #include "cuda/libraries/cudnn.h"
+#include "cuda/ops/batches.h"
 #include "cuda/ops/linear.h"
-#include "cuda/tuning/tuner.h"
 
 enum { WORKSPACE_ALIGNMENT = 256 };
 
@@ -38,9 +38,15 @@ static tc_tensor images_of(const tc_tensor *t, const piece *p) {
     return part;
 }
 
-static size_t sums_bytes(const tc_tensor *y, const piece *p) {
-    const int64_t bytes = (int64_t)tc_bytes(y) / y->shape.dims[0] * p->count;
-    return p->through_workspace ? (size_t)tc_round_up(bytes, WORKSPACE_ALIGNMENT) : 0;
+static tc_tensor sums_of(const tc_operands *o, const piece *p) {
+    const tc_tensor sums = tc_sums_of(o->node);
+    return images_of(&sums, p);
+}
+
+static size_t sums_bytes(const tc_operands *o, const piece *p) {
+    const tc_tensor sums = sums_of(o, p);
+    return p->through_workspace ? (size_t)tc_round_up((int64_t)tc_bytes(&sums), WORKSPACE_ALIGNMENT)
+                                : 0;
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -51,13 +57,16 @@ static tc_status run_piece(const tc_launch *launch, const piece *p, const void *
     const tc_tensor *whole_residual = tc_operand(o, TC_IN_RESIDUAL);
     const tc_tensor x = images_of(o->inputs[TC_IN_X], p), y = images_of(o->outputs[0], p);
     const tc_tensor residual = whole_residual ? images_of(whole_residual, p) : (tc_tensor){0};
-    tc_epilogue_operands rest = tc_finish_after(o, &p->fusion);
+    tc_epilogue_operands rest = tc_finish_after(launch, &p->fusion);
     if (rest.residual) rest.residual = &residual;
     if (!p->plan)
         return tc_cuda_launched(tc_launch_direct_conv(o->params, is_transposed(o), &rest, &x,
                                                       weights, &y, tc_cuda_stream(launch)));
-    const tc_tensor sums = p->through_workspace ? (tc_tensor){y.type, y.shape, workspace} : y;
-    if (p->through_workspace) workspace += sums_bytes(&y, p);
+    tc_tensor sums = p->through_workspace ? sums_of(o, p) : y;
+    if (p->through_workspace) {
+        sums.data = workspace;
+        workspace += sums_bytes(o, p);
+    }
     const void *bias = ((const convolution *)launch->state)->bias;
     const tc_buffers buffers = {.x = x.data,
                                 .w = weights,
@@ -106,7 +115,7 @@ static tc_status start(tc_setup *setup, convolution **made) {
         return TERCEL_OK;
     }
     const tc_weight_layout packing = {
-        .type = o->outputs[0]->type,
+        .type = o->inputs[TC_IN_X]->type,
         .rows = w->shape.dims[1],
         .columns = w->shape.dims[2] * w->shape.dims[3],
         .channel = is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
@@ -129,12 +138,13 @@ static tc_status plan_piece(tc_setup *setup, piece *p, tc_fusion_level level,
                             tc_cudnn_search search) {
     const tc_operands *o = &setup->operands;
     const tc_conv_params *conv = o->params;
-    const tc_tensor x = images_of(o->inputs[TC_IN_X], p), y = images_of(o->outputs[0], p);
+    const tc_tensor x = images_of(o->inputs[TC_IN_X], p), y = sums_of(o, p);
+    const int64_t pitch = tc_pitch(o->outputs[0]);
     tc_cudnn_problem problem = {.type = y.type,
                                 .transposed = is_transposed(o),
                                 .x = x.shape,
                                 .y = y.shape,
-                                .y_pitch = level == TC_FUSE_ALL ? tc_pitch(&y) : y.shape.dims[3],
+                                .y_pitch = level == TC_FUSE_ALL ? pitch : y.shape.dims[3],
                                 .groups = conv->groups,
                                 .alignment = (int64_t)setup->queue->device->traits.view_alignment,
                                 .window = conv->window,
@@ -151,7 +161,8 @@ static tc_status plan_piece(tc_setup *setup, piece *p, tc_fusion_level level,
     TC_TRY(tc_cudnn_find_plan(tc_cuda_device_of(setup->queue), setup->pool, &problem, search,
                               &p->plan));
     p->fusion = p->plan ? *fusion : (tc_fusion){0};
-    p->through_workspace = p->plan && problem.y_pitch != tc_pitch(&y);
+    p->through_workspace = p->plan && (problem.y_pitch != pitch || y.type != o->outputs[0]->type ||
+                                       y.shape.dims[3] != o->outputs[0]->shape.dims[3]);
     return TERCEL_OK;
 }
 
@@ -159,8 +170,8 @@ static tc_status plan_piece(tc_setup *setup, piece *p, tc_fusion_level level,
 static tc_status plan_by_heuristics(tc_setup *setup, piece *p) {
     const tc_operands *o = &setup->operands;
     const bool dense = ((const tc_conv_params *)o->params)->groups == 1;
-    const bool rounds =
-        tc_cuda_may_round(tc_cuda_device_of(setup->queue), o->outputs[0]->type, o->node->float32);
+    const bool rounds = tc_cuda_may_round(tc_cuda_device_of(setup->queue), o->inputs[TC_IN_X]->type,
+                                          o->node->float32);
     for (int tensor_cores = dense && rounds; tensor_cores >= 0 && !p->plan; tensor_cores--) {
         const tc_cudnn_search search = {.needs_tensor_cores = tensor_cores};
         if (!is_transposed(o)) TC_TRY(plan_piece(setup, p, TC_FUSE_PRECOMPILED, search));
@@ -187,8 +198,7 @@ static tc_status provide(tc_setup *setup, convolution *c) {
     int biased = 0;
     for (int i = 0; i < c->piece_count; i++) {
         const piece *p = &c->pieces[i];
-        if (p->plan)
-            most = TC_MAX(most, sums_bytes(o->outputs[0], p) + tc_cudnn_workspace(p->plan));
+        if (p->plan) most = TC_MAX(most, sums_bytes(o, p) + tc_cudnn_workspace(p->plan));
         biased += p->fusion.bias;
     }
     setup->workspace_bytes = c->weight_bytes + most;
@@ -197,39 +207,37 @@ static tc_status provide(tc_setup *setup, convolution *c) {
     return biased ? tc_pack_bias(setup, &c->bias) : TERCEL_OK;
 }
 
-static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possible) {
-    const tc_node *node = setup->operands.node;
-    const tc_cudnn_search search = {.may_compile = choice->level == TC_FUSE_ALL,
-                                    .skip = choice->rank};
-    *possible = false;
-    const tc_device *device = setup->queue->device;
-    if (search.may_compile &&
-        !(is_transposed(&setup->operands) ? tc_may_compile(device)
-                                          : tc_gains_by_compiling(device, node)))
-        return TERCEL_OK;
+static tc_status prepare_by_heuristics(tc_setup *setup) {
     convolution *c;
-    TC_TRY(start(setup, &c));
-    TC_TRY(plan_piece(setup, &c->pieces[0], choice->level, search));
-    *possible = c->pieces[0].plan != NULL;
-    if (!*possible) return TERCEL_OK;
-    choice->rank = tc_cudnn_rank(c->pieces[0].plan);
-    return provide(setup, c);
-}
-
-static tc_status prepare_convolution(tc_setup *setup) {
-    static const tc_tunable tunable = {
-        {[TC_FUSE_PRECOMPILED] = 12, [TC_FUSE_NOTHING] = 4, [TC_FUSE_ALL] = 3},
-        prepare_choice,
-        run_convolution};
-    bool tuned, usual;
-    TC_TRY(tc_prepare_tuned(setup, &tunable, &tuned));
-    if (tuned) return TERCEL_OK;
-    convolution *c;
+    bool usual;
     TC_TRY(start(setup, &c));
     TC_TRY(tc_is_usual_batch(setup, &usual));
     if (!usual) split_batch(c);
     for (int i = 0; i < c->piece_count; i++) TC_TRY(plan_by_heuristics(setup, &c->pieces[i]));
     return provide(setup, c);
+}
+
+/* The variant is a place in the list of cuDNN's heuristics. */
+static tc_status prepare_engine(tc_setup *setup, tc_fusion_level level) {
+    const tc_cudnn_search search = {.may_compile = level == TC_FUSE_ALL, .skip = setup->variant};
+    convolution *c;
+    TC_TRY(start(setup, &c));
+    TC_TRY(plan_piece(setup, &c->pieces[0], level, search));
+    setup->declined = !c->pieces[0].plan;
+    return setup->declined ? prepare_by_heuristics(setup) : provide(setup, c);
+}
+
+static tc_status prepare_precompiled(tc_setup *setup) {
+    return setup->variant ? prepare_engine(setup, TC_FUSE_PRECOMPILED)
+                          : prepare_by_heuristics(setup);
+}
+
+static tc_status prepare_bare(tc_setup *setup) {
+    return prepare_engine(setup, TC_FUSE_NOTHING);
+}
+
+static tc_status prepare_compiled(tc_setup *setup) {
+    return prepare_engine(setup, TC_FUSE_ALL);
 }
 
 /* A node that needs our epilogue pass can have it write into a wider tensor. */
@@ -239,11 +247,30 @@ static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
     return tc_supports_floats(device, node) && !tc_fusion_is_whole(node, &fusion);
 }
 
-#define CONVOLUTION(op, pitched, test)                                                             \
-    TC_KERNEL(op, "cudnn", .flags = (pitched) | TC_PACKS_WEIGHTS, .supports = (test),              \
-              .prepare = prepare_convolution, .run = run_convolution)
+static bool may_leave_out_fusion(const tc_device *device, const tc_node *node) {
+    const tc_fusion fusion = tc_fusion_at(device, node, TC_FUSE_PRECOMPILED);
+    return tc_supports_floats(device, node) &&
+           (fusion.bias || fusion.residual || fusion.epilogue.activation.code != TC_COPY);
+}
 
-TC_CUDA_KERNELS(convolution, CONVOLUTION(TC_PRIM_Conv, TC_PITCHED_OUTPUT, needs_epilogue_pass),
-                CONVOLUTION(TC_PRIM_Conv, 0, tc_supports_floats),
-                CONVOLUTION(TC_PRIM_ConvTranspose, TC_PITCHED_OUTPUT, needs_epilogue_pass),
-                CONVOLUTION(TC_PRIM_ConvTranspose, 0, tc_supports_floats));
+static bool gains_by_compiling(const tc_device *device, const tc_node *node) {
+    const tc_fusion fusion = tc_fusion_at(device, node, TC_FUSE_ALL);
+    return tc_supports_floats(device, node) && tc_may_compile(device) &&
+           needs_epilogue_pass(device, node) && tc_fusion_is_whole(node, &fusion);
+}
+
+static double estimate(const tc_device *device, const tc_node *node, unsigned variant TC_UNUSED) {
+    return tc_estimate_library(device, node, TC_FUSE_PRECOMPILED, true);
+}
+
+#define ENGINES(op, label, count, traits, test, how)                                               \
+    TC_KERNEL(op, label, .flags = (traits) | TC_PACKS_WEIGHTS, .supports = (test),                 \
+              .prepare = (how), .run = run_convolution, .variants = (count), .estimate = estimate)
+#define CONVOLUTION(op)                                                                            \
+    ENGINES(op, "cudnn", 12, TC_PITCHED_OUTPUT, needs_epilogue_pass, prepare_precompiled),         \
+        ENGINES(op, "cudnn", 12, 0, tc_supports_floats, prepare_precompiled),                      \
+        ENGINES(op, "cudnn_bare", 4, TC_PITCHED_OUTPUT, may_leave_out_fusion, prepare_bare),       \
+        ENGINES(op, "cudnn_compiled", 3, TC_PITCHED_OUTPUT | TC_COMPILES, gains_by_compiling,      \
+                prepare_compiled)
+
+TC_CUDA_KERNELS(convolution, CONVOLUTION(TC_PRIM_Conv), CONVOLUTION(TC_PRIM_ConvTranspose));

@@ -22,7 +22,7 @@ static tc_status prepare_depthwise(tc_setup *setup) {
 
 static tc_status run_depthwise(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
-    const tc_epilogue_operands finish = tc_finish_after(o, NULL);
+    const tc_epilogue_operands finish = tc_finish_after(launch, NULL);
     return tc_cuda_launched(tc_launch_depthwise(&((const tc_conv_params *)o->params)->window,
                                                 &finish, o->inputs[TC_IN_X], launch->state,
                                                 o->outputs[0], tc_cuda_stream(launch)));

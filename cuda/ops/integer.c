@@ -3,8 +3,8 @@
 #include "cuda/kernels/integer.h"
 
 #include "cuda/libraries/cudnn.h"
+#include "cuda/ops/batches.h"
 #include "cuda/ops/support.h"
-#include "cuda/tuning/tuner.h"
 
 /* cuDNN compiles each int8 layer, for a second or more, which so few products would not repay. */
 enum { LEAST_PRODUCTS_FOR_CUDNN = 1 << 20, WORKSPACE_ALIGNMENT = 256 };

@@ -1,6 +1,7 @@
 /* Packs weights on the host, and gives an epilogue to a library or to our own kernel. */
 #include "cuda/ops/linear.h"
 
+#include "cuda/cost.h"
 #include "engine/graph/weight.h"
 
 #include <string.h>
@@ -91,12 +92,19 @@ static tc_status leave_zeros(const void *argument TC_UNUSED, void *packed TC_UNU
     return TERCEL_OK;
 }
 
+tc_tensor tc_sums_of(const tc_node *node) {
+    tc_tensor sums = {node->inputs[TC_IN_X]->tensor.type, node->outputs[0]->tensor.shape};
+    if (tc_node_is(node, TC_PRIM_Conv))
+        sums.shape.dims[3] = node->inputs[TC_IN_W]->tensor.shape.dims[0];
+    return sums;
+}
+
 tc_status tc_pack_bias(tc_setup *setup, const void **packed) {
     const tc_value *bias = tc_node_input(setup->operands.node, TC_IN_BIAS);
-    const tc_tensor *y = setup->operands.outputs[0];
-    const int64_t channels = tc_shape_last(&y->shape), bytes = channels * tc_type_size(y->type);
+    const tc_tensor sums = tc_sums_of(setup->operands.node);
+    const int64_t channels = tc_shape_last(&sums.shape), bytes = channels * tc_type_size(sums.type);
     if (bias)
-        return pack_constant(setup, (tc_weight_layout){y->type, channels, 1}, bias, NULL, packed);
+        return pack_constant(setup, (tc_weight_layout){sums.type, channels, 1}, bias, NULL, packed);
     tc_digest key = {0};
     tc_digest_add_text(&key, "zeros");
     TC_DIGEST_INTEGERS(&key, bytes);
@@ -109,9 +117,15 @@ static bool libraries_drop_nan(tc_activation activation) {
            (activation.code == TC_LEAKY_RELU && activation.alpha == 0);
 }
 
+static bool is_beyond_libraries(const tc_node *node) {
+    const tc_epilogue *epilogue = node->params;
+    return epilogue->rescales || epilogue->gives_float32 || epilogue->channels;
+}
+
 tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level) {
     const tc_value *bias = tc_node_input(node, TC_IN_BIAS);
-    if (level == TC_FUSE_NOTHING || (bias && !bias->constant)) return (tc_fusion){0};
+    if (level == TC_FUSE_NOTHING || (bias && !bias->constant) || is_beyond_libraries(node))
+        return (tc_fusion){0};
     tc_fusion fusion = {bias != NULL, tc_node_input(node, TC_IN_RESIDUAL) != NULL,
                         *(const tc_epilogue *)node->params};
     tc_epilogue *epilogue = &fusion.epilogue;
@@ -127,7 +141,7 @@ tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_l
 }
 
 bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion) {
-    return (fusion->bias || !tc_node_input(node, TC_IN_BIAS)) &&
+    return !is_beyond_libraries(node) && (fusion->bias || !tc_node_input(node, TC_IN_BIAS)) &&
            (fusion->residual || !tc_node_input(node, TC_IN_RESIDUAL)) &&
            fusion->epilogue.activation.code == ((const tc_epilogue *)node->params)->activation.code;
 }
@@ -136,16 +150,21 @@ bool tc_may_compile(const tc_device *device) {
     return !tc_is_disabled(device->settings, "compiled-fusions");
 }
 
-bool tc_gains_by_compiling(const tc_device *device, const tc_node *node) {
-    if (!tc_may_compile(device)) return false;
-    const tc_fusion precompiled = tc_fusion_at(device, node, TC_FUSE_PRECOMPILED);
-    const tc_fusion compiled = tc_fusion_at(device, node, TC_FUSE_ALL);
-    return !tc_fusion_is_whole(node, &precompiled) && tc_fusion_is_whole(node, &compiled);
+double tc_estimate_library(const tc_device *device, const tc_node *node, tc_fusion_level level,
+                           bool is_cudnn) {
+    const tc_fusion fusion = tc_fusion_at(device, node, level);
+    const double pass =
+        tc_cost_of_moving(device, 2.0 * (double)tc_bytes(&node->outputs[0]->tensor));
+    return tc_cost_of_library(device, node, is_cudnn) +
+           (tc_fusion_is_whole(node, &fusion) ? 0 : pass);
 }
 
-tc_epilogue_operands tc_finish_after(const tc_operands *operands, const tc_fusion *fusion) {
-    if (fusion && tc_fusion_is_whole(operands->node, fusion)) return (tc_epilogue_operands){0};
-    const tc_tensor *bias = tc_operand(operands, TC_IN_BIAS);
-    return (tc_epilogue_operands){*(const tc_epilogue *)operands->params, bias ? bias->data : NULL,
-                                  tc_operand(operands, TC_IN_RESIDUAL)};
+tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion) {
+    const tc_operands *o = &launch->operands;
+    if (fusion && tc_fusion_is_whole(o->node, fusion)) return (tc_epilogue_operands){0};
+    const tc_tensor *bias = tc_operand(o, TC_IN_BIAS);
+    return (tc_epilogue_operands){.epilogue = *(const tc_epilogue *)o->params,
+                                  .bias = bias ? bias->data : NULL,
+                                  .residual = tc_operand(o, TC_IN_RESIDUAL),
+                                  .overflow = tc_cuda_overflow(launch)};
 }

@@ -20,7 +20,10 @@ typedef struct tc_weight_layout {
 
 tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void **packed);
 
-/* The bias in the output's type, for a library; zeros if the node has none. */
+/* The type and shape of what a library computes, before the epilogue narrows or widens it. */
+tc_tensor tc_sums_of(const tc_node *node);
+
+/* The bias in the type of the sums, for a library; zeros if the node has none. */
 tc_status tc_pack_bias(tc_setup *setup, const void **packed);
 
 /* Which epilogues a library is asked to do. It gets all of one or none of it: if our own pass must
@@ -28,8 +31,7 @@ tc_status tc_pack_bias(tc_setup *setup, const void **packed);
 typedef enum tc_fusion_level {
     TC_FUSE_PRECOMPILED, /* a bias and a residual, then a ReLU, or any part of that */
     TC_FUSE_NOTHING,
-    TC_FUSE_ALL,
-    TC_FUSION_LEVELS
+    TC_FUSE_ALL
 } tc_fusion_level;
 
 tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level);
@@ -37,8 +39,10 @@ tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_l
 bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion);
 /* Whether tuning may try the fusions that cuDNN compiles at run time. */
 bool tc_may_compile(const tc_device *device);
-/* Whether only a fusion that cuDNN compiles at run time would leave nothing to do. */
-bool tc_gains_by_compiling(const tc_device *device, const tc_node *node);
+
+/* By the cost model: a library's call at that level, and our pass if that leaves any work. */
+double tc_estimate_library(const tc_device *device, const tc_node *node, tc_fusion_level level,
+                           bool is_cudnn);
 
 /* What is left after `fusion`, which may be NULL. */
-tc_epilogue_operands tc_finish_after(const tc_operands *operands, const tc_fusion *fusion);
+tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion);

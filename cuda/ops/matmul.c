@@ -1,16 +1,19 @@
 /* TC_PRIM_MatMul on cuBLASLt, and 1x1 convolutions as the same product over pixels. cuBLASLt takes
  * pitches at no cost, and needs no plan built for each new number of rows. */
+#include "cuda/cost.h"
 #include "cuda/libraries/cublas.h"
 #include "cuda/ops/linear.h"
-#include "cuda/tuning/tuner.h"
+#include "engine/backend/trials.h"
 
 enum { X, W, RESIDUAL, Y, OPERANDS };
+enum { WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct matmul {
     tc_tensor w; /* as a product's operand; `data` is set if it is packed */
     bool transpose_w;
     const tc_cublas_plan *plan; /* NULL for our own kernel */
     tc_fusion fusion;
+    size_t sums_bytes; /* at the start of the workspace, if the output cannot hold them */
     /* The batch axes that one strided call cannot cover, with their strides in bytes. */
     tc_shape calls;
     int64_t strides[OPERANDS][TC_MAX_RANK];
@@ -23,10 +26,7 @@ static bool supports_pointwise(const tc_device *device, const tc_node *node) {
         if (conv->window.kernel[axis] != 1 || conv->window.stride[axis] != 1 ||
             conv->window.pad_begin[axis] != 0 || conv->window.output[axis] != x->dims[1 + axis])
             return false;
-    /* With tuning, cuDNN gets the chance to compile an epilogue that cuBLASLt would leave. */
-    const bool for_cudnn = ((const tc_cuda_device *)device)->tuning && !tc_is_light_product(node) &&
-                           tc_gains_by_compiling(device, node);
-    return tc_supports_floats(device, node) && conv->groups == 1 && !for_cudnn;
+    return tc_supports_floats(device, node) && conv->groups == 1;
 }
 
 /* Constant weights are stored as [N,K], the layout that tensor cores take best. */
@@ -38,7 +38,8 @@ static tc_status prepare_weights(tc_setup *setup, matmul *m) {
     if (is_conv) m->w.shape.rank = 2;
     if (!o->node->inputs[TC_IN_W]->constant) return TERCEL_OK;
     const int64_t depth = tc_shape_last(&o->inputs[TC_IN_X]->shape);
-    const int64_t columns = tc_shape_last(&o->outputs[0]->shape);
+    const tc_tensor sums = tc_sums_of(o->node);
+    const int64_t columns = tc_shape_last(&sums.shape);
     const tc_weight_layout as_it_is = {
         .type = m->w.type, .rows = depth, .columns = 1, .channel = TC_BY_MATRIX};
     const tc_weight_layout turned = {
@@ -78,11 +79,16 @@ static void arrange_batches(const tc_tensor *const *tensors, matmul *m, tc_cubla
     }
 }
 
-static tc_status plan_product(tc_setup *setup, matmul *m, tc_choice choice) {
+static bool holds_sums(const tc_tensor *y, const tc_tensor *sums) {
+    return y->type == sums->type && tc_shape_equal(&y->shape, &sums->shape);
+}
+
+static tc_status plan_product(tc_setup *setup, matmul *m, tc_fusion_level level, unsigned skip) {
     const tc_operands *o = &setup->operands;
-    const tc_tensor *x = o->inputs[TC_IN_X], *y = o->outputs[0];
-    const tc_tensor *residual = tc_operand(o, TC_IN_RESIDUAL);
-    m->fusion = tc_fusion_at(setup->queue->device, o->node, choice.level);
+    const tc_tensor sums = tc_sums_of(o->node), *x = o->inputs[TC_IN_X];
+    const tc_tensor *y = holds_sums(o->outputs[0], &sums) ? o->outputs[0] : &sums;
+    m->fusion = tc_fusion_at(setup->queue->device, o->node, level);
+    const tc_tensor *residual = m->fusion.residual ? o->inputs[TC_IN_RESIDUAL] : NULL;
     tc_cublas_problem problem = {y->type,
                                  .columns = tc_shape_last(&y->shape),
                                  .depth = tc_shape_last(&x->shape),
@@ -92,33 +98,22 @@ static tc_status plan_product(tc_setup *setup, matmul *m, tc_choice choice) {
                                  .pinned = o->node->float32};
     arrange_batches((const tc_tensor *[]){x, &m->w, residual ? residual : y, y}, m, &problem);
     if (m->fusion.bias) TC_TRY(tc_pack_bias(setup, &problem.bias));
-    TC_TRY(tc_cublas_make_plan(tc_cuda_device_of(setup->queue), setup->pool, &problem, choice.rank,
+    TC_TRY(tc_cublas_make_plan(tc_cuda_device_of(setup->queue), setup->pool, &problem, skip,
                                &m->plan));
     if (!m->plan) return TERCEL_OK;
     if (m->fusion.bias) setup->baked_inputs |= TC_BIT(TC_IN_BIAS);
-    setup->workspace_bytes = tc_cublas_workspace(m->plan);
+    if (y == &sums) m->sums_bytes = (size_t)tc_round_up((int64_t)tc_bytes(y), WORKSPACE_ALIGNMENT);
+    setup->workspace_bytes = m->sums_bytes + tc_cublas_workspace(m->plan);
     setup->name = tc_fusion_is_whole(o->node, &m->fusion) ? "cublaslt" : "cublaslt+epilogue";
-    return TERCEL_OK;
-}
-
-static tc_status start(tc_setup *setup, matmul **m) {
-    TC_NEW(*m, setup->pool, 1);
-    setup->state = *m;
-    return prepare_weights(setup, *m);
-}
-
-static tc_status prepare_choice(tc_setup *setup, tc_choice *choice, bool *possible) {
-    matmul *m;
-    TC_TRY(start(setup, &m));
-    TC_TRY(plan_product(setup, m, *choice));
-    *possible = m->plan != NULL;
-    if (*possible) choice->rank = tc_cublas_rank(m->plan);
     return TERCEL_OK;
 }
 
 static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_tensor *w) {
     const tc_operands *o = &launch->operands;
-    const tc_tensor *y = o->outputs[0], *residual = tc_operand(o, TC_IN_RESIDUAL);
+    const tc_tensor *residual = m->fusion.residual ? o->inputs[TC_IN_RESIDUAL] : NULL;
+    tc_tensor sums = tc_sums_of(o->node);
+    sums.data = launch->workspace;
+    const tc_tensor *y = m->sums_bytes ? &sums : o->outputs[0];
     const tc_tensor *tensors[] = {o->inputs[TC_IN_X], w, residual ? residual : y, y};
     int64_t index[TC_MAX_RANK] = {0};
     do {
@@ -129,12 +124,13 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
                                     .w = at[W],
                                     .residual = at[RESIDUAL],
                                     .y = at[Y],
-                                    .workspace = launch->workspace};
+                                    .workspace = m->sums_bytes ? (char *)sums.data + m->sums_bytes
+                                                               : sums.data};
         TC_TRY(tc_cublas_execute((tc_cuda_queue *)launch->queue, m->plan, &buffers));
     } while (tc_index_next(&m->calls, index));
     if (tc_fusion_is_whole(o->node, &m->fusion)) return TERCEL_OK;
-    const tc_epilogue_operands rest = tc_finish_after(o, &m->fusion);
-    return tc_cuda_launched(tc_launch_finish(&rest, y, y, tc_cuda_stream(launch)));
+    const tc_epilogue_operands rest = tc_finish_after(launch, &m->fusion);
+    return tc_cuda_launched(tc_launch_finish(&rest, y, o->outputs[0], tc_cuda_stream(launch)));
 }
 
 static tc_status run_matmul(const tc_launch *launch) {
@@ -143,23 +139,23 @@ static tc_status run_matmul(const tc_launch *launch) {
     tc_tensor w = m->w;
     if (!w.data) w.data = o->inputs[TC_IN_W]->data;
     if (m->plan) return run_library(launch, m, &w);
-    const tc_epilogue_operands finish = tc_finish_after(o, NULL);
+    const tc_epilogue_operands finish = tc_finish_after(launch, NULL);
     return tc_cuda_launched(tc_launch_direct_matmul(m->transpose_w, &finish, o->inputs[TC_IN_X], &w,
                                                     o->outputs[0], tc_cuda_stream(launch)));
 }
 
+/* The variant is a place in the list of cuBLASLt's heuristics. */
 static tc_status prepare_matmul(tc_setup *setup) {
-    static const tc_tunable tunable = {{[TC_FUSE_PRECOMPILED] = 8}, prepare_choice, run_matmul};
-    const bool light = tc_is_light_product(setup->operands.node);
-    bool tuned = false;
-    if (!light) TC_TRY(tc_prepare_tuned(setup, &tunable, &tuned));
-    if (tuned) return TERCEL_OK;
     matmul *m;
-    TC_TRY(start(setup, &m));
+    TC_NEW(m, setup->pool, 1);
+    setup->state = m;
     setup->name = "direct_matmul";
-    if (light) return TERCEL_OK;
-    TC_TRY(plan_product(setup, m, (tc_choice){TC_FUSE_PRECOMPILED}));
-    if (!m->plan) TC_TRY(plan_product(setup, m, (tc_choice){TC_FUSE_NOTHING}));
+    TC_TRY(prepare_weights(setup, m));
+    if (tc_is_light_product(setup->operands.node)) return TERCEL_OK;
+    TC_TRY(plan_product(setup, m, TC_FUSE_PRECOMPILED, setup->variant));
+    setup->declined = !m->plan && setup->variant > 0;
+    if (setup->declined) TC_TRY(plan_product(setup, m, TC_FUSE_PRECOMPILED, 0));
+    if (!m->plan) TC_TRY(plan_product(setup, m, TC_FUSE_NOTHING, 0));
     if (!m->plan)
         tc_log(setup->queue->device->settings, TERCEL_LOG_WARNING,
                "cuBLASLt has no algorithm for node '%s', so it runs on a slow kernel",
@@ -167,10 +163,15 @@ static tc_status prepare_matmul(tc_setup *setup) {
     return TERCEL_OK;
 }
 
-TC_CUDA_KERNELS(matmul,
-                TC_KERNEL(TC_PRIM_MatMul, "cublaslt", .flags = TC_PITCHED | TC_PACKS_WEIGHTS,
-                          .supports = tc_supports_floats, .prepare = prepare_matmul,
-                          .run = run_matmul),
-                TC_KERNEL(TC_PRIM_Conv, "cublaslt", .flags = TC_PITCHED | TC_PACKS_WEIGHTS,
-                          .supports = supports_pointwise, .prepare = prepare_matmul,
-                          .run = run_matmul));
+static double estimate(const tc_device *device, const tc_node *node, unsigned variant TC_UNUSED) {
+    return tc_is_light_product(node)
+               ? tc_cost_of_moving(device, (double)tc_node_bytes(node))
+               : tc_estimate_library(device, node, TC_FUSE_PRECOMPILED, false);
+}
+
+#define PRODUCT(op, test)                                                                          \
+    TC_KERNEL(op, "cublaslt", .flags = TC_PITCHED | TC_PACKS_WEIGHTS, .supports = (test),          \
+              .prepare = prepare_matmul, .run = run_matmul, .variants = 8, .estimate = estimate)
+
+TC_CUDA_KERNELS(matmul, PRODUCT(TC_PRIM_MatMul, tc_supports_floats),
+                PRODUCT(TC_PRIM_Conv, supports_pointwise));

@@ -1,5 +1,6 @@
 /* Opens the devices that the options name. */
 #include "engine/api/handles.h"
+#include "engine/tuning/table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,5 +87,6 @@ tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices
     TC_TRY(tc_cache_create(pool, &cache));
     for (int side = 0; side < TC_SIDES; side++)
         if (on[side]) on[side]->cache = cache;
-    return TERCEL_OK;
+    if (!devices->main->backend->trials || tc_is_disabled(settings, "tuning")) return TERCEL_OK;
+    return tc_tuning_open(pool, settings, devices->main->identity, &devices->tuning);
 }

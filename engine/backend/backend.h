@@ -20,8 +20,10 @@ typedef struct tc_device {
     tc_cache *cache; /* set after `open`, and emptied before the pool given to `open` is freed */
     tc_device_traits traits;
     tercel_device_info info;
-    /* Lists of kernels, each ended by an entry of zeros, and the whole by NULL. The first kernel
-     * that supports a node gets it. */
+    /* With `trials`: stands for the card, its libraries and this build, in the tuning cache. */
+    tc_digest identity;
+    /* Lists of kernels, each ended by an entry of zeros, and the whole by NULL. Those that support
+     * a node are its candidates. The first that is not on trial gets it, unless another wins. */
     const tc_kernel *const *kernels;
     /* Goes up when a prepared kernel has had to give up its algorithm for a slow one. Plans from
      * before still give right results, but are made anew. */
@@ -64,6 +66,7 @@ typedef struct tc_setup {
     tc_operands operands;
     tc_queue *queue;
     tc_pool *pool; /* the plan's: for `state`, deferred cleanups, and as a holder in the cache */
+    unsigned variant;
 
     /* For `prepare` to set, as it needs: */
     void *state;
@@ -72,6 +75,8 @@ typedef struct tc_setup {
     unsigned baked_inputs;  /* bits of constants that `run` won't read, so need no upload */
     /* An input that is like output 0, and whose memory that output may take over. */
     const tc_value *may_overwrite;
+    /* Neither this variant nor a later one can be had, so it has prepared its usual way. */
+    bool declined;
 } tc_setup;
 
 typedef struct tc_launch {
@@ -83,7 +88,11 @@ typedef struct tc_launch {
 
 enum {
     TC_PITCHED_INPUTS = 1 << 0, /* any input but TC_IN_W of a product may have a pitch */
-    TC_PITCHED_OUTPUT = 1 << 1, /* output 0 may */
+    TC_PITCHED_OUTPUT = 1 << 1, /* any output may */
+    /* It is used only where it has given the usual kernel's results on this card, and faster. */
+    TC_ON_TRIAL = 1 << 2,
+    /* `prepare` takes about a second, so it enters contests only with the option `tune`. */
+    TC_COMPILES = 1 << 3,
     /* `prepare` gets weights without their data, and reads them as engine/graph/weight.h says. */
     TC_PACKS_WEIGHTS = 1 << 8
 };
@@ -97,6 +106,10 @@ struct tc_kernel {
     tc_status (*prepare)(tc_setup *setup);                          /* optional */
     /* Allocates nothing. On a discrete device it only queues work, and may be recorded. */
     tc_status (*run)(const tc_launch *launch);
+    /* How many ways `prepare` knows, such as tile sizes or a library's algorithms; 0 means one. */
+    unsigned variants;
+    /* Optional. Microseconds by the backend's cost model; infinite if the variant does not fit. */
+    double (*estimate)(const tc_device *device, const tc_node *node, unsigned variant);
 };
 
 /* TC_KERNEL(TC_PRIM_Pool, "pool", .supports = ..., .run = ...) */
@@ -144,6 +157,9 @@ struct tc_backend {
     void *(*stream)(const tc_queue *queue);
     /* The stream for a kernel's `run` to hand to code that is not ours. Ask anew for every call. */
     tc_status (*lend_stream)(tc_queue *queue, void **stream);
+
+    /* Optional: lets kernels compete. */
+    const struct tc_trial_tools *trials;
 };
 
 /* Opens a backend's device with that number. It goes with the pool, through tc_pool_defer(). */

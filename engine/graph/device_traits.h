@@ -19,4 +19,8 @@ typedef struct tc_device_traits {
     tercel_type level_type;
     /* That kernel can also give int32, with a zero point that comes at run time. */
     bool integer_sums;
+    /* Its layers can scale and shift after the activation, and give float32 or fewer channels. */
+    bool finishes_layers;
+    /* While a plan is made for a device on which fusions compete: see engine/passes/offer.h. */
+    struct tc_referee *referee;
 } tc_device_traits;

@@ -80,6 +80,9 @@ struct tc_node {
     bool removed;
     bool float32;   /* pinned to strict float32, whatever the model's precision */
     unsigned needs; /* what later nodes need of its results: see engine/passes/needs.h */
+    /* In a plan, the winner of the node's contest; without a kernel, it has the usual one. */
+    const struct tc_kernel *kernel;
+    unsigned variant;
     const tc_notes *notes;
 };
 

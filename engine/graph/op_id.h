@@ -62,7 +62,9 @@ enum {
     /* It orders or selects by score, so the least error can swap rows whose scores nearly tie. */
     TC_OP_RANKS = 1 << 13,
     /* It multiplies quantized levels, and gives sums. */
-    TC_OP_READS_LEVELS = 1 << 14
+    TC_OP_READS_LEVELS = 1 << 14,
+    /* Several convolutions or matrix products, with their weights among its inputs. */
+    TC_OP_FUSED_LAYERS = 1 << 15
 };
 
 /* How an operator treats small errors in its inputs. engine/passes/needs.h says why it matters. */

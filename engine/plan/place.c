@@ -51,7 +51,7 @@ static tc_status separate_outputs(tc_planner *p) {
         const bool shared = !owner->producer || taken[owner->id];
         taken[owner->id] = true;
         if (!shared) continue;
-        tc_builder b = {p->graph, .name = p->segment->outputs.items[i]->name};
+        tc_builder b = {p->graph, .name = p->segment ? p->segment->outputs.items[i]->name : ""};
         const tc_copy_params whole = tc_copy_whole(&output->tensor.shape);
         tc_value *copy = TC_EMIT(&b, TC_PRIM_Copy, &whole, output);
         TC_TRY(b.status);
@@ -70,7 +70,8 @@ static bool holds_pointers(const tc_node *node) {
 static tc_status choose_kernel(tc_planner *p, const tc_node *node) {
     tc_node_notes *notes = &p->nodes[node->id];
     const tc_device *device = p->devices->on[TC_DEVICE];
-    if (device && !holds_pointers(node)) notes->kernel = tc_find_kernel(device, node);
+    if (device && !holds_pointers(node))
+        notes->kernel = node->kernel ? node->kernel : tc_find_kernel(device, node);
     notes->side = notes->kernel ? TC_DEVICE : TC_HOST;
     if (notes->kernel) return TERCEL_OK;
     if (device && !tc_node_has_trait(node, TC_OP_OBSERVES))
@@ -141,8 +142,8 @@ tc_status tc_place(tc_planner *p) {
     choose_input_sides(p);
     TC_TRY(add_transfers(p));
     size_t base = TC_SIDES;
-    for (size_t i = 0; i < p->segment->inputs.count; i++) note_port(p, &p->plan->inputs[i], base++);
-    for (size_t i = 0; i < p->segment->outputs.count; i++) {
+    for (size_t i = 0; i < p->plan->input_count; i++) note_port(p, &p->plan->inputs[i], base++);
+    for (size_t i = 0; i < p->plan->output_count; i++) {
         p->plan->outputs[i].value = p->graph->sink->inputs[i];
         note_port(p, &p->plan->outputs[i], base++);
     }

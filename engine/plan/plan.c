@@ -1,11 +1,10 @@
 /* Making, matching and freeing plans. */
 #include "engine/graph/weight.h"
-#include "engine/passes/passes.h"
 #include "engine/plan/planner.h"
 
 #include <string.h>
 
-static tc_status start(tc_planner *p) {
+static tc_status start(tc_planner *p, size_t input_count, size_t output_count) {
     const tc_settings *settings = p->devices->main->settings;
     p->scratch = (tc_pool){.allocator = settings->allocator};
     tc_pool pool = p->scratch;
@@ -14,25 +13,44 @@ static tc_status start(tc_planner *p) {
     plan->pool = pool;
     p->plan = plan;
     plan->revision = p->devices->main->revision;
-    plan->base_count = TC_SIDES + p->segment->inputs.count + p->segment->outputs.count;
+    plan->input_count = input_count;
+    plan->output_count = output_count;
+    plan->base_count = TC_SIDES + input_count + output_count;
     TC_NEW(plan->bases, &plan->pool, plan->base_count);
-    TC_NEW(plan->inputs, &plan->pool, p->segment->inputs.count);
-    TC_NEW(plan->outputs, &plan->pool, p->segment->outputs.count);
+    TC_NEW(plan->inputs, &plan->pool, input_count);
+    TC_NEW(plan->outputs, &plan->pool, output_count);
     TC_TRY_MEMORY(p->graph = tc_graph_create(&plan->pool, settings, TC_SHAPED));
     return TERCEL_OK;
 }
 
-static tc_status optimize_and_place(tc_planner *p) {
-    TC_TRY(tc_run_plan_passes(p->graph, &p->devices->main->traits));
+static tc_status place(tc_planner *p) {
     TC_TRY(tc_place(p));
     tc_find_views(p);
     p->plan->host_syncs = tc_count_waits(p);
     return TERCEL_OK;
 }
 
+tc_status tc_place_excerpt(tc_planner *p, const tc_excerpt *excerpt) {
+    TC_TRY(start(p, excerpt->inputs.count, excerpt->outputs.count));
+    TC_TRY(tc_excerpt_copy(excerpt, p->graph));
+    for (size_t i = 0; i < excerpt->inputs.count; i++)
+        p->plan->inputs[i].value = p->graph->inputs.items[i];
+    return place(p);
+}
+
+static tc_status specialize(tc_planner *p, const tc_tensor *inputs) {
+    TC_TRY(start(p, p->segment->inputs.count, p->segment->outputs.count));
+    return tc_specialize(p, inputs);
+}
+
+static tc_status optimize_and_place(tc_planner *p) {
+    TC_TRY(tc_optimize(p));
+    TC_TRY(place(p));
+    return TERCEL_OK;
+}
+
 static tc_status build(tc_planner *p, const tc_tensor *inputs) {
-    TC_TRY(start(p));
-    TC_TRY(tc_specialize(p, inputs));
+    TC_TRY(specialize(p, inputs));
     TC_TRY(optimize_and_place(p));
     TC_TRY(tc_prepare_steps(p));
     TC_TRY(tc_lay_out_memory(p));
@@ -59,8 +77,7 @@ tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const t
 tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
                            const tc_devices *devices, tc_plan **plan, const tc_node **culprit) {
     tc_planner p = {segment, devices};
-    tc_status status = start(&p);
-    if (status == TERCEL_OK) status = tc_specialize(&p, inputs);
+    tc_status status = specialize(&p, inputs);
     if (status == TERCEL_OK && devices->on[TC_DEVICE]) status = optimize_and_place(&p);
     *culprit = p.culprit;
     return finish(&p, status, plan);

@@ -33,6 +33,7 @@ typedef struct tc_step {
     tc_call call;
     size_t workspace_bytes;
     bool flushes_subnormals;
+    bool declined; /* as in tc_setup */
     /* On the first of a group of consecutive device kernels: their number, and their recording. */
     size_t group_size;
     void *recording;
@@ -47,6 +48,7 @@ typedef struct tc_plan_port {
 typedef struct tc_plan {
     tc_pool pool; /* holds the plan itself */
     tc_plan_port *inputs, *outputs;
+    size_t input_count, output_count;
     TC_LIST(tc_step) steps;
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];

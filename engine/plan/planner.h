@@ -1,6 +1,7 @@
 /* The phases of planning, in order, and the notes that they pass on. */
 #pragma once
 
+#include "engine/graph/excerpt.h"
 #include "engine/plan/plan.h"
 
 typedef struct tc_node_notes {
@@ -19,7 +20,7 @@ typedef struct tc_value_notes {
 } tc_value_notes;
 
 typedef struct tc_planner {
-    const tc_stage *segment;
+    const tc_stage *segment; /* NULL for an excerpt on trial */
     const tc_devices *devices;
     tc_queue *const *queues;
     tc_plan *plan;
@@ -29,10 +30,18 @@ typedef struct tc_planner {
     struct tc_weight_store *weights; /* if the segment reads any */
     tc_node_notes *nodes;
     tc_value_notes *values;
+    bool may_measure; /* or else only contests that were held before count */
 } tc_planner;
 
 /* Copies the segment into a shaped graph, folding all that the shapes and keys decide. */
 tc_status tc_specialize(tc_planner *p, const tc_tensor *inputs);
+
+/* The same for an excerpt, from the start: it leaves a plan that is placed, and has its views. The
+ * caller sets `devices` and `queues`, and frees `scratch` and `plan`. */
+tc_status tc_place_excerpt(tc_planner *p, const tc_excerpt *excerpt);
+
+/* Runs the passes, with a referee for their offers, and then holds each node's contest. */
+tc_status tc_optimize(tc_planner *p);
 
 /* Chooses each node's kernel and side, and adds transfers between the sides. */
 tc_status tc_place(tc_planner *p);

@@ -75,12 +75,14 @@ static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
                        .output_count = call->output_count},
                       p->queues[step->side],
                       &p->plan->pool,
+                      .variant = step->node->variant,
                       .name = step->kernel->name};
     if (!(step->kernel->flags & TC_PACKS_WEIGHTS)) TC_TRY(load_constants(p, step->node, 0));
     if (step->kernel->prepare) TC_TRY(step->kernel->prepare(&setup));
     TC_TRY(load_constants(p, step->node, setup.baked_inputs));
     p->nodes[step->node->id].may_overwrite = setup.may_overwrite;
     step->kernel_name = setup.name;
+    step->declined = setup.declined;
     step->workspace_bytes = setup.workspace_bytes;
     step->launch = (tc_launch){setup.operands, setup.queue, setup.state};
     return step->side == TC_DEVICE ? upload_constants(p, step, setup.baked_inputs) : TERCEL_OK;

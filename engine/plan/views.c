@@ -48,8 +48,7 @@ static bool place_in_concat(tc_planner *p, tc_value *part, const tc_value *whole
         return make_view(p, tc_before_reshapes(part), whole,
                          start * tc_shape_span(shape, axis + 1, shape->rank), 0);
     const tc_node *producer = part->producer;
-    return is_last && producer && part == producer->outputs[0] &&
-           has_kernel_flag(p, producer, TC_PITCHED_OUTPUT) &&
+    return is_last && producer && has_kernel_flag(p, producer, TC_PITCHED_OUTPUT) &&
            make_view(p, part, whole, start, tc_pitch(&whole->tensor));
 }
 

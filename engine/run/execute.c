@@ -3,14 +3,6 @@
 #include "engine/graph/evaluate.h"
 #include "engine/run/runner.h"
 
-#include <time.h>
-
-double tc_now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 tc_status tc_check_progress(tc_runner *runner) {
     if (tc_is_cancelled(runner)) return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");
     if (runner->time_limit_ms > 0 && tc_now_ms() - runner->start_ms > runner->time_limit_ms)

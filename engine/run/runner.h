@@ -1,6 +1,7 @@
 /* The state of one context: its queues and arenas, and a frame for each graph that it runs. */
 #pragma once
 
+#include "engine/base/clock.h"
 #include "engine/plan/plan.h"
 #include "engine/run/buffers.h"
 #include "engine/run/capture.h"
@@ -188,6 +189,5 @@ tc_status tc_run_dynamic(tc_frame *frame, const tc_stage *stage, tc_stage_state 
 tc_status tc_execute(tc_frame *frame, tc_plan *plan, bool record);
 /* Fails once the run is cancelled or out of time. */
 tc_status tc_check_progress(tc_runner *runner);
-double tc_now_ms(void);
 /* Adds the time since `start_ms` that no other step has claimed since `profiled_ms`. */
 void tc_add_time(tc_runner *runner, tc_timing *timing, double start_ms, double profiled_ms);

@@ -171,7 +171,10 @@ typedef enum tercel_precision {
     TERCEL_PRECISION_DEFAULT = 0, /* tf32 on a GPU; the CPU always computes in float32 */
     TERCEL_PRECISION_FP32 = 1,
     TERCEL_PRECISION_TF32 = 2,
-    TERCEL_PRECISION_FP16 = 3 /* accumulation, box decoding, scores and NMS stay in float32 */
+    TERCEL_PRECISION_FP16 = 3, /* accumulation, box decoding, scores and NMS stay in float32 */
+    /* On a GPU, float16 that is watched: a run in which it overflows is repeated, and the layers
+     * concerned are wider from then on. So every run waits for the GPU. */
+    TERCEL_PRECISION_FAST = 4
 } tercel_precision;
 
 /* Host memory for a model and its contexts. Called from any thread that uses them. */
@@ -228,8 +231,9 @@ typedef struct tercel_options {
     size_t plan_cache_size;
     /* Optimizations to leave out, separated by commas: names of passes, "winograd", or "all". */
     const char *disable;
-    /* A file that keeps timed choices of GPU kernels. With `tune`, missing ones are measured. */
+    /* The file that keeps timed choices of GPU kernels. Default: one in the user's cache folder. */
     const char *tuning_cache;
+    /* Time every candidate, however long that takes, and not only the likeliest. */
     bool tune;
     /* Replace the thresholds of the NMS nodes that give the detections. Those that choose a
      * two-stage detector's proposals keep theirs. */
@@ -414,6 +418,9 @@ typedef struct tercel_plan_info {
     size_t direct_steps; /* steps launched one by one instead */
     /* Between the host and a GPU, weights aside. Before a run, of the segments that are planned. */
     size_t upload_bytes, download_bytes;
+    /* Of the planned segments, on a GPU. A library's call counts as one launch. The bytes are those
+     * of every step's inputs, weights and outputs, as if no cache held any. */
+    size_t launches, device_bytes;
 } tercel_plan_info;
 
 typedef struct tercel_step_info {

@@ -23,8 +23,7 @@ tercel_glob(model_sources model/*.c)
 add_fuzz_target(model SOURCES ${model_sources} LIBRARIES tercel_static PkgConfig::PROTOBUF_C)
 target_include_directories(fuzz_model SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-set(tuning ${PROJECT_SOURCE_DIR}/cuda/tuning)
-add_fuzz_target(tuning SOURCES tuning.c ${tuning}/table.c ${tuning}/file.c LIBRARIES tercel_base)
+add_fuzz_target(tuning SOURCES tuning.c LIBRARIES tercel_static)
 
 # The command's objects, without its main().
 set(command "$<FILTER:$<TARGET_OBJECTS:tercel_command>,EXCLUDE,/main\\.c\\.o$>" tercel tercel_vision

@@ -1,6 +1,6 @@
 /* Reads a tuning cache of either format. A sound file must give the choices that it has for this
  * card, and any other a warning and none. */
-#include "cuda/tuning/table.h"
+#include "engine/tuning/table.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

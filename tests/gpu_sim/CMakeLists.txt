@@ -23,7 +23,7 @@ target_link_libraries(tercel_gpu_sim PUBLIC tercel_cuda_headers
 target_link_options(tercel_gpu_sim PRIVATE
   LINKER:--version-script=${rig}/exports.map LINKER:-z,nodelete LINKER:--no-undefined)
 # The hot loops check their ranges up front; sanitizers are there for the code under test.
-set_source_files_properties(kernel/fiber.c kernel/scheduler.c libraries/array.c
+set_source_files_properties(kernel/fiber.c kernel/scheduler.c kernel/mma.c libraries/array.c
   libraries/cudnn_convolution.c libraries/cudnn_program.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 add_library(tercel_nvml_sim SHARED management/nvml.c)

@@ -28,6 +28,8 @@ extern "C" {
     X(cudnn_plans)             /* finalized */                                                     \
     X(cudnn_tensor_core_plans) /* finalized, with an engine that uses tensor cores */              \
     X(cudnn_executions)        /* cudnnBackendExecute */                                           \
+    X(matrix_loads)            /* 8x8 matrices that ldmatrix has read */                           \
+    X(bank_conflicts)          /* of those, the ones with two rows in the same banks */            \
     X(uploaded_bytes)          /* by copies from the host to a device */                           \
     X(downloaded_bytes)        /* and back */
 

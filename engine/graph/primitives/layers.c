@@ -13,7 +13,9 @@ static tc_status set_image_output(const tc_call *call, int64_t height, int64_t w
 
 static tc_status infer_conv(const tc_call *call) {
     const int64_t *size = ((const tc_conv_params *)call->params)->window.output;
-    return set_image_output(call, size[0], size[1], call->inputs[TC_IN_W]->shape.dims[0]);
+    TC_TRY(set_image_output(call, size[0], size[1], call->inputs[TC_IN_W]->shape.dims[0]));
+    tc_finish_output(call->params, call->outputs[0]);
+    return TERCEL_OK;
 }
 
 static tc_status infer_conv_transpose(const tc_call *call) {
@@ -66,6 +68,7 @@ static tc_status infer_matmul(const tc_call *call) {
     shape.dims[shape.rank++] = x->shape.dims[x->shape.rank - 2];
     shape.dims[shape.rank++] = w->shape.dims[w_batch.rank + !transposed];
     tc_set_output(call, 0, x->type, shape);
+    tc_finish_output(call->params, call->outputs[0]);
     return TERCEL_OK;
 }
 

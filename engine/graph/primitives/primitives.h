@@ -123,7 +123,18 @@ enum { TC_IN_X, TC_IN_W, TC_IN_BIAS, TC_IN_SCALE, TC_IN_RESIDUAL, TC_LINEAR_INPU
 typedef struct tc_epilogue {
     tc_activation activation;
     bool residual_last; /* added after the activation instead */
+    /* The rest is only for devices with tc_device_traits.finishes_layers, and is zero elsewhere. */
+    bool rescales;      /* the activation's result becomes result * gain + offset */
+    bool gives_float32; /* from float16 operands; a residual may then have either type */
+    float gain, offset;
+    int64_t channels; /* the output keeps only so many; 0 for all */
 } tc_epilogue;
+
+/* Turns the type and shape of a layer's sums into those of its output. */
+static inline void tc_finish_output(const tc_epilogue *epilogue, tc_tensor *y) {
+    if (epilogue->gives_float32) y->type = TERCEL_FLOAT32;
+    if (epilogue->channels) y->shape.dims[y->shape.rank - 1] = epilogue->channels;
+}
 
 /* TC_PRIM_Conv (no reference). W is as in ONNX, [M,C/groups,kH,kW], and need not be constant.
  * TC_PRIM_ConvTranspose (no reference) likewise, with W [C,M/groups,kH,kW] and pads >= 0:

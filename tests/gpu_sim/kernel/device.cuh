@@ -14,6 +14,7 @@
 
 #include "tests/gpu_sim/kernel/intrinsics.cuh"
 #include "tests/gpu_sim/kernel/kernel.h"
+#include "tests/gpu_sim/kernel/tensor.cuh"
 
 static const uint3 &threadIdx = sim_here.thread, &blockIdx = sim_here.block;
 static const dim3 &blockDim = sim_here.block_size, &gridDim = sim_here.grid_size;

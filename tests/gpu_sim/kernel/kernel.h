@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -35,12 +36,21 @@ void sim_run_grid(const cudaLaunchConfig_t *config, const sim_kernel *kernel);
 /* Waits for the block's other threads. Returns how many came with a non-zero vote. */
 int sim_barrier(int vote, const char *file, int line);
 
-typedef enum { SIM_SYNC, SIM_SHUFFLE, SIM_BALLOT, SIM_MATCH } sim_collective;
+typedef enum { SIM_SYNC, SIM_SHUFFLE, SIM_BALLOT, SIM_MATCH, SIM_INSTRUCTION } sim_collective;
 
 /* Waits for the lanes in the mask, and returns this lane's result. `source` is a shuffle's lane. */
 uint64_t sim_warp_collective(sim_collective kind, unsigned mask, uint64_t value, int source);
 
+/* Waits for the whole warp, and has `execute` called once with every lane's operands. */
+void sim_warp_instruction(void (*execute)(void *const *lanes), void *operands);
+
+int sim_thread(void);
 int sim_lane(void);
+
+bool sim_is_shared(const void *start, size_t bytes);
+
+/* The running grid has used tensor cores, which take a made-up time. */
+void sim_note_tensor_cores(void);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@
 
 #include "tests/gpu_sim/kernel/fiber.h"
 #include "tests/gpu_sim/kernel/kernel.h"
+#include "tests/gpu_sim/kernel/tensor.h"
 #include "tests/gpu_sim/runtime/crash.h"
 #include "tests/gpu_sim/runtime/memory.h"
 
@@ -17,12 +18,14 @@ typedef struct waiter {
     unsigned mask;
     int source;
     uint64_t value, result;
+    void (*execute)(void *const *lanes);
 } waiter;
 
 /* Threads are known by their linear index in the block. */
 static struct {
     const sim_kernel *kernel;
     size_t shared_bytes;
+    bool uses_tensor_cores;
     int64_t block_count, blocks_started, block, block_step;
     int thread_count, thread_order[MAX_THREADS], lane_order[WARP];
     uint3 thread_index[MAX_THREADS];
@@ -39,6 +42,7 @@ static struct {
 
 sim_place sim_here;
 static waiter waiters[MAX_THREADS];
+static void *lane_operands[MAX_THREADS];
 static sim_fiber host, *current, *idle[MAX_THREADS];
 static int idle_count;
 
@@ -126,6 +130,7 @@ static uint64_t result_for(const waiter *lanes, unsigned present, const waiter *
 static void release_lanes_if_full(int warp, const waiter *one) {
     waiter *lanes = &waiters[warp * WARP];
     const unsigned present = one->mask & ~block.exited[warp];
+    if (one->kind == SIM_INSTRUCTION) return;
     if (present & ~block.in_collective[warp]) return;
     for (int lane = 0; lane < WARP; lane++)
         if (present >> lane & 1 && (lanes[lane].mask != one->mask || lanes[lane].kind != one->kind))
@@ -139,6 +144,10 @@ static void release_lanes_if_full(int warp, const waiter *one) {
         block.ready[block.ready_count++] = warp * WARP + lane;
     }
     block.in_collective[warp] &= ~present;
+}
+
+int sim_thread(void) {
+    return block.running;
 }
 
 int sim_lane(void) {
@@ -156,7 +165,43 @@ uint64_t sim_warp_collective(sim_collective kind, unsigned mask, uint64_t value,
     return self->result;
 }
 
+static void execute_if_full(int warp, void (*execute)(void *const *lanes)) {
+    if (block.in_collective[warp] != ~0u) return;
+    for (int lane = 0; lane < WARP; lane++)
+        if (waiters[warp * WARP + lane].execute != execute) return;
+    execute(&lane_operands[warp * WARP]);
+    for (int i = WARP; i-- > 0;)
+        block.ready[block.ready_count++] = warp * WARP + grid.lane_order[i];
+    block.in_collective[warp] = 0;
+}
+
+/* A warp that lacks a lane, or whose lanes are at different instructions, ends in a deadlock. */
+void sim_warp_instruction(void (*execute)(void *const *lanes), void *operands) {
+    const int warp = block.running / WARP;
+    waiters[block.running].kind = SIM_INSTRUCTION;
+    waiters[block.running].execute = execute;
+    lane_operands[block.running] = operands;
+    block.in_collective[warp] |= 1u << sim_lane();
+    execute_if_full(warp, execute);
+    suspend();
+}
+
+static bool lies_in(const char *start, size_t bytes, const char *first, const char *end) {
+    return start >= first && start + bytes <= end;
+}
+
+bool sim_is_shared(const void *start, size_t bytes) {
+    const char *dynamic = sim_here.dynamic_shared;
+    return lies_in(start, bytes, dynamic, dynamic + grid.shared_bytes) ||
+           lies_in(start, bytes, grid.kernel->shared_start, grid.kernel->shared_end);
+}
+
+void sim_note_tensor_cores(void) {
+    grid.uses_tensor_cores = true;
+}
+
 static void finish_thread(int thread) {
+    sim_check_no_copies(thread);
     const int warp = thread / WARP;
     block.exited[warp] |= 1u << thread % WARP;
     block.unfinished--;
@@ -266,6 +311,7 @@ static void *place_dynamic_shared(size_t bytes) {
 
 void sim_run_grid(const cudaLaunchConfig_t *config, const sim_kernel *kernel) {
     grid.kernel = kernel;
+    grid.uses_tensor_cores = false;
     grid.shared_bytes = config->dynamicSmemBytes;
     sim_here.grid_size = config->gridDim;
     sim_here.block_size = config->blockDim;
@@ -276,4 +322,5 @@ void sim_run_grid(const cudaLaunchConfig_t *config, const sim_kernel *kernel) {
     start_block();
     current = &host;
     switch_to(take_idle_fiber());
+    sim_clock_ms += 0.01 + (grid.uses_tensor_cores ? sim_setting.tensor_core_ms : 0);
 }

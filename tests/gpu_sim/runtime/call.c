@@ -119,6 +119,8 @@ __attribute__((constructor)) static void read_settings(void) {
         .memory_limit = number_setting("TERCEL_SIM_MEMORY", "17179869184", INT64_C(1) << 40),
         .order = order_setting(),
         .dry_run = number_setting("TERCEL_SIM_DRY_RUN", "0", 1),
+        .has_wrong_tensor_cores = number_setting("TERCEL_SIM_WRONG_MMA", "0", 1),
+        .tensor_core_ms = (double)number_setting("TERCEL_SIM_MMA_MS", "0", 1000),
     };
     const char *failure = setting("TERCEL_SIM_FAIL", "0"), *colon = strchr(failure, ':');
     if (colon)

@@ -16,13 +16,15 @@ typedef struct sim_settings {
     int device_count;
     int64_t memory_limit;
     sim_order order;
-    bool dry_run; /* work is checked and queued, but never done */
+    bool dry_run;                /* work is checked and queued, but never done */
+    bool has_wrong_tensor_cores; /* every mma loses its first terms */
+    double tensor_core_ms;       /* made up, for each kernel of ours that uses them */
 } sim_settings;
 
 /* One lock guards these and all other state of the rig. */
 extern sim_settings sim_setting;
 extern sim_counters sim_count;
-extern double sim_clock_ms; /* made-up time, which the libraries' work adds to as it runs */
+extern double sim_clock_ms; /* made-up time, which work adds to as it runs */
 extern _Thread_local int sim_current_device;
 
 /* Both take the lock. The result is the sticky error, if any; sim_enter's may be an injected one.

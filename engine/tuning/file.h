@@ -1,7 +1,7 @@
 /* The tuning cache on disk. One file serves any number of cards, versions, models and processes. */
 #pragma once
 
-#include "cuda/tuning/table.h"
+#include "engine/tuning/table.h"
 
 typedef struct tc_tuning_entry {
     tc_digest identity; /* of the card and the versions that it was measured with */
@@ -15,6 +15,7 @@ typedef enum tc_tuning_state {
     TC_TUNING_SOUND,
     TC_TUNING_MISSING,
     TC_TUNING_EMPTY,
+    TC_TUNING_OUTDATED,
     TC_TUNING_DAMAGED,
     /* These two are never replaced. */
     TC_TUNING_UNKNOWN_FORMAT,

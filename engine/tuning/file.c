@@ -1,10 +1,7 @@
-/* A header and then entries of a fixed size, in the host's byte order:
- *
- *     "tercel tuning 2\n", checksum,           {identity, key, choice}...
- *     "tercel tuning 1\n", identity, checksum, {key, choice}...           (read, never written)
- *
- * The checksum is the digest of the entries. */
-#include "cuda/tuning/file.h"
+/* The line "tercel tuning 2\n", the digest of the entries, and then the entries, which have a fixed
+ * size and the host's byte order. Format 1 ranked a library's candidates and knew none of ours, so
+ * nothing of it is kept. */
+#include "engine/tuning/file.h"
 
 #include "engine/base/draft.h"
 
@@ -22,13 +19,7 @@
 
 enum { FORMAT_BYTES = 16, MAX_ENTRIES = 1 << 20 };
 
-typedef struct format {
-    char name[FORMAT_BYTES];
-    size_t shared_bytes; /* the first bytes of every entry, which are stored once, in the header */
-} format;
-
-static const format FORMATS[] = {{.name = MAGIC "2\n"},
-                                 {.name = MAGIC "1\n", .shared_bytes = sizeof(tc_digest)}};
+static const char FORMAT[FORMAT_BYTES] = MAGIC "2\n", FIRST_FORMAT[FORMAT_BYTES] = MAGIC "1\n";
 
 static tc_status failure(const char *verb, const char *path) {
     return TC_FAIL(TERCEL_ERROR_IO, "cannot %s the tuning cache '%s': %s", verb, path,
@@ -44,25 +35,18 @@ static tc_digest checksum(const void *entries, size_t bytes) {
 /* ---- Reading --------------------------------------------------------------------------------- */
 
 /* `bytes` follow the format's name. Leaves `state` alone unless they are sound. */
-static tc_status read_entries(tc_pool *pool, int file, const format *f, size_t bytes,
-                              tc_tuning_state *state, tc_tuning_entries *entries) {
-    const size_t header = f->shared_bytes + sizeof(tc_digest);
-    const size_t step = sizeof(tc_tuning_entry) - f->shared_bytes;
-    if (bytes < header || (bytes - header) % step != 0) return TERCEL_OK;
-    const size_t count = (bytes - header) / step;
-    if (count > MAX_ENTRIES) return TERCEL_OK;
-    char *data;
-    TC_NEW(data, pool, bytes);
-    if (read(file, data, bytes) != (ssize_t)bytes) return TERCEL_OK;
-    const tc_digest sum = checksum(data + header, bytes - header);
-    if (memcmp(data + f->shared_bytes, &sum, sizeof sum) != 0) return TERCEL_OK;
-    TC_NEW(entries->items, pool, count);
-    entries->count = entries->capacity = count;
-    for (size_t i = 0; i < count; i++) {
-        char *entry = (char *)&entries->items[i];
-        memcpy(entry, data, f->shared_bytes);
-        memcpy(entry + f->shared_bytes, data + header + i * step, step);
-    }
+static tc_status read_entries(tc_pool *pool, int file, size_t bytes, tc_tuning_state *state,
+                              tc_tuning_entries *entries) {
+    tc_digest sum;
+    if (read(file, &sum, sizeof sum) != sizeof sum) return TERCEL_OK;
+    bytes -= sizeof sum;
+    const size_t count = bytes / sizeof(tc_tuning_entry);
+    if (bytes % sizeof(tc_tuning_entry) != 0 || count > MAX_ENTRIES) return TERCEL_OK;
+    tc_tuning_entry *items;
+    TC_NEW(items, pool, count);
+    if (read(file, items, bytes) != (ssize_t)bytes || !tc_digest_equal(sum, checksum(items, bytes)))
+        return TERCEL_OK;
+    *entries = (tc_tuning_entries){.items = items, .count = count, .capacity = count};
     *state = TC_TUNING_SOUND;
     return TERCEL_OK;
 }
@@ -87,12 +71,12 @@ static tc_status read_open(tc_pool *pool, const char *path, int file, tc_tuning_
     char name[FORMAT_BYTES] = "";
     const ssize_t length = read(file, name, sizeof name);
     if (length < 0) return failure("read", path);
-    for (const format *f = FORMATS; f < FORMATS + TC_COUNT(FORMATS); f++) {
-        if (memcmp(name, f->name, sizeof name) != 0) continue;
+    if (memcmp(name, FORMAT, sizeof name) == 0) {
         *state = TC_TUNING_DAMAGED;
-        return read_entries(pool, file, f, (size_t)about.st_size - sizeof name, state, entries);
+        return read_entries(pool, file, (size_t)about.st_size - sizeof name, state, entries);
     }
-    *state = state_of_unknown(name, (size_t)length);
+    *state = memcmp(name, FIRST_FORMAT, sizeof name) == 0 ? TC_TUNING_OUTDATED
+                                                          : state_of_unknown(name, (size_t)length);
     return TERCEL_OK;
 }
 
@@ -110,7 +94,8 @@ tc_status tc_tuning_file_read(tc_pool *pool, const char *path, tc_tuning_state *
 const char *tc_tuning_state_text(tc_tuning_state state) {
     static const char *const texts[] = {[TC_TUNING_SOUND] = "is sound",
                                         [TC_TUNING_MISSING] = "does not exist",
-                                        [TC_TUNING_EMPTY] = "is damaged, or was never filled",
+                                        [TC_TUNING_EMPTY] = "is empty",
+                                        [TC_TUNING_OUTDATED] = "is from an earlier Tercel",
                                         [TC_TUNING_DAMAGED] = "is damaged",
                                         [TC_TUNING_UNKNOWN_FORMAT] =
                                             "is damaged, or in the format of a later Tercel",
@@ -169,7 +154,7 @@ static tc_status replace(tc_pool *pool, const locked_file *file, const tc_tuning
     const size_t bytes = entries->count * sizeof *entries->items;
     const tc_digest sum = checksum(entries->items, bytes);
     const tc_piece pieces[] = {
-        {.data = FORMATS[0].name, .size = FORMAT_BYTES},
+        {.data = FORMAT, .size = FORMAT_BYTES},
         {.data = &sum, .size = sizeof sum, .offset = FORMAT_BYTES},
         {.data = entries->items, .size = bytes, .offset = FORMAT_BYTES + sizeof sum}};
     tc_draft *draft;

@@ -1,0 +1,48 @@
+/* Rates come from NVIDIA's data sheets, and the libraries' times from bench/results/h200. */
+#include "cuda/cost.h"
+
+#include "engine/backend/trials.h"
+#include "engine/graph/primitives/primitives.h"
+
+static int major_of(const tc_device *device) {
+    return ((const tc_cuda_device *)device)->properties.major;
+}
+
+/* The cards for data centres have twice the tensor cores of their generation's others. */
+static bool has_large_tensor_cores(const tc_device *device) {
+    const struct cudaDeviceProp *card = &((const tc_cuda_device *)device)->properties;
+    return card->minor == 0 && card->major >= 8 && card->major <= 10;
+}
+
+tc_rates tc_rates_of(const tc_device *device) {
+    enum { CYCLES = 1600 };
+    const bool is_large = has_large_tensor_cores(device);
+    return (tc_rates){.multiprocessors =
+                          ((const tc_cuda_device *)device)->properties.multiProcessorCount,
+                      .bytes = CYCLES * (is_large ? 20 : 10),
+                      .products = CYCLES * (!is_large               ? 400
+                                            : major_of(device) == 8 ? 800
+                                                                    : 1100),
+                      .plain_products = CYCLES * (major_of(device) == 7 ? 32 : 64)};
+}
+
+double tc_cost_of_moving(const tc_device *device, double bytes) {
+    const tc_rates rates = tc_rates_of(device);
+    return TC_LAUNCH_MICROSECONDS + TC_READ_MICROSECONDS +
+           bytes / (rates.multiprocessors * rates.bytes);
+}
+
+double tc_products_of(const tc_node *node) {
+    const tc_tensor *x = &node->inputs[TC_IN_X]->tensor, *y = &node->outputs[0]->tensor;
+    if (tc_node_is(node, TC_PRIM_MatMul)) return (double)tc_count(y) * tc_shape_last(&x->shape);
+    const tc_tensor *pixels = tc_node_is(node, TC_PRIM_ConvTranspose) ? x : y;
+    return (double)tc_shape_span(&pixels->shape, 0, 3) * tc_count(&node->inputs[TC_IN_W]->tensor);
+}
+
+/* From Hopper on, the libraries have faster instructions than mma.sync. */
+double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn) {
+    const tc_rates rates = tc_rates_of(device);
+    const double lead = has_large_tensor_cores(device) && major_of(device) >= 9 ? 1.25 : 1;
+    return tc_cost_of_moving(device, (double)tc_node_bytes(node)) + (is_cudnn ? 3.2 : 1.3) +
+           tc_products_of(node) / (rates.multiprocessors * rates.products * lead);
+}

@@ -1,0 +1,29 @@
+/* The cost model, in microseconds. On a card it only picks the variants that are worth timing. On
+ * the simulated GPU it decides. docs/contributing/gpu-kernels.md says where its numbers are from.
+ */
+#pragma once
+
+#include "cuda/device.h"
+
+/* What one multiprocessor does in a microsecond. */
+typedef struct tc_rates {
+    double multiprocessors;
+    double bytes;          /* to or from the L2 cache */
+    double products;       /* multiply-adds of float16 on tensor cores, through mma.sync */
+    double plain_products; /* of float32, without tensor cores */
+} tc_rates;
+
+tc_rates tc_rates_of(const tc_device *device);
+
+/* A kernel in a graph that does next to nothing, and one read that has to be waited for. */
+#define TC_LAUNCH_MICROSECONDS 1.2
+#define TC_READ_MICROSECONDS 0.35
+
+/* A launch that only has to move so many bytes. */
+double tc_cost_of_moving(const tc_device *device, double bytes);
+
+/* The multiply-adds of a convolution or a matrix product. */
+double tc_products_of(const tc_node *node);
+
+/* A call of cuDNN or cuBLASLt for the node, without any pass of ours after it. */
+double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn);

@@ -1,0 +1,5 @@
+/* Shape rules of fused primitives. */
+#include "engine/graph/op.h"
+
+TC_OPERATOR(PRIM, LayerChain, .inputs = {1, 1}, .outputs = {1, 1}, .infer = tc_infer_like_input);
+TC_OPERATOR(PRIM, LayerGroup, .inputs = {1, 1}, .outputs = {1, 1}, .infer = tc_infer_like_input);
