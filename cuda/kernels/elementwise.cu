@@ -1,6 +1,6 @@
 /* Runs a fused elementwise program in one pass. Each thread interprets it for a vector of elements,
  * so decoding is shared by the lanes, and every branch is taken by the whole grid alike. */
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/opcodes.cuh"
 
 namespace {
 
@@ -48,52 +48,6 @@ __device__ void fetch(const arguments &args, tc_operand_source source, int64_t i
     tc_map(v, [&](float) { return single[0]; });
 }
 
-__device__ __attribute__((noinline)) float apply_rare(tc_opcode code, float a, float b) {
-    switch (code) {
-    case TC_SOFTPLUS: return (a > 0 ? a : 0) + log1pf(expf(-fabsf(a)));
-    case TC_ERF: return erff(a);
-    case TC_EXP: return expf(a);
-    case TC_EXPM1: return expm1f(a);
-    case TC_HALF_POWER: return sqrtf(a == -INFINITY ? INFINITY : a + 0.0f);
-    case TC_LOG: return logf(a);
-    case TC_SQRT: return sqrtf(a);
-    case TC_RECIPROCAL: return 1 / a;
-    case TC_NEGATE: return -a;
-    case TC_ABS: return fabsf(a);
-    case TC_FLOOR: return floorf(a);
-    case TC_CEIL: return ceilf(a);
-    case TC_ROUND: return rintf(a);
-    case TC_SIN: return sinf(a);
-    case TC_COS: return cosf(a);
-    default: return b == 2 ? a * a : powf(a, b);
-    }
-}
-
-template <int N, typename Function>
-__device__ void combine(float (&a)[N], const float (&b)[N], Function function) {
-    TC_UNROLL
-    for (int lane = 0; lane < N; lane++) a[lane] = function(a[lane], b[lane]);
-}
-
-template <int N>
-__device__ void apply(tc_activation operation, float (&a)[N], const float (&b)[N]) {
-    if (TC_CUDA_ACTIVATIONS & TC_OPCODE_BIT(operation.code)) return tc_activate_lanes(operation, a);
-    switch (operation.code) {
-    case TC_ADD: combine(a, b, [](float x, float y) { return x + y; }); break;
-    case TC_SUBTRACT: combine(a, b, [](float x, float y) { return x - y; }); break;
-    case TC_MULTIPLY: combine(a, b, [](float x, float y) { return x * y; }); break;
-    case TC_DIVIDE: combine(a, b, [](float x, float y) { return x / y; }); break;
-    case TC_MINIMUM: combine(a, b, [](float x, float y) { return tc_minimum(x, y); }); break;
-    case TC_MAXIMUM: combine(a, b, [](float x, float y) { return tc_maximum(x, y); }); break;
-    case TC_REPLACE_NAN: tc_map(a, [=](float x) { return isnan(x) ? operation.alpha : x; }); break;
-    case TC_AS_INTEGER:
-        tc_map(a, [=](float x) { return isnan(x) ? operation.alpha : rintf(x) + 0.0f; });
-        break;
-    case TC_PRELU: combine(a, b, [](float x, float y) { return x < 0 ? x * y : x; }); break;
-    default: combine(a, b, [=](float x, float y) { return apply_rare(operation.code, x, y); });
-    }
-}
-
 template <int N> __global__ void run_program(const __grid_constant__ arguments args) {
     const int64_t index = tc_thread_index();
     if (index >= args.walk.count) return;
@@ -105,7 +59,7 @@ template <int N> __global__ void run_program(const __grid_constant__ arguments a
         copy_lanes(a, b);
         fetch(args, step.a, index, saved, a);
         fetch(args, step.b, index, saved, b);
-        apply(step.operation, a, b);
+        tc_apply(step.operation, a, b);
         if (step.save >= 0) copy_lanes(a, saved[step.save]);
     }
     const operand &y = args.operands[OUTPUT];
