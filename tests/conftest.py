@@ -17,6 +17,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_SECONDS = 600
+OTHER_CACHES = {
+    "CCACHE_DIR": "ccache",
+    "HF_HOME": "huggingface",
+    "PIP_CACHE_DIR": "pip",
+    "TORCH_HOME": "torch",
+}
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -57,6 +63,18 @@ def signals_as_in_a_terminal():
     """`nohup` and background jobs ignore these, which the commands under test would inherit."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_cache_folder(tmp_path_factory):
+    """A file takes the place of Tercel's cache folder, so that a test meets neither the user's
+    choices of GPU kernels nor another test's. Other programs keep their downloads."""
+    users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    for variable, name in OTHER_CACHES.items():
+        os.environ.setdefault(variable, str(users / name))
+    caches = tmp_path_factory.mktemp("caches")
+    (caches / "tercel").touch()
+    os.environ["XDG_CACHE_HOME"] = str(caches)
 
 
 @pytest.fixture(scope="session")

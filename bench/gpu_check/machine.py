@@ -63,7 +63,15 @@ class Machine:
 
     def tercel_environment(self) -> dict[str, str]:
         folders = [self.folder / "lib", *self.libraries, os.environ.get("LD_LIBRARY_PATH")]
-        return {"LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder)}
+        return {
+            "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
+            "XDG_CACHE_HOME": str(self.caches),
+        }
+
+    @property
+    def caches(self) -> Path:
+        """In place of the user's, so that every check tunes afresh and leaves nothing behind."""
+        return self.folder.resolve() / "caches"
 
     def as_gpu_zero(self) -> dict[str, str]:
         """The environment for a program that takes GPU 0, in which that is the chosen card."""

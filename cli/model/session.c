@@ -27,8 +27,10 @@ const tc_flag tc_engine_flags[] = {
      "the widest to use: portable, avx2 or avx512"},
     {"disable", "LIST", tc_flag_text, FIELD(disable),
      "optimizations to leave out: passes, winograd, or all"},
-    {"tune", NULL, tc_flag_switch, FIELD(tune), "time the GPU's kernels and use the fastest"},
-    {"tuning-cache", "FILE", tc_flag_text, FIELD(tuning_cache), "where those choices are kept"},
+    {"tune", NULL, tc_flag_switch, FIELD(tune),
+     "time all of the GPU's candidate kernels, not only the likeliest"},
+    {"tuning-cache", "FILE", tc_flag_text, FIELD(tuning_cache),
+     "keep the choices here, not in ~/.cache/tercel"},
     {"score-threshold", "X", tc_flag_amount, FIELD(score_threshold),
      "replace the score threshold of the preset or the last NMS"},
     {"iou-threshold", "X", tc_flag_amount, FIELD(iou_threshold), "replace their IoU threshold"},
@@ -41,7 +43,7 @@ const tc_flag tc_engine_flags[] = {
     {"plugin", "LIBRARY", tc_flag_plugin, FIELD(registry),
      "add the operators of this shared library; repeatable"},
     {"verbose", NULL, tc_flag_switch, FIELD(verbose),
-     "show all of the engine's notes, such as each time that --tune measures"},
+     "show all of the engine's notes, such as each time that the tuner measures"},
     {0},
 };
 

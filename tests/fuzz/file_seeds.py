@@ -111,6 +111,7 @@ def presets() -> Iterator[bytes]:
 
 
 def tuning_caches() -> Iterator[bytes]:
-    """The mutator gives them their headers."""
-    header, entry = 48, 24
-    return (bytes(range(header + count * entry)) for count in (0, 1, 5))
+    """The mutator gives them their checksums."""
+    checksum, entry = 16, 40
+    for version, count in ((1, 1), (2, 0), (2, 1), (2, 5), (3, 1)):
+        yield b"tercel tuning %d\n" % version + bytes(range(checksum + count * entry))

@@ -1,5 +1,5 @@
-/* Reads a tuning cache of either format. A sound file must give the choices that it has for this
- * card, and any other a warning and none. */
+/* Reads a tuning cache. A sound file must give the choices that it has for this card. Any other
+ * gives none, and a warning unless it is empty or of the first format. */
 #include "engine/tuning/table.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -7,51 +7,46 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { NAME_BYTES = 16, VERSION_AT = 14 };
+#define FORMAT "tercel tuning 2\n"
+#define FIRST_FORMAT "tercel tuning 1\n"
 
-/* The end of an entry, in either format. */
+enum { NAME_BYTES = 16, HEADER_BYTES = NAME_BYTES + sizeof(tc_digest) };
+
 typedef struct entry {
+    tc_digest identity; /* this card's is all zeros */
     tc_digest key;
     tc_choice choice;
 } entry;
 
-typedef struct layout {
-    const char *name;
-    size_t header, step; /* the header ends with the checksum */
-    bool shares_identity;
-} layout;
-
-static const layout *layout_of(const uint8_t *data, size_t size) {
-    static const layout first = {"tercel tuning 1\n", 48, 24, true},
-                        second = {"tercel tuning 2\n", 32, 40, false};
-    return size > VERSION_AT && data[VERSION_AT] % 2 ? &first : &second;
+static entry entry_at(const uint8_t *data, size_t at) {
+    entry found;
+    memcpy(&found, data + at, sizeof found);
+    return found;
 }
 
-static tc_digest checksum(const layout *l, const uint8_t *data, size_t size) {
+static tc_digest checksum(const uint8_t *data, size_t size) {
     tc_digest sum = {0};
-    tc_digest_add(&sum, data + l->header, size - l->header);
+    tc_digest_add(&sum, data + HEADER_BYTES, size - HEADER_BYTES);
     return sum;
 }
 
-static bool is_sound(const layout *l, const uint8_t *data, size_t size) {
-    if (size < l->header || (size - l->header) % l->step != 0) return false;
-    const tc_digest sum = checksum(l, data, size);
-    return memcmp(data, l->name, NAME_BYTES) == 0 &&
-           memcmp(data + l->header - sizeof sum, &sum, sizeof sum) == 0;
+static bool is_sound(const uint8_t *data, size_t size) {
+    if (size < HEADER_BYTES || (size - HEADER_BYTES) % sizeof(entry) != 0) return false;
+    const tc_digest sum = checksum(data, size);
+    return memcmp(data, FORMAT, NAME_BYTES) == 0 &&
+           memcmp(data + NAME_BYTES, &sum, sizeof sum) == 0;
 }
 
-static size_t identity_at(const layout *l, size_t entry_at) {
-    return l->shares_identity ? NAME_BYTES : entry_at;
-}
-
-/* Whether an entry is of this card, whose identity is all zeros, and has the key, if one is given.
- */
-static bool has_ours(const layout *l, const uint8_t *data, size_t size, const tc_digest *key) {
-    for (size_t at = l->header; at + l->step <= size; at += l->step)
-        if (memcmp(data + identity_at(l, at), &(tc_digest){0}, sizeof(tc_digest)) == 0 &&
-            (!key || memcmp(data + at + l->step - sizeof(entry), key, sizeof *key) == 0))
-            return true;
-    return false;
+/* Of this card's choices under the key, the first among the most thorough. */
+static bool find_ours(const uint8_t *data, size_t size, tc_digest key, tc_choice *choice) {
+    bool found = false;
+    for (size_t at = HEADER_BYTES; at + sizeof(entry) <= size; at += sizeof(entry)) {
+        const entry e = entry_at(data, at);
+        if (!tc_digest_equal(e.identity, (tc_digest){0}) || !tc_digest_equal(e.key, key)) continue;
+        if (!found || e.choice.thorough > choice->thorough) *choice = e.choice;
+        found = true;
+    }
+    return found;
 }
 
 static void count_warning(void *count, tercel_log_level level, const char *message) {
@@ -59,16 +54,15 @@ static void count_warning(void *count, tercel_log_level level, const char *messa
 }
 
 static void check(tc_tuning *tuning, const uint8_t *data, size_t size, int warnings) {
-    const layout *l = layout_of(data, size);
-    const bool sound = is_sound(l, data, size);
-    const bool serves = sound && (size == l->header || has_ours(l, data, size, NULL));
-    FUZZ_CHECK(warnings == !serves, "a wrong verdict");
-    for (size_t end = l->header + l->step; end <= size; end += l->step) {
-        entry found;
-        memcpy(&found.key, data + end - sizeof found, sizeof found.key);
-        const bool ours = sound && has_ours(l, data, size, &found.key);
-        FUZZ_CHECK(tc_tuning_find(tuning, found.key, &found.choice) == ours, "a wrong key");
-        FUZZ_CHECK(!ours || memmem(data, size, &found, sizeof found), "a wrong choice");
+    const bool sound = is_sound(data, size);
+    const bool outdated = size >= NAME_BYTES && memcmp(data, FIRST_FORMAT, NAME_BYTES) == 0;
+    FUZZ_CHECK(warnings == !(sound || outdated || size == 0), "a wrong verdict");
+    for (size_t at = HEADER_BYTES; at + sizeof(entry) <= size; at += sizeof(entry)) {
+        const tc_digest key = entry_at(data, at).key;
+        tc_choice wanted = {0}, found = {0};
+        const bool ours = sound && find_ours(data, size, key, &wanted);
+        FUZZ_CHECK(tc_tuning_find(tuning, key, &found) == ours, "a wrong key");
+        FUZZ_CHECK(memcmp(&found, &wanted, sizeof found) == 0, "a wrong choice");
     }
 }
 
@@ -95,14 +89,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
     fuzz_seed(seed);
     size = LLVMFuzzerMutate(data, size, room);
-    if (size > VERSION_AT && fuzz_one_in(8)) data[VERSION_AT] ^= 1;
-    const layout *l = layout_of(data, size);
-    if (size < l->header || fuzz_one_in(3)) return size;
-    if (!fuzz_one_in(4)) size -= (size - l->header) % l->step;
-    for (size_t at = l->header; at + l->step <= size; at += l->step)
-        if (fuzz_one_in(2)) memset(data + identity_at(l, at), 0, sizeof(tc_digest));
-    const tc_digest sum = checksum(l, data, size);
-    memcpy(data, l->name, NAME_BYTES);
-    memcpy(data + l->header - sizeof sum, &sum, sizeof sum);
+    if (size < HEADER_BYTES || fuzz_one_in(3)) return size;
+    if (!fuzz_one_in(4)) size -= (size - HEADER_BYTES) % sizeof(entry);
+    for (size_t at = HEADER_BYTES; at + sizeof(entry) <= size; at += sizeof(entry)) {
+        if (fuzz_one_in(2)) memset(data + at, 0, sizeof(tc_digest));
+        if (fuzz_one_in(4)) memset(data + at + offsetof(entry, key), 0, sizeof(tc_digest));
+    }
+    const tc_digest sum = checksum(data, size);
+    memcpy(data, fuzz_one_in(8) ? FIRST_FORMAT : FORMAT, NAME_BYTES);
+    memcpy(data + NAME_BYTES, &sum, sizeof sum);
     return size;
 }

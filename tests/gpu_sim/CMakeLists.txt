@@ -108,9 +108,12 @@ if(NOT TERCEL_SANITIZE)
                       TERCEL_SIM_ARCH=${card} TERCEL_TEST_PRECISION=fp16 TERCEL_TEST_MODELS=1)
   endforeach()
 endif()
-# One order of threads can hide a missing barrier.
-foreach(order forward reverse)
-  add_test(NAME cuda_simulated_${order}
-           COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_cuda> --filter kernels/*)
-  set_tests_properties(cuda_simulated_${order} PROPERTIES ENVIRONMENT TERCEL_SIM_ORDER=${order})
-endforeach()
+# One order of threads can hide a missing barrier, and Turing takes other instructions.
+function(add_kernel_test name setting)
+  add_test(NAME cuda_simulated_${name}
+           COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_cuda> --filter kernels*/*)
+  set_tests_properties(cuda_simulated_${name} PROPERTIES ENVIRONMENT ${setting})
+endfunction()
+add_kernel_test(forward TERCEL_SIM_ORDER=forward)
+add_kernel_test(reverse TERCEL_SIM_ORDER=reverse)
+add_kernel_test(sm_75 TERCEL_SIM_ARCH=75)

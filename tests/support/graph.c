@@ -10,6 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* No cache folder can be made there, so a test meets neither the user's choices of GPU kernels nor
+ * another test's. */
+__attribute__((constructor)) static void hide_the_cache_folder(void) {
+    setenv("XDG_CACHE_HOME", "/dev/null", 1);
+}
+
 void *test_allocated(void *pointer) {
     if (pointer) return pointer;
     cr_assert_fail("the test ran out of memory");
