@@ -1,6 +1,7 @@
 /* The backend's table, and opening a device by its number. */
 #include "cuda/bulk.h"
 #include "cuda/context.h"
+#include "cuda/counting.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
@@ -135,6 +136,7 @@ static const tc_backend backend = {
     .copy = tc_cuda_copy,
     .wait = tc_cuda_wait,
     .follow_caller = tc_cuda_follow_caller,
+    .count_launches = tc_cuda_count_launches,
     .record = tc_cuda_record,
     .replay = tc_cuda_replay,
     .forget = tc_cuda_forget,

@@ -1,6 +1,9 @@
-/* Builds a CUDA graph as a chain of nodes. Our own kernels are added directly. What libraries and
- * users' operators launch can only be captured: each unbroken series of their calls is captured by
- * itself, and becomes a child graph. */
+/* Builds a CUDA graph with a chain of nodes for each strand. Our own kernels are added directly.
+ * What libraries and users' operators launch can only be captured: each unbroken series of their
+ * calls is captured by itself, and becomes a child graph.
+ *
+ * Libraries' calls may run side by side although they share a handle, since each is given all the
+ * device memory that it writes. */
 #include "cuda/recording.h"
 
 #include "cuda/context.h"
@@ -9,13 +12,27 @@
 
 typedef struct recorder {
     tc_graph_builder base;
+    tc_enqueue_function *enqueue;
     /* The queue's own stream, since the caller's may be a default stream, which cannot capture, or
      * be shared with other threads. */
     cudaStream_t stream;
     bool capturing;
     cudaGraph_t graph;
-    cudaGraphNode_t last; /* NULL while the graph is empty */
+    cudaGraphNode_t after[TC_MOST_BRANCHES]; /* what the next node waits for */
+    size_t after_count;
+    cudaGraphNode_t last; /* NULL while the strand has no node */
 } recorder;
+
+static const cudaGraphNode_t *waits_of(const recorder *r) {
+    return r->after_count ? r->after : NULL;
+}
+
+/* Takes the result of adding `last`. */
+static cudaError_t advance(recorder *r, cudaError_t error) {
+    r->after[0] = r->last;
+    r->after_count = 1;
+    return error;
+}
 
 /* Thread-local mode leaves other threads free to allocate. */
 static cudaError_t begin_capture(recorder *r) {
@@ -34,11 +51,9 @@ static cudaError_t end_capture(recorder *r) {
     r->capturing = false;
     tc_cuda_allow_waits();
     if (error) return error;
-    cudaGraphNode_t before = r->last;
-    error = cudaGraphAddChildGraphNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
-                                       captured);
+    error = cudaGraphAddChildGraphNode(&r->last, r->graph, waits_of(r), r->after_count, captured);
     (void)cudaGraphDestroy(captured);
-    return error;
+    return advance(r, error);
 }
 
 static cudaError_t add_kernel(tc_graph_builder *builder,
@@ -46,9 +61,8 @@ static cudaError_t add_kernel(tc_graph_builder *builder,
     recorder *r = (recorder *)builder;
     const cudaError_t error = end_capture(r);
     if (error) return error;
-    cudaGraphNode_t before = r->last;
-    return cudaGraphAddKernelNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
-                                  kernel);
+    return advance(r,
+                   cudaGraphAddKernelNode(&r->last, r->graph, waits_of(r), r->after_count, kernel));
 }
 
 static cudaError_t add_clear(tc_graph_builder *builder, void *memory, size_t bytes) {
@@ -57,38 +71,53 @@ static cudaError_t add_clear(tc_graph_builder *builder, void *memory, size_t byt
     if (error) return error;
     const struct cudaMemsetParams zeros = {
         .dst = memory, .pitch = bytes, .elementSize = 1, .width = bytes, .height = 1};
-    cudaGraphNode_t before = r->last;
-    return cudaGraphAddMemsetNode(&r->last, r->graph, before ? &before : NULL, before != NULL,
-                                  &zeros);
+    return advance(r,
+                   cudaGraphAddMemsetNode(&r->last, r->graph, waits_of(r), r->after_count, &zeros));
 }
 
 tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream) {
+    if (queue->base.tally)
+        return TC_FAIL(TERCEL_ERROR_INTERNAL, "a library was called while launches were counted");
     recorder *r = (recorder *)tc_builder_of(queue->stream);
     *stream = r ? r->stream : queue->stream;
     return r ? tc_cuda_status(begin_capture(r), "starting a capture") : TERCEL_OK;
 }
 
+/* A strand that launches nothing gets an empty node, which passes on what it waits for. */
+static tc_status add_strand(recorder *r, tc_strand *strand) {
+    r->last = NULL;
+    r->after_count = strand->after_count;
+    for (size_t i = 0; i < strand->after_count; i++) r->after[i] = strand->after[i]->end;
+    const tc_status status = r->enqueue(strand);
+    cudaError_t error = end_capture(r);
+    TC_TRY(status);
+    if (!error && !r->last)
+        error = cudaGraphAddEmptyNode(&r->last, r->graph, waits_of(r), r->after_count);
+    strand->end = r->last;
+    return tc_cuda_status(error, "ending a capture");
+}
+
 /* The thread leaves relaxed mode for this, so that an operator which allocates, against the rules,
  * spoils the recording instead of leaving an address in it that is about to be freed. */
-static tc_status add_nodes(recorder *r, tc_cuda_queue *queue, tc_status (*enqueue)(void *),
-                           void *argument) {
+static tc_status add_nodes(recorder *r, tc_cuda_queue *queue, tc_strand *strands, size_t count) {
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal;
     cudaStream_t usual = queue->stream;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     queue->stream = tc_builder_as_stream(&r->base);
-    const tc_status status = enqueue(argument);
+    tc_status status = TERCEL_OK;
+    for (size_t i = 0; status == TERCEL_OK && i < count; i++) status = add_strand(r, &strands[i]);
     queue->stream = usual;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
-    const cudaError_t error = end_capture(r);
-    return status == TERCEL_OK ? tc_cuda_status(error, "ending a capture") : status;
+    return status;
 }
 
-static tc_status build(tc_cuda_queue *queue, tc_status (*enqueue)(void *), void *argument,
-                       cudaGraphExec_t *ready) {
+static tc_status build(tc_cuda_queue *queue, tc_enqueue_function *enqueue, tc_strand *strands,
+                       size_t count, cudaGraphExec_t *ready) {
     recorder r = {.base = {.add_kernel = add_kernel, .add_clear = add_clear},
+                  .enqueue = enqueue,
                   .stream = queue->own_stream};
     TC_TRY(tc_cuda_status(cudaGraphCreate(&r.graph, 0), "creating a graph"));
-    tc_status status = add_nodes(&r, queue, enqueue, argument);
+    tc_status status = add_nodes(&r, queue, strands, count);
     if (status == TERCEL_OK)
         status = tc_cuda_status(cudaGraphInstantiate(ready, r.graph, 0), "instantiating a graph");
     (void)cudaGraphDestroy(r.graph);
@@ -96,10 +125,10 @@ static tc_status build(tc_cuda_queue *queue, tc_status (*enqueue)(void *), void 
 }
 
 /* The kernels have run without a graph and can do so again, so only a sticky error is a failure. */
-tc_status tc_cuda_record(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
-                         void **recording) {
+tc_status tc_cuda_record(tc_queue *queue, tc_enqueue_function *enqueue, tc_strand *strands,
+                         size_t count, void **recording) {
     cudaGraphExec_t ready = NULL;
-    const tc_status status = build((tc_cuda_queue *)queue, enqueue, argument, &ready);
+    const tc_status status = build((tc_cuda_queue *)queue, enqueue, strands, count, &ready);
     *recording = status == TERCEL_OK ? ready : NULL;
     if (status == TERCEL_OK) return TERCEL_OK;
     const bool is_third_in_a_row = queue->failed_recordings == 2;

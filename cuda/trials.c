@@ -48,10 +48,13 @@ typedef struct series {
     int calls;
 } series;
 
-static tc_status enqueue_series(void *argument) {
-    const series *s = argument;
+static tc_status enqueue_series(const series *s) {
     for (int i = 0; i < s->calls; i++) TC_TRY(s->enqueue(s->argument));
     return TERCEL_OK;
+}
+
+static tc_status enqueue_strand(const tc_strand *strand) {
+    return enqueue_series(strand->steps);
 }
 
 /* Without a recording, the calls are made one by one. The first round only warms up. */
@@ -78,7 +81,7 @@ static tc_status time_calls(tc_queue *queue, tc_status (*enqueue)(void *), void 
     cudaEvent_t marks[TIMINGS + 1] = {0};
     void *recording = NULL;
     if (!tc_is_disabled(queue->device->settings, "cuda-graphs"))
-        TC_TRY(tc_cuda_record(queue, enqueue_series, &s, &recording));
+        TC_TRY(tc_cuda_record(queue, enqueue_strand, &(tc_strand){.steps = &s}, 1, &recording));
     const tc_status status = time_rounds(queue, &s, recording, marks, microseconds);
     for (int i = 0; i <= TIMINGS && marks[i]; i++) (void)cudaEventDestroy(marks[i]);
     tc_cuda_forget(queue->device, recording);

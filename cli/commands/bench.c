@@ -233,6 +233,8 @@ static void print_counts(const benchmark *bench, const tercel_plan_info *plan) {
     tc_print_line("last run     %s; graph launches %zu, direct steps %zu, host syncs %zu",
                   tc_counted(plan->step_count, "step").text, plan->graph_launches,
                   plan->direct_steps, plan->host_syncs);
+    tc_print_line("on the GPU   launches %zu, memory traffic %s", plan->launches,
+                  tc_bytes_text(plan->device_bytes).text);
     tc_print_line("arena        %s", tc_bytes_text(plan->arena_bytes).text);
     if (bench->settings->profile) tc_print_steps(bench->works[0].context, plan);
 }

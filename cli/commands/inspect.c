@@ -33,6 +33,9 @@ static void print_plan(const tercel_model *model, const tercel_context *context,
         "%s in %s, %s; arena %s, packed weights %s", tc_counted(plan->step_count, "step").text,
         tc_counted(plan->segments, "segment").text, tc_counted(plan->host_syncs, "host sync").text,
         tc_bytes_text(plan->arena_bytes).text, tc_bytes_text(plan->weight_bytes).text);
+    if (plan->launches)
+        tc_print_line("On the GPU: launches %zu, memory traffic %s", plan->launches,
+                      tc_bytes_text(plan->device_bytes).text);
 }
 
 /* `document` is NULL unless the results are JSON. */

@@ -12,6 +12,8 @@ void tc_plan_to_json(const tercel_plan_info *plan, json_t *object) {
     json_object_set_new(object, "host_syncs", tc_json_count(plan->host_syncs));
     json_object_set_new(object, "upload_bytes", tc_json_count(plan->upload_bytes));
     json_object_set_new(object, "download_bytes", tc_json_count(plan->download_bytes));
+    json_object_set_new(object, "launches", tc_json_count(plan->launches));
+    json_object_set_new(object, "device_bytes", tc_json_count(plan->device_bytes));
 }
 
 json_t *tc_step_to_json(const tercel_step_info *step) {

@@ -3,7 +3,8 @@
 
 #include "cli/base/report.h"
 
-/* Adds arena_bytes, packed_weight_bytes, segments, host_syncs, upload_bytes and download_bytes. */
+/* Adds arena_bytes, packed_weight_bytes, segments, host_syncs, upload_bytes, download_bytes,
+ * launches and device_bytes. */
 void tc_plan_to_json(const tercel_plan_info *plan, json_t *object);
 
 /* {name, op, kernel, device, output, flops} */

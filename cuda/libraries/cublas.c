@@ -159,6 +159,7 @@ static tc_status call(const tc_cuda_device *device, const tc_cublas_plan *plan,
 tc_status tc_cublas_execute(tc_cuda_queue *queue, const tc_cublas_plan *plan,
                             const tc_buffers *buffers) {
     tc_cuda_device *device = tc_cuda_device_of(&queue->base);
+    if (tc_only_count_call(&queue->base)) return TERCEL_OK;
     cudaStream_t stream;
     TC_TRY(tc_cuda_lend_stream(queue, &stream));
     if (!*plan->refused && call(device, plan, buffers, stream) == TERCEL_OK) return TERCEL_OK;

@@ -56,6 +56,7 @@ static tc_status call_on(tc_cuda_queue *queue, cudaStream_t stream, tc_cudnn_pla
 }
 
 tc_status tc_cudnn_execute(tc_cuda_queue *queue, tc_cudnn_plan *plan, const tc_buffers *buffers) {
+    if (tc_only_count_call(&queue->base)) return TERCEL_OK;
     cudaStream_t stream;
     TC_TRY(tc_cuda_lend_stream(queue, &stream));
     if (!plan->refused && call_on(queue, stream, plan, buffers) == TERCEL_OK) return TERCEL_OK;

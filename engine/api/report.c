@@ -8,6 +8,7 @@ typedef struct reporting {
     tercel_context *context;
     tercel_plan_info *info;
     size_t arena_bytes[TC_SIDES];
+    tc_workload workload;
 } reporting;
 
 static const char *device_name(const reporting *r, tc_side side) {
@@ -28,6 +29,7 @@ static tc_status add(reporting *r, const tc_node *node, tercel_step_info step) {
 static tc_status add_plan(reporting *r, const tc_plan *plan) {
     for (int side = 0; side < TC_SIDES; side++)
         r->arena_bytes[side] = TC_MAX(r->arena_bytes[side], plan->arena_bytes[side]);
+    tc_add_workload(&r->workload, plan->workload);
     for (size_t i = 0; i < plan->steps.count; i++) {
         const tc_step *step = &plan->steps.items[i];
         const tc_op *op = step->node->op;
@@ -136,6 +138,10 @@ static tc_status describe(tercel_context *context, const tercel_plan_info **plan
     r.info->graph_launches = runner->graph_launches;
     r.info->direct_steps = runner->direct_steps;
     report_copies(context, r.info);
+    /* A run also knows how often a loop executed its plans. */
+    const tc_workload workload = context->has_run ? runner->workload : r.workload;
+    r.info->launches = workload.launches;
+    r.info->device_bytes = workload.bytes;
     *plan = r.info;
     return TERCEL_OK;
 }

@@ -25,6 +25,7 @@ static tc_status begin(tercel_context *context, bool executes) {
     context->has_run = executes;
     runner->serial++;
     runner->host_syncs = runner->graph_launches = runner->direct_steps = 0;
+    runner->workload = (tc_workload){0};
     runner->copied_bytes[TC_DEVICE] = runner->frame_bytes;
     runner->copied_bytes[TC_HOST] = runner->frame_bytes = 0;
     if (tc_is_cancelled(runner)) return TC_FAIL(TERCEL_ERROR_CANCELLED, "the run was cancelled");

@@ -30,6 +30,13 @@ typedef struct tc_device {
     atomic_uint revision;
 } tc_device;
 
+/* What a kernel's `run` would have launched. */
+typedef struct tc_launch_tally {
+    size_t launches;
+    bool calls_library;    /* or a user's operator */
+    bool finishes_library; /* a kernel of ours follows such a call */
+} tc_launch_tally;
+
 /* A context's way to the device: its threads, or its stream. */
 typedef struct tc_queue {
     tc_device *device;
@@ -38,7 +45,17 @@ typedef struct tc_queue {
     bool captured;
     /* The engine's count of recordings that failed in a row, and of chances to let pass. */
     unsigned failed_recordings, recordings_to_skip;
+    tc_launch_tally *tally; /* set during `count_launches` */
 } tc_queue;
+
+/* For `run` to ask before it calls code that is not ours. True if launches are only being counted:
+ * the call has then counted as one, and must be left out. */
+static inline bool tc_only_count_call(tc_queue *queue) {
+    if (!queue->tally) return false;
+    queue->tally->launches++;
+    queue->tally->calls_library = true;
+    return true;
+}
 
 static inline tc_status tc_refuse_capture(const char *why) {
     return TC_FAIL(
@@ -94,7 +111,10 @@ enum {
     /* `prepare` takes about a second, so it enters contests only with the option `tune`. */
     TC_COMPILES = 1 << 3,
     /* `prepare` gets weights without their data, and reads them as engine/graph/weight.h says. */
-    TC_PACKS_WEIGHTS = 1 << 8
+    TC_PACKS_WEIGHTS = 1 << 8,
+    /* It may use memory beyond its operands and workspace, so steps with this flag never overlap.
+     */
+    TC_SHARES_STATE = 1 << 9
 };
 
 /* An input of Concat may already lie in its place in the output: the kernel skips it then. */
@@ -123,6 +143,19 @@ typedef struct tc_row_upload {
     size_t row_bytes, pitch, rows;
 } tc_row_upload;
 
+enum { TC_MOST_BRANCHES = 16 };
+
+/* Steps that run one after another. Strands run side by side, unless one waits for the other. */
+typedef struct tc_strand {
+    const void *steps;
+    size_t step_count;
+    struct tc_strand **after; /* earlier strands, at most TC_MOST_BRANCHES */
+    size_t after_count;
+    void *end; /* for the backend, while it records */
+} tc_strand;
+
+typedef tc_status tc_enqueue_function(const tc_strand *strand);
+
 struct tc_backend {
     const char *name;
     /* What it makes is released with the pool, through tc_pool_defer(). */
@@ -147,10 +180,14 @@ struct tc_backend {
     tc_status (*wait)(tc_queue *queue);
     /* Makes later work wait for what the caller has put on its default streams so far. */
     tc_status (*follow_caller)(tc_queue *queue);
-    /* Records, without executing, the kernels that `enqueue` runs. They have all run before.
-     * Gives NULL if that did not work this time, as when another thread's wait spoiled it. */
-    tc_status (*record)(tc_queue *queue, tc_status (*enqueue)(void *), void *argument,
-                        void **recording);
+    /* Calls the kernel's `run` without queueing anything, so the addresses need not be real. */
+    tc_status (*count_launches)(const tc_kernel *kernel, const tc_launch *launch,
+                                tc_launch_tally *tally);
+    /* Records, without executing, the kernels that `enqueue` runs for each strand. They have all
+     * run before. Gives NULL if that did not work this time, as when another thread's wait spoiled
+     * it. */
+    tc_status (*record)(tc_queue *queue, tc_enqueue_function *enqueue, tc_strand *strands,
+                        size_t count, void **recording);
     tc_status (*replay)(tc_queue *queue, void *recording);
     void (*forget)(tc_device *device, void *recording);
     /* The stream that the queue's work goes to. */

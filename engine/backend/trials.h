@@ -31,6 +31,10 @@ typedef struct tc_trial_tools {
 /* The bytes that a node's inputs, weights and outputs have on the device. Weights count in the type
  * of its first input, to which they are packed. */
 static inline size_t tc_node_bytes(const tc_node *node) {
+    if (tc_node_is(node, TC_PRIM_Copy)) { /* a slice reads no more than it writes */
+        const size_t written = tc_bytes(&node->outputs[0]->tensor);
+        return TC_MIN(tc_bytes(&node->inputs[0]->tensor), written) + written;
+    }
     size_t bytes = 0;
     for (size_t i = 0; i < node->output_count; i++) bytes += tc_bytes(&node->outputs[i]->tensor);
     for (size_t i = 0; i < node->input_count; i++) {

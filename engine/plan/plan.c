@@ -54,6 +54,7 @@ static tc_status build(tc_planner *p, const tc_tensor *inputs) {
     TC_TRY(optimize_and_place(p));
     TC_TRY(tc_prepare_steps(p));
     TC_TRY(tc_lay_out_memory(p));
+    if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_count_workload));
     if (p->weights && p->weights->sole_segment == p->segment)
         tc_release_after_sole_plan(p->weights);
     return TERCEL_OK;
@@ -89,6 +90,17 @@ void tc_bind_plan(const tc_plan *plan) {
         char *base = plan->bases[binding->base];
         *binding->address = base ? base + binding->offset : NULL;
     }
+}
+
+tc_status tc_examine_plan(tc_plan *plan, tc_status (*examine)(tc_plan *plan)) {
+    enum { SPACING_BITS = 42 };
+    for (uintptr_t i = 0; i < plan->base_count; i++)
+        plan->bases[i] = (void *)((i + 1) << SPACING_BITS); /* NOLINT(performance-no-int-to-ptr) */
+    tc_bind_plan(plan);
+    const tc_status status = examine(plan);
+    memset(plan->bases, 0, plan->base_count * sizeof *plan->bases);
+    tc_bind_plan(plan);
+    return status;
 }
 
 void tc_forget_recordings(tc_plan *plan) {

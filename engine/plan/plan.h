@@ -34,8 +34,10 @@ typedef struct tc_step {
     size_t workspace_bytes;
     bool flushes_subnormals;
     bool declined; /* as in tc_setup */
-    /* On the first of a group of consecutive device kernels: their number, and their recording. */
-    size_t group_size;
+    /* On the first of a group of consecutive device kernels: their number, their order, and their
+     * recording. Without strands they are a chain. */
+    size_t group_size, strand_count;
+    tc_strand *strands;
     void *recording;
     tc_timing timing;
 } tc_step;
@@ -45,6 +47,16 @@ typedef struct tc_plan_port {
     tc_side side;
 } tc_plan_port;
 
+/* What is asked of a discrete device, as tercel_plan_info reports it. */
+typedef struct tc_workload {
+    size_t launches, bytes;
+} tc_workload;
+
+static inline void tc_add_workload(tc_workload *sum, tc_workload more) {
+    sum->launches += more.launches;
+    sum->bytes += more.bytes;
+}
+
 typedef struct tc_plan {
     tc_pool pool; /* holds the plan itself */
     tc_plan_port *inputs, *outputs;
@@ -53,7 +65,8 @@ typedef struct tc_plan {
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
     size_t host_syncs;
-    unsigned revision; /* the main device's, when planning began */
+    tc_workload workload; /* of one execution */
+    unsigned revision;    /* the main device's, when planning began */
 
     /* For the context that owns it: */
     struct tc_plan *next;
@@ -72,6 +85,8 @@ tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const t
 void tc_free_plan(tc_plan *plan);
 /* Points its tensors and workspaces into the memory at `bases`. */
 void tc_bind_plan(const tc_plan *plan);
+/* Calls `examine` on a plan that has no memory, with made-up bases that lie far apart. */
+tc_status tc_examine_plan(tc_plan *plan, tc_status (*examine)(tc_plan *plan));
 void tc_forget_recordings(tc_plan *plan);
 bool tc_plan_fits(const tc_plan *plan, const tc_stage *segment, const tc_tensor *inputs);
 

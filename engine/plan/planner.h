@@ -57,6 +57,16 @@ tc_status tc_prepare_steps(tc_planner *p);
 /* Gives tensors and workspaces their places in the arenas, by lifetime. */
 tc_status tc_lay_out_memory(tc_planner *p);
 
+/* Sets the plan's `workload`. Its tensors have addresses, which need not be real. */
+tc_status tc_count_workload(tc_plan *plan);
+
+static inline bool tc_is_device_kernel(const tc_step *step) {
+    return step->side == TC_DEVICE && step->kind == TC_STEP_KERNEL;
+}
+
+/* How many bytes further into a Concat's output its next input begins than this one. */
+size_t tc_concat_advance(const tc_node *concat, const tc_tensor *part);
+
 bool tc_is_transfer(const tc_node *node);
 
 static inline bool tc_is_reshape(const tc_node *node) {

@@ -117,8 +117,7 @@ static void find_launch_groups(tc_plan *plan) {
     tc_step *first = NULL;
     for (size_t i = 0; i < plan->steps.count; i++) {
         tc_step *step = &plan->steps.items[i];
-        const bool recordable = step->side == TC_DEVICE && step->kind == TC_STEP_KERNEL;
-        first = !recordable ? NULL : first ? first : step;
+        first = !tc_is_device_kernel(step) ? NULL : first ? first : step;
         if (first) first->group_size++;
     }
 }

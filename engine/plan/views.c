@@ -52,6 +52,15 @@ static bool place_in_concat(tc_planner *p, tc_value *part, const tc_value *whole
            make_view(p, part, whole, start, tc_pitch(&whole->tensor));
 }
 
+size_t tc_concat_advance(const tc_node *concat, const tc_tensor *part) {
+    if (tc_count(part) == 0) return 0;
+    const tc_tensor *whole = &concat->outputs[0]->tensor;
+    int64_t axis = ((const tc_axis_params *)concat->params)->axis, strides[TC_MAX_RANK] = {0};
+    if (axis < 0) axis += whole->shape.rank;
+    tc_tensor_strides(whole, strides);
+    return (size_t)(part->shape.dims[axis] * strides[axis]) * tc_type_size(whole->type);
+}
+
 static void share_concat(tc_planner *p, const tc_node *node) {
     const tc_value *whole = node->outputs[0];
     int axis;

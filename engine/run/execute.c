@@ -61,9 +61,9 @@ static tc_status run_directly(tc_frame *frame, tc_step *steps, size_t count) {
     return TERCEL_OK;
 }
 
-static tc_status enqueue_group(void *argument) {
-    const tc_step *first = argument;
-    for (const tc_step *step = first; step < first + first->group_size; step++)
+static tc_status enqueue_strand(const tc_strand *strand) {
+    const tc_step *first = strand->steps;
+    for (const tc_step *step = first; step < first + strand->step_count; step++)
         TC_TRY(tc_node_blame(step->node, step->kernel->run(&step->launch)));
     return TERCEL_OK;
 }
@@ -76,7 +76,10 @@ static tc_status record_group(tc_queue *queue, tc_step *first) {
         queue->recordings_to_skip--;
         return TERCEL_OK;
     }
-    TC_TRY(queue->device->backend->record(queue, enqueue_group, first, &first->recording));
+    tc_strand chain = {.steps = first, .step_count = first->group_size};
+    TC_TRY(queue->device->backend->record(queue, enqueue_strand,
+                                          first->strands ? first->strands : &chain,
+                                          TC_MAX(first->strand_count, 1), &first->recording));
     if (first->recording) {
         queue->failed_recordings = 0;
     } else {
@@ -113,6 +116,7 @@ static tc_status run_steps(tc_frame *frame, tc_plan *plan, bool record) {
 
 /* Only steps flush subnormal numbers: planning and control flow keep them. */
 tc_status tc_execute(tc_frame *frame, tc_plan *plan, bool record) {
+    if (!frame->runner->capture.dry_run) tc_add_workload(&frame->runner->workload, plan->workload);
     const tc_status status = run_steps(frame, plan, record);
     tc_flush_subnormals(false);
     return status;

@@ -78,6 +78,7 @@ typedef struct tc_runner {
     uint64_t serial;
     double start_ms, profiled_ms;
     size_t host_syncs, graph_launches, direct_steps;
+    tc_workload workload;
     size_t copied_bytes[TC_SIDES]; /* by the side that they went to */
     size_t frame_bytes;            /* uploaded ahead, for the next run */
 } tc_runner;

@@ -9,23 +9,26 @@ extern "C" {
 #endif
 
 #define SIM_COUNTERS(X)                                                                            \
-    X(calls)                   /* calls that can be made to fail: all but releases */              \
-    X(injected_failures)       /* how many of them sim_fail_call has failed */                     \
-    X(refusals)                /* calls that broke a rule of NVIDIA's and got an error */          \
-    X(allocations)             /* of device or pinned memory */                                    \
-    X(device_bytes)            /* now allocated, over all devices */                               \
-    X(pinned_bytes)            /* now allocated */                                                 \
-    X(live_objects)            /* streams, events, graphs and descriptors */                       \
-    X(contexts)                /* of the driver, ever created */                                   \
-    X(library_handles)         /* of cuDNN and cuBLASLt, ever created */                           \
-    X(captures)                /* begun */                                                         \
-    X(waits_in_captures)       /* device-wide waits and frees while a stream was being captured */ \
-    X(kernel_launches)         /* made or put in a graph; replays do not count, here or below */   \
-    X(copies)                  /* in any direction */                                              \
-    X(matmuls)                 /* cublasLtMatmul */                                                \
-    X(graph_launches)          /* cudaGraphLaunch */                                               \
-    X(synchronizations)        /* calls in which the host waited for the device */                 \
-    X(cudnn_plans)             /* finalized */                                                     \
+    X(calls)             /* calls that can be made to fail: all but releases */                    \
+    X(injected_failures) /* how many of them sim_fail_call has failed */                           \
+    X(refusals)          /* calls that broke a rule of NVIDIA's and got an error */                \
+    X(allocations)       /* of device or pinned memory */                                          \
+    X(device_bytes)      /* now allocated, over all devices */                                     \
+    X(pinned_bytes)      /* now allocated */                                                       \
+    X(live_objects)      /* streams, events, graphs and descriptors */                             \
+    X(contexts)          /* of the driver, ever created */                                         \
+    X(library_handles)   /* of cuDNN and cuBLASLt, ever created */                                 \
+    X(captures)          /* begun */                                                               \
+    X(waits_in_captures) /* device-wide waits and frees while a stream was being captured */       \
+    X(kernel_launches)   /* made or put in a graph; replays do not count, here or below */         \
+    X(copies)            /* in any direction */                                                    \
+    X(matmuls)           /* cublasLtMatmul */                                                      \
+    X(graph_launches)    /* cudaGraphLaunch */                                                     \
+    X(executed_kernels)  /* and calls of libraries, each time that one runs, in a graph or not */  \
+    X(longest_chain)     /* of kernels that wait for each other, in the graph launched last */     \
+    X(graph_edges)       /* between that graph's nodes */                                          \
+    X(synchronizations)  /* calls in which the host waited for the device */                       \
+    X(cudnn_plans)       /* finalized */                                                           \
     X(cudnn_tensor_core_plans) /* finalized, with an engine that uses tensor cores */              \
     X(cudnn_executions)        /* cudnnBackendExecute */                                           \
     X(matrix_loads)            /* 8x8 matrices that ldmatrix has read */                           \
@@ -43,7 +46,8 @@ void sim_read_counters(sim_counters *counters);
 
 typedef enum { SIM_FORWARD, SIM_REVERSE, SIM_SHUFFLED } sim_order;
 
-/* The order of blocks, and of threads between barriers, in kernels that run from now on. */
+/* The order of a graph's independent nodes, of blocks, and of threads between barriers, in work
+ * that runs from now on. */
 void sim_set_order(sim_order order);
 
 /* The memory of each device. */

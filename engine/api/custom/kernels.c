@@ -59,6 +59,7 @@ static tc_status run_cpu(const tc_launch *launch) {
 }
 
 static tc_status run_cuda(const tc_launch *launch) {
+    if (tc_only_count_call(launch->queue)) return TERCEL_OK;
     const workspace *w = launch->state;
     tc_custom_call c;
     const tercel_operator_spec *spec = start(&c, launch, TERCEL_DEVICE);
@@ -84,7 +85,8 @@ static bool runs_on_cuda(const tc_node *node) {
 
 const tc_kernel *tc_custom_kernel(const tc_device *device, const tc_node *node) {
     static const tc_kernel cpu = {.name = "custom", .prepare = prepare_cpu, .run = run_cpu};
-    static const tc_kernel cuda = {.name = "custom", .prepare = prepare_cuda, .run = run_cuda};
+    static const tc_kernel cuda = {
+        .name = "custom", .flags = TC_SHARES_STATE, .prepare = prepare_cuda, .run = run_cuda};
     if (!device->traits.discrete) return &cpu;
     return runs_on_cuda(node) ? &cuda : NULL;
 }

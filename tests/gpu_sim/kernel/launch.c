@@ -124,7 +124,7 @@ static queued_launch *new_launch(const cudaLaunchConfig_t *config, const sim_ker
 
 static sim_work work_of(queued_launch *launch) {
     spoil_host_addresses(launch->arguments, launch->kernel.argument_bytes);
-    return (sim_work){.run = run_launch, .payload = launch};
+    return (sim_work){.run = run_launch, .payload = launch, .kernels = 1};
 }
 
 cudaError_t sim_launch(const cudaLaunchConfig_t *config, const sim_kernel *kernel) {

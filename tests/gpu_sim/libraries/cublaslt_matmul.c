@@ -281,7 +281,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
     SIM_TRY(call_algorithm(&p, &chosen));
     sim_stream *stream = sim_find_stream(stream_handle);
     if (sim_check_stream_device(stream) ||
-        sim_submit(stream, (sim_work){.run = run_product, .payload = sim_clone(&p, sizeof p)}))
+        sim_submit(
+            stream,
+            (sim_work){.run = run_product, .payload = sim_clone(&p, sizeof p), .kernels = 1}))
         return CUBLAS_STATUS_EXECUTION_FAILED;
     sim_count.matmuls++;
     return CUBLAS_STATUS_SUCCESS;

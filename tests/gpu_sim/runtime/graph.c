@@ -1,15 +1,20 @@
 /* Graphs: stream capture and its rules, building node by node, and replay. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "tests/gpu_sim/runtime/nodes.h"
 #include "tests/gpu_sim/runtime/stream.h"
 
 enum { MAX_BRANCHES = 32 };
 
-/* A branch for each stream that took part. The first began the capture, and the rest join it. */
+/* A captured graph has a branch for each stream that took part. The first began the capture, and
+ * the rest join it. Any other graph has nodes. */
 struct CUgraph_st {
     int references, branch_count;
     sim_queue branches[MAX_BRANCHES];
+    sim_nodes nodes;
+    int64_t kernels, chain;
 };
 
 struct CUgraphExec_st {
@@ -34,6 +39,7 @@ static void release_graph(void *payload) {
     cudaGraph_t graph = payload;
     if (--graph->references > 0) return;
     for (int i = 0; i < graph->branch_count; i++) sim_queue_clear(&graph->branches[i]);
+    sim_nodes_clear(&graph->nodes);
     free(graph);
 }
 
@@ -45,6 +51,13 @@ static void replay(void *payload) {
     cudaGraph_t graph = payload;
     rewind_graph(graph);
     sim_run_to(sim_queue_end(&graph->branches[0]));
+    sim_nodes_run(&graph->nodes);
+}
+
+static sim_work replay_of(cudaGraph_t graph) {
+    graph->references++;
+    return (sim_work){
+        .run = replay, .release = release_graph, .payload = graph, .kernels = graph->kernels};
 }
 
 int64_t sim_capture_number(const sim_stream *stream) {
@@ -148,13 +161,24 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, enum cudaStreamCaptureSta
     return cudaSuccess;
 }
 
-/* Advances the branches as a replay would, without running anything. */
-static void trace_to(sim_mark mark) {
-    while (!sim_has_passed(mark)) trace_to(mark.queue->items[mark.queue->done++].after);
+static int64_t chain_at(sim_mark mark) {
+    return mark.queue && mark.position ? mark.queue->items[mark.position - 1].chain : 0;
+}
+
+/* Advances the branches as a replay would, and counts their kernels instead of running them. */
+static void trace_to(cudaGraph_t graph, sim_mark mark) {
+    while (!sim_has_passed(mark)) {
+        const sim_mark start = {mark.queue, mark.queue->done++};
+        sim_work *work = &mark.queue->items[start.position];
+        trace_to(graph, work->after);
+        work->chain = MAX(chain_at(start), chain_at(work->after)) + work->kernels;
+        graph->chain = MAX(graph->chain, work->chain);
+        graph->kernels += work->kernels;
+    }
 }
 
 static bool all_branches_join(cudaGraph_t graph) {
-    trace_to(sim_queue_end(&graph->branches[0]));
+    trace_to(graph, sim_queue_end(&graph->branches[0]));
     for (const sim_queue *b = graph->branches; b < graph->branches + graph->branch_count; b++)
         for (size_t i = b->done; i < b->end; i++)
             if (b->items[i].run) return false;
@@ -198,22 +222,31 @@ cudaError_t cudaGraphCreate(cudaGraph_t *graph, unsigned flags) {
     SIM_CALL();
     if (flags) return SIM_REFUSE(cudaErrorInvalidValue, "unknown flags %#x", flags);
     *graph = sim_new(sizeof **graph);
-    (*graph)->references = (*graph)->branch_count = 1;
-    (*graph)->branches[0] = (sim_queue){.device = sim_current_device, .replayed = true};
+    (*graph)->references = 1;
+    (*graph)->nodes.device = sim_current_device;
     sim_count.live_objects++;
     return cudaSuccess;
 }
 
-/* A node's handle is the address of its work's payload. */
+/* `chain` is the longest one inside the work. */
+static cudaError_t add_node(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
+                            size_t after_count, sim_work work, int64_t chain) {
+    if (graph->branch_count) sim_fault("adding nodes to a captured graph is not simulated");
+    SIM_TRY(sim_nodes_add(&graph->nodes, node, after, after_count, work, chain));
+    graph->kernels += work.kernels;
+    graph->chain = graph->nodes.longest_chain;
+    return cudaSuccess;
+}
+
 cudaError_t sim_add_node(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
                          size_t after_count, sim_work work) {
-    sim_queue *chain = &graph->branches[0];
-    if (after_count != (chain->end > 0) ||
-        (after_count && (void *)*after != chain->items[chain->end - 1].payload))
-        sim_fault("a node does not depend on the one before it, so the two may run in any order");
-    sim_queue_push(chain, work);
-    *node = work.payload;
-    return cudaSuccess;
+    return add_node(node, graph, after, after_count, work, work.kernels);
+}
+
+cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t *node, cudaGraph_t graph,
+                                  const cudaGraphNode_t *after, size_t after_count) {
+    SIM_CALL();
+    return sim_add_node(node, graph, after, after_count, (sim_work){0});
 }
 
 cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t *node, cudaGraph_t graph,
@@ -221,9 +254,7 @@ cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t *node, cudaGraph_t graph,
                                        cudaGraph_t child) {
     SIM_CALL();
     if (!child) return SIM_REFUSE(cudaErrorInvalidValue, "the child graph is null");
-    child->references++;
-    return sim_add_node(node, graph, after, after_count,
-                        (sim_work){.run = replay, .release = release_graph, .payload = child});
+    return add_node(node, graph, after, after_count, replay_of(child), child->chain);
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
@@ -266,10 +297,12 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t handle) {
     if (stream->capture)
         return sim_void_capture(stream, cudaErrorStreamCaptureUnsupported,
                                 "a graph cannot be launched into a capture");
-    instance->graph->references++;
-    const sim_work work = {instance->last_launch, replay, release_graph, instance->graph};
+    sim_work work = replay_of(instance->graph);
+    work.after = instance->last_launch;
     SIM_TRY(sim_submit(stream, work));
     instance->last_launch = sim_queue_end(&stream->queue);
     sim_count.graph_launches++;
+    sim_count.longest_chain = instance->graph->chain;
+    sim_count.graph_edges = instance->graph->nodes.edges;
     return cudaSuccess;
 }

@@ -50,6 +50,7 @@ void sim_run_to(sim_mark mark) {
         const sim_work work = queue->items[queue->done - queue->first];
         sim_run_to(work.after);
         if (work.run && !sim_setting.dry_run) work.run(work.payload);
+        if (!queue->replayed) sim_count.executed_kernels += work.kernels;
     }
     sim_current_device = host_device;
     if (!queue->replayed && queue->done == queue->end) sim_queue_clear(queue);

@@ -18,6 +18,8 @@ typedef struct sim_work {
     void (*run)(void *payload);     /* null: only waits */
     void (*release)(void *payload); /* null: free */
     void *payload;
+    int64_t kernels; /* that it runs; a library's call is one */
+    int64_t chain;   /* in a captured graph, the longest run of kernels that ends with it */
 } sim_work;
 
 struct sim_queue {

@@ -61,7 +61,6 @@ int64_t sim_capture_number(const sim_stream *stream);
 /* Makes the stream wait for a mark recorded in the numbered capture, which it thereby joins. */
 cudaError_t sim_wait_in_capture(sim_stream *stream, int64_t number, sim_mark mark);
 
-/* Adds work to a graph that is built node by node, and takes over its payload. Only chains are
- * simulated: a node must depend on the one before it. */
+/* Adds work to a graph that is built node by node, and takes over its payload. */
 cudaError_t sim_add_node(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
                          size_t after_count, sim_work work);
