@@ -4,6 +4,10 @@
 #include "engine/backend/trials.h"
 #include "engine/graph/primitives/primitives.h"
 
+#include <math.h>
+
+enum { CYCLES = 1600 }; /* in a microsecond */
+
 static int major_of(const tc_device *device) {
     return ((const tc_cuda_device *)device)->properties.major;
 }
@@ -15,7 +19,6 @@ static bool has_large_tensor_cores(const tc_device *device) {
 }
 
 tc_rates tc_rates_of(const tc_device *device) {
-    enum { CYCLES = 1600 };
     const bool is_large = has_large_tensor_cores(device);
     return (tc_rates){.multiprocessors =
                           ((const tc_cuda_device *)device)->properties.multiProcessorCount,
@@ -30,6 +33,27 @@ double tc_cost_of_moving(const tc_device *device, double bytes) {
     const tc_rates rates = tc_rates_of(device);
     return TC_LAUNCH_MICROSECONDS + TC_READ_MICROSECONDS +
            bytes / (rates.multiprocessors * rates.bytes);
+}
+
+/* A multiprocessor can load twice its share of the cache's bandwidth while others are idle. Blocks
+ * that are resident together hide each other's waits, though never quite. */
+double tc_cost_of_blocks(const tc_device *device, tc_block_work work) {
+    enum { STATIC_SHARED_BYTES = 1024, RESIDENT_THREADS = 512, SHARED_BYTES_IN_A_CYCLE = 128 };
+    const struct cudaDeviceProp *card = &((const tc_cuda_device *)device)->properties;
+    const size_t held = work.shared_bytes + STATIC_SHARED_BYTES;
+    if (held > card->sharedMemPerBlockOptin || work.blocks > INT32_MAX) return INFINITY;
+    const tc_rates rates = tc_rates_of(device);
+    const size_t resident = TC_MIN(card->sharedMemPerBlockOptin / held,
+                                   (size_t)TC_MAX(RESIDENT_THREADS / work.threads, 1));
+    const double each = ceil(work.blocks / rates.multiprocessors);
+    const double loading =
+        work.bytes / rates.bytes * fmax(each / 2, work.blocks / rates.multiprocessors);
+    const double computing =
+        each * fmax(work.products / rates.products + work.plain_products / rates.plain_products,
+                    work.shared_traffic / (SHARED_BYTES_IN_A_CYCLE * CYCLES));
+    const double busy = fmax(loading, computing);
+    const double waiting = ceil(each / (double)resident) * work.waiting;
+    return TC_LAUNCH_MICROSECONDS + fmax(busy, waiting) + fmin(busy, waiting) / 2;
 }
 
 double tc_products_of(const tc_node *node) {

@@ -22,6 +22,19 @@ tc_rates tc_rates_of(const tc_device *device);
 /* A launch that only has to move so many bytes. */
 double tc_cost_of_moving(const tc_device *device, double bytes);
 
+/* What each block of a kernel does. */
+typedef struct tc_block_work {
+    double blocks;
+    int threads;
+    size_t shared_bytes;                    /* that it holds */
+    double bytes, products, plain_products; /* as in tc_rates */
+    double shared_traffic;                  /* bytes read from or written to shared memory */
+    double waiting; /* microseconds that it would take even on an idle multiprocessor */
+} tc_block_work;
+
+/* Infinite if such a block does not fit the card. */
+double tc_cost_of_blocks(const tc_device *device, tc_block_work work);
+
 /* The multiply-adds of a convolution or a matrix product. */
 double tc_products_of(const tc_node *node);
 

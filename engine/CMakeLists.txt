@@ -8,7 +8,7 @@ set(libraries PkgConfig::PROTOBUF_C PkgConfig::XXHASH PkgConfig::TEXT PkgConfig:
               Threads::Threads m ${CMAKE_DL_LIBS})
 
 # What the CUDA library has a copy of too.
-tercel_glob(base_sources base/*.c graph/graph.c)
+tercel_glob(base_sources base/*.c graph/graph.c graph/primitives/layer_view.c)
 add_library(tercel_base_objects OBJECT ${base_sources})
 target_link_libraries(tercel_base_objects PRIVATE tercel_settings PkgConfig::XXHASH)
 add_library(tercel_base STATIC $<TARGET_OBJECTS:tercel_base_objects>)

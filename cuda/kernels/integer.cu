@@ -2,97 +2,11 @@
  * and the epilogues that it cannot fuse. */
 #include "cuda/kernels/integer.h"
 
-#include "cuda/kernels/activation.cuh"
-#include "cuda/kernels/window.cuh"
+#include "cuda/kernels/levels.cuh"
 
 namespace {
 
 constexpr int WIDE = 4; /* channels for each thread, where the tensors allow it */
-
-/* Levels of either type, read as signed: an unsigned one comes out 128 smaller. */
-struct level_image : tc_image<uint8_t> {
-    int flip;
-
-    template <int N> __device__ void load(const uint8_t *source, int (&levels)[N]) const {
-        const auto bytes = *reinterpret_cast<const tc_vector<uint8_t, N> *>(source);
-        for (int lane = 0; lane < N; lane++)
-            levels[lane] = (bytes.lanes[lane] ^ flip ^ 0x80) - 0x80;
-    }
-};
-
-int flip_of(tercel_type type) {
-    return type == TERCEL_UINT8 ? 0x80 : 0;
-}
-
-level_image levels_of(const tc_tensor *x) {
-    return {tc_image_for<uint8_t>(x), flip_of(x->type)};
-}
-
-template <int N> __device__ void store_levels(uint8_t *target, const int (&levels)[N], int flip) {
-    tc_vector<uint8_t, N> bytes;
-    for (int lane = 0; lane < N; lane++) bytes.lanes[lane] = (uint8_t)(levels[lane] ^ flip);
-    tc_store_vector(target, bytes);
-}
-
-/* The levels that real numbers are rounded to; none if the scale is 0. */
-struct rounding {
-    float scale, below, above;
-
-    __device__ float steps(float x) const {
-        return rintf(tc_clamp(x / scale, below, above));
-    }
-};
-
-rounding rounding_to(tc_levels levels) {
-    if (!tc_is_level_type(levels.type)) return {};
-    return {levels.scale, tc_steps_below(levels), tc_steps_above(levels)};
-}
-
-struct finisher {
-    void *y;
-    int64_t pitch;
-    level_image residual;
-    rounding first, last;
-    tc_activation activation;
-    int residual_last, residual_zero, y_zero, y_nan;
-    float residual_scale;
-
-    template <int N>
-    __device__ void add_residual(float (&v)[N], int64_t row, int64_t channel) const {
-        int levels[N];
-        residual.load(residual.data + row * residual.pitch + channel, levels);
-        for (int lane = 0; lane < N; lane++)
-            v[lane] = fmaf((float)(levels[lane] - residual_zero), residual_scale, v[lane]);
-    }
-
-    template <int N> __device__ void store(float (&v)[N], int64_t row, int64_t channel) const {
-        if (first.scale != 0) tc_map(v, [&](float x) { return first.steps(x) * first.scale; });
-        if (residual.data && !residual_last) add_residual(v, row, channel);
-        tc_activate_lanes(activation, v);
-        if (residual.data && residual_last) add_residual(v, row, channel);
-        const int64_t at = row * pitch + channel;
-        if (last.scale == 0) return tc_store_floats(static_cast<float *>(y) + at, v);
-        int levels[N];
-        for (int lane = 0; lane < N; lane++)
-            levels[lane] = isnan(v[lane]) ? y_nan : (int)last.steps(v[lane]) + y_zero;
-        store_levels(static_cast<uint8_t *>(y) + at, levels, 0);
-    }
-};
-
-finisher finisher_for(const tc_integer_finish *finish) {
-    const tc_integer_conv_params *p = finish->params;
-    return {finish->y->data,
-            tc_pitch(finish->y),
-            finish->residual ? levels_of(finish->residual) : level_image{},
-            rounding_to(p->round),
-            rounding_to(p->y),
-            p->conv.epilogue.activation,
-            p->conv.epilogue.residual_last,
-            p->residual.zero - flip_of(p->residual.type),
-            p->y.zero,
-            p->y.nan,
-            p->residual.scale};
-}
 
 bool is_wide(const tc_tensor *x, const tc_tensor *y, const tc_tensor *residual = nullptr) {
     return tc_rows_have_vectors(x, WIDE) && tc_rows_have_vectors(y, WIDE) &&
@@ -101,7 +15,7 @@ bool is_wide(const tc_tensor *x, const tc_tensor *y, const tc_tensor *residual =
 
 template <int N>
 __global__ void finish_reals(const float *reals, int64_t pitch, int64_t count, tc_divisor vectors,
-                             const finisher finish) {
+                             const tc_level_finisher finish) {
     int64_t row = tc_thread_index();
     if (row >= count) return;
     const int64_t channel = vectors.split(row) * N;
@@ -112,14 +26,14 @@ __global__ void finish_reals(const float *reals, int64_t pitch, int64_t count, t
 
 struct conv_arguments {
     tc_image_grid grid;
-    level_image x;
+    tc_level_image x;
     const int8_t *weights;
     const float *scale, *bias;
     int64_t outputs, group_inputs;
     tc_divisor group_outputs;
     tc_window2d window;
     int zero;
-    finisher finish;
+    tc_level_finisher finish;
 };
 
 /* With more than one lane the layer is depthwise, so that input and output channels line up. */
@@ -153,8 +67,8 @@ template <int N> __global__ void convolve(const __grid_constant__ conv_arguments
 }
 
 template <int N>
-__global__ void copy_signed(tc_image_grid grid, level_image x, int64_t top, int64_t left, int zero,
-                            uint8_t *y, int64_t pitch) {
+__global__ void copy_signed(tc_image_grid grid, tc_level_image x, int64_t top, int64_t left,
+                            int zero, uint8_t *y, int64_t pitch) {
     const int64_t index = tc_thread_index();
     if (index >= grid.count) return;
     const tc_position at = grid.position<N>(index);
@@ -162,12 +76,12 @@ __global__ void copy_signed(tc_image_grid grid, level_image x, int64_t top, int6
     for (int &level : levels) level = zero;
     if (tc_is_inside(at.row - top, x.height) && tc_is_inside(at.column - left, x.width))
         x.load(x.at(at.image, at.row - top, at.column - left, at.channel), levels);
-    store_levels(y + at.pixel * pitch + at.channel, levels, 0);
+    tc_store_levels(y + at.pixel * pitch + at.channel, levels, 0);
 }
 
 template <int N>
-__global__ void pool_levels(tc_image_grid grid, level_image x, const tc_window2d window, uint8_t *y,
-                            int64_t pitch) {
+__global__ void pool_levels(tc_image_grid grid, tc_level_image x, const tc_window2d window,
+                            uint8_t *y, int64_t pitch) {
     const int64_t index = tc_thread_index();
     if (index >= grid.count) return;
     const tc_position at = grid.position<N>(index);
@@ -180,7 +94,7 @@ __global__ void pool_levels(tc_image_grid grid, level_image x, const tc_window2d
             x.load(x.at(at.image, down.at(i), across.at(j), at.channel), levels);
             for (int lane = 0; lane < N; lane++) best[lane] = TC_MAX(best[lane], levels[lane]);
         }
-    store_levels(y + at.pixel * pitch + at.channel, best, x.flip);
+    tc_store_levels(y + at.pixel * pitch + at.channel, best, x.flip);
 }
 
 } // namespace
@@ -191,7 +105,8 @@ cudaError_t tc_launch_integer_finish(const tc_integer_finish *finish, const tc_t
     const int64_t lanes = wide ? WIDE : 1, count = tc_count(finish->y) / lanes;
     return tc_launch(wide ? finish_reals<WIDE> : finish_reals<1>, tc_grid_for(count), stream,
                      static_cast<const float *>(reals->data), tc_pitch(reals), count,
-                     tc_divisor_for(tc_shape_last(&reals->shape) / lanes), finisher_for(finish));
+                     tc_divisor_for(tc_shape_last(&reals->shape) / lanes),
+                     tc_level_finisher_for(finish));
 }
 
 cudaError_t tc_launch_integer_conv(const tc_integer_finish *finish, const tc_tensor *x,
@@ -202,7 +117,7 @@ cudaError_t tc_launch_integer_conv(const tc_integer_finish *finish, const tc_ten
     const bool wide = inputs == conv->groups && outputs == conv->groups &&
                       is_wide(x, finish->y, finish->residual);
     const conv_arguments args = {tc_image_grid_for(finish->y, wide ? WIDE : 1),
-                                 levels_of(x),
+                                 tc_levels_of(x),
                                  weights,
                                  scale,
                                  bias,
@@ -210,8 +125,8 @@ cudaError_t tc_launch_integer_conv(const tc_integer_finish *finish, const tc_ten
                                  inputs / conv->groups,
                                  tc_divisor_for(outputs / conv->groups),
                                  conv->window,
-                                 finish->params->x_zero - flip_of(x->type),
-                                 finisher_for(finish)};
+                                 finish->params->x_zero - tc_flip_of(x->type),
+                                 tc_level_finisher_for(finish)};
     return tc_launch(wide ? convolve<WIDE> : convolve<1>, tc_grid_for(args.grid.count), stream,
                      args);
 }
@@ -221,7 +136,7 @@ cudaError_t tc_launch_signed_image(const tc_tensor *x, const int64_t *top_left, 
     const bool wide = is_wide(x, y);
     const tc_image_grid grid = tc_image_grid_for(y, wide ? WIDE : 1);
     return tc_launch(wide ? copy_signed<WIDE> : copy_signed<1>, tc_grid_for(grid.count), stream,
-                     grid, levels_of(x), top_left[0], top_left[1], zero,
+                     grid, tc_levels_of(x), top_left[0], top_left[1], zero,
                      static_cast<uint8_t *>(y->data), tc_pitch(y));
 }
 
@@ -230,5 +145,5 @@ cudaError_t tc_launch_level_pool(const tc_window2d *window, const tc_tensor *x, 
     const bool wide = is_wide(x, y);
     const tc_image_grid grid = tc_image_grid_for(y, wide ? WIDE : 1);
     return tc_launch(wide ? pool_levels<WIDE> : pool_levels<1>, tc_grid_for(grid.count), stream,
-                     grid, levels_of(x), *window, static_cast<uint8_t *>(y->data), tc_pitch(y));
+                     grid, tc_levels_of(x), *window, static_cast<uint8_t *>(y->data), tc_pitch(y));
 }

@@ -119,7 +119,8 @@ static tc_status start(tc_setup *setup, convolution **made) {
         .rows = w->shape.dims[1],
         .columns = w->shape.dims[2] * w->shape.dims[3],
         .channel = is_transposed(o) ? TC_BY_ROW : TC_BY_MATRIX,
-        .group_matrices = w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups};
+        .group_matrices =
+            is_transposed(o) ? w->shape.dims[0] / ((const tc_conv_params *)o->params)->groups : 0};
     return tc_pack_weights(setup, packing, &c->weights);
 }
 

@@ -66,8 +66,8 @@ static tc_status pack(const void *argument, void *packed) {
     return status;
 }
 
-static tc_status pack_constant(tc_setup *setup, tc_weight_layout packing, const tc_value *weights,
-                               const tc_value *scale, const void **packed) {
+tc_status tc_pack_constant(tc_setup *setup, tc_weight_layout packing, const tc_value *weights,
+                           const tc_value *scale, const void **packed) {
     const job j = {.packing = packing,
                    .source = weights,
                    .scale = scale ? &scale->tensor : NULL,
@@ -84,8 +84,8 @@ static tc_status pack_constant(tc_setup *setup, tc_weight_layout packing, const 
 tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void **packed) {
     const tc_node *node = setup->operands.node;
     setup->baked_inputs |= TC_BIT(TC_IN_W) | TC_BIT(TC_IN_SCALE);
-    return pack_constant(setup, packing, node->inputs[TC_IN_W], tc_node_input(node, TC_IN_SCALE),
-                         packed);
+    return tc_pack_constant(setup, packing, node->inputs[TC_IN_W], tc_node_input(node, TC_IN_SCALE),
+                            packed);
 }
 
 static tc_status leave_zeros(const void *argument TC_UNUSED, void *packed TC_UNUSED) {
@@ -104,7 +104,8 @@ tc_status tc_pack_bias(tc_setup *setup, const void **packed) {
     const tc_tensor sums = tc_sums_of(setup->operands.node);
     const int64_t channels = tc_shape_last(&sums.shape), bytes = channels * tc_type_size(sums.type);
     if (bias)
-        return pack_constant(setup, (tc_weight_layout){sums.type, channels, 1}, bias, NULL, packed);
+        return tc_pack_constant(setup, (tc_weight_layout){sums.type, channels, 1}, bias, NULL,
+                                packed);
     tc_digest key = {0};
     tc_digest_add_text(&key, "zeros");
     TC_DIGEST_INTEGERS(&key, bytes);

@@ -20,6 +20,10 @@ typedef struct tc_weight_layout {
 
 tc_status tc_pack_weights(tc_setup *setup, tc_weight_layout packing, const void **packed);
 
+/* The same for any constant of the node. `scale` may be NULL. */
+tc_status tc_pack_constant(tc_setup *setup, tc_weight_layout packing, const tc_value *weights,
+                           const tc_value *scale, const void **packed);
+
 /* The type and shape of what a library computes, before the epilogue narrows or widens it. */
 tc_tensor tc_sums_of(const tc_node *node);
 

@@ -8,12 +8,12 @@
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 #define TC_SINCE_AMPERE(...) __trap()
-__device__ constexpr bool tc_is_turing() {
+__device__ inline bool tc_is_turing() {
     return true;
 }
 #else
 #define TC_SINCE_AMPERE(...) asm volatile(__VA_ARGS__)
-__device__ constexpr bool tc_is_turing() {
+__device__ inline bool tc_is_turing() {
     return false;
 }
 #endif

@@ -1,0 +1,42 @@
+/* A multiprocessor is held up by the slowest of its loads, its tensor cores and its shared memory,
+ * and each block also waits for its pipeline to fill and for every step of it. */
+#include "cuda/ops/tensor/tiling.h"
+
+#include "cuda/cost.h"
+
+#include <math.h>
+
+tc_tiling tc_tiling_on(const tc_device *device, unsigned tile, tc_product_size size) {
+    return tc_tiling_for(tile, size.depth_bytes,
+                         ((const tc_cuda_device *)device)->properties.major < 8);
+}
+
+static tc_block_work work_of(const tc_tiling *t, tc_product_size size) {
+    enum { CHUNK = 16, BYTES_OF_A_FACTOR = 2 };
+    const tc_tile_shape *s = &t->shape;
+    const double depth = (double)t->steps * s->chunks * CHUNK, sums = s->rows * s->columns;
+    const double loaded = (double)(TC_MIN(s->rows, size.rows) + TC_MIN(s->columns, size.columns));
+    const double read_by_warps = s->rows * s->column_warps + s->columns * s->row_warps;
+    return (tc_block_work){
+        .blocks = (double)tc_divide_up(size.rows, s->rows) *
+                  (double)tc_divide_up(size.columns, s->columns),
+        .threads = t->threads,
+        .shared_bytes = t->shared_bytes,
+        .bytes = loaded * (double)size.depth_bytes + sums * (double)size.sum_bytes,
+        .products = sums * depth / BYTES_OF_A_FACTOR,
+        .shared_traffic =
+            (read_by_warps + s->rows + s->columns) * depth + 8 * sums * s->depth_warps,
+        .waiting =
+            1.5 * TC_READ_MICROSECONDS + (t->steps - 1) * TC_READ_MICROSECONDS / (s->stages - 1)};
+}
+
+double tc_estimate_tiling(const tc_device *device, unsigned tile, tc_product_size size) {
+    const tc_tiling tiling = tc_tiling_on(device, tile, size);
+    return tc_cost_of_blocks(device, work_of(&tiling, size));
+}
+
+tc_status tc_name_tiling(tc_setup *setup, const tc_tiling *tiling) {
+    TC_TRY_MEMORY(setup->name = tc_pool_format(setup->pool, "%s_%dx%d", setup->name,
+                                               tiling->shape.rows, tiling->shape.columns));
+    return TERCEL_OK;
+}

@@ -1,0 +1,18 @@
+/* The tiles of the implicit product on a given card, and what each would cost. */
+#pragma once
+
+#include "cuda/device.h"
+#include "cuda/kernels/tensor/product.h"
+
+typedef struct tc_product_size {
+    int64_t rows, columns, depth_bytes;
+    int64_t sum_bytes; /* that the epilogue moves for each sum */
+} tc_product_size;
+
+tc_tiling tc_tiling_on(const tc_device *device, unsigned tile, tc_product_size size);
+
+/* Infinite if the card lacks the shared memory. */
+double tc_estimate_tiling(const tc_device *device, unsigned tile, tc_product_size size);
+
+/* As in "mma_64x64". */
+tc_status tc_name_tiling(tc_setup *setup, const tc_tiling *tiling);
