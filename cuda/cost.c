@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { CYCLES = 1600 }; /* in a microsecond */
+enum { CYCLES = 1700 }; /* in a microsecond */
 
 static int major_of(const tc_device *device) {
     return ((const tc_cuda_device *)device)->properties.major;
@@ -22,10 +22,10 @@ tc_rates tc_rates_of(const tc_device *device) {
     const bool is_large = has_large_tensor_cores(device);
     return (tc_rates){.multiprocessors =
                           ((const tc_cuda_device *)device)->properties.multiProcessorCount,
-                      .bytes = CYCLES * (is_large ? 20 : 10),
+                      .bytes = CYCLES * (is_large ? 24 : 12),
                       .products = CYCLES * (!is_large               ? 400
-                                            : major_of(device) == 8 ? 800
-                                                                    : 1100),
+                                            : major_of(device) == 8 ? 850
+                                                                    : 1200),
                       .plain_products = CYCLES * (major_of(device) == 7 ? 32 : 64)};
 }
 
@@ -63,10 +63,15 @@ double tc_products_of(const tc_node *node) {
     return (double)tc_shape_span(&pixels->shape, 0, 3) * tc_count(&node->inputs[TC_IN_W]->tensor);
 }
 
-/* From Hopper on, the libraries have faster instructions than mma.sync. */
+/* A least-squares fit to the 372 convolutions that were timed on an H200, scaled to the card. From
+ * Hopper on, the libraries have faster instructions than mma.sync. */
 double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn) {
     const tc_rates rates = tc_rates_of(device);
-    const double lead = has_large_tensor_cores(device) && major_of(device) >= 9 ? 1.25 : 1;
-    return tc_cost_of_moving(device, (double)tc_node_bytes(node)) + (is_cudnn ? 3.2 : 1.3) +
-           tc_products_of(node) / (rates.multiprocessors * rates.products * lead);
+    const double lead = has_large_tensor_cores(device) && major_of(device) >= 9 ? 1.3 : 1;
+    const double products = tc_products_of(node);
+    const double computing = products / (rates.multiprocessors * rates.products * lead);
+    const double moving =
+        (double)tc_node_bytes(node) / (0.65 * rates.multiprocessors * rates.bytes);
+    const double serial = 1.1e-3 * products / (double)tc_count(&node->outputs[0]->tensor);
+    return serial + (is_cudnn ? 4.3 + computing + moving : 2.6 + fmax(computing, moving));
 }

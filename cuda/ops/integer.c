@@ -2,9 +2,12 @@
  * a zero point: that comes off through the bias, and is written into the padding beforehand. */
 #include "cuda/kernels/integer.h"
 
+#include "cuda/cost.h"
 #include "cuda/libraries/cudnn.h"
 #include "cuda/ops/batches.h"
+#include "cuda/ops/integer_weights.h"
 #include "cuda/ops/support.h"
+#include "engine/backend/trials.h"
 
 /* cuDNN compiles each int8 layer, for a second or more, which so few products would not repay. */
 enum { LEAST_PRODUCTS_FOR_CUDNN = 1 << 20, WORKSPACE_ALIGNMENT = 256 };
@@ -22,78 +25,24 @@ typedef struct layer {
     size_t copy_bytes, real_bytes; /* the latter if our kernel does the epilogue */
 } layer;
 
-static int32_t signed_zero(const tc_operands *o) {
-    const tc_integer_conv_params *p = o->params;
-    return p->x_zero - (o->inputs[TC_IN_X]->type == TERCEL_UINT8 ? 128 : 0);
-}
-
 /* ---- Constants ------------------------------------------------------------------------------- */
-
-typedef struct packing {
-    tc_filters filters;
-    int64_t output_step, tap_step, channel_step;
-} packing;
-
-static tc_status pack(const void *argument, void *host) {
-    const packing *p = argument;
-    for (int64_t output = 0; output < p->filters.outputs; output++)
-        for (int64_t channel = 0; channel < p->filters.channels; channel++)
-            for (int64_t tap = 0; tap < p->filters.taps; tap++)
-                ((int8_t *)host)[output * p->output_step + tap * p->tap_step +
-                                 channel * p->channel_step] =
-                    tc_filter_at(&p->filters, output, channel, tap);
-    return TERCEL_OK;
-}
-
-static tc_status upload_weights(tc_setup *setup, layer *l) {
-    const tc_value *w = setup->operands.node->inputs[TC_IN_W];
-    const tc_filters f = tc_filters_of(setup->operands.params, &w->tensor);
-    const packing p = l->plan ? (packing){.filters = f,
-                                          .output_step = f.taps * l->inputs,
-                                          .tap_step = l->inputs,
-                                          .channel_step = 1}
-                              : (packing){.filters = f,
-                                          .output_step = 1,
-                                          .tap_step = f.channels * f.outputs,
-                                          .channel_step = f.outputs};
-    tc_digest key = {0};
-    tc_digest_add_constant(&key, w);
-    TC_DIGEST_INTEGERS(&key, (intptr_t)pack, f.output_stride, p.output_step, l->outputs);
-    return tc_cuda_constant(setup, key, (size_t)(l->outputs * f.taps * l->inputs), pack, &p,
-                            &l->weights);
-}
-
-static tc_status total_weights(void *argument, tc_cached *cached) {
-    const tc_filters *f = argument;
-    TC_TRY_MEMORY(cached->item =
-                      tc_pool_zeroed(&cached->pool, (size_t)f->outputs, sizeof(int32_t)));
-    tc_total_filters(f, cached->item);
-    return TERCEL_OK;
-}
-
-static tc_status find_totals(tc_setup *setup, tc_filters f, void **totals) {
-    tc_digest key = {0};
-    tc_digest_add_constant(&key, setup->operands.node->inputs[TC_IN_W]);
-    TC_DIGEST_INTEGERS(&key, (intptr_t)total_weights, f.output_stride);
-    return tc_cache_get(setup->queue->device->cache, setup->pool, key, total_weights, &f, totals);
-}
 
 /* SCALE and BIAS in steps of `unit`, with `offset` such steps added. */
 static tc_status upload_vectors(tc_setup *setup, layer *l, double unit, double offset) {
     const tc_operands *o = &setup->operands;
     const tc_tensor *bias = tc_operand(o, TC_IN_BIAS);
     const tc_filters f = tc_filters_of(o->params, o->inputs[TC_IN_W]);
-    const int32_t zero = l->plan ? signed_zero(o) : 0;
+    const int32_t zero = l->plan ? tc_signed_zero(o) : 0;
     const size_t count = (size_t)l->outputs;
     float *scales, *biases;
-    void *totals = NULL;
-    if (zero) TC_TRY(find_totals(setup, f, &totals));
+    const int32_t *totals = NULL;
+    if (zero) TC_TRY(tc_find_filter_totals(setup, &totals));
     TC_NEW(scales, setup->pool, count);
     TC_NEW(biases, setup->pool, count);
     for (int64_t c = 0; c < f.outputs; c++) {
         scales[c] = (float)(tc_real_at(o->inputs[TC_IN_SCALE], c) / unit);
         biases[c] = (float)((bias ? tc_real_at(bias, c) / unit : 0) + offset -
-                            (totals ? (double)zero * ((int32_t *)totals)[c] * scales[c] : 0));
+                            (totals ? (double)zero * totals[c] * scales[c] : 0));
     }
     TC_TRY(tc_cuda_constant_copy(setup, scales, count * sizeof *scales, &l->scale));
     return tc_cuda_constant_copy(setup, biases, count * sizeof *biases, &l->bias);
@@ -148,7 +97,7 @@ static tc_status pose_problem(tc_setup *setup, layer *l, tc_cudnn_problem *probl
     problem->x.dims[3] = l->inputs;
     problem->y.dims[3] = l->outputs;
     tc_window2d *w = &problem->window;
-    for (int axis = 0; axis < 2 && signed_zero(o) != 0; axis++) {
+    for (int axis = 0; axis < 2 && tc_signed_zero(o) != 0; axis++) {
         problem->x.dims[axis + 1] =
             TC_MAX(tc_window_reach(w, axis), x->shape.dims[axis + 1] + w->pad_begin[axis]);
         l->copy_at[axis] = w->pad_begin[axis];
@@ -213,15 +162,12 @@ static tc_status plan_dense(tc_setup *setup, layer *l) {
     return TERCEL_OK;
 }
 
-static tc_status prepare_conv(tc_setup *setup) {
-    const tc_operands *o = &setup->operands;
-    const double products =
-        (double)tc_shape_span(&o->outputs[0]->shape, 0, 3) * (double)tc_count(o->inputs[TC_IN_W]);
+static tc_status prepare_conv(tc_setup *setup, bool asks_cudnn) {
     layer *l;
     TC_NEW(l, setup->pool, 1);
-    *l = with_channels_in(o, 1);
-    if (((const tc_conv_params *)o->params)->groups == 1 && products >= LEAST_PRODUCTS_FOR_CUDNN)
-        TC_TRY(plan_dense(setup, l));
+    *l = with_channels_in(&setup->operands, 1);
+    if (asks_cudnn) TC_TRY(plan_dense(setup, l));
+    setup->name = "direct_int8";
     setup->state = l;
     setup->baked_inputs = TC_BIT(TC_IN_W) | TC_BIT(TC_IN_BIAS) | TC_BIT(TC_IN_SCALE);
     if (l->plan) {
@@ -229,7 +175,29 @@ static tc_status prepare_conv(tc_setup *setup) {
         setup->workspace_bytes = l->copy_bytes + l->real_bytes + tc_cudnn_workspace(l->plan);
     }
     if (!l->scale) TC_TRY(upload_vectors(setup, l, 1, 0));
-    return upload_weights(setup, l);
+    return l->plan ? tc_upload_filters(setup, l->outputs, l->inputs, &l->weights)
+                   : tc_upload_filters_by_tap(setup, &l->weights);
+}
+
+static tc_status prepare_on_cudnn(tc_setup *setup) {
+    return prepare_conv(setup, true);
+}
+
+static tc_status prepare_direct(tc_setup *setup) {
+    return prepare_conv(setup, false);
+}
+
+static bool is_for_cudnn(const tc_device *device TC_UNUSED, const tc_node *node) {
+    return ((const tc_conv_params *)node->params)->groups == 1 &&
+           tc_products_of(node) >= LEAST_PRODUCTS_FOR_CUDNN;
+}
+
+/* The direct kernel loads both factors of every product. */
+static double estimate_direct(const tc_device *device, const tc_node *node,
+                              unsigned variant TC_UNUSED) {
+    const tc_rates rates = tc_rates_of(device);
+    return tc_cost_of_moving(device, (double)tc_node_bytes(node)) +
+           8 * tc_products_of(node) / (rates.multiprocessors * rates.plain_products);
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -251,8 +219,8 @@ static tc_status run_conv(const tc_launch *launch) {
                              .data = workspace ? workspace + l->copy_bytes : NULL,
                              .pitch = l->outputs};
     if (l->copy.type)
-        TC_TRY(
-            tc_cuda_launched(tc_launch_signed_image(x, l->copy_at, signed_zero(o), &copy, stream)));
+        TC_TRY(tc_cuda_launched(
+            tc_launch_signed_image(x, l->copy_at, tc_signed_zero(o), &copy, stream)));
     const tc_buffers buffers = {.x = l->copy.type ? copy.data : x->data,
                                 .w = l->weights,
                                 .bias = l->bias,
@@ -285,8 +253,10 @@ static tc_status run_pool(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(integer,
+                TC_KERNEL(TC_PRIM_IntegerConv, "cudnn_int8", .flags = TC_PITCHED | TC_COMPILES,
+                          .supports = is_for_cudnn, .prepare = prepare_on_cudnn, .run = run_conv),
                 TC_KERNEL(TC_PRIM_IntegerConv, "direct_int8", .flags = TC_PITCHED,
-                          .prepare = prepare_conv, .run = run_conv),
+                          .prepare = prepare_direct, .run = run_conv, .estimate = estimate_direct),
                 TC_KERNEL(TC_PRIM_Quantize, "quantize", .flags = TC_PITCHED, .run = run_quantize),
                 TC_KERNEL(TC_PRIM_Pool, "int8_pool", .flags = TC_PITCHED,
                           .supports = supports_levels, .run = run_pool));

@@ -92,5 +92,5 @@ static tc_value *fold(tc_builder *b, const tc_node *node, const void *argument T
 }
 
 TC_PASS(tc_fold_space_to_depth, graph, traits) {
-    return traits->avx512 ? tc_rewrite_nodes(graph, fold, NULL) : TERCEL_OK;
+    return traits->avx512 || traits->discrete ? tc_rewrite_nodes(graph, fold, NULL) : TERCEL_OK;
 }

@@ -14,19 +14,23 @@ struct arguments {
     int channels, has_vectors;
 };
 
+template <typename T, int LANES>
+__device__ tc_vector<T, LANES> vector_at(const void *data, int index) {
+    return *reinterpret_cast<const tc_vector<T, LANES> *>(static_cast<const T *>(data) + index);
+}
+
 template <typename Tile, int LANES>
 __device__ void finish_tile(const arguments &args, tc_tile_origin origin) {
     const int channel = origin.column + tc_own_column<Tile, LANES>();
     if (channel >= args.channels) return;
-    const auto excess =
-        *reinterpret_cast<const tc_vector<int, LANES> *>(args.weights.excess + channel);
-    float scale[LANES], bias[LANES];
-    tc_load_floats(args.weights.scale + channel, scale);
-    tc_load_floats(args.weights.bias + channel, bias);
+    const auto excess = vector_at<int, LANES>(args.weights.excess, channel);
+    const auto scale = vector_at<float, LANES>(args.weights.scale, channel);
+    const auto bias = vector_at<float, LANES>(args.weights.bias, channel);
     tc_gather_sums<Tile, int, LANES>(args.x, origin, [&](int(&sums)[LANES], int row) {
         float values[LANES];
         for (int lane = 0; lane < LANES; lane++)
-            values[lane] = fmaf((float)(sums[lane] - excess.lanes[lane]), scale[lane], bias[lane]);
+            values[lane] =
+                fmaf((float)(sums[lane] - excess.lanes[lane]), scale.lanes[lane], bias.lanes[lane]);
         args.finisher.store(values, row, channel);
     });
 }
@@ -36,7 +40,7 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
     multiply_levels(const __grid_constant__ arguments args) {
     const tc_tile_origin origin = tc_origin_of_tile<Tile>(args.x);
     const auto filter_of = [&](int64_t column) {
-        const char *filters = reinterpret_cast<const char *>(args.weights.filters);
+        const char *filters = static_cast<const char *>(args.weights.filters);
         return column < args.channels ? filters + column * args.x.depth * TC_CHUNK : nullptr;
     };
     tc_multiply_tile<Tile, int>(args.x, origin, filter_of, [] {});

@@ -12,6 +12,12 @@
 #include "cuda/kernels/elements.cuh"
 #include "cuda/kernels/tensor/ptx.cuh"
 
+#ifdef __CUDACC__
+#define TC_UNROLL_BY_FOUR _Pragma("unroll 4")
+#else
+#define TC_UNROLL_BY_FOUR
+#endif
+
 /* What one copy moves, and one row of a matrix of ldmatrix. Eight rows are read at once without a
  * bank conflict if they lie an odd number of chunks apart. */
 constexpr int TC_CHUNK = 16;
@@ -58,9 +64,12 @@ template <int COUNT> struct tc_copies {
     uint4 held[COUNT];
     void *targets[COUNT] = {};
 
-    /* `index` must be known at compile time, and `source` valid even if it is not read. */
-    __device__ void start(int index, void *target, const void *source, bool reads) {
-        if (!tc_is_turing()) return tc_ptx_copy(target, source, reads);
+    /* `index` must be known at compile time, and `source` valid even if it is not read. A
+     * source that the block `rereads` is kept in the L1 cache. */
+    __device__ void start(int index, void *target, const void *source, bool reads,
+                          bool rereads = false) {
+        if (!tc_is_turing())
+            return (rereads ? tc_ptx_copy_cached : tc_ptx_copy)(target, source, reads);
         held[index] = reads ? *static_cast<const uint4 *>(source) : uint4{};
         targets[index] = target;
     }

@@ -57,11 +57,10 @@ cudaError_t tc_launch_half_product(const tc_tiling *tiling, const tc_product_inp
                                    cudaStream_t stream);
 
 typedef struct tc_integer_weights {
-    const int8_t *filters; /* [M,kH,kW,C] */
-    const void *padding;   /* 16 bytes of the input's zero point */
-    /* For each output: what the zero point adds to its sum, then the rest. */
-    const int32_t *excess;
-    const float *scale, *bias;
+    const void *filters; /* [M,kH,kW,C] */
+    const void *padding; /* 16 bytes of the input's zero point */
+    /* For each output: what the zero point adds to its sum, in int32, and then SCALE and BIAS. */
+    const void *excess, *scale, *bias;
 } tc_integer_weights;
 
 cudaError_t tc_launch_integer_product(const tc_tiling *tiling, const tc_product_input *input,

@@ -84,6 +84,17 @@ __device__ inline void tc_ptx_copy([[maybe_unused]] void *target,
                     : "memory");
 }
 
+/* The same through the L1 cache. */
+__device__ inline void tc_ptx_copy_cached([[maybe_unused]] void *target,
+                                          [[maybe_unused]] const void *source,
+                                          [[maybe_unused]] bool reads) {
+    TC_SINCE_AMPERE("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+                    :
+                    : "r"(tc_shared_address(target)), "l"(__cvta_generic_to_global(source)),
+                      "r"(reads ? 16 : 0)
+                    : "memory");
+}
+
 __device__ inline void tc_ptx_commit_copies() {
     TC_SINCE_AMPERE("cp.async.commit_group;" : : : "memory");
 }

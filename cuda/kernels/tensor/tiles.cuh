@@ -174,7 +174,7 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
                 (column >> source.shift);
             under_way.start(i, target + i * Tile::LINES_AT_ONCE * Tile::PITCH,
                             is_inside ? first + pixel * source.pitch : outside,
-                            HAS_PADDING || is_inside);
+                            HAS_PADDING || is_inside, true);
         }
     }
 };

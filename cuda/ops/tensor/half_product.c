@@ -19,6 +19,7 @@ static tc_product_size size_of(const tc_node *node) {
     const int64_t bytes = (int64_t)tc_type_size(y->type);
     tc_product_size size = {.rows = tc_shape_span(&y->shape, 0, y->shape.rank - 1),
                             .depth_bytes = 2 * tc_layer_depth(&fused.layers[0]),
+                            .overlap = tc_overlap_of(&fused.layers[0].window),
                             .sum_bytes = tc_node_input(node, TC_IN_RESIDUAL) ? 2 * bytes : bytes};
     for (int i = 0; i < fused.count; i++)
         size.columns += tc_round_up(tc_kept_channels(&fused.layers[i]), TC_CHANNEL_MULTIPLE);

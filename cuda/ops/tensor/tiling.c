@@ -15,7 +15,8 @@ static tc_block_work work_of(const tc_tiling *t, tc_product_size size) {
     enum { CHUNK = 16, BYTES_OF_A_FACTOR = 2 };
     const tc_tile_shape *s = &t->shape;
     const double depth = (double)t->steps * s->chunks * CHUNK, sums = s->rows * s->columns;
-    const double loaded = (double)(TC_MIN(s->rows, size.rows) + TC_MIN(s->columns, size.columns));
+    const double loaded = (double)TC_MIN(s->rows, size.rows) / (double)size.overlap +
+                          (double)TC_MIN(s->columns, size.columns);
     const double read_by_warps = s->rows * s->column_warps + s->columns * s->row_warps;
     return (tc_block_work){
         .blocks = (double)tc_divide_up(size.rows, s->rows) *

@@ -6,8 +6,14 @@
 
 typedef struct tc_product_size {
     int64_t rows, columns, depth_bytes;
+    int64_t
+        overlap; /* windows along a line that hold the same pixel, and find it in the L1 cache */
     int64_t sum_bytes; /* that the epilogue moves for each sum */
 } tc_product_size;
+
+static inline int64_t tc_overlap_of(const tc_window2d *window) {
+    return TC_MAX(window->kernel[1] / window->stride[1], 1);
+}
 
 tc_tiling tc_tiling_on(const tc_device *device, unsigned tile, tc_product_size size);
 

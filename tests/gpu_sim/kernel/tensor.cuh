@@ -38,6 +38,10 @@ inline void tc_ptx_copy(void *target, const void *source, bool reads) {
     sim_start_copy(target, source, reads);
 }
 
+inline void tc_ptx_copy_cached(void *target, const void *source, bool reads) {
+    sim_start_copy(target, source, reads);
+}
+
 inline void tc_ptx_commit_copies() {
     sim_commit_copies();
 }
