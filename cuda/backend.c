@@ -53,6 +53,7 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
                                              .fused_residual_last = true,
                                              .channel_multiple = half ? 8 : 4,
                                              .finishes_layers = true,
+                                             .normalizes_groups = true,
                                              .view_alignment = 16,
                                              .level_type = TERCEL_INT8};
     return TERCEL_OK;

@@ -16,6 +16,7 @@ struct arguments {
     tc_walk<OUTPUT + 1> walk;
     operand operands[OUTPUT + 1];
     tc_cuda_program program;
+    int *overflow;
 };
 
 template <int N> __device__ void load_vector(const operand &from, int64_t at, float (&v)[N]) {
@@ -64,10 +65,9 @@ template <int N> __global__ void run_program(const __grid_constant__ arguments a
     }
     const operand &y = args.operands[OUTPUT];
     const int64_t at = args.walk.offset(index, OUTPUT);
-    if (y.type == TERCEL_FLOAT16)
-        tc_store_floats(static_cast<__half *>(y.data) + at, a);
-    else
-        tc_store_floats(static_cast<float *>(y.data) + at, a);
+    if (y.type != TERCEL_FLOAT16) return tc_store_floats(static_cast<float *>(y.data) + at, a);
+    tc_watch_range(a, args.overflow);
+    tc_store_floats(static_cast<__half *>(y.data) + at, a);
 }
 
 bool has_vectors(const tc_layout<OUTPUT + 1> &layout, const arguments &args, int lanes) {
@@ -81,7 +81,7 @@ bool has_vectors(const tc_layout<OUTPUT + 1> &layout, const arguments &args, int
 } // namespace
 
 cudaError_t tc_launch_program(const tc_cuda_program *program, const tc_tensor *const *inputs,
-                              const tc_tensor *y, cudaStream_t stream) {
+                              const tc_tensor *y, int *overflow, cudaStream_t stream) {
     arguments args = {};
     tc_layout<OUTPUT + 1> layout = {y->shape};
     for (int i = 0; i <= OUTPUT; i++) {
@@ -97,6 +97,7 @@ cudaError_t tc_launch_program(const tc_cuda_program *program, const tc_tensor *c
     layout.group(layout.shape.rank - 1, lanes);
     args.walk = layout.walk();
     args.program = *program;
+    args.overflow = overflow;
     const auto kernel = lanes == 8 ? run_program<8> : lanes == 4 ? run_program<4> : run_program<1>;
     return tc_launch(kernel, tc_grid_for(args.walk.count), stream, args);
 }

@@ -49,7 +49,7 @@ typedef struct tc_cuda_program {
 } tc_cuda_program;
 
 cudaError_t tc_launch_program(const tc_cuda_program *program, const tc_tensor *const *inputs,
-                              const tc_tensor *y, cudaStream_t stream);
+                              const tc_tensor *y, int *overflow, cudaStream_t stream);
 
 /* ---- Exact operations on scalars ------------------------------------------------------------- */
 
@@ -98,7 +98,8 @@ enum { TC_SCALAR_OPERANDS = 3 };
 
 /* The operands broadcast, may have pitches, and are NULL where there is none. */
 cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operands,
-                             const tc_tensor *y, tc_fault_word *fault, cudaStream_t stream);
+                             const tc_tensor *y, tc_fault_word *fault, int *overflow,
+                             cudaStream_t stream);
 
 /* ---- Convolutions and products; any tensor may have a pitch ---------------------------------- */
 
@@ -137,16 +138,7 @@ cudaError_t tc_launch_resize(const tc_resize_params *resize, const tc_tensor *co
 
 /* ---- Along axes ------------------------------------------------------------------------------ */
 
-size_t tc_reduce_workspace(const tc_reduce_params *reduce, const tc_shape *shape);
-cudaError_t tc_launch_reduce(const tc_reduce_params *reduce, const tc_tensor *x, const tc_tensor *y,
-                             void *workspace, cudaStream_t stream);
-cudaError_t tc_launch_softmax(int axis, bool logarithm, const tc_tensor *x, const tc_tensor *y,
-                              cudaStream_t stream);
-cudaError_t tc_launch_normalize(const tc_normalize_params *normalize, const tc_tensor *x,
-                                const float *scale, const float *bias, const tc_tensor *y,
-                                cudaStream_t stream);
-
-/* These two take any scalar type. */
+/* These two take any scalar type. axes.h has those for floats. */
 cudaError_t tc_launch_arg_extreme(int axis, bool largest, bool last, const tc_tensor *x, int64_t *y,
                                   cudaStream_t stream);
 cudaError_t tc_launch_cumulative_sum(int axis, const tc_cumulative_params *params,

@@ -19,6 +19,15 @@ struct tc_line {
     }
 };
 
+template <typename V> __device__ V tc_exchange(V value, int distance) {
+    return __shfl_xor_sync(TC_FULL_WARP, value, distance);
+}
+
+template <int N> __device__ tc_vector<float, N> tc_exchange(tc_vector<float, N> v, int distance) {
+    for (float &lane : v.lanes) lane = tc_exchange(lane, distance);
+    return v;
+}
+
 /* Teammates are `spacing` apart in the block, so that a warp always reads adjacent elements: along
  * the line when that is contiguous, and across lines otherwise. Both are powers of two. */
 struct tc_lines {
@@ -32,10 +41,11 @@ struct tc_lines {
 
     __device__ tc_line mine() const {
         const int thread = (int)threadIdx.x;
+        const int team_bits = __popc(team - 1), spacing_bits = __popc(spacing - 1);
         tc_line line;
-        line.member = thread / spacing % team;
-        line.number = (int64_t)blockIdx.x * (TC_BLOCK_SIZE / team) +
-                      (spacing == 1 ? thread / team : thread % spacing);
+        line.member = (thread >> spacing_bits) & (team - 1);
+        line.number = (int64_t)blockIdx.x * (TC_BLOCK_SIZE >> team_bits) +
+                      (spacing == 1 ? thread >> team_bits : thread & (spacing - 1));
         line.outer = line.number;
         line.inner = inner.split(line.outer);
         line.step = inner.value;
@@ -49,16 +59,22 @@ struct tc_lines {
         __shared__ V values[TC_BLOCK_SIZE];
         const int end = spacing * team;
         int distance = spacing;
-        for (; distance < end && distance < TC_WARP_SIZE; distance *= 2)
-            value = combine(value, __shfl_xor_sync(TC_FULL_WARP, value, distance));
+        TC_KEEP_LOOP
+        for (const int stop = TC_MIN(end, TC_WARP_SIZE); distance < stop; distance *= 2)
+            value = combine(value, tc_exchange(value, distance));
         if (distance >= end) return value;
         values[threadIdx.x] = value;
         __syncthreads();
-        const int first = (int)threadIdx.x / end * end + (int)threadIdx.x % distance;
+        const int first = ((int)threadIdx.x & -end) + ((int)threadIdx.x & (distance - 1));
         value = values[first];
+        TC_KEEP_LOOP
         for (int k = distance; k < end; k += distance) value = combine(value, values[first + k]);
         __syncthreads();
         return value;
+    }
+
+    __device__ float sum(float value) const {
+        return reduce(value, [](float a, float b) { return a + b; });
     }
 };
 

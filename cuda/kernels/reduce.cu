@@ -1,10 +1,13 @@
-/* Reductions, softmax and normalization: sums and extremes along lines, in float32. */
+/* Sums and extremes along lines, in float32. The tensor is read as [outer, length, inner] vectors.
+ * Where the lines are contiguous, a vector's lanes belong to one line and are joined at the end.
+ * Otherwise each lane is a line of its own. */
 #include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/axes.h"
 #include "cuda/kernels/lines.cuh"
 
-#include <float.h>
-
 namespace {
+
+constexpr int LANES = 4, BATCH = 4; /* the second counts the loads in flight */
 
 struct reducer {
     tc_reduce_kind kind;
@@ -14,38 +17,87 @@ struct reducer {
         return kind == TC_REDUCE_MIN ? tc_minimum(a, b) : a + b;
     }
 
+    template <typename T, int N>
+    __device__ tc_vector<float, N> operator()(tc_vector<float, N> a, tc_vector<T, N> b) const {
+        const auto with_each = [&](auto combine) {
+            for (int i = 0; i < N; i++) a.lanes[i] = combine(a.lanes[i], tc_to_float(b.lanes[i]));
+            return a;
+        };
+        if (kind == TC_REDUCE_MAX) return with_each(tc_maximum);
+        if (kind == TC_REDUCE_MIN) return with_each(tc_minimum);
+        return with_each([](float x, float y) { return x + y; });
+    }
+
     __device__ float identity() const {
         return kind == TC_REDUCE_MAX ? -INFINITY : kind == TC_REDUCE_MIN ? INFINITY : 0;
     }
 };
 
-/* Reduces term(element) over the line. With several blocks along y, each takes its share. */
-template <typename T, typename Term>
-__device__ float reduce_line(const tc_lines &lines, const tc_line &line, const T *x,
-                             tc_reduce_kind kind, Term term) {
-    const reducer combine = {kind};
-    const int64_t stride = (int64_t)gridDim.y * lines.team;
-    float result = combine.identity();
-    for (int64_t k = blockIdx.y * lines.team + line.member; k < line.length; k += stride)
-        result = combine(result, (float)term(tc_to_float(x[line.at(k)])));
-    return lines.reduce(result, combine);
-}
-
-struct unchanged {
-    __device__ float operator()(float x) const {
-        return x;
-    }
+struct reduction {
+    tc_lines lines;
+    int lanes, joins_lanes;
+    reducer combine;
+    float divisor;
+    tc_float_rows y; /* [outer, gridDim.y, inner] */
 };
 
-/* Writes [outer, gridDim.y, inner]. */
-template <typename In, typename Out>
-__global__ void reduce_lines(const tc_lines lines, tc_reduce_kind kind, float divisor, const In *x,
-                             Out *y) {
-    const tc_line line = lines.mine();
-    const float result = reduce_line(lines, line, x, kind, unchanged());
-    if (line.member > 0 || line.number >= lines.count) return;
-    y[(line.outer * gridDim.y + blockIdx.y) * line.step + line.inner] =
-        tc_from_float<Out>(result / divisor);
+/* With several blocks along y, each takes its share of the line. */
+template <typename T, int N>
+__device__ tc_vector<float, N> reduce_part(const reduction &r, const tc_line &line, const T *x) {
+    const int stride = (int)gridDim.y * r.lines.team;
+    const int first = (int)blockIdx.y * r.lines.team + line.member;
+    const int64_t step = stride * line.step * N;
+    tc_vector<float, N> result;
+    for (float &lane : result.lanes) lane = r.combine.identity();
+    x += line.at(first) * N;
+    for (int64_t left = line.length - first; left > 0; left -= BATCH * stride, x += BATCH * step) {
+        tc_vector<T, N> vectors[BATCH] = {};
+        TC_UNROLL
+        for (int i = 0; i < BATCH; i++)
+            if (i * stride < left) vectors[i] = tc_load_vector<N>(x + i * step);
+        TC_UNROLL
+        for (int i = 0; i < BATCH; i++)
+            if (i * stride < left) result = r.combine(result, vectors[i]);
+    }
+    return result;
+}
+
+template <int N>
+__device__ void store_result(const reduction &r, const tc_line &line, float (&results)[N]) {
+    if (line.member > 0 || line.number >= r.lines.count) return;
+    if (r.divisor != 1) tc_map(results, [&](float sum) { return sum / r.divisor; });
+    r.y.store(line.outer * gridDim.y + blockIdx.y, line.inner * N, results, nullptr);
+}
+
+template <typename T, int N>
+__global__ void reduce_lines(const __grid_constant__ reduction r, const T *x) {
+    const tc_line line = r.lines.mine();
+    tc_vector<float, N> part = reduce_part<T, N>(r, line, x);
+    if (N > 1 && !r.joins_lanes) {
+        part = r.lines.reduce(part, r.combine);
+        return store_result(r, line, part.lanes);
+    }
+    float joined[] = {part.lanes[0]};
+    for (int lane = 1; lane < N; lane++) joined[0] = r.combine(joined[0], part.lanes[lane]);
+    joined[0] = r.lines.reduce(joined[0], r.combine);
+    store_result(r, line, joined);
+}
+
+reduction reduction_of(const tc_reduce_params &params, const tc_shape &shape) {
+    tc_shape vectors = {3,
+                        {tc_shape_span(&shape, 0, params.first),
+                         tc_shape_span(&shape, params.first, params.end),
+                         tc_shape_span(&shape, params.end, shape.rank)}};
+    reduction r = {};
+    r.combine = {params.kind};
+    r.divisor = params.kind == TC_REDUCE_MEAN ? (float)vectors.dims[1] : 1;
+    r.y.pitch = vectors.dims[2];
+    r.joins_lanes = vectors.dims[2] == 1;
+    int64_t &contiguous = vectors.dims[r.joins_lanes ? 1 : 2];
+    r.lanes = contiguous % LANES == 0 ? LANES : 1;
+    contiguous /= r.lanes;
+    r.lines = tc_lines_for(&vectors, 1, 2);
+    return r;
 }
 
 /* A few long lines, as in the global pooling of one image, are first reduced in parts. */
@@ -55,121 +107,38 @@ int64_t parts_for(const tc_lines &lines) {
     return TC_MAX(TC_MIN(each / 8, TC_BUSY_THREADS / (lines.count * lines.team)), 1);
 }
 
-template <typename T>
-__global__ void softmax_lines(const tc_lines lines, bool logarithm, const T *x, T *y) {
-    const tc_line line = lines.mine();
-    const float top = reduce_line(lines, line, x, TC_REDUCE_MAX, unchanged());
-    /* For the logarithm, peaks are counted apart: their terms of 1 would round small ones away. */
-    const auto is_apart = [=](float v) { return logarithm && v - top == 0; };
-    const float sum = reduce_line(lines, line, x, TC_REDUCE_SUM,
-                                  [=](float v) { return is_apart(v) ? 0 : expf(v - top); });
-    const float peaks = logarithm ? reduce_line(lines, line, x, TC_REDUCE_SUM, is_apart) : 0;
-    const float scale = logarithm ? log1pf(sum + (peaks - 1)) : 1 / sum;
-    for (int64_t k = line.member; k < line.length; k += lines.team) {
-        const float shifted = tc_to_float(x[line.at(k)]) - top;
-        y[line.at(k)] = tc_from_float<T>(logarithm ? shifted - scale : expf(shifted) * scale);
-    }
+tc_shape shape_of_parts(const reduction &r) {
+    return {3, {r.lines.count / r.lines.inner.value, parts_for(r.lines), r.y.pitch}};
 }
 
-/* A line is normalized as (x * gain - mean) * factor. */
-struct statistics {
-    float gain, mean, factor;
-};
-
-template <typename T, typename Term>
-__device__ float sum_alone(const tc_line &line, const T *x, Term term) {
-    float sum = 0;
-    TC_KEEP_LOOP
-    for (int64_t k = 0; k < line.length; k++) sum += term(tc_to_float(x[line.at(k)]));
-    return sum;
-}
-
-/* For a line whose sums leave the range of float32, though its results do not. `gain`, a power of
- * two, brings them back. Each thread reads all of the line, since the other teams of the block do
- * not come here to meet a barrier. */
-template <typename T>
-__device__ statistics measure_rescaled(const tc_normalize_params &params, const tc_line &line,
-                                       const T *x, float gain) {
-    const float length = (float)line.length;
-    const float mean =
-        params.uncentered ? 0 : sum_alone(line, x, [=](float v) { return v * gain; }) / length;
-    const float largest = params.squares_overflow && gain < 1 ? 0x1p64f * gain : INFINITY;
-    const float squares = sum_alone(line, x, [=](float v) {
-        const float centered = v * gain - mean;
-        return fabsf(centered) >= largest ? INFINITY : centered * centered;
+cudaError_t launch(reduction r, int64_t parts, const tc_tensor *x, const tc_tensor *y,
+                   cudaStream_t stream) {
+    r.y.data = y->data;
+    r.y.is_half = y->type == TERCEL_FLOAT16;
+    tc_grid grid = r.lines.grid();
+    grid.blocks.y = (unsigned)parts;
+    return tc_with_float(x->type, [&](auto element) {
+        using T = decltype(element);
+        return tc_launch(r.lanes > 1 ? reduce_lines<T, LANES> : reduce_lines<T, 1>, grid, stream, r,
+                         static_cast<const T *>(x->data));
     });
-    return {gain, mean, 1 / sqrtf(squares / length + params.epsilon * gain * gain)};
-}
-
-template <typename T>
-__global__ void normalize_lines(const tc_lines lines, const tc_normalize_params params, const T *x,
-                                const float *scale, const float *bias, T *y) {
-    const tc_line line = lines.mine();
-    const float length = (float)lines.length;
-    const float mean =
-        params.uncentered ? 0 : reduce_line(lines, line, x, TC_REDUCE_SUM, unchanged()) / length;
-    const float squares = reduce_line(lines, line, x, TC_REDUCE_SUM,
-                                      [=](float v) { return (v - mean) * (v - mean); });
-    const float variance = squares / length + params.epsilon;
-    statistics s = {1, mean, 1 / sqrtf(variance)};
-    if (!(variance >= FLT_MIN && variance <= FLT_MAX))
-        s = measure_rescaled(params, line, x, variance < FLT_MIN ? 0x1p90f : 0x1p-90f);
-    for (int64_t k = line.member; k < line.length; k += lines.team) {
-        const float normal = fmaf(tc_to_float(x[line.at(k)]), s.gain, -s.mean) * s.factor;
-        y[line.at(k)] = tc_from_float<T>(fmaf(normal, scale ? scale[k] : 1, bias ? bias[k] : 0));
-    }
 }
 
 } // namespace
 
 size_t tc_reduce_workspace(const tc_reduce_params *reduce, const tc_shape *shape) {
-    const tc_lines lines = tc_lines_for(shape, reduce->first, reduce->end);
-    const int64_t parts = parts_for(lines);
-    return parts > 1 ? lines.count * parts * sizeof(float) : 0;
+    const tc_shape parts = shape_of_parts(reduction_of(*reduce, *shape));
+    return parts.dims[1] > 1 ? tc_shape_count(&parts) * sizeof(float) : 0;
 }
 
 cudaError_t tc_launch_reduce(const tc_reduce_params *reduce, const tc_tensor *x, const tc_tensor *y,
                              void *workspace, cudaStream_t stream) {
-    const tc_lines lines = tc_lines_for(&x->shape, reduce->first, reduce->end);
-    const int64_t parts = parts_for(lines);
-    const float divisor = reduce->kind == TC_REDUCE_MEAN ? (float)lines.length : 1;
-    return tc_with_float(y->type, [&](auto element) {
-        using T = decltype(element);
-        const T *source = static_cast<const T *>(x->data);
-        T *target = static_cast<T *>(y->data);
-        tc_grid grid = lines.grid();
-        if (parts == 1)
-            return tc_launch(reduce_lines<T, T>, grid, stream, lines, reduce->kind, divisor, source,
-                             target);
-        float *partial = static_cast<float *>(workspace);
-        grid.blocks.y = (unsigned)parts;
-        const cudaError_t error = tc_launch(reduce_lines<T, float>, grid, stream, lines,
-                                            reduce->kind, 1.0f, source, partial);
-        if (error) return error;
-        const tc_shape shape = {3, {lines.count / lines.inner.value, parts, lines.inner.value}};
-        const tc_lines rest = tc_lines_for(&shape, 1, 2);
-        return tc_launch(reduce_lines<float, T>, rest.grid(), stream, rest, reduce->kind, divisor,
-                         partial, target);
-    });
-}
-
-cudaError_t tc_launch_softmax(int axis, bool logarithm, const tc_tensor *x, const tc_tensor *y,
-                              cudaStream_t stream) {
-    const tc_lines lines = tc_lines_for(&x->shape, axis, axis + 1);
-    return tc_with_float(y->type, [&](auto element) {
-        using T = decltype(element);
-        return tc_launch(softmax_lines<T>, lines.grid(), stream, lines, logarithm,
-                         static_cast<const T *>(x->data), static_cast<T *>(y->data));
-    });
-}
-
-cudaError_t tc_launch_normalize(const tc_normalize_params *normalize, const tc_tensor *x,
-                                const float *scale, const float *bias, const tc_tensor *y,
-                                cudaStream_t stream) {
-    const tc_lines lines = tc_lines_for(&x->shape, TC_MAX(x->shape.rank - 1, 0), x->shape.rank);
-    return tc_with_float(y->type, [&](auto element) {
-        using T = decltype(element);
-        return tc_launch(normalize_lines<T>, lines.grid(), stream, lines, *normalize,
-                         static_cast<const T *>(x->data), scale, bias, static_cast<T *>(y->data));
-    });
+    reduction whole = reduction_of(*reduce, x->shape);
+    const tc_tensor parts = {TERCEL_FLOAT32, shape_of_parts(whole), workspace};
+    if (parts.shape.dims[1] == 1) return launch(whole, 1, x, y, stream);
+    reduction rest = reduction_of({reduce->kind, 1, 2}, parts.shape);
+    rest.divisor = whole.divisor;
+    whole.divisor = 1;
+    const cudaError_t error = launch(whole, parts.shape.dims[1], x, &parts, stream);
+    return error ? error : launch(rest, 1, &parts, y, stream);
 }

@@ -9,6 +9,7 @@ struct arguments {
     tc_walk<OUTPUT + 1> walk;
     tc_scalars operands[OUTPUT + 1];
     tc_fault_word *fault;
+    int *overflow; /* NULL unless the output is float16 */
     tc_scalar_code code;
 };
 
@@ -87,13 +88,17 @@ template <typename V> __global__ void map_scalars(const __grid_constant__ argume
     TC_UNROLL
     for (int i = 0; i < OUTPUT; i++)
         if (args.operands[i].data) values[i] = args.operands[i].template load<V>(at[i]);
-    args.operands[OUTPUT].store(at[OUTPUT], apply(args, values[0], values[1], values[2]));
+    const V result = apply(args, values[0], values[1], values[2]);
+    const float watched[] = {(float)result};
+    tc_watch_range(watched, args.overflow);
+    args.operands[OUTPUT].store(at[OUTPUT], result);
 }
 
 } // namespace
 
 cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operands,
-                             const tc_tensor *y, tc_fault_word *fault, cudaStream_t stream) {
+                             const tc_tensor *y, tc_fault_word *fault, int *overflow,
+                             cudaStream_t stream) {
     arguments args = {};
     tc_layout<OUTPUT + 1> layout = {y->shape};
     bool real = false;
@@ -107,6 +112,7 @@ cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operan
     layout.merge();
     args.walk = layout.walk();
     args.fault = fault;
+    args.overflow = y->type == TERCEL_FLOAT16 ? overflow : nullptr;
     args.code = code;
     return tc_launch(real ? map_scalars<double> : map_scalars<int64_t>,
                      tc_grid_for(args.walk.count), stream, args);

@@ -52,7 +52,8 @@ static tc_status prepare_program(tc_setup *setup) {
 
 static tc_status launch_program(const tc_launch *launch, const tc_cuda_program *program) {
     return tc_cuda_launched(tc_launch_program(program, launch->operands.inputs,
-                                              launch->operands.outputs[0], tc_cuda_stream(launch)));
+                                              launch->operands.outputs[0], tc_cuda_overflow(launch),
+                                              tc_cuda_stream(launch)));
 }
 
 static tc_status run_program(const tc_launch *launch) {

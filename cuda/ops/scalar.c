@@ -79,7 +79,7 @@ static tc_status run_scalar(const tc_launch *launch) {
     for (size_t i = 0; i < TC_SCALAR_OPERANDS; i++) operands[i] = tc_operand(&launch->operands, i);
     return tc_cuda_launched(tc_launch_scalar(*(const tc_scalar_code *)launch->state, operands,
                                              launch->operands.outputs[0], tc_cuda_fault(launch),
-                                             tc_cuda_stream(launch)));
+                                             tc_cuda_overflow(launch), tc_cuda_stream(launch)));
 }
 
 #define KERNEL(op, code)                                                                           \

@@ -21,6 +21,7 @@ typedef struct tc_device_traits {
     bool integer_sums;
     /* Its layers can scale and shift after the activation, and give float32 or fewer channels. */
     bool finishes_layers;
+    bool normalizes_groups; /* its TC_PRIM_Normalize takes `groups` */
     /* While a plan is made for a device on which fusions compete: see engine/passes/offer.h. */
     struct tc_referee *referee;
 } tc_device_traits;

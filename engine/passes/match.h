@@ -35,6 +35,16 @@ bool tc_is_per_channel(const tc_value *value, const tc_shape *shape);
 
 bool tc_is_all_zeros(const tc_value *value);
 
+static inline bool tc_is_reshape(const tc_node *node) {
+    return node && node->op && (node->op->traits & TC_OP_RESHAPES);
+}
+
+/* The value whose memory a chain of reshapes shows. */
+static inline tc_value *tc_before_reshapes(tc_value *value) {
+    while (tc_is_reshape(value->producer)) value = value->producer->inputs[0];
+    return value;
+}
+
 /* Whether the node is a TC_PRIM_Copy that only reorders axes, as in tc_emit_transpose(). */
 bool tc_match_transpose(const tc_node *node, int *order);
 

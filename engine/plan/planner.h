@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/graph/excerpt.h"
+#include "engine/passes/match.h"
 #include "engine/plan/plan.h"
 
 typedef struct tc_node_notes {
@@ -68,13 +69,3 @@ static inline bool tc_is_device_kernel(const tc_step *step) {
 size_t tc_concat_advance(const tc_node *concat, const tc_tensor *part);
 
 bool tc_is_transfer(const tc_node *node);
-
-static inline bool tc_is_reshape(const tc_node *node) {
-    return node && node->op && (node->op->traits & TC_OP_RESHAPES);
-}
-
-/* The value whose memory a chain of reshapes shows. */
-static inline tc_value *tc_before_reshapes(tc_value *value) {
-    while (tc_is_reshape(value->producer)) value = value->producer->inputs[0];
-    return value;
-}

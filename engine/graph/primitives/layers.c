@@ -111,4 +111,4 @@ LAYER(Resize, 5, 5, tc_resize_params, .infer = infer_resize);
 LAYER(Reduce, 1, 1, tc_reduce_params, .infer = infer_reduce);
 LAYER(Softmax, 1, 1, tc_axis_params, .infer = tc_infer_like_input);
 LAYER(LogSoftmax, 1, 1, tc_axis_params, .infer = tc_infer_like_input);
-LAYER(Normalize, 1, 3, tc_normalize_params, .infer = tc_infer_like_input);
+LAYER(Normalize, 1, TC_NORM_INPUTS, tc_normalize_params, .infer = tc_infer_like_input);

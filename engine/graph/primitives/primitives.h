@@ -203,12 +203,20 @@ typedef struct tc_reduce_params {
     int first, end;
 } tc_reduce_params;
 
-/* TC_PRIM_Normalize (no reference): over the last axis, (X - mean) / sqrt(variance + epsilon),
- * then times input 1 and plus input 2, optional float32 vectors. */
+/* TC_PRIM_Normalize (no reference): over the last axis,
+ *     activation((X - mean) / max(sqrt(variance + epsilon) + offset, least) * SCALE + BIAS)
+ * SCALE and BIAS are optional float32 vectors along that axis. ADDEND is like X, and is added to it
+ * first; only an offered fusion has one. */
+enum { TC_NORM_X, TC_NORM_SCALE, TC_NORM_BIAS, TC_NORM_ADDEND, TC_NORM_INPUTS };
 typedef struct tc_normalize_params {
-    float epsilon;
+    float epsilon, offset, least;
     bool uncentered;       /* the mean is taken as zero: RMS normalization */
+    bool sums;             /* the squares are summed, not averaged: L2 normalization */
     bool squares_overflow; /* it stands for separate nodes, whose squares were float32 */
+    tc_activation activation;
+    /* Zero except for devices with tc_device_traits.normalizes_groups. X is then an image, whose
+     * channels fall into so many groups, each with one mean and variance over all its pixels. */
+    int groups;
 } tc_normalize_params;
 
 /* ---- Movement, for any element type ---------------------------------------------------------- */

@@ -153,7 +153,7 @@ static tc_status expand_layer_norm(tc_builder *b, const tc_site *site) {
     rows.dims[axis] = tc_shape_span(shape, axis, shape->rank);
     tc_value *row_scale = emit_row_vector(b, scale, shape, axis);
     tc_value *row_bias = row_scale ? emit_row_vector(b, bias, shape, axis) : NULL;
-    const tc_normalize_params params = {norm->epsilon, norm->uncentered};
+    const tc_normalize_params params = {.epsilon = norm->epsilon, .uncentered = norm->uncentered};
     tc_value *y =
         TC_EMIT(b, TC_PRIM_Normalize, &params, tc_emit_reshape(b, x, rows), row_scale, row_bias);
     y = tc_emit_reshape(b, y, *shape);
