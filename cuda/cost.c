@@ -1,7 +1,6 @@
-/* Rates come from NVIDIA's data sheets, and the libraries' times from bench/results/h200. */
+/* Rates come from NVIDIA's data sheets, and the cost of a launch from bench/results/h200. */
 #include "cuda/cost.h"
 
-#include "engine/backend/trials.h"
 #include "engine/graph/primitives/primitives.h"
 
 #include <math.h>
@@ -61,17 +60,4 @@ double tc_products_of(const tc_node *node) {
     if (tc_node_is(node, TC_PRIM_MatMul)) return (double)tc_count(y) * tc_shape_last(&x->shape);
     const tc_tensor *pixels = tc_node_is(node, TC_PRIM_ConvTranspose) ? x : y;
     return (double)tc_shape_span(&pixels->shape, 0, 3) * tc_count(&node->inputs[TC_IN_W]->tensor);
-}
-
-/* A least-squares fit to the 372 convolutions that were timed on an H200, scaled to the card. From
- * Hopper on, the libraries have faster instructions than mma.sync. */
-double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn) {
-    const tc_rates rates = tc_rates_of(device);
-    const double lead = has_large_tensor_cores(device) && major_of(device) >= 9 ? 1.3 : 1;
-    const double products = tc_products_of(node);
-    const double computing = products / (rates.multiprocessors * rates.products * lead);
-    const double moving =
-        (double)tc_node_bytes(node) / (0.65 * rates.multiprocessors * rates.bytes);
-    const double serial = 1.1e-3 * products / (double)tc_count(&node->outputs[0]->tensor);
-    return serial + (is_cudnn ? 4.3 + computing + moving : 2.6 + fmax(computing, moving));
 }

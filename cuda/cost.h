@@ -37,6 +37,3 @@ double tc_cost_of_blocks(const tc_device *device, tc_block_work work);
 
 /* The multiply-adds of a convolution or a matrix product. */
 double tc_products_of(const tc_node *node);
-
-/* A call of cuDNN or cuBLASLt for the node, without any pass of ours after it. */
-double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn);

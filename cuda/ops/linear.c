@@ -2,6 +2,7 @@
 #include "cuda/ops/linear.h"
 
 #include "cuda/cost.h"
+#include "cuda/ops/tensor/tiling.h"
 #include "engine/graph/weight.h"
 
 #include <string.h>

@@ -44,7 +44,12 @@ test_graph *test_graph_create(uint64_t seed) {
     tc_pool *pool = test_allocated(malloc(sizeof *pool));
     *pool = (tc_pool){.allocator = &tc_system_allocator};
     test_graph *g = test_allocated(tc_pool_zeroed(pool, 1, sizeof *g));
-    *g = (test_graph){TEST_DEFAULT_TOLERANCE, {TERCEL_INIT(tercel_options)}, g, pool, seed, seed};
+    *g = (test_graph){.tolerance = TEST_DEFAULT_TOLERANCE,
+                      .options = {TERCEL_INIT(tercel_options)},
+                      .root = g,
+                      .pool = pool,
+                      .seed = seed,
+                      .random = seed};
     test_set_opset(g, "", TC_NEWEST_OPSET);
     return g;
 }

@@ -34,6 +34,7 @@ typedef struct test_graph {
     /* For the test to change: */
     test_tolerance tolerance; /* starts as TEST_DEFAULT_TOLERANCE */
     tercel_options options;   /* for every run; the harness sets the device and the threads */
+    void (*after_load)(struct test_graph *g, tercel_model *model); /* optional */
 
     struct test_graph *root;
     tc_pool *pool;

@@ -125,6 +125,7 @@ static tc_status copy_plan(const session *s, test_result *result) {
 static tc_status load_and_run(session *s, tercel_string file, const tercel_options *options,
                               test_result *result) {
     TC_TRY(tercel_model_load_memory(file.data, file.size, options, &s->model));
+    if (s->g->after_load) s->g->after_load(s->g, s->model);
     TC_TRY(tercel_context_create(s->model, NULL, &s->context));
     TC_TRY(bind_inputs(s));
     TC_TRY(bind_outputs(s));

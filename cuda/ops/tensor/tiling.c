@@ -36,6 +36,26 @@ double tc_estimate_tiling(const tc_device *device, unsigned tile, tc_product_siz
     return tc_cost_of_blocks(device, work_of(&tiling, size));
 }
 
+/* A library is taken to be as good as our best tile, but for what its smallest layers took on an
+ * H200 beyond a launch. Only timing on a card can say which is really faster. */
+double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn) {
+    const tc_tensor *y = &node->outputs[0]->tensor;
+    const int64_t bytes = (int64_t)tc_type_size(node->inputs[TC_IN_X]->tensor.type);
+    const tc_product_size size = {
+        .rows = tc_shape_span(&y->shape, 0, y->shape.rank - 1),
+        .columns = tc_shape_last(&y->shape),
+        .depth_bytes = bytes * (int64_t)ceil(tc_products_of(node) / (double)tc_count(y)),
+        .overlap = tc_node_is(node, TC_PRIM_Conv)
+                       ? tc_overlap_of(&((const tc_conv_params *)node->params)->window)
+                       : 1,
+        .sum_bytes =
+            (int64_t)tc_type_size(y->type) * (tc_node_input(node, TC_IN_RESIDUAL) ? 2 : 1)};
+    double best = INFINITY;
+    for (unsigned tile = 0; tile < TC_TILE_COUNT; tile++)
+        best = fmin(best, tc_estimate_tiling(device, tile, size));
+    return best + (is_cudnn ? 2.5 : 0.8);
+}
+
 tc_status tc_name_tiling(tc_setup *setup, const tc_tiling *tiling) {
     TC_TRY_MEMORY(setup->name = tc_pool_format(setup->pool, "%s_%dx%d", setup->name,
                                                tiling->shape.rows, tiling->shape.columns));

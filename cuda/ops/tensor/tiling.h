@@ -20,5 +20,8 @@ tc_tiling tc_tiling_on(const tc_device *device, unsigned tile, tc_product_size s
 /* Infinite if the card lacks the shared memory. */
 double tc_estimate_tiling(const tc_device *device, unsigned tile, tc_product_size size);
 
+/* A call of cuDNN or cuBLASLt for the node, without any pass of ours after it. */
+double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_cudnn);
+
 /* As in "mma_64x64". */
 tc_status tc_name_tiling(tc_setup *setup, const tc_tiling *tiling);
