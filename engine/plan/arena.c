@@ -1,10 +1,10 @@
 /* Lays out each side's arena in one walk over the steps. A tensor takes the smallest gap that fits
  * when it is first touched, and gives it back after its last use; so the memory that a step writes
- * is mostly memory that a recent one has left in the cache. */
-#include "engine/plan/gaps.h"
-#include "engine/plan/planner.h"
+ * is mostly memory that a recent one has left in the cache. That suits steps in a chain. On a
+ * discrete device, branches.c then spends some more memory to let them run side by side. */
+#include "engine/plan/arena.h"
 
-enum { BLOCK_ALIGNMENT = 256 };
+#include "engine/plan/gaps.h"
 
 typedef struct lifetime {
     const tc_step *last;
@@ -17,13 +17,9 @@ typedef struct layout {
     lifetime *lifetimes; /* by value, for those that own memory */
 } layout;
 
-static size_t padded(size_t bytes) {
-    return (bytes + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
-}
-
-/* The value that owns the memory, and how far into it this one lies. Each view on the way is
- * pointed at its grandparent, so that a long chain of them is not walked again and again. */
-static const tc_value *find_owner(const tc_planner *p, const tc_value *value, size_t *offset) {
+/* Each view on the way is pointed at its grandparent, so that a long chain of them is not walked
+ * again and again. */
+const tc_value *tc_find_owner(const tc_planner *p, const tc_value *value, size_t *offset) {
     for (*offset = 0; p->values[value->id].parent; value = p->values[value->id].parent) {
         tc_value_notes *view = &p->values[value->id];
         const tc_value_notes *parent = &p->values[view->parent->id];
@@ -36,21 +32,20 @@ static const tc_value *find_owner(const tc_planner *p, const tc_value *value, si
     return value;
 }
 
-/* The owner of a step's input or, counting on, output; NULL unless it belongs in an arena. */
-static const tc_value *operand_in_arena(const tc_planner *p, const tc_node *node, size_t index) {
+const tc_value *tc_operand_in_arena(const tc_planner *p, const tc_node *node, size_t index) {
     const tc_value *value =
         index < node->input_count ? node->inputs[index] : node->outputs[index - node->input_count];
     size_t offset;
-    if (value) value = find_owner(p, value, &offset);
+    if (value) value = tc_find_owner(p, value, &offset);
     return value && !value->constant && !p->values[value->id].external ? value : NULL;
 }
 
 /* The value that owns this one's memory, if the step is the last to use it and only as this. */
 static const tc_value *spent_owner(const layout *l, const tc_step *step, const tc_value *value) {
     size_t offset, uses = 0;
-    const tc_value *owner = find_owner(l->planner, value, &offset);
+    const tc_value *owner = tc_find_owner(l->planner, value, &offset);
     for (size_t i = 0; i < step->node->input_count + step->node->output_count; i++)
-        uses += operand_in_arena(l->planner, step->node, i) == owner;
+        uses += tc_operand_in_arena(l->planner, step->node, i) == owner;
     const bool whole = tc_bytes(&owner->tensor) == tc_bytes(&value->tensor);
     return uses == 1 && whole && l->lifetimes[owner->id].last == step ? owner : NULL;
 }
@@ -61,7 +56,7 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
     const tc_value *input = p->nodes[step->node->id].may_overwrite;
     const tc_value *spent = input ? spent_owner(l, step, input) : NULL;
     const tc_value *output = step->node->outputs[0];
-    if (!spent || operand_in_arena(p, step->node, step->node->input_count) != output ||
+    if (!spent || tc_operand_in_arena(p, step->node, step->node->input_count) != output ||
         l->lifetimes[output->id].live)
         return;
     p->values[output->id].base = p->values[spent->id].base;
@@ -70,32 +65,32 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
     l->lifetimes[spent->id].last = NULL;
 }
 
-static tc_status lay_out_step(layout *l, tc_step *step) {
+static tc_status lay_out_step(layout *l, const tc_step *step) {
     tc_planner *p = l->planner;
     overwrite_if_allowed(l, step);
     const size_t operands = step->node->input_count + step->node->output_count;
     for (size_t i = 0; i < operands; i++) {
-        const tc_value *owner = operand_in_arena(p, step->node, i);
+        const tc_value *owner = tc_operand_in_arena(p, step->node, i);
         if (!owner || l->lifetimes[owner->id].live) continue;
         tc_value_notes *notes = &p->values[owner->id];
         notes->base = notes->side;
-        notes->offset = tc_gaps_take(&l->arenas[notes->side], padded(tc_bytes(&owner->tensor)));
+        notes->offset =
+            tc_gaps_take(&l->arenas[notes->side], tc_block_bytes(tc_bytes(&owner->tensor)));
         l->lifetimes[owner->id].live = true;
     }
     if (step->workspace_bytes) {
-        const size_t bytes = padded(step->workspace_bytes);
+        const size_t bytes = tc_block_bytes(step->workspace_bytes);
         const size_t offset = tc_gaps_take(&l->arenas[step->side], bytes);
-        TC_PUSH(&p->plan->pool, &p->plan->bindings,
-                ((tc_binding){&step->launch.workspace, step->side, offset}));
+        p->nodes[step->node->id].workspace_offset = offset;
         TC_TRY(tc_gaps_give_back(&l->arenas[step->side], &p->scratch, offset, bytes));
     }
     for (size_t i = 0; i < operands; i++) {
-        const tc_value *owner = operand_in_arena(p, step->node, i);
+        const tc_value *owner = tc_operand_in_arena(p, step->node, i);
         if (!owner || l->lifetimes[owner->id].last != step) continue;
         const tc_value_notes *notes = &p->values[owner->id];
         l->lifetimes[owner->id].last = NULL;
         TC_TRY(tc_gaps_give_back(&l->arenas[notes->side], &p->scratch, notes->offset,
-                                 padded(tc_bytes(&owner->tensor))));
+                                 tc_block_bytes(tc_bytes(&owner->tensor))));
     }
     return TERCEL_OK;
 }
@@ -103,7 +98,7 @@ static tc_status lay_out_step(layout *l, tc_step *step) {
 static tc_status bind_values(tc_planner *p, tc_value *const *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         size_t offset;
-        const tc_value *owner = find_owner(p, values[i], &offset);
+        const tc_value *owner = tc_find_owner(p, values[i], &offset);
         const tc_value_notes *notes = &p->values[owner->id];
         if (owner->constant)
             values[i]->tensor.data = (char *)owner->tensor.data + offset;
@@ -114,18 +109,31 @@ static tc_status bind_values(tc_planner *p, tc_value *const *values, size_t coun
     return TERCEL_OK;
 }
 
+static tc_status bind_workspaces(tc_planner *p) {
+    for (size_t i = 0; i < p->plan->steps.count; i++) {
+        tc_step *s = &p->plan->steps.items[i];
+        if (s->workspace_bytes)
+            TC_PUSH(&p->plan->pool, &p->plan->bindings,
+                    ((tc_binding){&s->launch.workspace, s->side,
+                                  p->nodes[s->node->id].workspace_offset}));
+    }
+    return TERCEL_OK;
+}
+
 tc_status tc_lay_out_memory(tc_planner *p) {
     layout l = {p};
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
     tc_step *steps = p->plan->steps.items;
     for (size_t s = 0; s < p->plan->steps.count; s++)
         for (size_t i = 0; i < steps[s].node->input_count + steps[s].node->output_count; i++) {
-            const tc_value *owner = operand_in_arena(p, steps[s].node, i);
+            const tc_value *owner = tc_operand_in_arena(p, steps[s].node, i);
             if (owner) l.lifetimes[owner->id].last = &steps[s];
         }
     for (size_t s = 0; s < p->plan->steps.count; s++) TC_TRY(lay_out_step(&l, &steps[s]));
     for (int side = 0; side < TC_SIDES; side++)
         p->plan->arena_bytes[side] = l.arenas[side].arena_bytes;
+    TC_TRY(tc_find_branches(p));
+    TC_TRY(bind_workspaces(p));
     TC_TRY(bind_values(p, p->graph->inputs.items, p->graph->inputs.count));
     TC_FOR_NODES (node, p->graph) TC_TRY(bind_values(p, node->outputs, node->output_count));
     return TERCEL_OK;

@@ -1,6 +1,7 @@
 /* Making, matching and freeing plans. */
 #include "engine/graph/weight.h"
 #include "engine/plan/planner.h"
+#include "engine/plan/strands.h"
 
 #include <string.h>
 
@@ -55,6 +56,9 @@ static tc_status build(tc_planner *p, const tc_tensor *inputs) {
     TC_TRY(tc_prepare_steps(p));
     TC_TRY(tc_lay_out_memory(p));
     if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_count_workload));
+#ifndef NDEBUG
+    if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_check_strands));
+#endif
     if (p->weights && p->weights->sole_segment == p->segment)
         tc_release_after_sole_plan(p->weights);
     return TERCEL_OK;
@@ -94,8 +98,9 @@ void tc_bind_plan(const tc_plan *plan) {
 
 tc_status tc_examine_plan(tc_plan *plan, tc_status (*examine)(tc_plan *plan)) {
     enum { SPACING_BITS = 42 };
-    for (uintptr_t i = 0; i < plan->base_count; i++)
-        plan->bases[i] = (void *)((i + 1) << SPACING_BITS); /* NOLINT(performance-no-int-to-ptr) */
+    const uintptr_t beyond_real_memory = (uintptr_t)1 << 60;
+    for (uintptr_t i = 0; i < plan->base_count; i++) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        plan->bases[i] = (void *)(beyond_real_memory + (i << SPACING_BITS));
     tc_bind_plan(plan);
     const tc_status status = examine(plan);
     memset(plan->bases, 0, plan->base_count * sizeof *plan->bases);

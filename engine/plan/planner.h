@@ -10,6 +10,7 @@ typedef struct tc_node_notes {
     tc_side side;
     bool needs_no_step;            /* its output is a view, or its inputs are views of its output */
     const tc_value *may_overwrite; /* as in tc_setup */
+    size_t workspace_offset;
 } tc_node_notes;
 
 typedef struct tc_value_notes {
@@ -55,7 +56,8 @@ size_t tc_count_waits(const tc_planner *p);
 
 tc_status tc_prepare_steps(tc_planner *p);
 
-/* Gives tensors and workspaces their places in the arenas, by lifetime. */
+/* Gives tensors and workspaces their places in the arenas, by lifetime, and finds which of
+ * a discrete device's steps may run side by side. */
 tc_status tc_lay_out_memory(tc_planner *p);
 
 /* Sets the plan's `workload`. Its tensors have addresses, which need not be real. */
