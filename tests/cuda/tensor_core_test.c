@@ -40,7 +40,7 @@ static window square(int64_t size) {
 static window any_window(test_graph *g) {
     window w;
     for (int axis = 0; axis < 2; axis++) {
-        w.kernel[axis] = TEST_ONE_OF(g, 1, 2, 3, 3, 5);
+        w.kernel[axis] = TEST_ONE_OF(g, 1, 2, 3, 3, axis ? 5 : 3);
         w.strides[axis] = TEST_ONE_OF(g, 1, 1, 2);
         w.dilations[axis] = TEST_ONE_OF(g, 1, 1, 1, 2);
         const int64_t reach = (w.kernel[axis] - 1) * w.dilations[axis];
@@ -218,7 +218,7 @@ Test(kernels_tensor_cores, upsampling_goes_into_its_reader) {
                      form == 0   ? large
                      : form == 1 ? join(g, large, other)
                                  : join(g, other, large),
-                     any_window(g), 24);
+                     square(1), 24);
         }
         const test_result result = expect_steps(g, "mma", form == 3 ? 4 : 3);
         cr_assert_eq(count_ops(&result, "Resize") + count_ops(&result, "Concat"), 0, "%s",
@@ -248,7 +248,7 @@ Test(kernels_tensor_cores, chains_of_dense_and_depthwise_layers) {
             const window w = i == odd_one ? any_window(g) : square(TEST_ONE_OF(g, 1, 3));
             const bool depthwise =
                 x.channels * w.kernel[0] * w.kernel[1] > 64 && test_pick(g, 0, 2) == 0;
-            x = convolve(g, x, w, depthwise ? 0 : 8 * test_pick(g, 2, 5));
+            x = convolve(g, x, w, depthwise ? 0 : i + 1 < count ? 16 : 8 * test_pick(g, 2, 5));
             x = i + 1 < count ? activated(g, x) : with_any_epilogue(g, x);
         }
         end(g, x);

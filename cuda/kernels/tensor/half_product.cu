@@ -55,8 +55,8 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
     const tc_tile_origin origin = tc_origin_of_tile<Tile>(args.x);
     const auto filter_of = [&](int column) {
         const member &m = args.member_at(column);
-        const int64_t channel = column - m.first_column;
-        return channel < m.channels ? m.weights + channel * args.x.depth * TC_CHUNK : nullptr;
+        const int64_t channel = TC_MIN(column - m.first_column, m.channels - 1);
+        return m.weights + channel * args.x.depth * TC_CHUNK;
     };
     /* Read now, the biases cost no wait of their own at the end. */
     const auto fetch_biases = [&] {
@@ -107,5 +107,5 @@ cudaError_t tc_launch_half_product(const tc_tiling *tiling, const tc_product_inp
         columns += (int)tc_round_up(channels, TC_SUM_LANES);
     }
     args.x = tc_unfolded_for(input, tc_divide_up(columns, tiling->shape.columns));
-    return tc_launch(kernels[tiling->index], tc_grid_of_tiles(tiling, args.x), stream, args);
+    return tc_launch_tiles(kernels[tiling->index], tiling, input, args, stream);
 }

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
     const tc_tile_origin origin = tc_origin_of_tile<Tile>(args.x);
     const auto filter_of = [&](int64_t column) {
         const char *filters = static_cast<const char *>(args.weights.filters);
-        return column < args.channels ? filters + column * args.x.depth * TC_CHUNK : nullptr;
+        return filters + TC_MIN(column, args.channels - 1) * args.x.depth * TC_CHUNK;
     };
     tc_multiply_tile<Tile, int>(args.x, origin, filter_of, [] {});
     if (args.has_vectors)
@@ -64,5 +64,5 @@ cudaError_t tc_launch_integer_product(const tc_tiling *tiling, const tc_product_
                           (!finish->residual || tc_rows_have_vectors(finish->residual, WIDE))};
     args.x.padding = static_cast<const char *>(weights->padding);
     args.x.flip = tc_flip_of(input->sources[0]->type) * 0x01010101U;
-    return tc_launch(kernels[tiling->index], tc_grid_of_tiles(tiling, args.x), stream, args);
+    return tc_launch_tiles(kernels[tiling->index], tiling, input, args, stream);
 }

@@ -64,7 +64,7 @@ template <int COUNT> struct tc_copies {
     uint4 held[COUNT];
     void *targets[COUNT] = {};
 
-    /* `index` must be known at compile time, and `source` valid even if it is not read. A
+    /* `index` must be known at compile time. Unless it `reads`, the source may be anywhere. A
      * source that the block `rereads` is kept in the L1 cache. */
     __device__ void start(int index, void *target, const void *source, bool reads,
                           bool rereads = false) {

@@ -51,8 +51,8 @@ struct tc_tile {
 };
 
 struct tc_unfolded_source {
-    const char *data;
-    int64_t pitch; /* in bytes */
+    const char *data; /* less the bytes of the chunks before this source's first */
+    unsigned pitch;   /* in bytes */
     int shift;
 };
 
@@ -75,8 +75,8 @@ inline tc_unfolded tc_unfolded_for(const tc_product_input *input, int64_t column
     int64_t chunks = 0;
     for (int i = 0; i < 2 && input->sources[i]; i++) {
         const tc_tensor *source = input->sources[i];
-        u.sources[i] = {static_cast<const char *>(source->data), tc_pitch(source) * size,
-                        input->shifts[i]};
+        u.sources[i] = {static_cast<const char *>(source->data) - chunks * TC_CHUNK,
+                        (unsigned)(tc_pitch(source) * size), input->shifts[i]};
         chunks += tc_shape_last(&source->shape) * size / TC_CHUNK;
     }
     u.rows = (int)((input->is_matrix ? 1 : dims[0]) * w.output[0] * w.output[1]);
@@ -97,11 +97,16 @@ inline tc_unfolded tc_unfolded_for(const tc_product_input *input, int64_t column
     return u;
 }
 
-inline tc_grid tc_grid_of_tiles(const tc_tiling *tiling, const tc_unfolded &x) {
-    tc_grid grid = tc_grid_for(tc_divide_up(x.rows, tiling->shape.rows) * x.column_tiles.value, 1);
-    grid.threads = dim3(tiling->threads);
-    grid.shared_bytes = tiling->shared_bytes;
-    return grid;
+template <typename Arguments>
+cudaError_t tc_launch_tiles(void (*kernel)(Arguments), const tc_tiling *tiling,
+                            const tc_product_input *input, const Arguments &args,
+                            cudaStream_t stream) {
+    for (const tc_tensor *source : input->sources)
+        if (source && tc_pitch(source) > INT32_MAX) return cudaErrorInvalidPitchValue;
+    const int64_t blocks =
+        tc_divide_up(args.x.rows, tiling->shape.rows) * args.x.column_tiles.value;
+    return tc_launch(kernel, {dim3((unsigned)blocks), dim3(tiling->threads), tiling->shared_bytes},
+                     stream, args);
 }
 
 struct tc_tile_origin {
@@ -120,9 +125,9 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
     using copies = tc_copies<Tile::ROW_COPIES + Tile::COLUMN_COPIES>;
 
     int chunk, line;
-    int image_top[Tile::ROW_COPIES]; /* counted in lines of the whole batch */
     int top[Tile::ROW_COPIES], left[Tile::ROW_COPIES];
-    const char *filters[Tile::COLUMN_COPIES]; /* NULL past the last */
+    unsigned corners[2][Tile::ROW_COPIES]; /* in each source, the pixel of the window's first tap */
+    const char *filters[Tile::COLUMN_COPIES];
 
     /* A row past the last lies far above the image. */
     template <typename FilterOf>
@@ -131,10 +136,15 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
         TC_UNROLL
         for (int i = 0; i < Tile::ROW_COPIES; i++) {
             const int row = origin.row + line + i * Tile::LINES_AT_ONCE;
-            int index = row < x.rows ? row : 0;
-            left[i] = x.output_width.split(index) * x.stride[1] - x.pad[1];
-            top[i] = x.output_height.split(index) * x.stride[0] - x.pad[0];
-            image_top[i] = index * x.height;
+            int image = row < x.rows ? row : 0;
+            left[i] = x.output_width.split(image) * x.stride[1] - x.pad[1];
+            top[i] = x.output_height.split(image) * x.stride[0] - x.pad[0];
+            for (int k = 0; k < 2; k++) {
+                const int shift = x.sources[k].shift;
+                corners[k][i] =
+                    (unsigned)((image * x.height + top[i]) >> shift) * (x.width >> shift) +
+                    (left[i] >> shift);
+            }
             if (row >= x.rows) top[i] = INT32_MIN / 2;
         }
         TC_UNROLL
@@ -147,33 +157,31 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
         char *target = stage + line * Tile::PITCH + chunk * TC_CHUNK;
         start_rows(x, at, target, under_way);
         TC_UNROLL
-        for (int i = 0; i < Tile::COLUMN_COPIES; i++) {
-            const bool reads = filters[i] && at < x.depth;
+        for (int i = 0; i < Tile::COLUMN_COPIES; i++)
             under_way.start(Tile::ROW_COPIES + i,
                             target + (Tile::ROWS + i * Tile::LINES_AT_ONCE) * Tile::PITCH,
-                            reads ? filters[i] + (int64_t)at * TC_CHUNK : x.sources[0].data, reads);
-        }
+                            filters[i] + (unsigned)at * TC_CHUNK, at < x.depth);
     }
 
     __device__ void start_rows(const tc_unfolded &x, int at, char *target,
                                copies &under_way) const {
         int tap = at;
         const int channel = x.pixel_chunks.split(tap);
-        const int across = x.kernel_width.split(tap) * x.dilation[1];
-        const int down = at < x.depth ? tap * x.dilation[0] : INT32_MIN / 4;
+        const unsigned across = x.kernel_width.split(tap) * x.dilation[1];
+        const unsigned down = at < x.depth ? tap * x.dilation[0] : INT32_MIN / 4;
+        const unsigned tap_pixel = down * x.width + across;
         const bool is_second = channel >= x.first_chunks;
-        const tc_unfolded_source source = is_second ? x.sources[1] : x.sources[0];
-        const char *first = source.data + (channel - (is_second ? x.first_chunks : 0)) * TC_CHUNK;
-        const char *outside = HAS_PADDING ? x.padding : first;
+        const char *first =
+            (is_second ? x.sources[1].data : x.sources[0].data) + (unsigned)channel * TC_CHUNK;
+        const unsigned pitch = is_second ? x.sources[1].pitch : x.sources[0].pitch;
         TC_UNROLL
         for (int i = 0; i < Tile::ROW_COPIES; i++) {
-            const unsigned y = top[i] + down, column = left[i] + across;
-            const bool is_inside = y < (unsigned)x.height && column < (unsigned)x.width;
-            const unsigned pixel =
-                ((image_top[i] + y) >> source.shift) * (x.width >> source.shift) +
-                (column >> source.shift);
+            const bool is_inside =
+                top[i] + down < (unsigned)x.height && left[i] + across < (unsigned)x.width;
+            const unsigned pixel = (is_second ? corners[1][i] : corners[0][i]) + tap_pixel;
+            const char *source = first + (uint64_t)pixel * pitch;
             under_way.start(i, target + i * Tile::LINES_AT_ONCE * Tile::PITCH,
-                            is_inside ? first + pixel * source.pitch : outside,
+                            HAS_PADDING && !is_inside ? x.padding : source,
                             HAS_PADDING || is_inside, true);
         }
     }
@@ -232,7 +240,8 @@ template <typename Tile, typename Sum> struct tc_tile_sums {
 };
 
 /* Leaves the tile's sums in shared memory, for tc_gather_sums(). `filter_of(column)` gives that
- * filter's first chunk, or NULL. `meanwhile()` is called once the first copies are under way. */
+ * filter's first chunk; past the last, any filter will do. `meanwhile()` is called once the first
+ * copies are under way. */
 template <typename Tile, typename Sum, typename FilterOf, typename Meanwhile>
 __device__ void tc_multiply_tile(const tc_unfolded &x, tc_tile_origin origin, FilterOf filter_of,
                                  Meanwhile meanwhile) {

@@ -35,12 +35,7 @@ static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
 /* Layers that look at one pixel each need no image: all pixels can lie in one line. */
 static bool is_one_line(const tc_fused_layers *fused) {
     for (int i = 0; i < fused->count; i++)
-        for (int axis = 0; axis < 2; axis++) {
-            const tc_window2d *w = &fused->layers[i].window;
-            if (w->kernel[axis] > 1 || w->stride[axis] > 1 || w->pad_begin[axis] ||
-                w->pad_end[axis])
-                return false;
-        }
+        if (!tc_is_pointwise(&fused->layers[i].window)) return false;
     return true;
 }
 

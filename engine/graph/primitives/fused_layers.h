@@ -28,7 +28,8 @@ enum { TC_MOST_LAYERS = 6, TC_SECOND_SOURCE = TC_LINEAR_INPUTS, TC_CHANNEL_MULTI
  *
  * TC_PRIM_LayerGroup: dense layers with one window read the same image, and each gives an output.
  * That image is X, with the channels of the input TC_SECOND_SOURCE after its own if there is one.
- * A source is first enlarged, by repeating each pixel 2^shift times along both axes. */
+ * A source is first enlarged, by repeating each pixel 2^shift times along both axes. Only
+ * a pointwise window reads an enlarged source. */
 typedef struct tc_fused_layers {
     int count;
     tc_layer layers[TC_MOST_LAYERS];
@@ -37,6 +38,14 @@ typedef struct tc_fused_layers {
 
 static inline bool tc_is_matrix_layer(const tc_layer *layer) {
     return layer->form == TC_MATRIX || layer->form == TC_TRANSPOSED_MATRIX;
+}
+
+static inline bool tc_is_pointwise(const tc_window2d *w) {
+    bool is = true;
+    for (int axis = 0; axis < 2; axis++)
+        is &= w->kernel[axis] == 1 && w->stride[axis] == 1 && !w->pad_begin[axis] &&
+              !w->pad_end[axis];
+    return is;
 }
 
 static inline int64_t tc_kept_channels(const tc_layer *layer) {

@@ -1,5 +1,5 @@
 /* Offers TC_PRIM_LayerGroup for dense float16 layers that read the same tensor, and for layers that
- * could read an image, or their residual, before it is enlarged and joined to another. */
+ * could read an image or a residual before it is enlarged and joined to another. */
 #include "engine/graph/primitives/fused_layers.h"
 #include "engine/passes/offer.h"
 #include "engine/passes/passes.h"
@@ -74,10 +74,11 @@ static int enlargement_of(const tc_value *value) {
     return 0;
 }
 
-static bool only_layers_read(const tc_value *value) {
+static bool only_pointwise_layers_read(const tc_value *value) {
     tc_layer layer;
     TC_FOR_USES (use, value)
-        if (use->index != TC_IN_X || !match_dense(use->node, &layer) || tc_is_matrix_layer(&layer))
+        if (use->index != TC_IN_X || !match_dense(use->node, &layer) ||
+            tc_is_matrix_layer(&layer) || !tc_is_pointwise(&layer.window))
             return false;
     return true;
 }
@@ -101,7 +102,7 @@ static bool costs_a_copy(const tc_value *part) {
 /* Fills in the one or two values that X is made of, if reading those saves a step. */
 static bool find_parts(tc_value *x, tc_value *parts[2]) {
     const tc_node *concat = tc_made_by(x, TC_ONNX_Concat);
-    if (!only_layers_read(x)) return false;
+    if (!only_pointwise_layers_read(x)) return false;
     parts[0] = concat ? concat->inputs[0] : x;
     parts[1] = concat && concat->input_count == 2 ? concat->inputs[1] : NULL;
     if (!concat) return enlargement_of(x);
