@@ -66,6 +66,14 @@ static int64_t extra_moves(tc_value *x, const transposed *t) {
     return tc_is_free_transpose(&undone.source->tensor.shape, undone.order) ? -count : 0;
 }
 
+/* Such a transpose completes a reordering whose first half a reshape has held up, as when heads are
+ * joined. No inverse awaits it. */
+static bool follows_held_transpose(const transposed *t) {
+    const tc_node *reshape = tc_made_by(t->source, TC_PRIM_Reshape);
+    transposed held;
+    return reshape && match_transposed(reshape->inputs[0], &held);
+}
+
 /* The transpose of the largest operand that has one, if taking its order saves work. */
 static bool choose_order(const tc_node *node, transposed *chosen) {
     const tc_tensor *output = &node->outputs[0]->tensor;
@@ -82,7 +90,7 @@ static bool choose_order(const tc_node *node, transposed *chosen) {
         return false;
     int64_t moves = 0;
     for (size_t i = 0; i < node->input_count; i++) moves += extra_moves(node->inputs[i], chosen);
-    return moves <= 0;
+    return moves < 0 || (moves == 0 && !follows_held_transpose(chosen));
 }
 
 /* The node again with these parameters and its first `moved` inputs untransposed, then `t`. */

@@ -152,6 +152,17 @@ Test(kernels_deformable_attention, layers_that_share_their_values_leave_no_copy)
     }
 }
 
+/* The last transpose must not move on past the gate, where it would multiply. */
+Test(kernels_deformable_attention, a_gate_reads_the_result_in_its_own_order) {
+    const layer l = {1, 2, 5, 8, 1, {2}};
+    TEST_CASE(g) {
+        test_value *y =
+            attend(g, &l, values_of(g, &l), grid_from_boxes(g, &l), softmax_weights(g, &l));
+        TEST_OP(g, "Mul", GPU_INPUT(g, 1, 5, 16), y);
+        expect_launches(g, FP32, 1, 1);
+    }
+}
+
 Test(kernels_deformable_attention, each_map_may_have_its_own_reference_point) {
     const layer l = {2, 2, 3, 8, 3, {2, 2, 2}, .stacks = true};
     TEST_CASE(g) {

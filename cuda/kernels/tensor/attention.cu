@@ -2,7 +2,7 @@
  * heads, so the keys are shared out too, or most of the card would idle:
  *
  *     block: one head of one image, and query_warps x TILES x 16 queries
- *       warp: TILES x 16 queries, and every key_warps-th step of 32 keys
+ *       warp: TILES x 16 queries, and every key_warps-th step of 32 keys (16 for heads above 64)
  *         step: scores = queries x keys', then start loading the next keys
  *               scores = exp(scores - peak), and fade the sums if a row's peak has risen
  *               sums += scores x values, then start loading the next values

@@ -31,7 +31,7 @@ static int other_side(int side) {
 }
 
 static bool is_half_product(const tc_node *node) {
-    if (!tc_node_is(node, TC_PRIM_MatMul)) return false;
+    if (!node || !tc_node_is(node, TC_PRIM_MatMul)) return false;
     const tc_epilogue *epilogue = node->params;
     return node->inputs[TC_IN_X]->tensor.type == TERCEL_FLOAT16 &&
            !tc_node_input(node, TC_IN_SCALE) && epilogue->activation.code == TC_COPY &&
