@@ -253,7 +253,8 @@ static tc_status run_pool(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(integer,
-                TC_KERNEL(TC_PRIM_IntegerConv, "cudnn_int8", .flags = TC_PITCHED | TC_COMPILES,
+                TC_KERNEL(TC_PRIM_IntegerConv, "cudnn_int8",
+                          .flags = TC_PITCHED | TC_COMPILES | TC_SHARES_STATE,
                           .supports = is_for_cudnn, .prepare = prepare_on_cudnn, .run = run_conv),
                 TC_KERNEL(TC_PRIM_IntegerConv, "direct_int8", .flags = TC_PITCHED,
                           .prepare = prepare_direct, .run = run_conv, .estimate = estimate_direct),

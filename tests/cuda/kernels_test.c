@@ -30,6 +30,7 @@ Test(kernels, every_epilogue_on_every_kind_of_convolution) {
         test_value *y = gpu_conv(g, x, 16, 16, kinds[kind].size, kinds[kind].groups);
         y = activate(g, residual == 1 ? TEST_OP(g, "Add", y, x) : y, test_case / 3);
         gpu_conv(g, residual == 2 ? TEST_OP(g, "Add", y, x) : y, 16, 8, 1, 1);
+        g->options.disable = "tuning";
         for (size_t i = 0; i < TC_COUNT(precisions); i++) {
             const test_result result = gpu_compare(g, precisions[i]);
             cr_assert(gpu_count_steps(&result, kinds[kind].kernel, "") > 0);

@@ -33,7 +33,9 @@ static void count_warning(void *count, tercel_log_level level, const char *messa
     *(int *)count += level == TERCEL_LOG_WARNING && strstr(message, "passed over");
 }
 
+/* Our own kernels stay out, so that a library gets each layer. */
 static void count_warnings(test_graph *g, int *count) {
+    g->options.disable = "tuning";
     g->options.log = count_warning;
     g->options.log_user = count;
 }

@@ -27,6 +27,7 @@ static test_value *odd_network(test_graph *g) {
 Test(passes, a_chain_of_layers_is_padded_once) {
     TEST_CASES(g, 2) {
         odd_network(g);
+        g->options.disable = "tuning";
         const test_result result = gpu_compare(g, test_case ? FP16 : TERCEL_PRECISION_FP32);
         cr_assert_eq(gpu_count_steps(&result, "pad", ""), 1);
         cr_assert_eq(gpu_count_steps(&result, "", ",13]"), 0);
@@ -48,6 +49,8 @@ Test(passes, spare_channels_never_become_infinite) {
 Test(passes, what_lies_between_layers_is_half_too) {
     TEST_CASE(g) {
         odd_network(g);
+        gpu_compare(g, FP16);
+        g->options.disable = "tuning";
         const test_result result = gpu_compare(g, FP16);
         cr_assert_eq(gpu_count_steps(&result, "", "float16[1,7,7,16]"), 3);
         cr_assert_eq(gpu_count_steps(&result, "cudnn_tensor_cores", "float16"), 3);
@@ -66,7 +69,7 @@ Test(passes, box_decoding_stays_in_float32) {
                 TEST_CONSTANT(g, TERCEL_FLOAT32, TC_SHAPE(4, 4), 0.5, 0, -1, 0, 0, 0.5, 0, -1, 0.5,
                               0, 1, 0, 0, 0.5, 0, 1));
         const test_result result = gpu_compare(g, test_case ? FP16 : TERCEL_PRECISION_TF32);
-        cr_assert_eq(gpu_count_steps(&result, "cublaslt", test_case ? "float16" : "float32"), 1);
+        cr_assert_eq(gpu_count_steps(&result, test_case ? "mma" : "cublaslt", "float32"), 1);
         expect_close(g, &result, (test_tolerance){0, 0.01});
     }
 }
@@ -109,6 +112,7 @@ Test(passes, weights_beyond_half_keep_their_layer_in_float32) {
 Test(passes, strict_float32_keeps_off_the_tensor_cores) {
     TEST_CASES(g, 2) {
         gpu_conv(g, GPU_INPUT(g, 1, 32, 9, 9), 32, 32, 3, 1);
+        if (test_case) g->options.disable = "tuning";
         const test_result result = gpu_compare(g, test_case ? FP16 : TERCEL_PRECISION_FP32);
         cr_assert_eq(gpu_count_steps(&result, "cudnn", ""), 1);
         cr_assert_eq(gpu_count_steps(&result, "tensor_cores", ""), (size_t)test_case);

@@ -98,13 +98,13 @@ if(NOT TERCEL_SANITIZE)
   # cuDNN takes seconds to compile each layer of these, and int8 is alike in every precision.
   set(compiled "integer/@(dense_and_grouped|weights_too_large|large_layers)*")
   add_operator_test(fp16 "!(${compiled})" TERCEL_TEST_PRECISION=fp16)
-  # A short form on each other card, of what depends on cuDNN's engines or on shared memory.
-  foreach(card 75 80 89 100 120)
+  # A short form on each card, of what depends on the libraries' engines or on shared memory.
+  foreach(card 75 80 89 90 100 120)
     set(tests "@(conv|gemm|matmul|nms|top_k_kernels)/*")
     if(card MATCHES "75|120")
       string(APPEND tests "|integer/large_layers*")
     endif()
-    add_operator_test(sm_${card} "@(${tests})"
+    add_operator_test(sm_${card} "@(${tests})" TERCEL_TEST_DISABLE=tuning
                       TERCEL_SIM_ARCH=${card} TERCEL_TEST_PRECISION=fp16 TERCEL_TEST_MODELS=1)
   endforeach()
 endif()

@@ -236,6 +236,7 @@ Test(integer, large_layers_in_each_form_that_cudnn_takes) {
         y = activate(g, y, f->activation);
         if (f->residual == 2) y = TEST_OP(g, "Add", y, shortcut);
         if (!f->floats) quantize(g, y, out);
+        g->options.disable = "tuning";
         const test_result got = test_run_target(g), want = test_run_reference(g);
         cr_assert_eq(got.status, TERCEL_OK, "%s", got.message);
         const char *difference = test_difference(g, got.outputs, want.outputs, TEST_EXACT);

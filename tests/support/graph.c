@@ -51,6 +51,7 @@ test_graph *test_graph_create(uint64_t seed) {
                       .seed = seed,
                       .random = seed};
     test_set_opset(g, "", TC_NEWEST_OPSET);
+    g->options.disable = getenv("TERCEL_TEST_DISABLE");
     return g;
 }
 

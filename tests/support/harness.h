@@ -24,6 +24,7 @@
  * TERCEL_TEST_DEVICE is set, that device is the only target, at TERCEL_TEST_PRECISION (fp32, the
  * default, tf32 or fp16; the last two have tolerances that fit their 11-bit mantissas).
  * TERCEL_TEST_MODELS=N gives a short form, which checks only the first N cases of each TEST_CASES.
+ * TERCEL_TEST_DISABLE is the option `disable` of tests that set none themselves.
  *
  * A target runs twice, into outputs bound between guard bytes, and must leave its inputs alone.
  * A failure ends the test, and prints the target, the seed and the model. To run one test:
