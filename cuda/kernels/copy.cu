@@ -1,5 +1,5 @@
 /* Strided copies: slices, broadcasts, transposes and Concat, in the widest units that fit. */
-#include "cuda/kernels/walk.cuh"
+#include "cuda/kernels/int_walk.cuh"
 
 namespace {
 
@@ -8,20 +8,21 @@ constexpr int TILE = 32, TILE_ROWS_AT_ONCE = TC_BLOCK_SIZE / TILE;
 
 /* The walk counts elements of `size` bytes, and a Unit holds one or more of them. */
 template <typename Unit>
-__global__ void copy_units(const __grid_constant__ tc_walk<2> walk, int size, const char *source,
-                           char *target) {
-    const int64_t index = tc_thread_index();
+__global__ void copy_units(const __grid_constant__ tc_int_walk<2> walk, int size,
+                           const char *source, char *target) {
+    const int index = tc_int_thread_index();
     if (index >= walk.count) return;
-    int64_t at[2];
+    int at[2];
     walk.locate(index, at);
-    *reinterpret_cast<Unit *>(target + at[TARGET] * size) =
-        *reinterpret_cast<const Unit *>(source + at[SOURCE] * size);
+    *reinterpret_cast<Unit *>(target + (int64_t)at[TARGET] * size) =
+        *reinterpret_cast<const Unit *>(source + (int64_t)at[SOURCE] * size);
 }
 
 /* The source is contiguous along columns, and the target along rows. */
 struct transposition {
-    tc_walk<4> tiles;
-    int64_t rows, columns, source_row_step, target_column_step;
+    tc_int_walk<4> tiles;
+    int rows, columns;
+    int64_t source_row_step, target_column_step;
 };
 
 /* Turning a tile in shared memory lets both the reads and the writes coalesce. */
@@ -29,22 +30,53 @@ template <typename T>
 __global__ void transpose_tiles(const __grid_constant__ transposition t, const T *source,
                                 T *target) {
     __shared__ T tile[TILE][TILE + 1]; /* the spare column keeps a column off a single bank */
-    int64_t at[4];
-    t.tiles.locate(blockIdx.x, at);
-    const int64_t rows = t.rows - at[ROW], columns = t.columns - at[COLUMN];
-    const int lane = (int)threadIdx.x % TILE, first = (int)threadIdx.x / TILE;
+    int at[4];
+    t.tiles.locate((int)blockIdx.x, at);
+    const int rows = t.rows - at[ROW], columns = t.columns - at[COLUMN];
+    const int lane = (int)(threadIdx.x % TILE), first = (int)(threadIdx.x / TILE);
     TC_UNROLL
     for (int pass = 0; pass < TILE; pass += TILE_ROWS_AT_ONCE) {
         const int row = first + pass;
         if (row < rows && lane < columns)
-            tile[row][lane] = source[at[SOURCE] + row * t.source_row_step + lane];
+            tile[row][lane] = source[at[SOURCE] + lane + row * t.source_row_step];
     }
     __syncthreads();
     TC_UNROLL
     for (int pass = 0; pass < TILE; pass += TILE_ROWS_AT_ONCE) {
         const int column = first + pass;
         if (column < columns && lane < rows)
-            target[at[TARGET] + column * t.target_column_step + lane] = tile[lane][column];
+            target[at[TARGET] + lane + column * t.target_column_step] = tile[lane][column];
+    }
+}
+
+/* Each thread turns a patch of 4 by 4 elements in its registers, and moves it as vectors. A warp's
+ * tile is 4 patches down and 8 across, so with elements of 2 bytes or more it uses whole sectors.
+ */
+constexpr int PATCH = 4, PATCHES_ACROSS = TILE / PATCH;
+constexpr int WARP_ROWS = TC_WARP_SIZE / PATCHES_ACROSS * PATCH;
+
+template <typename T>
+__global__ void transpose_patches(const __grid_constant__ transposition t, const T *source,
+                                  T *target) {
+    const int warp =
+        (int)(blockIdx.x * (TC_BLOCK_SIZE / TC_WARP_SIZE) + threadIdx.x / TC_WARP_SIZE);
+    if (warp >= t.tiles.count) return;
+    int at[4];
+    t.tiles.locate(warp, at);
+    const int row = (int)(threadIdx.x % TC_WARP_SIZE / PATCHES_ACROSS) * PATCH;
+    const int column = (int)(threadIdx.x % PATCHES_ACROSS) * PATCH;
+    if (at[ROW] + row >= t.rows || at[COLUMN] + column >= t.columns) return;
+    source += at[SOURCE] + column + row * t.source_row_step;
+    target += at[TARGET] + row + column * t.target_column_step;
+    tc_vector<T, PATCH> patch[PATCH];
+    TC_UNROLL
+    for (int i = 0; i < PATCH; i++)
+        patch[i] = tc_load_vector<PATCH>(source + i * t.source_row_step);
+    TC_UNROLL
+    for (int j = 0; j < PATCH; j++) {
+        tc_vector<T, PATCH> turned;
+        for (int i = 0; i < PATCH; i++) turned.lanes[i] = patch[i].lanes[j];
+        tc_store_vector(target + j * t.target_column_step, turned);
     }
 }
 
@@ -56,23 +88,55 @@ int tiled_axis(const tc_layout<2> &layout) {
     return -1;
 }
 
-cudaError_t transpose(const tc_layout<2> &layout, int axis, size_t size, const void *source,
-                      void *target, cudaStream_t stream) {
+bool has_patches(const tc_layout<2> &layout, int axis, size_t size, const void *source,
+                 const void *target) {
     const int last = layout.shape.rank - 1;
+    int64_t counts = layout.shape.dims[axis] | layout.shape.dims[last];
+    for (int k = 0; k <= last; k++)
+        counts |= (k == axis ? 0 : layout.strides[SOURCE][k]) |
+                  (k == last ? 0 : layout.strides[TARGET][k]);
+    return (size == 2 || size == 4) && counts % PATCH == 0 && tc_is_aligned(source, size * PATCH) &&
+           tc_is_aligned(target, size * PATCH);
+}
+
+template <typename T>
+cudaError_t transpose(const tc_layout<2> &layout, int axis, const T *source, T *target,
+                      cudaStream_t stream) {
+    const int last = layout.shape.rank - 1;
+    const bool in_patches = has_patches(layout, axis, sizeof(T), source, target);
+    auto kernel = transpose_tiles<T>;
+    if constexpr (sizeof(T) == 2 || sizeof(T) == 4)
+        kernel = in_patches ? transpose_patches<T> : kernel;
     tc_layout<4> tiles = {layout.shape};
-    for (int k = 0; k <= last; k++) {
-        tiles.strides[SOURCE][k] = layout.strides[SOURCE][k];
-        tiles.strides[TARGET][k] = layout.strides[TARGET][k];
-    }
+    memcpy(tiles.strides, layout.strides, sizeof layout.strides);
     tiles.strides[ROW][last] = tiles.strides[COLUMN][axis] = 1;
-    tiles.group(last, TILE);
+    tiles.group(last, in_patches ? WARP_ROWS : TILE);
     tiles.group(axis, TILE);
-    const transposition t = {tiles.walk(), layout.shape.dims[last], layout.shape.dims[axis],
-                             layout.last_stride(SOURCE), layout.strides[TARGET][axis]};
-    return tc_with_unit(size, [&](auto unit) {
-        using T = decltype(unit);
-        return tc_launch(transpose_tiles<T>, tc_grid_for(t.tiles.count * TC_BLOCK_SIZE), stream, t,
-                         static_cast<const T *>(source), static_cast<T *>(target));
+    return tc_walk_in_parts(tiles, [&](const tc_walk_part<4> &part) {
+        const transposition t = {
+            part.walk(), (int)TC_MIN(layout.shape.dims[last] - part.origins[ROW], INT32_MAX),
+            (int)TC_MIN(layout.shape.dims[axis] - part.origins[COLUMN], INT32_MAX),
+            layout.last_stride(SOURCE), layout.strides[TARGET][axis]};
+        const int64_t threads = in_patches ? TC_WARP_SIZE : TC_BLOCK_SIZE;
+        return tc_launch(kernel, tc_grid_for(t.tiles.count * threads), stream, t,
+                         source + part.origins[SOURCE], target + part.origins[TARGET]);
+    });
+}
+
+cudaError_t copy_in_units(tc_layout<2> layout, int size, const char *source, char *target,
+                          cudaStream_t stream) {
+    int lanes = 16 / size;
+    while (lanes > 1 && !(layout.has_vectors(SOURCE, source, size, lanes) &&
+                          layout.has_vectors(TARGET, target, size, lanes)))
+        lanes /= 2;
+    layout.group(layout.shape.rank - 1, lanes);
+    return tc_walk_in_parts(layout, [&](const tc_walk_part<2> &part) {
+        const tc_int_walk<2> walk = part.walk();
+        return tc_with_unit(size * lanes, [&](auto unit) {
+            return tc_launch(copy_units<decltype(unit)>, tc_grid_for(walk.count), stream, walk,
+                             size, source + part.origins[SOURCE] * size,
+                             target + part.origins[TARGET] * size);
+        });
     });
 }
 
@@ -161,16 +225,11 @@ cudaError_t tc_launch_copy(const tc_copy_params *copy, const tc_tensor *x, const
     tc_tensor_strides(y, layout.strides[TARGET]);
     layout.merge();
     const int axis = tiled_axis(layout);
-    if (axis >= 0) return transpose(layout, axis, size, source, y->data, stream);
-    int lanes = 16 / size;
-    while (lanes > 1 && !(layout.has_vectors(SOURCE, source, size, lanes) &&
-                          layout.has_vectors(TARGET, y->data, size, lanes)))
-        lanes /= 2;
-    layout.group(layout.shape.rank - 1, lanes);
-    const tc_walk<2> walk = layout.walk();
-    return tc_with_unit(size * lanes, [&](auto unit) {
-        return tc_launch(copy_units<decltype(unit)>, tc_grid_for(walk.count), stream, walk, size,
-                         source, static_cast<char *>(y->data));
+    if (axis < 0) return copy_in_units(layout, size, source, static_cast<char *>(y->data), stream);
+    return tc_with_unit(size, [&](auto unit) {
+        using T = decltype(unit);
+        return transpose(layout, axis, reinterpret_cast<const T *>(source),
+                         static_cast<T *>(y->data), stream);
     });
 }
 

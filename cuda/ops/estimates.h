@@ -8,7 +8,7 @@
 typedef struct tc_threads {
     double count;
     double instructions; /* that each issues */
-    int reads;           /* that each waits for, one after another */
+    double reads;        /* that each waits for, one after another */
 } tc_threads;
 
 /* With too few threads to fill the card, the time is that of one thread. */

@@ -155,3 +155,19 @@ Test(kernels_axes, global_pooling_of_float16) {
         cr_assert_eq(gpu_count_steps(&result, "reduce", "float16"), 1);
     }
 }
+
+Test(kernels_axes, a_norm_takes_the_sum_that_only_it_reads) {
+    TEST_CASES(g, 4) {
+        const int64_t length = test_case < 2 ? 264 : 1027;
+        test_value *first = rows_of(g, length), *second = rows_of(g, length);
+        test_value *sum = TEST_OP(g, "Add", first, second);
+        layer(g, TEST_OP(g, "LayerNormalization", sum, constant(g, TC_SHAPE(length), 1, 2)), length,
+              8);
+        layer(g, first, length, 8); /* so that neither layer can take the sum in */
+        layer(g, second, length, 8);
+        const test_result result = gpu_compare(g, precision_of(test_case));
+        cr_assert_eq(gpu_count_steps(&result, "normalize_in_registers", type_of(test_case)), 1);
+        cr_assert_eq(gpu_count_steps(&result, "elementwise", ""), 0);
+        cr_assert_eq(gpu_count_steps(&result, "rows", ""), 0);
+    }
+}
