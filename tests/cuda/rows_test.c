@@ -154,6 +154,16 @@ Test(kernels_rows, refines_boxes_column_by_column) {
     }
 }
 
+Test(kernels_rows, gives_all_that_a_selection_reads) {
+    TEST_CASES(g, 2) {
+        test_value *all = TEST_OP(g, "Sigmoid", levels(g, test_case ? 3 : 1, 4 + 9));
+        test_output(g, columns(g, all, 0, 4));
+        test_value *scores = test_output(g, columns(g, all, 4, 13));
+        test_output(g, TEST_OP(g, "ReduceMax", scores, TEST_INTEGERS(g, 2)));
+        expect_one_launch(g);
+    }
+}
+
 /* ---- Around layers --------------------------------------------------------------------------- */
 
 Test(kernels_rows, converts_an_input) {

@@ -27,7 +27,8 @@ static tc_status schedule_sections(tc_pool *pool, const tc_device *device, const
 
 /* ---- The estimate ---------------------------------------------------------------------------- */
 
-/* Instructions that a thread issues for an item of a transfer, and for one step of a chain. */
+/* Roughly the instructions that a thread issues for an item of a transfer, and for one step of a
+ * chain. */
 enum { FOR_AN_ITEM = 130, FOR_A_STEP = 60 };
 /* The wait for one step of a chain, which reads shared memory twice in turn. */
 #define STEP_MICROSECONDS 0.06
@@ -69,6 +70,15 @@ static void add_work(work *w, const tc_rows_arguments *arguments, const tc_rows_
     w->latency = fmax(w->latency, steps * STEP_MICROSECONDS);
 }
 
+/* Some blocks compute while others wait for memory. */
+static double cost_of(const tc_device *device, work w) {
+    const tc_rates rates = tc_rates_of(device);
+    const double moving = w.bytes / (rates.multiprocessors * rates.bytes);
+    const double issuing = w.instructions / (rates.multiprocessors * 2 * rates.plain_products);
+    const double computing = fmax(issuing, w.latency);
+    return tc_cost_of_moving(device, 0) + fmax(moving, computing) + fmin(moving, computing) / 2;
+}
+
 static double estimate_request(const tc_device *device, tc_rows_request request) {
     tc_rows_layout layout;
     request.assumes_worst_pitches = true;
@@ -79,9 +89,7 @@ static double estimate_request(const tc_device *device, tc_rows_request request)
     work w = {0};
     for (int i = 0; i < layout.section_count; i++)
         add_work(&w, &layout.arguments, &layout.arguments.sections[i], &request.schedules[i]);
-    const tc_rates rates = tc_rates_of(device);
-    return tc_cost_of_moving(device, w.bytes) +
-           fmax(w.latency, w.instructions / (rates.multiprocessors * rates.plain_products));
+    return cost_of(device, w);
 }
 
 static double estimate(const tc_device *device, const tc_node *node, unsigned variant) {

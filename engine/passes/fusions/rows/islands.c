@@ -10,9 +10,12 @@ static bool is_aligned(const tc_value *value, int64_t elements) {
     return elements * (int64_t)tc_type_size(value->tensor.type) % VIEW_ALIGNMENT == 0;
 }
 
+/* Whether one of the common readers that take no pitch has the value. */
 static bool has_dense_reader(const tc_value *value) {
     TC_FOR_USES (use, value)
-        if (TC_NODE_IS_ANY(use->node, TC_PRIM_Reshape, TC_PRIM_Pad)) return true;
+        if (TC_NODE_IS_ANY(use->node, TC_PRIM_Reshape, TC_PRIM_Pad, TC_PRIM_Reduce, TC_PRIM_Softmax,
+                           TC_ONNX_Gather, TC_ONNX_GatherElements, TC_ONNX_TopK))
+            return true;
     return false;
 }
 
@@ -99,18 +102,28 @@ static size_t position_of(const growth *g, const tc_node *node) {
     return node->id < g->map->node_count ? g->map->positions[node->id] : SIZE_MAX;
 }
 
-static void propose(growth *g, const tc_value *value) {
-    tc_node *node = value ? value->producer : NULL;
-    if (!node || position_of(g, node) >= position_of(g, g->root) ||
-        g->map->barred_from[node->id] == g->root || g->candidate_count == TC_ISLAND_NODES ||
-        value->use_count > TC_ISLAND_NODES || !tc_is_traceable(node))
-        return;
+static bool may_join(const growth *g, const tc_node *node) {
+    return node && position_of(g, node) < position_of(g, g->root) && !g->map->absorbed[node->id] &&
+           g->map->barred_from[node->id] != g->root && tc_is_traceable(node) &&
+           node->outputs[0]->use_count <= TC_ISLAND_NODES;
+}
+
+static void enlist(growth *g, tc_node *node) {
     for (size_t i = 0; i < g->candidate_count; i++)
         if (g->candidates[i] == node) return;
+    if (g->candidate_count == TC_ISLAND_NODES) return;
     size_t i = g->candidate_count++;
     for (; i > 0 && position_of(g, g->candidates[i - 1]) > position_of(g, node); i--)
         g->candidates[i] = g->candidates[i - 1];
     g->candidates[i] = node;
+}
+
+/* Its producer can join only if its other readers before the root do. */
+static void propose(growth *g, const tc_value *value) {
+    if (!value || !may_join(g, value->producer)) return;
+    enlist(g, value->producer);
+    TC_FOR_USES (use, value)
+        if (g->most_outputs > 1 && may_join(g, use->node)) enlist(g, use->node);
 }
 
 /* What the root's reader takes beside it, as an NMS takes scores beside boxes. */

@@ -9,7 +9,7 @@ enum { TC_ISLAND_NODES = 192 };
 /* The launch would stand where the island's last node is, its root. Whatever another node reads of
  * the island is one of its outputs, and is read after the root. So all of its nodes would go. */
 typedef struct tc_island {
-    tc_node *nodes[TC_ISLAND_NODES]; /* from the root backwards */
+    tc_node *nodes[TC_ISLAND_NODES]; /* the root comes first */
     tc_value *outputs[TC_ROWS_OUTPUTS];
     size_t node_count, output_count;
     size_t steps; /* its nodes that would be neither views nor reshapes */
