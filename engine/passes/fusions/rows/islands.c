@@ -1,7 +1,7 @@
 /* An island grows backwards from its root, and meets each node after all of that node's readers. */
 #include "engine/passes/fusions/rows/islands.h"
 
-#include "engine/passes/fusions/rows/trace.h"
+#include "engine/passes/fusions/rows/traceable.h"
 
 /* ---- Which nodes are steps. The planner decides that later, so these are forecasts. ---------- */
 

@@ -3,6 +3,7 @@
 #include "engine/graph/catalog.h"
 #include "engine/passes/fusions/rows/islands.h"
 #include "engine/passes/fusions/rows/sections.h"
+#include "engine/passes/fusions/rows/traceable.h"
 #include "engine/passes/offer.h"
 #include "engine/passes/passes.h"
 

@@ -30,9 +30,6 @@ typedef struct tc_tracer {
     tc_memo memos[TC_MOST_SCALARS];
 } tc_tracer;
 
-/* Whether an island may hold the node. */
-bool tc_is_traceable(const tc_node *node);
-
 /* Starts an empty program for these rows. */
 void tc_begin_trace(tc_tracer *t, const tc_shape *rows);
 
