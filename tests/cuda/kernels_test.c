@@ -67,7 +67,9 @@ Test(kernels, layers_write_into_a_concat_and_read_from_a_split) {
         gpu_conv(g, joined, 56, 8, 1, 1);
         const test_result result = gpu_compare(g, test_case ? TERCEL_PRECISION_FP16 : FP32);
         cr_assert_eq(gpu_count_steps(&result, "concat", ""), 0);
-        cr_assert_eq(gpu_count_steps(&result, "copy", ""), 2, "only the two changes of layout");
+        cr_assert_eq(gpu_count_steps(&result, test_case ? "rows" : "copy", ""), 2,
+                     "the two changes of layout");
+        cr_assert_eq(gpu_count_steps(&result, test_case ? "copy" : "rows", ""), 0);
     }
 }
 
