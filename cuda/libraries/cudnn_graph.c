@@ -218,7 +218,8 @@ static void then_integer_epilogue(builder *b, const tc_fusion *fusion, tc_descri
 }
 
 tc_status tc_cudnn_describe_graph(tc_pool *pool, cudnnHandle_t handle,
-                                  const tc_cudnn_problem *problem, tc_cudnn_graph *graph) {
+                                  const tc_cudnn_problem *problem, bool dynamic,
+                                  tc_cudnn_graph *graph) {
     const tc_fusion *fusion = &problem->fusion;
     *graph = (tc_cudnn_graph){0};
     builder b = {{pool}, problem, graph};
@@ -230,6 +231,17 @@ tc_status tc_cudnn_describe_graph(tc_pool *pool, cudnnHandle_t handle,
     graph->descriptor = tc_describe(&b.d, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     tc_describe_handle(&b.d, graph->descriptor, false, handle);
     TC_SET(&b.d, graph->descriptor, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, b.count, b.operations);
+    if (dynamic)
+        TC_SET(&b.d, graph->descriptor, OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, BOOLEAN, 1,
+               &dynamic);
     tc_describe_end(&b.d, graph->descriptor);
     return b.d.status;
+}
+
+void tc_cudnn_digest_form(tc_digest *digest, const tc_cudnn_problem *problem) {
+    const tc_fusion *fusion = &problem->fusion;
+    tc_digest_add(digest, &fusion->epilogue.activation, sizeof fusion->epilogue.activation);
+    TC_DIGEST_INTEGERS(digest, problem->type, problem->integer_output, problem->transposed,
+                       problem->alignment, fusion->bias, fusion->residual,
+                       fusion->epilogue.residual_last);
 }

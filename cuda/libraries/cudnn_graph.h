@@ -55,5 +55,10 @@ typedef struct tc_cudnn_graph {
     float scalars[TC_GRAPH_SCALARS]; /* passed by value */
 } tc_cudnn_graph;
 
+/* A `dynamic` graph can share a compiled kernel with others of its form. */
 tc_status tc_cudnn_describe_graph(tc_pool *pool, cudnnHandle_t handle,
-                                  const tc_cudnn_problem *problem, tc_cudnn_graph *graph);
+                                  const tc_cudnn_problem *problem, bool dynamic,
+                                  tc_cudnn_graph *graph);
+
+/* Mixes in what decides the graph's operations and types, but none of its sizes. */
+void tc_cudnn_digest_form(tc_digest *digest, const tc_cudnn_problem *problem);

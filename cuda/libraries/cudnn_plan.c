@@ -1,7 +1,9 @@
-/* Picks an engine for a convolution: the best by cuDNN's heuristics that passes its
- * proof. */
+/* Picks an engine for a convolution: the best by cuDNN's heuristics that passes its proof. One that
+ * had to be compiled is saved, and a later process starts with that. */
 #include "cuda/libraries/cudnn_plan.h"
 
+#include "cuda/libraries/cudnn_saved.h"
+#include "cuda/libraries/cudnn_shared_kernels.h"
 #include "cuda/libraries/proof.h"
 #include "cuda/memory.h"
 
@@ -12,8 +14,10 @@ typedef struct search_state {
     tc_cuda_device *device;
     const tc_cudnn_problem *problem;
     tc_cudnn_search search;
+    tc_digest key;
     tc_cudnn_plan *plan;
-    unsigned met, disproved; /* acceptable engines so far, and those that failed their proof */
+    tc_descriptor kernel_cache; /* NULL unless the graph is dynamic */
+    unsigned met, disproved;    /* acceptable engines so far, and those that failed their proof */
 } search_state;
 
 /* A bit for each numerical note and each behaviour note. */
@@ -38,6 +42,12 @@ static notes read_notes(tc_describer *d, tc_descriptor config) {
 #define NUMERICAL(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
 #define COMPILED (1U << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
 
+/* Tensor cores lose nothing of int8. */
+static bool may_use_tensor_cores(const search_state *s) {
+    return s->problem->type == TERCEL_INT8 ||
+           tc_cuda_may_round(s->device, s->problem->type, s->problem->pinned);
+}
+
 /* Results must be repeatable, and no less exact than the precision promises. FFT and Winograd
  * would also spread one infinite input over a whole tile. */
 static bool is_acceptable(const search_state *s, notes engine) {
@@ -45,9 +55,7 @@ static bool is_acceptable(const search_state *s, notes engine) {
                        NUMERICAL(NONDETERMINISTIC) | NUMERICAL(FFT) | NUMERICAL(WINOGRAD) |
                        NUMERICAL(WINOGRAD_TILE_4x4) | NUMERICAL(WINOGRAD_TILE_6x6) |
                        NUMERICAL(WINOGRAD_TILE_13x13);
-    if (s->problem->type != TERCEL_INT8 &&
-        !tc_cuda_may_round(s->device, s->problem->type, s->problem->pinned))
-        refused |= NUMERICAL(TENSOR_CORE);
+    if (!may_use_tensor_cores(s)) refused |= NUMERICAL(TENSOR_CORE);
     if (s->search.needs_tensor_cores && !(engine.numerical & NUMERICAL(TENSOR_CORE))) return false;
     return !(engine.numerical & refused) &&
            (s->search.may_compile || !(engine.behavior & COMPILED));
@@ -73,30 +81,64 @@ static tc_status prove(search_state *s) {
                             .call = call_for_proof,
                             .algorithm = s};
     const tc_status status = tc_prove(s->device, &trial);
-    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
-    if (s->disproved++ == 0) tc_warn_of_algorithm(s->device, &s->plan->product);
-    s->plan->plan = NULL;
-    return TERCEL_OK;
+    if (status != TERCEL_OK) s->plan->plan = NULL;
+    return status;
 }
 
 /* Leaves the plan's descriptor NULL if the engine turns out not to do. */
-static tc_status try_config(search_state *s, tc_descriptor config, notes engine) {
-    tc_describer d = {&s->plan->descriptors};
-    tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+static tc_status finalize(search_state *s, tc_describer *d, tc_descriptor plan, notes engine) {
     int64_t bytes = 0;
-    tc_describe_handle(&d, plan, true, s->device->planner);
-    TC_LINK(&d, plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
-    TC_GET(&d, tc_describe_end(&d, plan), EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &bytes);
-    if (d.status == TERCEL_ERROR_UNSUPPORTED) return TERCEL_OK;
+    tc_describe_handle(d, plan, true, s->device->planner);
+    TC_GET(d, tc_describe_end(d, plan), EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &bytes);
+    if (d->status == TERCEL_ERROR_UNSUPPORTED) return TERCEL_OK;
     /* The compiler may be missing, which leaves the precompiled engines. */
-    if (d.status == TERCEL_ERROR_DEVICE && engine.behavior & COMPILED)
+    if (d->status == TERCEL_ERROR_DEVICE && engine.behavior & COMPILED)
         return tc_check_device("planning a convolution");
-    TC_TRY(d.status);
+    TC_TRY(d->status);
     if (bytes > workspace_limit(s->problem)) return TERCEL_OK;
     s->plan->plan = plan;
     s->plan->workspace_bytes = (size_t)bytes;
     s->plan->tensor_cores = engine.numerical & NUMERICAL(TENSOR_CORE);
-    return prove(s);
+    return TERCEL_OK;
+}
+
+static tc_status try_config(search_state *s, tc_descriptor config, notes engine) {
+    tc_describer d = {&s->plan->descriptors};
+    tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    TC_LINK(&d, plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
+    if (s->kernel_cache) TC_LINK(&d, plan, EXECUTION_PLAN_KERNEL_CACHE, s->kernel_cache);
+    TC_TRY(finalize(s, &d, plan, engine));
+    if (!s->plan->plan) return TERCEL_OK;
+    const tc_status status = prove(s);
+    if (status == TERCEL_OK && engine.behavior & COMPILED)
+        return tc_cudnn_save(s->device, s->key, s->plan);
+    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    if (s->disproved++ == 0) tc_warn_of_algorithm(s->device, &s->plan->product);
+    return TERCEL_OK;
+}
+
+static tc_status restore(search_state *s, const tc_saved_plan *saved) {
+    const notes engine = {.numerical = saved->tensor_cores ? NUMERICAL(TENSOR_CORE) : 0,
+                          .behavior = COMPILED};
+    tc_describer d = {&s->plan->descriptors};
+    tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    TC_SET(&d, plan, EXECUTION_PLAN_JSON_REPRESENTATION, CHAR, (int64_t)saved->length, saved->json);
+    TC_TRY(finalize(s, &d, plan, engine));
+    s->plan->rank = saved->rank;
+    const tc_status status = s->plan->plan ? prove(s) : TERCEL_ERROR_UNSUPPORTED;
+    if (status != TERCEL_ERROR_UNSUPPORTED) return status;
+    tc_log(s->device->base.settings, TERCEL_LOG_INFO, "a saved plan is compiled again: %s",
+           tc_message_buffer());
+    return TERCEL_OK;
+}
+
+static tc_status try_saved(search_state *s) {
+    tc_pool pool = {.allocator = s->plan->descriptors.allocator};
+    tc_saved_plan saved;
+    tc_status status = tc_cudnn_read_saved(&pool, s->device, s->key, &saved);
+    if (status == TERCEL_OK && saved.json) status = restore(s, &saved);
+    tc_pool_free(&pool);
+    return status;
 }
 
 /* Tries the first `capacity` results from `first` on. Making a descriptor for each has its cost. */
@@ -130,6 +172,15 @@ static tc_status try_heuristics(search_state *s, cudnnBackendHeurMode_t mode) {
     if (status == TERCEL_OK && !s->plan->plan)
         status = try_results(s, heuristics, LIKELY, MAX_CONFIGS);
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
+}
+
+static tc_status find_engine(search_state *s) {
+    const tc_status status = tc_cudnn_describe_graph(&s->plan->descriptors, s->device->planner,
+                                                     s->problem, s->kernel_cache, &s->plan->graph);
+    if (status != TERCEL_OK) return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_OK : status;
+    if (s->search.may_compile) TC_TRY(try_saved(s));
+    if (!s->plan->plan) TC_TRY(try_heuristics(s, CUDNN_HEUR_MODE_A));
+    return s->plan->plan ? TERCEL_OK : try_heuristics(s, CUDNN_HEUR_MODE_FALLBACK);
 }
 
 static void destroy_plan(void *argument) {
@@ -170,19 +221,15 @@ static tc_plain_product plain_product_of(const tc_cudnn_problem *p) {
  * will do is cached too, as a NULL item. */
 static tc_status build_plan(void *argument, tc_cached *cached) {
     search_state *s = argument;
+    if (s->search.may_compile)
+        TC_TRY(tc_cudnn_find_kernel_cache(s->device, &cached->pool, s->problem, &s->kernel_cache));
     TC_NEW(s->plan, &cached->pool, 1);
     tc_cudnn_plan *plan = s->plan;
     *plan = (tc_cudnn_plan){.descriptors.allocator = cached->pool.allocator,
                             .product = plain_product_of(s->problem),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     TC_TRY(tc_cuda_defer(&cached->pool, s->device, destroy_plan, plan));
-    const tc_status status =
-        tc_cudnn_describe_graph(&plan->descriptors, s->device->planner, s->problem, &plan->graph);
-    if (status != TERCEL_ERROR_UNSUPPORTED) {
-        TC_TRY(status);
-        TC_TRY(try_heuristics(s, CUDNN_HEUR_MODE_A));
-        if (!plan->plan) TC_TRY(try_heuristics(s, CUDNN_HEUR_MODE_FALLBACK));
-    }
+    TC_TRY(find_engine(s));
     if (plan->plan)
         cached->item = plan;
     else
@@ -193,20 +240,16 @@ static tc_status build_plan(void *argument, tc_cached *cached) {
 static tc_status find_cached(tc_cuda_device *device, tc_pool *holder,
                              const tc_cudnn_problem *problem, tc_cudnn_search search,
                              tc_cudnn_plan **plan) {
-    const tc_fusion *fusion = &problem->fusion;
-    tc_digest key = {0};
-    tc_digest_add_text(&key, "cudnn plan");
-    tc_digest_add(&key, problem->x.dims, 4 * sizeof(int64_t));
-    tc_digest_add(&key, problem->y.dims, 4 * sizeof(int64_t));
-    tc_digest_add(&key, &problem->window, sizeof problem->window);
-    tc_digest_add(&key, &fusion->epilogue.activation, sizeof fusion->epilogue.activation);
-    TC_DIGEST_INTEGERS(&key, problem->type, problem->transposed, problem->y_pitch, problem->groups,
-                       problem->alignment, fusion->bias, fusion->residual,
-                       fusion->epilogue.residual_last, search.needs_tensor_cores,
-                       search.may_compile, search.skip, problem->pinned, problem->integer_output);
+    search_state s = {.device = device, .problem = problem, .search = search};
+    tc_digest_add_text(&s.key, "cudnn plan");
+    tc_cudnn_digest_form(&s.key, problem);
+    tc_digest_add(&s.key, problem->x.dims, 4 * sizeof(int64_t));
+    tc_digest_add(&s.key, problem->y.dims, 4 * sizeof(int64_t));
+    tc_digest_add(&s.key, &problem->window, sizeof problem->window);
+    TC_DIGEST_INTEGERS(&s.key, problem->y_pitch, problem->groups, may_use_tensor_cores(&s),
+                       search.needs_tensor_cores, search.may_compile, search.skip);
     void *item = NULL;
-    TC_TRY(tc_cache_get(device->base.cache, holder, key, build_plan,
-                        &(search_state){device, problem, search}, &item));
+    TC_TRY(tc_cache_get(device->base.cache, holder, s.key, build_plan, &s, &item));
     *plan = item;
     return TERCEL_OK;
 }

@@ -143,7 +143,8 @@ static tc_status choose_for_node(tc_planner *p, tc_node *node);
 static tc_status measure(entry *e, tc_digest key) {
     tc_planner *p = e->contest.planner;
     TC_TRY(enter_contestants(e));
-    if (e->contest.contestants.count == 0) return TERCEL_OK;
+    const bool has_usual_way = is_fusion(e) || e->contest.holder.kernel;
+    if (!has_usual_way || e->contest.contestants.count == 0) return TERCEL_OK;
     for (size_t i = 0; is_fusion(e) && i < e->contest.usual->nodes.count; i++)
         TC_TRY(choose_for_node(p, e->contest.usual->nodes.items[i]));
     if (!tc_tuning_has_time(p->devices->tuning)) return TERCEL_OK;

@@ -77,9 +77,9 @@ static tc_status use_file(tc_tuning *t, tc_status (*work)(tc_tuning *, tc_pool *
     tc_pool scratch = {.allocator = t->pool.allocator};
     const tc_status status = work(t, &scratch);
     tc_pool_free(&scratch);
-    if (status != TERCEL_ERROR_IO || t->settings->tune) return status;
-    tc_log(t->settings, t->settings->tuning_cache ? TERCEL_LOG_WARNING : TERCEL_LOG_INFO, "%s",
-           tc_message_buffer());
+    const bool is_named = t->settings->tuning_cache;
+    if (status != TERCEL_ERROR_IO || (is_named && t->settings->tune)) return status;
+    tc_log(t->settings, is_named ? TERCEL_LOG_WARNING : TERCEL_LOG_INFO, "%s", tc_message_buffer());
     t->path = NULL;
     return TERCEL_OK;
 }

@@ -20,7 +20,8 @@ tc_status tc_tuning_open(tc_pool *pool, const tc_settings *settings, tc_digest i
 bool tc_tuning_find(const tc_tuning *tuning, tc_digest key, tc_choice *choice);
 tc_status tc_tuning_keep(tc_tuning *tuning, tc_digest key, tc_choice choice);
 
-/* Adds the new choices to the file. Only with the option `tune` is it an error if that fails. */
+/* Adds the new choices to the file. It is an error if that fails only where the settings name the
+ * file and ask for `tune`. */
 tc_status tc_tuning_save(tc_tuning *tuning);
 
 /* Without `tune`, a model's contests may take about three seconds in all. */

@@ -30,6 +30,7 @@ extern "C" {
     X(synchronizations)  /* calls in which the host waited for the device */                       \
     X(cudnn_plans)       /* finalized */                                                           \
     X(cudnn_tensor_core_plans) /* finalized, with an engine that uses tensor cores */              \
+    X(cudnn_compilations)      /* of kernels, for plans that had none saved or shared */           \
     X(cudnn_executions)        /* cudnnBackendExecute */                                           \
     X(matrix_loads)            /* 8x8 matrices that ldmatrix has read */                           \
     X(bank_conflicts)          /* of those, the ones with two rows in the same banks */            \

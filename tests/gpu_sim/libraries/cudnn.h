@@ -59,8 +59,10 @@ typedef struct sim_descriptor {
     cudnnBackendHeurMode_t mode; /* of heuristics */
     sim_tensor tensor;
     sim_operation operation;
-    sim_program *program;    /* from a graph onwards */
-    int64_t workspace_bytes; /* of a plan */
+    sim_program *program; /* from a graph onwards */
+    /* Of a plan: its workspace, and the real descriptors that it was given, if any. */
+    int64_t workspace_bytes;
+    cudnnBackendDescriptor_t config, kernel_cache;
     struct {
         int64_t count, ids[SIM_MAX_BINDINGS];
         void *pointers[SIM_MAX_BINDINGS], *workspace;
@@ -82,7 +84,14 @@ void sim_inherit_program(sim_descriptor *heir, const sim_descriptor *from);
 /* Refuses the mistakes that the real cuDNN lets through. */
 cudnnStatus_t sim_check_descriptor(const sim_descriptor *descriptor);
 
+size_t sim_program_bytes(int count);
 sim_program *sim_clone_program(const sim_program *program);
+
+/* The real cuDNN's JSON for a plan grows by so many bytes when the program is added to it. */
+size_t sim_json_growth(const sim_program *program);
+void sim_add_program_to_json(const sim_program *program, char *json, size_t length);
+/* Null if this rig did not write it. */
+sim_program *sim_program_from_json(const char *json, size_t length);
 
 /* Runs a program whose tensors have been bound. */
 void sim_run_program(void *program);

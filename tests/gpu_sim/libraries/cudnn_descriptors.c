@@ -170,8 +170,26 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
     free(real);
     if (status || !values) return status;
     sim_record_attribute(d, name, type, count, values);
-    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG && d->program)
-        read_engine_notes(d->program, *(const sim_descriptor *const *)values);
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG && d->program) {
+        const sim_descriptor *config = *(const sim_descriptor *const *)values;
+        read_engine_notes(d->program, config);
+        d->config = config->real;
+    }
+    return CUDNN_STATUS_SUCCESS;
+}
+
+/* Without `json` it gives only the length. */
+static cudnnStatus_t get_json(const sim_descriptor *plan, cudnnBackendAttributeType_t type,
+                              int64_t capacity, int64_t *count, char *json) {
+    const cudnnBackendAttributeName_t name = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+    int64_t length;
+    SIM_TRY(REAL(cudnnBackendGetAttribute)(plan->real, name, type, 0, &length, NULL));
+    const int64_t whole = length + (int64_t)sim_json_growth(plan->program);
+    if (count) *count = whole;
+    if (!json) return CUDNN_STATUS_SUCCESS;
+    if (capacity < whole) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "the JSON needs more room");
+    SIM_TRY(REAL(cudnnBackendGetAttribute)(plan->real, name, type, length, &length, json));
+    sim_add_program_to_json(plan->program, json, length);
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -182,6 +200,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR);
     const sim_descriptor *d = descriptor;
     if (!d) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the descriptor is null");
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION)
+        return get_json(d, type, capacity, count, values);
     void *real = unwrap(type, capacity, values);
     int64_t found = 0;
     const cudnnStatus_t status = REAL(cudnnBackendGetAttribute)(
@@ -223,6 +243,19 @@ static cudnnStatus_t check_device(const sim_descriptor *d) {
     return CUDNN_STATUS_SUCCESS;
 }
 
+/* A plan that came from JSON has no configuration, and brings its machine code. */
+static bool will_compile(const sim_descriptor *plan) {
+    cudnnBackendDescriptor_t config = plan->config;
+    int64_t is_cached = 0;
+    if (!config || !plan->program->compiled_at_run_time) return false;
+    if (plan->kernel_cache &&
+        REAL(cudnnBackendGetAttribute)(plan->kernel_cache,
+                                       CUDNN_ATTR_KERNEL_CACHE_IS_ENGINECFG_KERNEL_CACHED,
+                                       CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &is_cached, &config))
+        sim_fault("cuDNN does not say whether it has the kernel");
+    return !is_cached;
+}
+
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     SIM_LIBRARY_CALL(CUDNN_STATUS_INTERNAL_ERROR);
     sim_descriptor *d = descriptor;
@@ -230,9 +263,11 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     SIM_TRY(sim_check_descriptor(d));
     SIM_TRY(check_device(d));
     SIM_TRY(stand_in_for_handle(d));
+    sim_count.cudnn_compilations += will_compile(d);
     SIM_TRY(REAL(cudnnBackendFinalize)(d->real));
     d->finalized = true;
     if (d->type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) return CUDNN_STATUS_SUCCESS;
+    if (!d->program) return SIM_REJECT(CUDNN_STATUS_BAD_PARAM, "the plan is not this rig's");
     report_plan(d->program);
     return REAL(cudnnBackendGetAttribute)(d->real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                           CUDNN_TYPE_INT64, 1, &(int64_t){0}, &d->workspace_bytes);

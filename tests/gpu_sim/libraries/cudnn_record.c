@@ -29,12 +29,12 @@ static void copy_list(void *list, int64_t capacity, const attribute *a) {
     memcpy(list, a->values, a->count * sizeof(int64_t));
 }
 
-static size_t program_bytes(int count) {
+size_t sim_program_bytes(int count) {
     return sizeof(sim_program) + count * sizeof(sim_operation);
 }
 
 sim_program *sim_clone_program(const sim_program *program) {
-    return sim_clone(program, program_bytes(program->count));
+    return sim_clone(program, sim_program_bytes(program->count));
 }
 
 void sim_inherit_program(sim_descriptor *heir, const sim_descriptor *from) {
@@ -135,7 +135,7 @@ static void record_operation(sim_operation *op, const attribute *a) {
 
 static void record_graph(sim_descriptor *graph, const attribute *a) {
     free(graph->program);
-    graph->program = sim_new(program_bytes((int)a->count));
+    graph->program = sim_new(sim_program_bytes((int)a->count));
     graph->program->count = (int)a->count;
     for (int i = 0; i < a->count; i++)
         graph->program->operations[i] = as_descriptor(a, i)->operation;
@@ -164,7 +164,10 @@ static void record_other(sim_descriptor *d, const attribute *a) {
         break;
     case ATTRIBUTE(VARIANT_PACK_WORKSPACE): copy_list(&d->pack.workspace, 1, a); break;
     case ATTRIBUTE(EXECUTION_PLAN_JSON_REPRESENTATION):
-        sim_fault("plans read from JSON are not simulated");
+        free(d->program);
+        d->program = sim_program_from_json(a->values, a->count);
+        break;
+    case ATTRIBUTE(EXECUTION_PLAN_KERNEL_CACHE): d->kernel_cache = as_descriptor(a, 0)->real; break;
     default: record_operation(&d->operation, a);
     }
 }
