@@ -1,32 +1,39 @@
-"""Reads the times of a layer's candidates from what `tercel --tune --verbose` prints."""
+"""Reads the tuner's contests from what `tercel --tune --verbose` prints."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-TIMED = re.compile(r"^tercel: timed (.+); (\S+); (\w+) (\d+); ([\d.]+) us$", re.MULTILINE)
-FAMILIES = ("cublaslt", "precompiled", "bare", "compiled")
-"""cuBLASLt, and cuDNN with its three ways of treating an epilogue."""
-
-Times = dict[str, dict[str, dict[int, str]]]
-"""Microseconds by layer, by family, and by the rank that the library's heuristics give."""
+TIMED = re.compile(r"^tercel: timed (.+); (\S+) (\d+); ([\d.]+) us$", re.MULTILINE)
 
 
-def read_times(log: str) -> Times:
-    """A layer is timed again for each pitch of its operands. The first time is kept."""
-    times: Times = defaultdict(lambda: defaultdict(dict))
-    for layer, kernel, level, rank, microseconds in TIMED.findall(log):
-        family = "cublaslt" if kernel.startswith("cublaslt") else level
-        times[layer][family].setdefault(int(rank), microseconds)
-    return times
+@dataclass
+class Contest:
+    layer: str
+    """Or a fusion, whose first kernel is `parts`: the nodes that it would replace."""
+    times: dict[str, dict[int, float]] = field(default_factory=dict)
+    """Microseconds by kernel, the usual one first, and by variant."""
 
 
-def by_rank(times: dict[int, str]) -> str:
-    """A dash stands for a candidate that failed its proof or could not be planned."""
-    return " ".join(times.get(rank, "-") for rank in range(max(times, default=-1) + 1))
+def read_contests(log: str) -> list[Contest]:
+    """Layers that differ only in a pitch read alike, so a candidate that repeats starts another."""
+    contests: list[Contest] = []
+    for layer, kernel, variant, microseconds in TIMED.findall(log):
+        last = contests[-1] if contests else Contest("")
+        if layer != last.layer or int(variant) in last.times.get(kernel, {}):
+            contests.append(Contest(layer))
+        contests[-1].times.setdefault(kernel, {})[int(variant)] = float(microseconds)
+    return contests
 
 
-def rows(model: str, log: str) -> list[dict[str, str]]:
-    return [
-        {"model": model, "layer": layer} | {family: by_rank(found[family]) for family in FAMILIES}
-        for layer, found in read_times(log).items()
-    ]
+def by_variant(times: dict[int, float]) -> str:
+    """A dash stands for a variant that does not fit, or that gave other results."""
+    return " ".join(f"{times[n]:.2f}" if n in times else "-" for n in range(max(times) + 1))
+
+
+def rows(model: str, log: str) -> Iterator[dict[str, object]]:
+    for number, contest in enumerate(read_contests(log)):
+        about = {"model": model, "contest": number, "layer": contest.layer}
+        for kernel, times in contest.times.items():
+            best = f"{min(times.values()):.2f}"
+            yield about | {"kernel": kernel, "best_us": best, "variants_us": by_variant(times)}

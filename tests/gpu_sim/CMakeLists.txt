@@ -72,7 +72,7 @@ configure_file(simulate-gpu.in ${PROJECT_BINARY_DIR}/simulate-gpu @ONLY)
 # The rig's own tests: right answers from right code, and a report of each planted fault.
 pkg_check_modules(rig_criterion REQUIRED IMPORTED_TARGET criterion)
 tercel_glob(sources tests/*.c tests/*.cu)
-set_source_files_properties(tests/kernels.cu PROPERTIES LANGUAGE CXX)
+set_source_files_properties(tests/kernels.cu tests/tensor_kernels.cu PROPERTIES LANGUAGE CXX)
 add_executable(gpu_sim_tests ${sources})
 set_target_properties(gpu_sim_tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

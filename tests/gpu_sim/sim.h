@@ -51,6 +51,9 @@ typedef enum { SIM_FORWARD, SIM_REVERSE, SIM_SHUFFLED } sim_order;
  * that runs from now on. */
 void sim_set_order(sim_order order);
 
+/* The card, as TERCEL_SIM_ARCH names it, for kernels that run from now on. */
+void sim_set_architecture(int architecture);
+
 /* The memory of each device. */
 void sim_set_memory_limit(int64_t bytes);
 

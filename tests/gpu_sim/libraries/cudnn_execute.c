@@ -156,6 +156,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     if (algorithm.defect == SIM_REFUSES) return CUDNN_STATUS_NOT_SUPPORTED;
     sim_program *program = sim_clone_program(plan->program);
     program->algorithm = algorithm;
+    /* So that a compiled fusion can win a contest. */
+    if (program->compiled_at_run_time) program->algorithm.milliseconds /= 4;
     const sim_work work = {.run = sim_run_program, .payload = program, .kernels = 1};
     const cudnnStatus_t status = bind(work.payload, plan->workspace_bytes, pack);
     if (status) {

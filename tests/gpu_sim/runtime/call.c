@@ -198,6 +198,11 @@ void sim_set_order(sim_order order) {
     sim_setting.order = order;
 }
 
+void sim_set_architecture(int architecture) {
+    SIM_RELEASE();
+    sim_setting.card = sim_find_card(architecture);
+}
+
 void sim_set_memory_limit(int64_t bytes) {
     SIM_RELEASE();
     sim_setting.memory_limit = bytes;

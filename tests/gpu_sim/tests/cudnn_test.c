@@ -1,6 +1,5 @@
 /* Convolutions planned by the real cuDNN and run by the rig, against their definition. */
 #include <cudnn.h>
-#include <immintrin.h>
 #include <math.h>
 
 #include "tests/gpu_sim/tests/support.h"
@@ -151,10 +150,6 @@ static descriptor find_plan(const request *r, cudnnBackendHeurMode_t mode) {
     }
     cr_assert(mode == CUDNN_HEUR_MODE_A, "cuDNN has no such plan");
     return find_plan(r, CUDNN_HEUR_MODE_FALLBACK);
-}
-
-static uint16_t to_half(float value) {
-    return _mm_extract_epi16(_mm_cvtps_ph(_mm_set_ss(value), 0), 0);
 }
 
 /* Small whole numbers, and biases that make ties and saturate. */

@@ -1,6 +1,7 @@
 /* Device buffers for tests, and the way to watch a process die. */
 #include "tests/gpu_sim/tests/support.h"
 
+#include <immintrin.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -41,6 +42,10 @@ sim_counters counters(void) {
 void fill_with_eighths(float *values, int count, int seed) {
     for (int i = 0; i < count; i++)
         values[i] = (float)((int)((i + 1000u * seed) * 2654435761u >> 28) - 8) / 8;
+}
+
+uint16_t to_half(float value) {
+    return _mm_extract_epi16(_mm_cvtps_ph(_mm_set_ss(value), 0), 0);
 }
 
 static _Noreturn void run_child(void (*planted)(void), int error_pipe) {

@@ -27,5 +27,7 @@ sim_counters counters(void);
 /* Small multiples of 1/8 in no pattern: exact in float16, and so are their sums in float32. */
 void fill_with_eighths(float *values, int count, int seed);
 
+uint16_t to_half(float value);
+
 /* Runs the function in a child process, which must die with the text on its standard error. */
 void expect_fault(void (*planted)(void), const char *text);
