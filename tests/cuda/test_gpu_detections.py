@@ -11,6 +11,7 @@ from examples.demo.scenes import make_scene
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo" / "detector.onnx"
 REDUCED = ("tf32", "fp16")
+FORCED = ("--disable", "library-kernels")
 SCORE_ERROR = 0.01
 
 
@@ -33,6 +34,15 @@ def yunet(outputs):
     return np.sqrt(classes * objects), boxes
 
 
+def retinaface(outputs):
+    return outputs[1][0, :, 1:], outputs[0][0] / 10
+
+
+def heat_map(outputs):
+    cells = outputs[0].transpose(0, 2, 3, 1).reshape(-1, 2)
+    return cells[:, :1], cells[:, 1:]
+
+
 def blazeface(outputs):
     logits, offsets = (np.concatenate(outputs[i : i + 2], axis=1)[0] for i in (0, 2))
     return 1 / (1 + np.exp(-logits.clip(-50, 50))), offsets[:, :4] / 128
@@ -48,15 +58,16 @@ DECODERS = {
 }
 
 
-def run_case(gpu, case, precision):
+def run_case(gpu, case, precision, *flags):
     """Returns the outputs, and those that ONNX Runtime gave in float32."""
 
     def read(name):
         return numpy_helper.to_array(onnx.load_tensor(case / "test_data_set_0" / f"{name}.pb"))
 
     graph = onnx.load(case / "model.onnx").graph
-    inputs = {graph.input[0].name: read("input_0")}
-    got = gpu.run(case / "model.onnx", inputs, "--precision", precision, "--strict-device")
+    count = len(list((case / "test_data_set_0").glob("input_*.pb")))
+    inputs = {graph.input[i].name: read(f"input_{i}") for i in range(count)}
+    got = gpu.run(case / "model.onnx", inputs, "--precision", precision, "--strict-device", *flags)
     names = [output.name for output in graph.output]
     return [got[name] for name in names], [read(f"output_{i}") for i in range(len(names))]
 
@@ -82,21 +93,61 @@ def test_float32_matches_element_by_element(simulated_gpu, test_data):
     assert "cosine" not in done.stdout
 
 
-@pytest.mark.parametrize("precision", REDUCED)
-@pytest.mark.parametrize("name", DECODERS)
-def test_reduced_precision_finds_the_same_candidates(simulated_gpu, test_data, name, precision):
-    got, expected = run_case(simulated_gpu, test_data / "models" / name, precision)
-    (scores, boxes), (true_scores, true_boxes) = DECODERS[name](got), DECODERS[name](expected)
+def assert_same_candidates(decode, got, expected):
+    (scores, boxes), (true_scores, true_boxes) = decode(got), decode(expected)
     found = np.maximum(scores, true_scores).max(axis=1) > 0.5
     assert found.any()
     assert np.abs(scores - true_scores)[found].max() < SCORE_ERROR
     assert np.abs(boxes - true_boxes)[found].max() < 0.02
 
 
-@pytest.mark.parametrize("precision", REDUCED)
-def test_reduced_precision_keeps_the_same_boxes(simulated_gpu, test_data, precision):
-    case = test_data / "models" / "yolox-nano-end2end"
-    assert_same_detections(*run_case(simulated_gpu, case, precision))
+@pytest.fixture(
+    params=[("tf32", "90", ()), ("fp16", "90", ("--disable", "tuning"))]
+    + [("fp16", card, FORCED) for card in ("90", "75")],
+    ids=["tf32", "fp16-libraries", "ours-h100", "ours-t4"],
+)
+def run_reduced(request, simulated_gpu, test_data, monkeypatch):
+    precision, card, flags = request.param
+    monkeypatch.setenv("TERCEL_SIM_ARCH", card)
+    return lambda name: run_case(simulated_gpu, test_data / "models" / name, precision, *flags)
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_reduced_precision_finds_the_same_candidates(run_reduced, name):
+    assert_same_candidates(DECODERS[name], *run_reduced(name))
+
+
+def test_reduced_precision_finds_the_same_peaks(run_reduced):
+    assert_same_candidates(heat_map, *run_reduced("mnv3-face-heatmap"))
+
+
+def test_reduced_precision_keeps_the_same_boxes(run_reduced):
+    assert_same_detections(*run_reduced("yolox-nano-end2end"))
+
+
+def test_reduced_precision_keeps_a_transformers_boxes(run_reduced):
+    """Its decoder magnifies rounding: the libraries too move a score by 0.01, and a box by a pixel."""
+    (labels, boxes, scores), expected = run_reduced("deimv2-atto")
+    for image, (true_labels, true_boxes, true_scores) in enumerate(zip(*expected, strict=True)):
+        count = (true_scores > 0.5).sum()
+        assert count > 0
+        np.testing.assert_array_equal(labels[image, :count], true_labels[:count])
+        assert np.abs(scores[image, : count + 1] - true_scores[: count + 1]).max() < 2 * SCORE_ERROR
+        sides = np.tile(true_boxes[:count, 2:] - true_boxes[:count, :2], 2)
+        assert (np.abs(boxes[image, :count] - true_boxes[:count]) < 0.01 * sides).all()
+
+
+def test_reduced_precision_keeps_a_weighted_box(run_reduced):
+    (got,), (expected,) = run_reduced("blazeface-e2e")
+    assert got.shape == expected.shape and len(got) > 0
+    assert np.abs(got - expected).max() < SCORE_ERROR
+
+
+@pytest.mark.parametrize("card", ["90", "75"])
+def test_our_int8_kernel_finds_the_same_face(simulated_gpu, test_data, card, monkeypatch):
+    monkeypatch.setenv("TERCEL_SIM_ARCH", card)
+    case = test_data / "models" / "retinaface-qdq"
+    assert_same_candidates(retinaface, *run_case(simulated_gpu, case, "fp16", *FORCED))
 
 
 def test_the_demo_in_every_precision(simulated_gpu, tercel):

@@ -11,8 +11,8 @@ from bench.models import DETECTORS, Options, generate
 DEMO = Path(__file__).parents[2] / "examples" / "demo" / "detector.onnx"
 
 
-def plan_wholly_on_device(gpu, model, precision):
-    plan = gpu.json("inspect", model, "--plan", "--precision", precision, "--strict-device")
+def plan_wholly_on_device(gpu, model, precision, *flags):
+    plan = gpu.json("inspect", model, "--plan", "--precision", precision, "--strict-device", *flags)
     assert {step["device"] for step in plan["steps"]} == {"cuda"}
     assert plan["host_syncs"] == 0
     assert "direct_conv" not in {step["kernel"] for step in plan["steps"]}
@@ -22,7 +22,7 @@ def plan_wholly_on_device(gpu, model, precision):
 def assert_tensor_cores_in_half(gpu, model, cudnn_plans, monkeypatch):
     for architecture in ("80", "90"):
         monkeypatch.setenv("TERCEL_SIM_ARCH", architecture)
-        plan_wholly_on_device(gpu, model, "fp16")
+        plan_wholly_on_device(gpu, model, "fp16", "--disable", "tuning")
         plans = cudnn_plans()
         assert plans
         for plan in plans:

@@ -35,6 +35,12 @@ ULTRALYTICS = {
     "rtdetr-l": ("rtdetr-l", RAW),
 }
 
+# These are only planned, to count their launches on a GPU.
+FULL_SIZE = {
+    f"{name}-640": (name, {"imgsz": 640})
+    for name in ("yolo11s", "yolo26n", "yolov8m", "yolo11n-seg", "rtdetr-l")
+}
+
 # Each case's script.
 SCRIPTS = dict.fromkeys(ULTRALYTICS, "ultralytics") | {
     name: script

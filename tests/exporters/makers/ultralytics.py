@@ -10,7 +10,7 @@ import torch
 import ultralytics
 from torch import nn
 
-from tests.exporters.cases import ULTRALYTICS
+from tests.exporters.cases import FULL_SIZE, ULTRALYTICS
 from tests.exporters.conditioning import set_batch_norms, set_scores, standardize
 from tests.exporters.makers.common import bgr, main, sample_pictures
 
@@ -93,4 +93,4 @@ def export(description, arguments, path):
 
 if __name__ == "__main__":
     ultralytics.settings.update(sync=False)
-    main({name: partial(export, *how) for name, how in ULTRALYTICS.items()})
+    main({name: partial(export, *how) for name, how in (ULTRALYTICS | FULL_SIZE).items()})
