@@ -25,9 +25,9 @@ cudaError_t tc_launch_nms(const tc_nms_problem *p, void *workspace, tc_fault_wor
 cudaError_t tc_launch_top_k(const tc_top_k_problem *p, void *workspace, cudaStream_t stream);
 
 cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_fault_word *fault, cudaStream_t stream);
-cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, cudaStream_t stream);
+cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, int *overflow, cudaStream_t stream);
 
-cudaError_t tc_launch_pixels(const tc_pixels_problem *p, cudaStream_t stream);
+cudaError_t tc_launch_pixels(const tc_pixels_problem *p, int *overflow, cudaStream_t stream);
 cudaError_t tc_launch_drop_rotated(const tc_rotated_problem *p, cudaStream_t stream);
 cudaError_t tc_launch_non_zero(const tc_non_zero_problem *p, cudaStream_t stream);
 

@@ -4,7 +4,8 @@
 
 namespace {
 
-template <typename T, int N, int TAPS> __global__ void sample_points(tc_grid_problem p) {
+template <typename T, int N, int TAPS>
+__global__ void sample_points(tc_grid_problem p, int *overflow) {
     const int64_t packs = p.channels / N, item = tc_thread_index(), point = item / packs;
     if (point >= p.points) return;
     const int64_t c = (item - point * packs) * N, image = point / p.image_points;
@@ -23,23 +24,27 @@ template <typename T, int N, int TAPS> __global__ void sample_points(tc_grid_pro
                 sums[k] = fmaf(y.weight[i] * x.weight[j], values[k], sums[k]);
         }
     }
+    /* Only the cubic filter overshoots. */
+    if constexpr (TAPS == 4 && sizeof(T) == sizeof(__half)) tc_watch_range(sums, overflow);
     tc_store_floats(static_cast<T *>(p.output) + point * p.output_pitch + c, sums);
 }
 
-template <typename T, int N> cudaError_t launch(const tc_grid_problem &p, cudaStream_t stream) {
+template <typename T, int N>
+cudaError_t launch(const tc_grid_problem &p, int *overflow, cudaStream_t stream) {
     const auto kernel = p.params.taps == 1   ? sample_points<T, N, 1>
                         : p.params.taps == 2 ? sample_points<T, N, 2>
                                              : sample_points<T, N, 4>;
-    return tc_launch(kernel, tc_grid_for(p.points * (p.channels / N)), stream, p);
+    return tc_launch(kernel, tc_grid_for(p.points * (p.channels / N)), stream, p, overflow);
 }
 
 } // namespace
 
-cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, cudaStream_t stream) {
+cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, int *overflow, cudaStream_t stream) {
     const uintptr_t addresses =
         reinterpret_cast<uintptr_t>(p->x) | reinterpret_cast<uintptr_t>(p->output);
-    return tc_with_pack(
-        p->element_size, addresses, p->channels | p->x_pitch | p->output_pitch, [&](auto pack) {
-            return launch<typename decltype(pack)::element, decltype(pack)::lanes>(*p, stream);
-        });
+    return tc_with_pack(p->element_size, addresses, p->channels | p->x_pitch | p->output_pitch,
+                        [&](auto pack) {
+                            return launch<typename decltype(pack)::element, decltype(pack)::lanes>(
+                                *p, overflow, stream);
+                        });
 }

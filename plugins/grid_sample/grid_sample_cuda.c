@@ -5,7 +5,8 @@
 
 static tc_status run(const tc_launch *launch) {
     const tc_grid_problem p = tc_grid_describe(&launch->operands);
-    return tc_cuda_launched(tc_launch_grid_sample(&p, tc_cuda_stream(launch)));
+    return tc_cuda_launched(
+        tc_launch_grid_sample(&p, tc_cuda_overflow(launch), tc_cuda_stream(launch)));
 }
 
 TC_CUDA_KERNELS(grid_sample, TC_KERNEL(TC_PRIM_GridSample, "grid_sample",

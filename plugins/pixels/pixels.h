@@ -4,7 +4,7 @@
  * Input 0 is a table with a tc_pixel_source for each frame, as uint8 [B,sizeof]. So a frame's size
  * and address are data, and neither a plan nor a CUDA graph depends on them. No file can name this
  * operator, which follows the table's pointers. Input 1 is the height and width of the result,
- * which is float32 [B,H,W,C].
+ * which is [B,H,W,C].
  *
  * The arithmetic is in integers, as OpenCV's and Pillow's is, to give exactly their bytes. */
 #pragma once
@@ -32,12 +32,15 @@ typedef struct tc_pixels_params {
     tc_filter filter;
     int32_t channels;
     float padding[3], mean[3], std[3];
+    /* Only on a GPU. Elsewhere the result is float32, and has just the real channels. */
+    int32_t spare_channels; /* which repeat the real ones from the first on */
+    bool is_half;
 } tc_pixels_params;
 
 typedef struct tc_pixels_problem {
     tc_pixels_params params;
     const tc_pixel_source *sources;
-    float *output;
+    void *output;
     int64_t frames, height, width;
 } tc_pixels_problem;
 
@@ -156,35 +159,4 @@ TC_SHARED void tc_write_pixel(const tc_pixels_params *p, const float levels[3], 
         return;
     }
     for (int c = 0; c < 3; c++) target[c] = (levels[c] - p->mean[c]) / p->std[c];
-}
-
-TC_SHARED void tc_blend_pixel(tc_filter filter, const tc_pixel_source *s, int32_t x, int32_t y,
-                              float levels[3]) {
-    const tc_taps across = tc_find_taps(filter, s->axes[TC_X], x - s->axes[TC_X].offset);
-    const tc_taps down = tc_find_taps(filter, s->axes[TC_Y], y - s->axes[TC_Y].offset);
-    int32_t sums[3] = {0, 0, 0};
-    for (int32_t i = 0; i < down.count; i++) {
-        int32_t row[3] = {0, 0, 0}, pixel[3];
-        for (int32_t k = 0; k < across.count; k++) {
-            tc_read_pixel(s, s->chroma != NULL, tc_tap_position(s->axes[TC_X], &across, k),
-                          tc_tap_position(s->axes[TC_Y], &down, i), pixel);
-            const int32_t weight = tc_tap_weight(filter, &across, k);
-            for (int c = 0; c < 3; c++) row[c] += weight * pixel[c];
-        }
-        const int32_t weight = tc_tap_weight(filter, &down, i);
-        for (int c = 0; c < 3; c++)
-            sums[c] += tc_weigh_row(filter, weight, tc_end_row(filter, row[c]));
-    }
-    for (int c = 0; c < 3; c++) levels[c] = tc_end_blend(filter, sums[c]);
-}
-
-/* `pixel` counts over all frames. `filter` repeats the problem's. */
-TC_SHARED void tc_make_pixel(const tc_pixels_problem *p, tc_filter filter, int64_t pixel) {
-    const int64_t row = pixel / p->width, x = pixel - row * p->width;
-    const int64_t frame = row / p->height, y = row - frame * p->height;
-    const tc_pixel_source *s = &p->sources[frame];
-    float levels[3] = {p->params.padding[0], p->params.padding[1], p->params.padding[2]};
-    if (!tc_is_padding(s->axes[TC_X], x) && !tc_is_padding(s->axes[TC_Y], y))
-        tc_blend_pixel(filter, s, (int32_t)x, (int32_t)y, levels);
-    tc_write_pixel(&p->params, levels, p->output + pixel * p->params.channels);
 }

@@ -169,7 +169,8 @@ static void make_rows(const void *argument, size_t thread, int64_t begin, int64_
     start_worker(&w, p, j->workspace + thread * worker_bytes(p));
     for (int64_t row = begin; row < end; row++) {
         if (row == begin || row % p->height == 0) start_frame(&w, row / p->height);
-        make_row(&w, (int32_t)(row % p->height), p->output + row * p->width * p->params.channels);
+        make_row(&w, (int32_t)(row % p->height),
+                 (float *)p->output + row * p->width * p->params.channels);
     }
 }
 
