@@ -5,6 +5,7 @@
 #include "cuda/kernels/kernels.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
+#include "cuda/pinned.h"
 #include "cuda/queue.h"
 #include "cuda/recording.h"
 #include "cuda/staging.h"
@@ -27,7 +28,7 @@ static tc_status check_driver_version(void) {
 
 static tercel_precision resolve_precision(const tc_cuda_device *device) {
     const tercel_precision asked = device->base.settings->precision;
-    if (asked == TERCEL_PRECISION_FP32 || asked == TERCEL_PRECISION_FP16) return asked;
+    if (asked != TERCEL_PRECISION_DEFAULT && asked != TERCEL_PRECISION_TF32) return asked;
     return device->properties.major >= 8 ? TERCEL_PRECISION_TF32 : TERCEL_PRECISION_FP32;
 }
 
@@ -45,7 +46,8 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
         .threads = 1,
         .simulated = strncmp(card->name, "Simulated", strlen("Simulated")) == 0};
     TC_TRY_MEMORY(info->name && info->description);
-    const bool half = info->precision == TERCEL_PRECISION_FP16;
+    const bool half =
+        info->precision == TERCEL_PRECISION_FP16 || info->precision == TERCEL_PRECISION_FAST;
     device->base.traits = (tc_device_traits){.tuned = true,
                                              .discrete = true,
                                              .half = half,
@@ -131,8 +133,12 @@ static const tc_backend backend = {
     .enclose = tc_cuda_enclose,
     .allocate = tc_cuda_allocate,
     .release = tc_cuda_release,
+    .allocate_pinned = tc_cuda_allocate_pinned,
+    .release_pinned = tc_cuda_release_pinned,
     .upload = tc_cuda_upload,
+    .upload_lent = tc_cuda_upload_lent,
     .upload_rows = tc_cuda_upload_rows,
+    .upload_rows_ahead = tc_cuda_upload_rows_ahead,
     .download = tc_cuda_download,
     .copy = tc_cuda_copy,
     .wait = tc_cuda_wait,

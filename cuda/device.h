@@ -32,7 +32,7 @@ typedef struct tc_cuda_queue {
      * tc_cuda_lend_stream(). */
     cudaStream_t stream;
     tc_fault_word *fault;
-    int *overflow;
+    int *overflow; /* two flags, of runs and of planning; see tc_cuda_overflow() */
     struct tc_staging *staging;
     struct tc_bulk *bulk;
     struct cudnnContext *cudnn;
@@ -62,7 +62,8 @@ static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
 
 /* For tc_watch_range() in a kernel. NULL unless the precision is `fast`. */
 static inline int *tc_cuda_overflow(const tc_launch *launch) {
-    return ((const tc_cuda_queue *)launch->queue)->overflow;
+    int *flags = ((const tc_cuda_queue *)launch->queue)->overflow;
+    return flags ? &flags[launch->queue->is_planning] : NULL;
 }
 
 /* TERCEL_OK for cudaSuccess. Otherwise sets the message; `doing` reads "launching a kernel". */
@@ -89,8 +90,9 @@ tc_status tc_cuda_constant_copy(tc_setup *setup, const void *data, size_t bytes,
 /* Whether products of this type may go to the tensor cores, which round float32 to TF32. `pinned`
  * is the node's `float32`. */
 static inline bool tc_cuda_may_round(const tc_cuda_device *device, tercel_type type, bool pinned) {
+    const bool has_tf32 = device->properties.major >= 8;
     return type == TERCEL_FLOAT16 ||
-           (device->base.info.precision != TERCEL_PRECISION_FP32 && !pinned);
+           (has_tf32 && device->base.info.precision != TERCEL_PRECISION_FP32 && !pinned);
 }
 
 /* What our kernels call a float. */

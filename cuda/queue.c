@@ -106,6 +106,13 @@ tc_status tc_cuda_copy(tc_queue *queue, void *target, const void *source, size_t
                           "copying on the GPU");
 }
 
+static void take_overflow(tc_cuda_queue *queue) {
+    volatile int *flag = queue->overflow;
+    if (!flag || !*flag) return;
+    queue->base.overflowed = true;
+    *flag = 0;
+}
+
 tc_status tc_cuda_wait(tc_queue *queue) {
     tc_cuda_queue *q = (tc_cuda_queue *)queue;
     if (queue->captured) return tc_refuse_capture("it waits for the GPU");
@@ -113,7 +120,9 @@ tc_status tc_cuda_wait(tc_queue *queue) {
     tc_staging_abandon(q->staging);
     const cudaError_t error = cudaStreamSynchronize(q->stream);
     if (error != cudaSuccess) return tc_cuda_status(error, "running the model");
+    queue->reads_lent = false;
     tc_bulk_settle(q->bulk);
+    take_overflow(q);
     volatile tc_fault_word *fault = q->fault;
     if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
     *fault = TC_FAULT_NONE;

@@ -2,12 +2,19 @@
 #include "cuda/staging.h"
 
 #include "cuda/memory.h"
+#include "cuda/pinned.h"
 #include "engine/base/meter.h"
 
 #include <string.h>
 
 enum { SLOTS = 8, SLOT_BYTES = 512 << 10, DELIVERIES = 16, GRAIN = 256 };
 enum { RING_BYTES = SLOTS * SLOT_BYTES, PINNED_BYTES = RING_BYTES + GRAIN };
+
+/* Kernels reach mapped memory at the same address, so a run that raises none costs no copy. */
+typedef struct flags {
+    tc_fault_word fault;
+    int overflow[2];
+} flags;
 
 typedef struct delivery {
     void *target;
@@ -50,9 +57,11 @@ tc_status tc_staging_create(tc_pool *pool, tc_cuda_queue *queue) {
                           "pinning host memory"));
     s->pinned = pinned;
     tc_meter_confirm(s->settings, TERCEL_HOST);
-    /* Kernels reach mapped memory at the same address, so a run without faults costs no copy. */
-    queue->fault = (tc_fault_word *)(s->pinned + RING_BYTES);
-    *queue->fault = TC_FAULT_NONE;
+    flags *after_ring = (flags *)(s->pinned + RING_BYTES);
+    *after_ring = (flags){.fault = TC_FAULT_NONE};
+    queue->fault = &after_ring->fault;
+    if (queue->base.device->info.precision == TERCEL_PRECISION_FAST)
+        queue->overflow = after_ring->overflow;
     for (int i = 0; i < SLOTS; i++) {
         cudaEvent_t done;
         TC_TRY(tc_cuda_status(cudaEventCreateWithFlags(&done, cudaEventDisableTiming),
@@ -113,8 +122,21 @@ tc_status tc_cuda_upload(tc_queue *queue, void *target, const void *source, size
     return transfer(queue, target, source, bytes, cudaMemcpyHostToDevice);
 }
 
+tc_status tc_cuda_upload_lent(tc_queue *queue, void *target, const void *source, size_t bytes) {
+    const tc_row_upload whole = {
+        .target = target, .source = source, .row_bytes = bytes, .pitch = bytes, .rows = 1};
+    bool queued = false;
+    if (!queue->captured)
+        TC_TRY(tc_upload_if_pinned(&whole, ((tc_cuda_queue *)queue)->stream, &queued));
+    queue->reads_lent |= queued;
+    return queued ? TERCEL_OK : tc_cuda_upload(queue, target, source, bytes);
+}
+
 tc_status tc_cuda_download(tc_queue *queue, void *target, const void *source, size_t bytes) {
-    return transfer(queue, target, source, bytes, cudaMemcpyDeviceToHost);
+    cudaStream_t stream = ((tc_cuda_queue *)queue)->stream;
+    bool queued = false;
+    if (!queue->captured) TC_TRY(tc_download_if_pinned(target, source, bytes, stream, &queued));
+    return queued ? TERCEL_OK : transfer(queue, target, source, bytes, cudaMemcpyDeviceToHost);
 }
 
 tc_status tc_staging_deliver(tc_staging *staging) {

@@ -10,6 +10,7 @@
 #include "cli/detect/sample_frame.h"
 #include "cli/model/detector.h"
 #include "cli/model/feed.h"
+#include "cli/model/pinned.h"
 #include "cli/model/plan.h"
 #include "cli/model/profile.h"
 #include "cli/model/session.h"
@@ -58,6 +59,8 @@ typedef struct benchmark {
     const tercel_model *model; /* with --detect, it is the first detector's */
     tc_feed feed;
     tc_sample_frame sample;
+    tercel_frame frame; /* the sample's, perhaps in pinned memory */
+    tc_list pinned;
     tc_workload works[MAX_CONTEXTS]; /* one for each stream, then one for profiling */
     double load_ms;
     tc_timings timings;
@@ -83,7 +86,7 @@ static tc_exit add_detector(benchmark *bench, tc_workload *work, bool profile) {
         TC_NEED(tc_clone_detector(bench->works[0].detector, &bench->settings->engine, profile,
                                   &work->detector));
     work->context = tercel_detector_context(work->detector);
-    work->frame = &bench->sample.frame;
+    work->frame = &bench->frame;
     return run_once(work);
 }
 
@@ -100,11 +103,20 @@ static tc_exit load(benchmark *bench) {
     return TC_EXIT_OK;
 }
 
+static bool is_on_gpu(const benchmark *bench) {
+    return tercel_context_stream(bench->works[0].context) != NULL;
+}
+
+static tc_exit read_frame(benchmark *bench) {
+    const tc_list *files = &bench->settings->inputs.files;
+    TC_NEED(tc_sample_frame_open(files->count ? files->items[0] : NULL, &bench->sample));
+    bench->frame = bench->sample.frame;
+    return TC_EXIT_OK;
+}
+
 static tc_exit read_inputs(benchmark *bench) {
     const tc_input_settings *inputs = &bench->settings->inputs;
-    if (bench->settings->detect)
-        return tc_sample_frame_open(inputs->files.count ? inputs->files.items[0] : NULL,
-                                    &bench->sample);
+    if (bench->settings->detect) return read_frame(bench);
     TC_NEED(tc_feed_open(bench->model, inputs, TC_MISSING_RANDOM, &bench->feed));
     TC_NEED(tc_feed_next(&bench->feed));
     if (tc_feed_has_more(&bench->feed))
@@ -123,6 +135,17 @@ static tc_exit get_ready(benchmark *bench) {
     TC_NEED(add_workload(bench, 0, false));
     bench->load_ms += tc_now_ms() - start_ms;
     for (size_t i = 1; i < bench->settings->streams; i++) TC_NEED(add_workload(bench, i, false));
+    return TC_EXIT_OK;
+}
+
+/* Runs each stream once, which shows the sizes of its outputs. */
+static tc_exit pin_host_memory(benchmark *bench) {
+    const bench_settings *settings = bench->settings;
+    if (settings->detect) TC_NEED(tc_pin_frame(bench->model, &bench->frame, &bench->pinned));
+    for (const tc_workload *work = bench->works; work < bench->works + settings->streams; work++) {
+        TC_NEED(run_once(work));
+        if (!settings->detect) TC_NEED(tc_pin_tensors(&bench->feed, work->context, &bench->pinned));
+    }
     return TC_EXIT_OK;
 }
 
@@ -217,6 +240,7 @@ static tc_exit report_timings(benchmark *bench) {
                                         1e3 * tc_amount_or(settings->seconds, DEFAULT_SECONDS),
                                         settings->iterations ? settings->iterations
                                                              : DEFAULT_ITERATIONS};
+    if (is_on_gpu(bench)) TC_NEED(pin_host_memory(bench));
     TC_NEED(
         tc_from_bench(tc_time_runs(bench->works, settings->streams, &schedule, &bench->timings)));
     bench->peak_rss_bytes = tc_peak_rss_bytes();
@@ -254,7 +278,8 @@ static tc_exit report_counts(benchmark *bench) {
     const bench_settings *settings = bench->settings;
     if (settings->trace) return TC_REFUSE("--trace needs times, and a simulated device has none");
     const size_t runs = (size_t)fmax(SIMULATED_RUNS, (double)settings->iterations);
-    for (size_t i = 0; i < runs * settings->streams; i++)
+    TC_NEED(pin_host_memory(bench));
+    for (size_t i = settings->streams; i < runs * settings->streams; i++)
         TC_NEED(run_once(&bench->works[i % settings->streams]));
     bench->timings.iterations = runs * settings->streams;
     const tercel_plan_info *plan = NULL;
@@ -286,6 +311,7 @@ static void free_benchmark(benchmark *bench) {
         tercel_detector_free(bench->works[i].detector);
         if (!detects) tercel_context_free(bench->works[i].context);
     }
+    tc_free_pinned(&bench->pinned);
     tc_sample_frame_close(&bench->sample);
     tc_feed_close(&bench->feed);
     if (!detects) tercel_model_free((tercel_model *)bench->model);

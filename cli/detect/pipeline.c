@@ -1,4 +1,4 @@
-/* Takes whatever frames are ready as one batch, so a file fills its batches and a live stream never
+/* Takes whatever frames are ready as one group, so a file fills its batches and a live stream never
  * waits for one. */
 #include "cli/detect/pipeline.h"
 
@@ -15,7 +15,7 @@ typedef struct pipeline {
     tc_frame_taker *take;
     void *user;
     tc_progress progress;
-    /* Each has room for a batch. */
+    /* Each has room for a group. */
     tc_reading *readings;
     const tercel_frame **frames;
     const tercel_detections **results;
@@ -47,7 +47,7 @@ static tc_exit detect_alone(pipeline *p, tc_reading *reading, const tercel_detec
     return frame->is_video ? reading->status : TC_EXIT_OK;
 }
 
-static tc_exit run_batch(pipeline *p, size_t count) {
+static tc_exit run_group(pipeline *p, size_t count) {
     size_t frames = 0;
     for (size_t i = 0; i < count; i++)
         if (p->readings[i].frame) p->frames[frames++] = &p->readings[i].frame->frame;
@@ -69,20 +69,20 @@ static tc_exit run_batch(pipeline *p, size_t count) {
 
 tc_exit tc_detect_files(tercel_detector *detector, const tc_list *files, tc_frame_taker *take,
                         void *user) {
-    const size_t batch = tercel_detector_describe(detector)->batch;
+    const size_t group = tercel_detector_describe(detector)->group;
     pipeline p = {.detector = detector,
                   .files = files,
                   .take = take,
                   .user = user,
                   .progress = tc_progress_start(files),
-                  .readings = tc_zeroed(batch, sizeof *p.readings),
-                  .frames = tc_zeroed(batch, sizeof *p.frames),
-                  .results = tc_zeroed(batch, sizeof *p.results)};
+                  .readings = tc_zeroed(group, sizeof *p.readings),
+                  .frames = tc_zeroed(group, sizeof *p.frames),
+                  .results = tc_zeroed(group, sizeof *p.results)};
     tc_read_ahead *ahead = NULL;
-    tc_exit status = tc_read_ahead_start(files, batch + 1, &ahead);
+    tc_exit status = tc_read_ahead_start(files, group + 1, &ahead);
     for (size_t count = 1; status == TC_EXIT_OK && count;) {
-        status = tc_read_ahead_take(ahead, batch, p.readings, &count);
-        if (status == TC_EXIT_OK) status = run_batch(&p, count);
+        status = tc_read_ahead_take(ahead, group, p.readings, &count);
+        if (status == TC_EXIT_OK) status = run_group(&p, count);
     }
     tc_clear_progress();
     tc_read_ahead_stop(ahead);

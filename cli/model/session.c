@@ -16,8 +16,8 @@
 const tc_flag tc_engine_flags[] = {
     {"device", "NAME", tc_flag_text, FIELD(device),
      "auto (default: a GPU if usable), cuda, cuda:N, cpu or ref"},
-    {"precision", "fp32|tf32|fp16", tc_flag_text, FIELD(precision),
-     "arithmetic on a GPU (default tf32); the CPU uses fp32"},
+    {"precision", "fp32|tf32|fp16|fast", tc_flag_text, FIELD(precision),
+     "on a GPU (default tf32, or fast to detect)"},
     {"float32", "NODE", tc_flag_repeated, FIELD(float32_nodes),
      "keep this node in strict float32; repeatable, with * and ?"},
     {"threads", "N", tc_flag_count, FIELD(threads), "CPU threads (default: the cores available)"},
@@ -48,13 +48,12 @@ const tc_flag tc_engine_flags[] = {
 };
 
 static const char *const precision_names[] = {
-    [TERCEL_PRECISION_DEFAULT] = "fp32",
-    [TERCEL_PRECISION_FP32] = "fp32",
-    [TERCEL_PRECISION_TF32] = "tf32",
-    [TERCEL_PRECISION_FP16] = "fp16",
+    [TERCEL_PRECISION_DEFAULT] = "fp32", [TERCEL_PRECISION_FP32] = "fp32",
+    [TERCEL_PRECISION_TF32] = "tf32",    [TERCEL_PRECISION_FP16] = "fp16",
+    [TERCEL_PRECISION_FAST] = "fast",
 };
 
-static tercel_precision precision_named(const char *name) {
+tercel_precision tc_precision_named(const char *name) {
     for (size_t i = TERCEL_PRECISION_FP32; name && i < TC_LENGTH(precision_names); i++)
         if (strcmp(name, precision_names[i]) == 0) return (tercel_precision)i;
     return TERCEL_PRECISION_DEFAULT;
@@ -84,7 +83,9 @@ void tc_announce_device(const tercel_model *model, const tc_engine_settings *set
     if (automatic || device->simulated)
         tc_note("%s %s%s (%s)", automatic ? "auto chose" : "using",
                 device->simulated ? "simulated " : "", device->name, device->description);
-    if (settings->precision && strcmp(settings->precision, precision_names[device->precision]) != 0)
+    /* Every device has a fastest arithmetic, whatever it calls that. */
+    const tercel_precision asked = tc_precision_named(settings->precision);
+    if (asked && asked != TERCEL_PRECISION_FAST && asked != device->precision)
         tc_note("warning: --precision %s has no effect on %s", settings->precision, device->name);
 }
 
@@ -96,7 +97,7 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
     read->options = (tercel_options){
         TERCEL_INIT(tercel_options),
         .device = settings->device,
-        .precision = precision_named(settings->precision),
+        .precision = tc_precision_named(settings->precision),
         .strict_device = settings->strict_device,
         .threads = settings->threads,
         .instruction_set = settings->instruction_set,

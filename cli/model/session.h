@@ -35,6 +35,9 @@ typedef struct tc_engine_options {
     float score, iou;
 } tc_engine_options;
 
+/* TERCEL_PRECISION_DEFAULT for NULL, and for a name that it does not know. */
+tercel_precision tc_precision_named(const char *name);
+
 void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_options *read);
 
 /* Says once which device `auto` chose, or that it is simulated. */

@@ -17,15 +17,11 @@ tc_exit tc_flag_devices(const char *text, void *field) {
     return TC_EXIT_OK;
 }
 
-static bool is_precision(const char *name) {
-    return strcmp(name, "fp32") == 0 || strcmp(name, "tf32") == 0 || strcmp(name, "fp16") == 0;
-}
-
 tc_exit tc_flag_precisions(const char *text, void *field) {
     const tc_name_pair *both = field;
     TC_NEED(tc_flag_devices(text, field));
-    if (is_precision(both->reference) && is_precision(both->subject)) return TC_EXIT_OK;
-    return TC_REFUSE("each must be fp32, tf32 or fp16, got '%s'", text);
+    if (tc_precision_named(both->reference) && tc_precision_named(both->subject)) return TC_EXIT_OK;
+    return TC_REFUSE("each must be fp32, tf32, fp16 or fast, got '%s'", text);
 }
 
 void tc_side_settings_free(tc_side_settings *sides) {

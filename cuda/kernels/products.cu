@@ -13,6 +13,8 @@ __global__ void finish_sums(const T *sums, int64_t pitch, int64_t count, tc_divi
     const int64_t channel = vectors.split(row) * N;
     float values[N];
     tc_load_floats(sums + row * pitch + channel, values);
+    /* An activation or a residual could make a finite number, or NaN, of a sum that overflowed. */
+    if constexpr (sizeof(T) == sizeof(__half)) tc_watch_range(values, finisher.overflow);
     finisher.store(values, row, channel);
 }
 

@@ -49,6 +49,10 @@ static size_t sums_bytes(const tc_operands *o, const piece *p) {
                                 : 0;
 }
 
+static bool is_followed_by_pass(const tc_device *device, const tc_node *node, const piece *p) {
+    return p->through_workspace || tc_needs_pass(device, node, &p->fusion);
+}
+
 /* ---- Running --------------------------------------------------------------------------------- */
 
 static tc_status run_piece(const tc_launch *launch, const piece *p, const void *weights,
@@ -75,7 +79,7 @@ static tc_status run_piece(const tc_launch *launch, const piece *p, const void *
                                 .y = sums.data,
                                 .workspace = workspace};
     TC_TRY(tc_cudnn_execute((tc_cuda_queue *)launch->queue, p->plan, &buffers));
-    if (!p->through_workspace && tc_fusion_is_whole(o->node, &p->fusion)) return TERCEL_OK;
+    if (!is_followed_by_pass(launch->queue->device, o->node, p)) return TERCEL_OK;
     return tc_cuda_launched(tc_launch_finish(&rest, &sums, &y, tc_cuda_stream(launch)));
 }
 
@@ -185,9 +189,9 @@ static tc_status plan_by_heuristics(tc_setup *setup, piece *p) {
     return TERCEL_OK;
 }
 
-static const char *name_of(const tc_node *node, const piece *p) {
+static const char *name_of(const tc_device *device, const tc_node *node, const piece *p) {
     if (!p->plan) return "direct_conv";
-    if (tc_fusion_is_whole(node, &p->fusion) && !p->through_workspace)
+    if (!is_followed_by_pass(device, node, p))
         return tc_cudnn_uses_tensor_cores(p->plan) ? "cudnn_tensor_cores" : "cudnn";
     return tc_cudnn_uses_tensor_cores(p->plan) ? "cudnn_tensor_cores+epilogue" : "cudnn+epilogue";
 }
@@ -203,7 +207,7 @@ static tc_status provide(tc_setup *setup, convolution *c) {
         biased += p->fusion.bias;
     }
     setup->workspace_bytes = c->weight_bytes + most;
-    setup->name = name_of(o->node, &c->pieces[0]);
+    setup->name = name_of(setup->queue->device, o->node, &c->pieces[0]);
     if (biased == c->piece_count) setup->baked_inputs |= TC_BIT(TC_IN_BIAS);
     return biased ? tc_pack_bias(setup, &c->bias) : TERCEL_OK;
 }
@@ -245,7 +249,7 @@ static tc_status prepare_compiled(tc_setup *setup) {
 static bool needs_epilogue_pass(const tc_device *device, const tc_node *node) {
     const tc_fusion fusion = tc_fusion_at(
         device, node, tc_node_is(node, TC_PRIM_Conv) ? TC_FUSE_PRECOMPILED : TC_FUSE_NOTHING);
-    return tc_supports_floats(device, node) && !tc_fusion_is_whole(node, &fusion);
+    return tc_supports_floats(device, node) && tc_needs_pass(device, node, &fusion);
 }
 
 static bool may_leave_out_fusion(const tc_device *device, const tc_node *node) {
@@ -257,7 +261,7 @@ static bool may_leave_out_fusion(const tc_device *device, const tc_node *node) {
 static bool gains_by_compiling(const tc_device *device, const tc_node *node) {
     const tc_fusion fusion = tc_fusion_at(device, node, TC_FUSE_ALL);
     return tc_supports_floats(device, node) && tc_may_compile(device) &&
-           needs_epilogue_pass(device, node) && tc_fusion_is_whole(node, &fusion);
+           needs_epilogue_pass(device, node) && !tc_needs_pass(device, node, &fusion);
 }
 
 static double estimate(const tc_device *device, const tc_node *node, unsigned variant TC_UNUSED) {

@@ -148,6 +148,12 @@ bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion) {
            fusion->epilogue.activation.code == ((const tc_epilogue *)node->params)->activation.code;
 }
 
+bool tc_needs_pass(const tc_device *device, const tc_node *node, const tc_fusion *fusion) {
+    const bool may_overflow = node->outputs[0]->tensor.type == TERCEL_FLOAT16;
+    return !tc_fusion_is_whole(node, fusion) ||
+           (may_overflow && device->info.precision == TERCEL_PRECISION_FAST);
+}
+
 bool tc_may_compile(const tc_device *device) {
     return !tc_is_disabled(device->settings, "compiled-fusions");
 }
@@ -158,12 +164,13 @@ double tc_estimate_library(const tc_device *device, const tc_node *node, tc_fusi
     const double pass =
         tc_cost_of_moving(device, 2.0 * (double)tc_bytes(&node->outputs[0]->tensor));
     return tc_cost_of_library(device, node, is_cudnn) +
-           (tc_fusion_is_whole(node, &fusion) ? 0 : pass);
+           (tc_needs_pass(device, node, &fusion) ? pass : 0);
 }
 
 tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion) {
     const tc_operands *o = &launch->operands;
-    if (fusion && tc_fusion_is_whole(o->node, fusion)) return (tc_epilogue_operands){0};
+    if (fusion && tc_fusion_is_whole(o->node, fusion))
+        return (tc_epilogue_operands){.overflow = tc_cuda_overflow(launch)};
     const tc_tensor *bias = tc_operand(o, TC_IN_BIAS);
     return (tc_epilogue_operands){.epilogue = *(const tc_epilogue *)o->params,
                                   .bias = bias ? bias->data : NULL,

@@ -41,6 +41,8 @@ typedef enum tc_fusion_level {
 tc_fusion tc_fusion_at(const tc_device *device, const tc_node *node, tc_fusion_level level);
 /* Whether that leaves nothing to do. */
 bool tc_fusion_is_whole(const tc_node *node, const tc_fusion *fusion);
+/* Whether a pass of ours follows: for the rest, or only to look for an overflow of float16. */
+bool tc_needs_pass(const tc_device *device, const tc_node *node, const tc_fusion *fusion);
 /* Whether tuning may try the fusions that cuDNN compiles at run time. */
 bool tc_may_compile(const tc_device *device);
 

@@ -104,7 +104,8 @@ static tc_status plan_product(tc_setup *setup, matmul *m, tc_fusion_level level,
     if (m->fusion.bias) setup->baked_inputs |= TC_BIT(TC_IN_BIAS);
     if (y == &sums) m->sums_bytes = (size_t)tc_round_up((int64_t)tc_bytes(y), WORKSPACE_ALIGNMENT);
     setup->workspace_bytes = m->sums_bytes + tc_cublas_workspace(m->plan);
-    setup->name = tc_fusion_is_whole(o->node, &m->fusion) ? "cublaslt" : "cublaslt+epilogue";
+    setup->name =
+        tc_needs_pass(setup->queue->device, o->node, &m->fusion) ? "cublaslt+epilogue" : "cublaslt";
     return TERCEL_OK;
 }
 
@@ -128,7 +129,7 @@ static tc_status run_library(const tc_launch *launch, const matmul *m, const tc_
                                                                : sums.data};
         TC_TRY(tc_cublas_execute((tc_cuda_queue *)launch->queue, m->plan, &buffers));
     } while (tc_index_next(&m->calls, index));
-    if (tc_fusion_is_whole(o->node, &m->fusion)) return TERCEL_OK;
+    if (!tc_needs_pass(launch->queue->device, o->node, &m->fusion)) return TERCEL_OK;
     const tc_epilogue_operands rest = tc_finish_after(launch, &m->fusion);
     return tc_cuda_launched(tc_launch_finish(&rest, y, o->outputs[0], tc_cuda_stream(launch)));
 }

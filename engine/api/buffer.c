@@ -1,39 +1,73 @@
-/* Device memory that outlives runs, and the queued work that fills it. */
+/* Device memory and pinned memory that outlive runs, and the queued work that fills the former. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
 
 struct tercel_buffer {
     const tercel_model *model;
+    tc_side side;
     void *data;
     size_t bytes;
 };
 
-tercel_status tercel_buffer_create(const tercel_model *model, size_t bytes,
-                                   tercel_buffer **buffer) {
-    TC_REQUIRE_POINTER(buffer);
-    *buffer = NULL;
-    TC_REQUIRE_POINTER(model);
-    tc_device *device = model->devices.on[TC_DEVICE];
-    TC_REQUIRE_ARGUMENT(device, "a buffer needs a GPU, but the model runs on %s",
-                        model->devices.main->info.name);
+static tc_status allocate(tercel_buffer *buffer) {
+    tc_device *device = buffer->model->devices.on[TC_DEVICE];
+    if (!device) {
+        buffer->data = tc_allocate(buffer->model->settings->allocator, TC_MAX(buffer->bytes, 1));
+        return buffer->data ? TERCEL_OK : TERCEL_ERROR_MEMORY;
+    }
+    const tc_backend *backend = device->backend;
+    return (buffer->side == TC_DEVICE ? backend->allocate : backend->allocate_pinned)(
+        device, buffer->bytes, &buffer->data);
+}
+
+static void release(const tercel_buffer *buffer) {
+    tc_device *device = buffer->model->devices.on[TC_DEVICE];
+    if (!device)
+        tc_release(buffer->model->settings->allocator, buffer->data);
+    else if (buffer->side == TC_DEVICE)
+        device->backend->release(device, buffer->data, buffer->bytes);
+    else
+        device->backend->release_pinned(device, buffer->data, buffer->bytes);
+}
+
+static tc_status create(const tercel_model *model, tc_side side, size_t bytes,
+                        tercel_buffer **buffer) {
     tercel_buffer *made = tc_allocate(model->settings->allocator, sizeof *made);
-    if (!made) return tc_public_status(TERCEL_ERROR_MEMORY);
-    *made = (tercel_buffer){.model = model, .bytes = bytes};
-    const tc_status status = device->backend->allocate(device, bytes, &made->data);
+    TC_TRY_MEMORY(made);
+    *made = (tercel_buffer){.model = model, .side = side, .bytes = bytes};
+    const tc_status status = allocate(made);
     if (status != TERCEL_OK) {
         tc_release(model->settings->allocator, made);
-        return tc_public_status(status);
+        return status;
     }
     tc_root_retain(model->pool);
     *buffer = made;
     return TERCEL_OK;
 }
 
+tercel_status tercel_buffer_create(const tercel_model *model, size_t bytes,
+                                   tercel_buffer **buffer) {
+    TC_REQUIRE_POINTER(buffer);
+    *buffer = NULL;
+    TC_REQUIRE_POINTER(model);
+    TC_REQUIRE_ARGUMENT(model->devices.on[TC_DEVICE],
+                        "a buffer needs a GPU, but the model runs on %s",
+                        model->devices.main->info.name);
+    return tc_public_status(create(model, TC_DEVICE, bytes, buffer));
+}
+
+tercel_status tercel_buffer_create_pinned(const tercel_model *model, size_t bytes,
+                                          tercel_buffer **buffer) {
+    TC_REQUIRE_POINTER(buffer);
+    *buffer = NULL;
+    TC_REQUIRE_POINTER(model);
+    return tc_public_status(create(model, TC_HOST, bytes, buffer));
+}
+
 void tercel_buffer_free(tercel_buffer *buffer) {
     if (!buffer) return;
     const tercel_model *model = buffer->model;
-    tc_device *device = model->devices.on[TC_DEVICE];
-    device->backend->release(device, buffer->data, buffer->bytes);
+    release(buffer);
     tc_release(model->settings->allocator, buffer);
     tc_root_release(model->pool);
 }
@@ -59,6 +93,7 @@ tercel_status tercel_context_copy_output(tercel_context *context, size_t index,
     TC_REQUIRE_POINTER(context);
     TC_REQUIRE_POINTER(buffer);
     TC_REQUIRE_ARGUMENT(buffer->model == context->model, "the buffer belongs to another model");
+    TC_REQUIRE_ARGUMENT(buffer->side == TC_DEVICE, "the buffer is not in device memory");
     const tercel_tensor *output = tercel_context_output(context, index);
     TC_REQUIRE_ARGUMENT(output && output->memory == TERCEL_DEVICE,
                         "the last run left no output %zu in device memory", index);

@@ -1,5 +1,6 @@
 /* Opens the devices that the options name. */
 #include "engine/api/handles.h"
+#include "engine/passes/name_set.h"
 #include "engine/tuning/table.h"
 
 #include <stdlib.h>
@@ -77,12 +78,22 @@ static tc_status open_best(tc_pool *pool, const tc_settings *settings, tc_device
     return TERCEL_OK;
 }
 
+static tc_status list_wide_nodes(tc_pool *pool, tc_device *device) {
+    tc_name_set *names;
+    TC_NEW(names, pool, 1);
+    names->pool.allocator = pool->allocator;
+    device->traits.wide_nodes = names;
+    return tc_pool_defer(pool, free_pool, &names->pool);
+}
+
 tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices *devices) {
     *devices = (tc_devices){0};
     tc_device **on = devices->on;
     TC_TRY((strcmp(settings->device, "auto") == 0 ? open_best : open_named)(pool, settings, on));
     if (!on[TC_HOST]) TC_TRY(tc_device_kind_cpu.open(pool, settings, 0, &on[TC_HOST]));
     devices->main = on[on[TC_DEVICE] ? TC_DEVICE : TC_HOST];
+    if (devices->main->info.precision == TERCEL_PRECISION_FAST)
+        TC_TRY(list_wide_nodes(pool, devices->main));
     tc_cache *cache; /* made last, so that it is emptied while the devices are still open */
     TC_TRY(tc_cache_create(pool, &cache));
     for (int side = 0; side < TC_SIDES; side++)

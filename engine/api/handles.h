@@ -67,6 +67,7 @@ struct tercel_context {
     tc_bound_input *inputs;
     tc_bound_output *outputs;
     bool on_callers_stream, has_run, has_results;
+    bool waits; /* the run in progress will wait for the device at its end */
     /* The last description of the plan: */
     tc_pool report;
     TC_LIST(tercel_step_info) steps;
@@ -121,6 +122,8 @@ void tc_trim_idle_contexts(const tercel_model *model);
 tc_slot *tc_input_slot(const tercel_context *context, size_t index);
 /* Puts the inputs in their slots. If the run `executes`, none is left in an output's memory. */
 tc_status tc_show_inputs(tercel_context *context, bool executes);
+/* Whether no input holds an infinity or a NaN. It looks at every number, on the host. */
+tc_status tc_inputs_are_finite(tercel_context *context, bool *finite);
 
 /* ---- outputs.c, in the order of a run ---- */
 

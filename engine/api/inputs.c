@@ -2,6 +2,8 @@
  * recurrent state does, is copied first, since the run is about to reuse that memory. */
 #include "engine/api/handles.h"
 
+#include <math.h>
+
 tc_slot *tc_input_slot(const tercel_context *context, size_t index) {
     return tc_frame_slot(&context->frame, context->model->document.graph->inputs.items[index]);
 }
@@ -127,7 +129,9 @@ static tc_status show_input(tercel_context *context, size_t index, bool executes
     if (executes) TC_TRY(copy_if_fed_back(context, input));
     tc_tensor tensor = input->tensor;
     if (executes || tensor.data) TC_TRY(import(&context->runner, input, &tensor));
-    tc_slot_show(tc_input_slot(context, index), &tensor, input->side);
+    tc_slot *slot = tc_input_slot(context, index);
+    tc_slot_show(slot, &tensor, input->side);
+    slot->is_lent = context->waits && input->side == TC_HOST;
     return TERCEL_OK;
 }
 
@@ -135,5 +139,25 @@ tc_status tc_show_inputs(tercel_context *context, bool executes) {
     for (size_t i = 0; i < context->model->ports.input_count; i++)
         TC_TRY_IN(show_input(context, i, executes), "input '%s'",
                   context->model->ports.inputs[i]->name);
+    return TERCEL_OK;
+}
+
+static bool is_finite(const tc_tensor *tensor) {
+    for (int64_t i = 0, count = tc_count(tensor); i < count; i++)
+        if (!isfinite(tc_real_at(tensor, i))) return false;
+    return true;
+}
+
+tc_status tc_inputs_are_finite(tercel_context *context, bool *finite) {
+    TC_TRY(tc_show_inputs(context, true));
+    *finite = true;
+    for (size_t i = 0; *finite && i < context->model->ports.input_count; i++) {
+        tc_slot *slot = tc_input_slot(context, i);
+        if (!tc_type_is(slot->tensor.type, TC_FLOATS)) continue;
+        TC_TRY(tc_slot_fetch(&context->runner, slot, TC_HOST));
+        TC_TRY(tc_finish_downloads(&context->runner));
+        const tc_tensor tensor = tc_slot_on_host(slot);
+        *finite = is_finite(&tensor);
+    }
     return TERCEL_OK;
 }

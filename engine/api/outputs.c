@@ -56,18 +56,25 @@ static tc_slot *output_slot(const tercel_context *context, size_t index) {
     return tc_frame_slot(&context->frame, context->model->document.graph->sink->inputs[index]);
 }
 
+static size_t room_before_inputs(const tercel_context *context, const void *address) {
+    size_t room = SIZE_MAX;
+    for (size_t i = 0; i < context->model->ports.input_count; i++) {
+        const tc_bound_input *bound = &context->inputs[i];
+        const tc_slot *slot = tc_input_slot(context, i);
+        tc_tensor input = slot->tensor;
+        input.data = tc_holds_pointers(&input) ? slot->data[bound->side] : bound->tensor.data;
+        const size_t before = tc_room_before_tensor(address, &input);
+        room = TC_MIN(room, before);
+    }
+    return room;
+}
+
 /* How much of an output's memory can be written during the run without harm to anything else. */
 static size_t undisturbed_bytes(const tercel_context *context, size_t index) {
     const tc_ports *ports = &context->model->ports;
     const tc_span memory = context->outputs[index].memory;
-    size_t room = memory.bytes;
-    for (size_t i = 0; i < ports->input_count; i++) {
-        const tc_slot *slot = tc_input_slot(context, i);
-        tc_tensor input = slot->tensor;
-        input.data = slot->data[context->inputs[i].side];
-        const size_t before = tc_room_before_tensor(memory.data, &input);
-        room = TC_MIN(room, before);
-    }
+    size_t room = room_before_inputs(context, memory.data);
+    room = TC_MIN(room, memory.bytes);
     for (size_t i = 0; i < ports->output_count; i++) {
         const size_t before = tc_room_before(memory.data, context->outputs[i].memory.data, 1);
         if (i != index) room = TC_MIN(room, before);
@@ -168,10 +175,26 @@ static tc_status for_outputs(tercel_context *context,
     return TERCEL_OK;
 }
 
+/* An input may be overwritten only when the device has read it, and no overflow can make the run
+ * read it again. */
+static tc_status wait_to_replace_inputs(tercel_context *context) {
+    tc_runner *runner = &context->runner;
+    const tc_queue *queue = runner->queues[TC_DEVICE];
+    if (!queue || !(queue->reads_lent || tc_is_guarding(&runner->guard))) return TERCEL_OK;
+    for (size_t i = 0; i < context->model->ports.output_count; i++) {
+        const tc_bound_output *output = &context->outputs[i];
+        if (output->target &&
+            room_before_inputs(context, output->target) < tc_bytes(&output->tensor))
+            return tc_wait_for_device(runner);
+    }
+    return TERCEL_OK;
+}
+
 /* What can fail comes first, so a failed run leaves an input that an output was to replace. */
 tc_status tc_deliver_outputs(tercel_context *context) {
     TC_TRY(for_outputs(context, choose_target));
     TC_TRY(for_outputs(context, secure));
+    TC_TRY(wait_to_replace_inputs(context));
     TC_TRY(tc_check_progress(&context->runner));
     return for_outputs(context, copy_to_target);
 }

@@ -20,9 +20,23 @@ static tc_status follow_caller(tercel_context *context) {
     return queue->device->backend->follow_caller(queue);
 }
 
+static bool is_fast(const tercel_context *context) {
+    return context->model->devices.main->info.precision == TERCEL_PRECISION_FAST;
+}
+
+/* Otherwise the run only queues its work. */
+static bool must_wait(const tercel_context *context) {
+    const tc_queue *queue = context->runner.queues[TC_DEVICE];
+    if (!queue || queue->captured) return false;
+    for (size_t i = 0; i < context->model->ports.output_count; i++)
+        if (context->outputs[i].side == TC_HOST) return true;
+    return !context->on_callers_stream || is_fast(context);
+}
+
 static tc_status begin(tercel_context *context, bool executes) {
     tc_runner *runner = &context->runner;
     context->has_run = executes;
+    context->waits = must_wait(context);
     runner->serial++;
     runner->host_syncs = runner->graph_launches = runner->direct_steps = 0;
     runner->workload = (tc_workload){0};
@@ -36,11 +50,8 @@ static tc_status begin(tercel_context *context, bool executes) {
 
 static tc_status wait_if_needed(tercel_context *context) {
     tc_runner *runner = &context->runner;
-    tc_queue *queue = runner->queues[TC_DEVICE];
-    if (!queue || (!runner->downloading && (context->on_callers_stream || queue->captured)))
-        return TERCEL_OK;
-    runner->downloading = false;
-    TC_TRY(queue->device->backend->wait(queue));
+    if (!context->waits && !runner->downloading) return TERCEL_OK;
+    TC_TRY(tc_wait_for_device(runner));
     return tc_check_progress(runner);
 }
 
@@ -58,7 +69,43 @@ static tc_status run_once(tercel_context *context) {
     return TERCEL_OK;
 }
 
+/* Work that a failed run has queued must not outlive the call, nor its faults reach the next. */
+static void drain(tc_runner *runner) {
+    tc_queue *queue = runner->queues[TC_DEVICE];
+    runner->downloading = false;
+    if (!queue) return;
+    char first_failure[TC_MESSAGE_BYTES];
+    memcpy(first_failure, tc_message_buffer(), sizeof first_failure);
+    (void)queue->device->backend->wait(queue);
+    memcpy(tc_message_buffer(), first_failure, sizeof first_failure);
+}
+
+static tc_status repeat_in_float32(tercel_context *context) {
+    tc_runner *runner = &context->runner;
+    bool finite = true;
+    tc_end_leases(runner, TC_BUFFER_VALUE);
+    tc_begin_range_check(runner);
+    tc_status status = tc_inputs_are_finite(context, &finite);
+    tc_end_leases(runner, TC_BUFFER_VALUE);
+    if (status == TERCEL_OK) status = run_once(context);
+    tc_end_range_check(runner, finite, status == TERCEL_OK);
+    return status;
+}
+
+/* A run that has overflowed fails, either for that or for what it made of the wrong numbers. */
+static tc_status run_guarded(tercel_context *context) {
+    tc_runner *runner = &context->runner;
+    tc_begin_guarded_run(runner);
+    const tc_status status = run_once(context);
+    if (status == TERCEL_OK || status == TERCEL_ERROR_CANCELLED) return status;
+    drain(runner);
+    return runner->queues[TC_DEVICE]->overflowed ? repeat_in_float32(context) : status;
+}
+
 static tc_status run_in_capture(tercel_context *context) {
+    TC_REQUIRE_ARGUMENT(!is_fast(context),
+                        "the stream is being captured, but a run in the precision fast cannot be, "
+                        "because it waits to learn whether float16 has overflowed: use fp16");
     context->runner.capture.dry_run = true;
     const tc_status status = run_once(context);
     context->runner.capture.dry_run = false;
@@ -70,7 +117,7 @@ static tc_status run(tercel_context *context) {
     if (tc_is_captured(&context->runner)) {
         TC_TRY(run_in_capture(context));
     } else {
-        TC_TRY(run_once(context));
+        TC_TRY((context->runner.guard.is_on ? run_guarded : run_once)(context));
         tc_shrink_to_fit(&context->runner);
     }
     context->has_results = true;
@@ -82,17 +129,6 @@ static tc_status prepare(tercel_context *context) {
     TC_TRY(tc_frame_prepare(&context->frame));
     if (!tc_is_captured(&context->runner)) tc_bound_plans(&context->runner, false);
     return TERCEL_OK;
-}
-
-/* Work that a failed run has queued must not outlive the call, nor its faults reach the next. */
-static void drain(tc_runner *runner) {
-    tc_queue *queue = runner->queues[TC_DEVICE];
-    runner->downloading = false;
-    if (!queue) return;
-    char first_failure[TC_MESSAGE_BYTES];
-    memcpy(first_failure, tc_message_buffer(), sizeof first_failure);
-    (void)queue->device->backend->wait(queue);
-    memcpy(tc_message_buffer(), first_failure, sizeof first_failure);
 }
 
 typedef struct request {

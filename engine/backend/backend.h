@@ -25,8 +25,8 @@ typedef struct tc_device {
     /* Lists of kernels, each ended by an entry of zeros, and the whole by NULL. Those that support
      * a node are its candidates. The first that is not on trial gets it, unless another wins. */
     const tc_kernel *const *kernels;
-    /* Goes up when a prepared kernel has had to give up its algorithm for a slow one. Plans from
-     * before still give right results, but are made anew. */
+    /* Goes up when a prepared kernel has had to give up its algorithm for a slow one, and when
+     * `traits.wide_nodes` grows. Plans from before can still be run, but are made anew. */
     atomic_uint revision;
 } tc_device;
 
@@ -43,6 +43,10 @@ typedef struct tc_queue {
     /* Set by `enclose` while the caller captures the stream in a graph of its own. Kernels and
      * `copy` go into that graph. `upload`, `download` and `wait` fail, and leave it as it is. */
     bool captured;
+    /* In the precision `fast`, `wait` sets this if float16 has overflowed. The engine clears it. */
+    bool overflowed;
+    bool is_planning; /* so kernels run on made-up data, and their overflows do not count */
+    bool reads_lent;  /* set by `upload_lent` until the next `wait`, if it has yet to read */
     /* The engine's count of recordings that failed in a row, and of chances to let pass. */
     unsigned failed_recordings, recordings_to_skip;
     tc_launch_tally *tally; /* set during `count_launches` */
@@ -169,13 +173,20 @@ struct tc_backend {
     /* The rest is for discrete devices. `release` waits for work that may use the memory. */
     tc_status (*allocate)(tc_device *device, size_t bytes, void **memory);
     void (*release)(tc_device *device, void *memory, size_t bytes);
+    tc_status (*allocate_pinned)(tc_device *device, size_t bytes, void **memory);
+    void (*release_pinned)(tc_device *device, void *memory, size_t bytes);
     /* In the queue's order. An upload has read its source when it returns; a download has
      * written its target after the next `wait`. */
     tc_status (*upload)(tc_queue *queue, void *target, const void *source, size_t bytes);
     tc_status (*download)(tc_queue *queue, void *target, const void *source, size_t bytes);
     tc_status (*copy)(tc_queue *queue, void *target, const void *source, size_t bytes);
+    /* These three may read their sources until the next `wait`. */
+    tc_status (*upload_lent)(tc_queue *queue, void *target, const void *source, size_t bytes);
     /* Uploads all of a run's frames, however large, without waiting for the device. */
     tc_status (*upload_rows)(tc_queue *queue, const tc_row_upload *pieces, size_t count);
+    /* The same beside the work that is queued, which must not touch the targets. What is queued
+     * later follows both. */
+    tc_status (*upload_rows_ahead)(tc_queue *queue, const tc_row_upload *pieces, size_t count);
     /* Also reports faults that kernels found in the data, such as an index out of range. */
     tc_status (*wait)(tc_queue *queue);
     /* Makes later work wait for what the caller has put on its default streams so far. */

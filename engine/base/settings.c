@@ -74,7 +74,7 @@ static tc_status read_options(const tercel_options *options, root *r) {
                          &r->allocator, sizeof r->allocator));
     if (!r->allocator.allocate || !r->allocator.release)
         return TC_FAIL(TERCEL_ERROR_ARGUMENT, "tercel_allocator needs both allocate and release");
-    if ((unsigned)s->precision > TERCEL_PRECISION_FP16)
+    if ((unsigned)s->precision > TERCEL_PRECISION_FAST)
         return TC_FAIL(TERCEL_ERROR_ARGUMENT, "unknown precision %d", s->precision);
     TC_TRY(read_threshold("score_threshold", s->score_threshold, &r->score_threshold));
     TC_TRY(read_threshold("iou_threshold", s->iou_threshold, &r->iou_threshold));

@@ -24,4 +24,8 @@ typedef struct tc_device_traits {
     bool normalizes_groups; /* its TC_PRIM_Normalize takes `groups` */
     /* While a plan is made for a device on which fusions compete: see engine/passes/offer.h. */
     struct tc_referee *referee;
+    /* Only in the precision `fast`: the model's nodes that float16 has proved too narrow for. */
+    struct tc_name_set *wide_nodes;
+    /* While a plan is made that stays in float32 to find more of those: where its runs put them. */
+    struct tc_name_set *misfits;
 } tc_device_traits;

@@ -1,13 +1,18 @@
 /* Puts a network's layers in float16, with what lies between them. Whatever leads to an output, or
  * to an operator that is not listed here, stays in float32: so do box decoding, scores and NMS,
- * the nodes that the user has pinned, and layers whose weights float16 cannot hold.
+ * the nodes that the user has pinned, and layers whose weights float16 cannot hold. In the
+ * precision `fast`, so do the nodes that have overflowed before, and those with any constant that
+ * would.
  *
  * A walk backwards finds what each value's readers ask of it; a walk forwards then sets the types.
- * Elementwise programs read and write either type, so most changes of type cost no step. */
+ * Elementwise programs read and write either type, so most changes of type cost no step.
+ * In a plan that looks for overflows, the second walk adds range checks instead of changing types.
+ */
 #include "engine/graph/builder.h"
 #include "engine/graph/op.h"
 #include "engine/graph/primitives/products.h"
 #include "engine/passes/passes.h"
+#include "engine/passes/range_check.h"
 #include "engine/passes/sample.h"
 
 /* In order of strictness: a value gets the strictest that any reader asks. */
@@ -50,11 +55,18 @@ static const behavior behaviors[] = {
     {TC_PRIM_Softmax, SENSITIVE, 1},
 };
 
+typedef enum treatment {
+    KEEP_FLOAT,
+    NARROW,
+    NARROW_SUMS /* of a layer, whose epilogue becomes a float32 program */
+} treatment;
+
 typedef struct narrowing {
     tc_graph *graph;
     size_t old_values, old_nodes; /* what was there before the pass has ids below these */
     demand *demands;
     bool *narrowed;
+    bool *is_wide; /* by node; NULL unless the precision is `fast` */
 } narrowing;
 
 static behavior behavior_of(const tc_node *node) {
@@ -97,8 +109,12 @@ static demand asked_of_input(behavior how, size_t input, demand of_output) {
     }
 }
 
+static bool is_wide(const narrowing *n, const tc_node *node) {
+    return n->is_wide && node != n->graph->sink && n->is_wide[node->id];
+}
+
 static void find_demands(narrowing *n, const tc_node *node) {
-    const behavior how = behavior_of(node);
+    const behavior how = is_wide(n, node) ? (behavior){0} : behavior_of(node);
     for (size_t i = 0; i < node->input_count; i++) {
         /* Watching a tensor must not change its precision. */
         if (!node->inputs[i] || tc_node_has_trait(node, TC_OP_OBSERVES)) continue;
@@ -191,12 +207,18 @@ static tc_program epilogue_as_program(const tc_epilogue *epilogue, bool adds) {
     return program;
 }
 
+/* A copy of the layer's parameters, or NULL. */
+static const void *without_epilogue(const tc_graph *graph, const tc_node *layer) {
+    tc_epilogue *plain = tc_pool_copy(graph->pool, layer->params, 1, layer->op->params_size);
+    if (plain) *plain = (tc_epilogue){0};
+    return plain;
+}
+
 static tc_status detach_epilogue(const narrowing *n, tc_node *node, behavior how) {
     tc_value *residual = tc_node_input(node, TC_IN_RESIDUAL), *sums;
     const tc_program program = epilogue_as_program(node->params, residual != NULL);
-    tc_epilogue *plain = tc_pool_copy(n->graph->pool, node->params, 1, node->op->params_size);
+    const void *plain = without_epilogue(n->graph, node);
     TC_TRY_MEMORY(plain);
-    *plain = (tc_epilogue){0};
     if (residual) tc_node_set_input(node, TC_IN_RESIDUAL, NULL);
     TC_TRY(cast_inputs(n, node, how, true));
     tc_builder b = tc_builder_at(n->graph, node);
@@ -205,12 +227,43 @@ static tc_status detach_epilogue(const narrowing *n, tc_node *node, behavior how
     return tc_replace_node(&b, node, &finished);
 }
 
+/* Whether the treatment has the node read that input as float16. */
+static bool reads_as_half(const tc_node *node, behavior how, treatment chosen, size_t input) {
+    return how.role != PROGRAM && is_data(how, node, input) &&
+           !(chosen == NARROW_SUMS && input == TC_IN_RESIDUAL);
+}
+
+/* No kernel sees these overflow, as they are rounded while planning. Libraries round a bias too. */
+static tc_status keep_if_constants_overflow(const narrowing *n, const tc_node *node, behavior how,
+                                            treatment *chosen) {
+    for (size_t i = 0; *chosen != KEEP_FLOAT && i < node->input_count; i++) {
+        const tc_value *input = node->inputs[i];
+        const bool is_bias = how.role == LAYER && i == TC_IN_BIAS;
+        if (!input || !input->constant || (how.role == LAYER && i == TC_IN_W) ||
+            !(is_bias || reads_as_half(node, how, *chosen, i)))
+            continue;
+        float largest;
+        TC_TRY(tc_largest_magnitude(input, n->graph->pool, &largest));
+        if (largest > TC_COMFORTABLE_HALF) *chosen = KEEP_FLOAT;
+    }
+    return TERCEL_OK;
+}
+
+static tc_status choose_treatment(const narrowing *n, const tc_node *node, behavior how,
+                                  treatment *chosen) {
+    *chosen = is_wide(n, node) || !becomes_half(n, node, how)  ? KEEP_FLOAT
+              : how.role == LAYER && ends_in_decoding(n, node) ? NARROW_SUMS
+                                                               : NARROW;
+    return n->is_wide ? keep_if_constants_overflow(n, node, how, chosen) : TERCEL_OK;
+}
+
 static tc_status set_types(narrowing *n, tc_node *node) {
     const behavior how = behavior_of(node);
-    if (how.role == LAYER && ends_in_decoding(n, node)) return detach_epilogue(n, node, how);
-    const bool half = becomes_half(n, node, how);
-    if (how.role != PROGRAM) TC_TRY(cast_inputs(n, node, how, half));
-    if (!half) return TERCEL_OK;
+    treatment chosen;
+    TC_TRY(choose_treatment(n, node, how, &chosen));
+    if (chosen == NARROW_SUMS) return detach_epilogue(n, node, how);
+    if (how.role != PROGRAM) TC_TRY(cast_inputs(n, node, how, chosen == NARROW));
+    if (chosen == KEEP_FLOAT) return TERCEL_OK;
     if (how.role == PROGRAM) {
         tc_program *program = tc_pool_copy(n->graph->pool, node->params, 1, sizeof *program);
         TC_TRY_MEMORY(node->params = program);
@@ -221,14 +274,62 @@ static tc_status set_types(narrowing *n, tc_node *node) {
     return TERCEL_OK;
 }
 
+/* A library stores these in float16 before our pass adds the epilogue. */
+static tc_status emit_bare_sums(tc_builder *b, const tc_node *layer, tc_value **sums) {
+    tc_value *inputs[TC_LINEAR_INPUTS] = {[TC_IN_X] = layer->inputs[TC_IN_X],
+                                          [TC_IN_W] = layer->inputs[TC_IN_W],
+                                          [TC_IN_SCALE] = tc_node_input(layer, TC_IN_SCALE)};
+    const void *plain = without_epilogue(b->graph, layer);
+    TC_TRY_MEMORY(plain);
+    tc_emit_outputs(b, layer->op, plain, inputs, TC_LINEAR_INPUTS, sums, 1);
+    return b->status;
+}
+
+/* Of all that set_types() would have the node read or write as float16. */
+static tc_status check_operands(narrowing *n, tc_node *node, tc_range_checks *checks) {
+    const behavior how = behavior_of(node);
+    treatment chosen;
+    TC_TRY(choose_treatment(n, node, how, &chosen));
+    if (chosen == KEEP_FLOAT) return TERCEL_OK;
+    tc_builder b = {.graph = n->graph, .before = node->next, .name = tc_node_label(node)};
+    tc_value **operands;
+    size_t count = 0;
+    TC_NEW(operands, n->graph->pool, node->input_count + 2);
+    for (size_t i = 0; i < node->input_count; i++)
+        if (reads_as_half(node, how, chosen, i) && !node->inputs[i]->constant)
+            operands[count++] = node->inputs[i];
+    if (how.role == LAYER) TC_TRY(emit_bare_sums(&b, node, &operands[count++]));
+    if (chosen == NARROW) operands[count++] = node->outputs[0];
+    n->narrowed[node->outputs[0]->id] = chosen == NARROW;
+    return tc_add_range_check(checks, &b, operands, count);
+}
+
+static tc_status add_range_checks(narrowing *n, tc_name_set *misfits) {
+    tc_range_checks checks;
+    TC_TRY(tc_begin_range_checks(n->graph, misfits, &checks));
+    TC_FOR_NODES (node, n->graph)
+        if (node->id < n->old_nodes) TC_TRY(check_operands(n, node, &checks));
+    return tc_end_range_checks(&checks);
+}
+
+/* Each name is looked up once, since another context may add to the set meanwhile. */
+static tc_status find_wide_nodes(narrowing *n, const tc_name_set *names) {
+    TC_NEW(n->is_wide, n->graph->pool, n->old_nodes);
+    TC_FOR_NODES (node, n->graph)
+        n->is_wide[node->id] = tc_name_set_has(names, tc_node_label(node));
+    return TERCEL_OK;
+}
+
 TC_PASS(tc_use_half_precision, graph, traits) {
     if (!traits->half) return TERCEL_OK;
     narrowing n = {graph, graph->value_count, graph->node_count};
     TC_NEW(n.demands, graph->pool, n.old_values);
     TC_NEW(n.narrowed, graph->pool, n.old_values);
+    if (traits->wide_nodes) TC_TRY(find_wide_nodes(&n, traits->wide_nodes));
     TC_FOR_NODES (node, graph) TC_TRY(pin_if_weights_overflow(graph, node));
     find_demands(&n, graph->sink);
     for (const tc_node *node = graph->last; node; node = node->previous) find_demands(&n, node);
+    if (traits->misfits) return add_range_checks(&n, traits->misfits);
     TC_FOR_NODES (node, graph) TC_TRY(set_types(&n, node));
     return cast_inputs(&n, graph->sink, (behavior){0}, false);
 }

@@ -1,5 +1,6 @@
 /* Making, matching and freeing plans. */
 #include "engine/graph/weight.h"
+#include "engine/passes/passes.h"
 #include "engine/plan/planner.h"
 #include "engine/plan/strands.h"
 
@@ -44,8 +45,16 @@ static tc_status specialize(tc_planner *p, const tc_tensor *inputs) {
     return tc_specialize(p, inputs);
 }
 
+/* Such a plan seldom runs twice, so its kernels are not worth a contest. */
+static tc_status add_range_checks(tc_planner *p) {
+    tc_device_traits traits = p->devices->main->traits;
+    traits.misfits = p->misfits;
+    p->plan->checks_ranges = true;
+    return tc_run_plan_passes(p->graph, &traits);
+}
+
 static tc_status optimize_and_place(tc_planner *p) {
-    TC_TRY(tc_optimize(p));
+    TC_TRY(p->misfits ? add_range_checks(p) : tc_optimize(p));
     TC_TRY(place(p));
     return TERCEL_OK;
 }
@@ -74,8 +83,8 @@ static tc_status finish(tc_planner *p, tc_status status, tc_plan **plan) {
 }
 
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
-                       tc_queue *const *queues, tc_plan **plan) {
-    tc_planner p = {segment, devices, queues};
+                       tc_queue *const *queues, struct tc_name_set *misfits, tc_plan **plan) {
+    tc_planner p = {segment, devices, queues, .misfits = misfits};
     return finish(&p, build(&p, inputs), plan);
 }
 

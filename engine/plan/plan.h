@@ -65,6 +65,7 @@ typedef struct tc_plan {
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
     size_t host_syncs;
+    bool checks_ranges;   /* it was made with `misfits` */
     tc_workload workload; /* of one execution */
     unsigned revision;    /* the main device's, when planning began */
 
@@ -79,9 +80,10 @@ typedef struct tc_plan {
     tc_device *recorder;
 } tc_plan;
 
-/* `inputs` match the segment's, and those that are keys have their data. */
+/* `inputs` match the segment's, and those that are keys have their data. With `misfits`, the plan
+ * stays in float32, and its runs add the nodes there that float16 would be too narrow for. */
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
-                       tc_queue *const *queues, tc_plan **plan);
+                       tc_queue *const *queues, struct tc_name_set *misfits, tc_plan **plan);
 void tc_free_plan(tc_plan *plan);
 /* Points its tensors and workspaces into the memory at `bases`. */
 void tc_bind_plan(const tc_plan *plan);

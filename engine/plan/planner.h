@@ -32,7 +32,8 @@ typedef struct tc_planner {
     struct tc_weight_store *weights; /* if the segment reads any */
     tc_node_notes *nodes;
     tc_value_notes *values;
-    bool may_measure; /* or else only contests that were held before count */
+    struct tc_name_set *misfits; /* as for tc_make_plan() */
+    bool may_measure;            /* or else only contests that were held before count */
 } tc_planner;
 
 /* Copies the segment into a shaped graph, folding all that the shapes and keys decide. */

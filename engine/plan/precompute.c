@@ -108,7 +108,7 @@ static tc_status run_plan(precomputing *p) {
 static tc_status plan_and_run(void *argument) {
     precomputing *p = argument;
     TC_TRY(isolate_node(p));
-    TC_TRY(tc_make_plan(p->segment, p->inputs, &p->devices, p->queues, &p->plan));
+    TC_TRY(tc_make_plan(p->segment, p->inputs, &p->devices, p->queues, NULL, &p->plan));
     return spend_budget(p) ? run_plan(p) : TERCEL_OK;
 }
 

@@ -34,6 +34,7 @@ static tc_status run_step(tc_frame *frame, tc_step *step) {
     tc_flush_subnormals(step->flushes_subnormals);
     if (step->kind == TC_STEP_KERNEL) return step->kernel->run(&step->launch);
     if (step->kind != TC_STEP_REFERENCE) return run_transfer(frame->runner, step);
+    if (tc_repeats_observation(&frame->runner->guard, step->node)) return TERCEL_OK;
     tc_pool_rewind(frame->scratch);
     step->call.scratch = frame->scratch;
     step->call.payload = &frame->runner->payload;

@@ -46,7 +46,8 @@ static void keep_latest(tc_stage_state *state, size_t count) {
 static tc_plan *take_cached(const tc_runner *runner, tc_stage_state *state, const tc_stage *stage,
                             const tc_tensor *inputs) {
     tc_plan **link = &state->plans;
-    while (*link && (!tc_plan_fits(*link, stage, inputs) ||
+    while (*link && ((*link)->checks_ranges != runner->guard.checks_ranges ||
+                     !tc_plan_fits(*link, stage, inputs) ||
                      (tc_plan_is_outdated(*link) && !tc_is_captured(runner))))
         link = &(*link)->next;
     tc_plan *plan = *link;
@@ -161,6 +162,30 @@ static void evict_early(tc_runner *runner, const tc_stage *stage, tc_stage_state
     }
 }
 
+/* They hold all the weights in float32. Only inputs that are not finite have one run again. */
+static void drop_spent_range_checks(tc_runner *runner, tc_stage_state *state) {
+    for (tc_plan **link = &state->plans, *plan; (plan = *link);) {
+        if (!plan->checks_ranges || !tc_plan_is_outdated(plan)) {
+            link = &plan->next;
+            continue;
+        }
+        *link = plan->next;
+        tc_free_plan(plan);
+        runner->plan_budget.has_evicted = true;
+    }
+}
+
+static tc_status make_plan(tc_runner *runner, const tc_stage *stage, const tc_tensor *inputs,
+                           tc_plan **plan) {
+    tc_queue *queue = runner->queues[runner->devices->on[TC_DEVICE] ? TC_DEVICE : TC_HOST];
+    tc_name_set *misfits = runner->guard.checks_ranges ? &runner->guard.misfits : NULL;
+    queue->is_planning = true;
+    const tc_status status =
+        tc_make_plan(stage, inputs, runner->devices, runner->queues, misfits, plan);
+    queue->is_planning = false;
+    return status;
+}
+
 tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state *state,
                        const tc_tensor *inputs) {
     tc_plan *plan = take_cached(runner, state, stage, inputs);
@@ -170,7 +195,8 @@ tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state 
             return tc_refuse_capture("the context has not run these shapes before");
         if (runner->is_short_of_memory) keep_latest(state, 0);
         evict_early(runner, stage, state);
-        TC_TRY(tc_make_plan(stage, inputs, runner->devices, runner->queues, &plan));
+        TC_TRY(make_plan(runner, stage, inputs, &plan));
+        drop_spent_range_checks(runner, state);
         note_new_plan(&runner->plan_budget, stage, state, plan);
     }
     plan->next = state->plans;

@@ -14,6 +14,7 @@ tc_status tc_runner_open(tc_runner *runner, tc_pool *pool, const tc_devices *dev
     *runner = (tc_runner){.pool = pool,
                           .devices = devices,
                           .settings = devices->main->settings,
+                          .guard.is_on = devices->main->traits.wide_nodes != NULL,
                           .arenas[TC_DEVICE].side = TC_DEVICE,
                           .scratch.pool.allocator = pool->allocator,
                           .payload.allocator = pool->allocator,

@@ -5,6 +5,7 @@
 #include "engine/plan/plan.h"
 #include "engine/run/buffers.h"
 #include "engine/run/capture.h"
+#include "engine/run/guard.h"
 
 #include <stdatomic.h>
 
@@ -20,6 +21,7 @@ typedef struct tc_slot {
     void *data[TC_SIDES]; /* NULL where it is not; not always in `own` */
     tc_lease own[TC_SIDES];
     tc_span offered[TC_SIDES]; /* the caller's memory, to be used if it suits */
+    bool is_lent; /* its data on the host stays as it is until the run has waited for the device */
 } tc_slot;
 
 /* For the step or stage in progress. Graphs that are nested equally deep share one. */
@@ -50,14 +52,22 @@ typedef struct tc_plan_budget {
     size_t evictions;
 } tc_plan_budget;
 
+/* Work for the host while the device is busy. */
+typedef struct tc_host_work {
+    void (*call)(void *argument);
+    void *argument;
+} tc_host_work;
+
 typedef struct tc_runner {
     tc_pool *pool;
     const tc_devices *devices;
     const tc_settings *settings;
     tc_queue *queues[TC_SIDES];
-    struct tc_frame *frames; /* those of subgraphs included */
-    bool downloading;        /* a download has not been waited for */
+    struct tc_frame *frames;  /* those of subgraphs included */
+    bool downloading;         /* a download has not been waited for */
+    tc_host_work before_wait; /* done once, before the run first waits */
     tc_capture capture;
+    tc_guard guard;
 
     tc_buffer arenas[TC_SIDES];
     STAILQ_HEAD(, tc_buffer) buffers;
@@ -147,6 +157,8 @@ tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side);
 /* Copies the slot's data to `target`, likewise. */
 tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, tc_side side);
 tc_status tc_finish_downloads(tc_runner *runner);
+/* Waits for all that the run has queued. Fails if that has overflowed: see guard.h. */
+tc_status tc_wait_for_device(tc_runner *runner);
 
 static inline bool tc_holds_pointers(const tc_tensor *tensor) {
     return tc_type_is(tensor->type, TC_STRINGS | TC_CONTAINERS);

@@ -10,6 +10,7 @@ void tc_slot_show(tc_slot *slot, const tc_tensor *tensor, tc_side side) {
     slot->tensor = (tc_tensor){tensor->type, tensor->shape};
     slot->data[TC_HOST] = slot->data[TC_DEVICE] = NULL;
     slot->data[empty ? TC_HOST : side] = data;
+    slot->is_lent = false;
 }
 
 static bool is_aligned(const tc_runner *runner, tc_side side, const void *data) {
@@ -49,7 +50,8 @@ tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, 
     const tc_backend *backend = queue->device->backend;
     if (near) return tc_copy_on_device(runner, target, near, bytes);
     runner->copied_bytes[side] += bytes;
-    if (side == TC_DEVICE) return backend->upload(queue, target, far, bytes);
+    if (side == TC_DEVICE)
+        return (slot->is_lent ? backend->upload_lent : backend->upload)(queue, target, far, bytes);
     runner->downloading = true;
     return backend->download(queue, target, far, bytes);
 }
@@ -72,10 +74,19 @@ tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side) {
     return TERCEL_OK;
 }
 
+tc_status tc_wait_for_device(tc_runner *runner) {
+    tc_queue *queue = runner->queues[TC_DEVICE];
+    const tc_host_work work = runner->before_wait;
+    runner->before_wait = (tc_host_work){0};
+    if (work.call) work.call(work.argument);
+    runner->downloading = false;
+    TC_TRY(queue->device->backend->wait(queue));
+    if (!queue->overflowed || !tc_is_guarding(&runner->guard)) return TERCEL_OK;
+    return TC_FAIL(TERCEL_ERROR_INVALID, "float16 has overflowed");
+}
+
 tc_status tc_finish_downloads(tc_runner *runner) {
     if (!runner->downloading) return TERCEL_OK;
-    runner->downloading = false;
     runner->host_syncs++;
-    tc_queue *queue = runner->queues[TC_DEVICE];
-    return queue->device->backend->wait(queue);
+    return tc_wait_for_device(runner);
 }

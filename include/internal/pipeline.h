@@ -79,7 +79,14 @@ TERCEL_API tercel_status tc_feeder_create(tercel_context *context, const tc_pict
                                           tc_feeder **feeder);
 TERCEL_API void tc_feeder_free(tc_feeder *feeder);
 
-/* Binds the inputs of the next run, and starts to upload the frames if that is needed. All the
- * views have the canvas of the first, which is there even if `count` is 0. */
-TERCEL_API tercel_status tc_feeder_bind(tc_feeder *feeder, const tc_frame_view *views,
-                                        size_t count);
+/* All the views have the canvas of the first, which is there even if `count` is 0. */
+typedef struct tc_frame_batch {
+    tc_frame_view *views;
+    size_t count;
+    bool is_uploaded; /* false, unless the feeder's last run has set it */
+} tc_frame_batch;
+
+/* Runs the context on the batch. A GPU reads frames on the host until the context next waits.
+ * Meanwhile it may also upload `next`, which is NULL or the batch of the run after this. */
+TERCEL_API tercel_status tc_feeder_run(tc_feeder *feeder, const tc_frame_batch *batch,
+                                       tc_frame_batch *next);

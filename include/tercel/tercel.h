@@ -168,7 +168,8 @@ typedef struct tercel_port {
 /* ---- Options --------------------------------------------------------------------------------- */
 
 typedef enum tercel_precision {
-    TERCEL_PRECISION_DEFAULT = 0, /* tf32 on a GPU; the CPU always computes in float32 */
+    /* On a GPU, tf32, or fast for a detector. The CPU always computes in float32. */
+    TERCEL_PRECISION_DEFAULT = 0,
     TERCEL_PRECISION_FP32 = 1,
     TERCEL_PRECISION_TF32 = 2,
     TERCEL_PRECISION_FP16 = 3, /* accumulation, box decoding, scores and NMS stay in float32 */
@@ -364,7 +365,7 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_prepare(tercel_context *c
  * every output in device memory: then it returns once the work is queued. Repeating a run with
  * the same shapes allocates nothing. While the stream is being captured, a run that repeats earlier
  * shapes with everything in device memory goes into the caller's graph; any other fails and adds
- * nothing. */
+ * nothing. With TERCEL_PRECISION_FAST, every run waits, and none can be captured. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_run(tercel_context *context);
 
 /* Has later runs watch `flag`, or none if it is NULL. While it is raised, a run does not start or
@@ -388,7 +389,7 @@ TERCEL_API const tercel_tensor *tercel_context_output(const tercel_context *cont
 /* Waits for what the context has queued on a caller's stream, and reports a fault that it met. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_wait(tercel_context *context);
 
-/* ---- Keeping an output on the GPU ------------------------------------------------------------ */
+/* ---- Memory on the GPU, and pinned memory ---------------------------------------------------- */
 
 /* Memory on a model's GPU, which counts as the model's. Freeing it waits for the work that is
  * queued on that GPU, on any stream. */
@@ -396,6 +397,12 @@ typedef struct tercel_buffer tercel_buffer;
 
 TERCEL_API TERCEL_CHECKED tercel_status tercel_buffer_create(const tercel_model *model,
                                                              size_t bytes, tercel_buffer **buffer);
+/* Pinned memory on the host instead. Inputs, outputs and frames that lie in pinned memory, from
+ * here or from CUDA, go to and from the GPU with no copy on the host. Without a GPU it is ordinary.
+ */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_buffer_create_pinned(const tercel_model *model,
+                                                                    size_t bytes,
+                                                                    tercel_buffer **buffer);
 TERCEL_API void tercel_buffer_free(tercel_buffer *buffer);
 TERCEL_API void *tercel_buffer_data(const tercel_buffer *buffer);
 

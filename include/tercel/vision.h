@@ -102,8 +102,8 @@ typedef struct tercel_detector_options {
 typedef struct tercel_detector tercel_detector;
 
 /* In `options`, the two thresholds replace the preset's, and those of an NMS in the model. A
- * detection's score is above the threshold, by default 0.25. Both structs may be NULL, and are not
- * needed after the call. */
+ * detection's score is above the threshold, by default 0.25. The precision is TERCEL_PRECISION_FAST
+ * by default. Both structs may be NULL, and are not needed after the call. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_detector_load(const char *path,
                                                              const tercel_options *options,
                                                              const tercel_detector_options *how,
@@ -132,6 +132,7 @@ typedef struct tercel_detector_info {
     size_t batch; /* the most frames that go through the network at once */
     float score_threshold;
     size_t max_detections;
+    size_t group; /* frames to give tercel_detect_batch() at a time, to keep the device busy */
 } tercel_detector_info;
 
 /* These three last as long as the detector. The model and the context are there to be asked about
@@ -147,7 +148,8 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_detect(tercel_detector *detector,
                                                       const tercel_detections **result);
 
 /* Any number of frames, of any sizes, whatever the model's batch size. Each gets the result that it
- * would get alone. After a failure there are no results. */
+ * would get alone. A GPU computes one batch while the next is uploaded. After a failure there are
+ * no results. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_detect_batch(tercel_detector *detector,
                                                             const tercel_frame *const *frames,
                                                             size_t count,

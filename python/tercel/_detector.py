@@ -30,7 +30,8 @@ class Detector:
 
     `preset` is a built-in preset's name or a preset file, by default the one that the model shows.
     The two thresholds and `max_detections` replace the preset's. `labels` is a file of class names,
-    "coco", "coco91", or the names themselves. The other keywords are a session's `Options`.
+    "coco", "coco91", or the names themselves. The other keywords are a session's `Options`,
+    except that `precision` is "fast" by default.
     """
 
     def __init__(
@@ -111,7 +112,7 @@ class Detector:
         """
         entries = Source(source, self._loaded.limits)
         is_live = not (Path(source).is_dir() or Path(source).is_file())
-        groups = read_ahead(entries, 1 if is_live else self._loaded.info.batch)
+        groups = read_ahead(entries, 1 if is_live else self._loaded.info.group)
         return (found for group in groups for found in self._contexts.call(self._detect, group))
 
     def _read_labels(self, given: Any) -> dict[int, str]:
@@ -137,7 +138,7 @@ class Detector:
     def _detect_list(
         self, context: DetectorContext, values: list[Any], reader: FrameReader
     ) -> list[Detections]:
-        """Arrays are checked before anything runs. Files are decoded a batch ahead, and are not
+        """Arrays are checked before anything runs. Files are decoded a group ahead, and are not
         kept, so that a list of any length fits in memory."""
         arrays = {
             index: self._read_array(context, index, value, reader)
@@ -149,7 +150,7 @@ class Detector:
         readers = [partial(read_picture, value, self._loaded.limits) for value in values]
         entries = (arrays.get(index) or read() for index, read in enumerate(readers))
         rereads = (None if index in arrays else read for index, read in enumerate(readers))
-        groups = read_ahead(entries, self._loaded.info.batch)
+        groups = read_ahead(entries, self._loaded.info.group)
         return [found for group in groups for found in self._detect(context, group, rereads)]
 
     def _read_array(

@@ -26,7 +26,7 @@ from tercel._log import LogFunction, log_notes, notes
 
 UNDEFINED, STRING, SEQUENCE, MAP = 0, 8, 256, 257
 HOST, DEVICE = 0, 1
-PRECISIONS = (None, "fp32", "tf32", "fp16")
+PRECISIONS = (None, "fp32", "tf32", "fp16", "fast")
 
 
 class Sized(ctypes.Structure):

@@ -73,6 +73,9 @@ class DetectorInfo(ctypes.Structure):
         ("has_masks", c_bool),
         ("has_rotated_boxes", c_bool),
         ("batch", c_size_t),
+        ("score_threshold", c_float),
+        ("max_detections", c_size_t),
+        ("group", c_size_t),
     )
 
 

@@ -18,7 +18,7 @@ class EngineOptions(TypedDict, total=False):
     """The keywords that InferenceSession and Detector share. tercel.h describes each."""
 
     device: str
-    precision: Literal["fp32", "tf32", "fp16"]
+    precision: Literal["fp32", "tf32", "fp16", "fast"]
     float32_nodes: Sequence[str]
     strict_device: bool
     threads: int
@@ -89,7 +89,9 @@ def _limits(limits: Mapping[str, int]) -> native.Limits:
 def _field(name: str, value: Any) -> object:
     if name == "precision":
         if value not in native.PRECISIONS:
-            raise InvalidArgument(f"precision must be 'fp32', 'tf32' or 'fp16', not {value!r}")
+            raise InvalidArgument(
+                f"precision must be 'fp32', 'tf32', 'fp16' or 'fast', not {value!r}"
+            )
         return native.PRECISIONS.index(value)
     if name == "limits":
         return ctypes.pointer(_limits(value))

@@ -53,8 +53,9 @@ static triton_error read_precision(setting s, tercel_precision *precision) {
     *precision = strcmp(s.text, "fp32") == 0   ? TERCEL_PRECISION_FP32
                  : strcmp(s.text, "tf32") == 0 ? TERCEL_PRECISION_TF32
                  : strcmp(s.text, "fp16") == 0 ? TERCEL_PRECISION_FP16
+                 : strcmp(s.text, "fast") == 0 ? TERCEL_PRECISION_FAST
                                                : TERCEL_PRECISION_DEFAULT;
-    return *precision ? NULL : refuse(s, "fp32, tf32 or fp16");
+    return *precision ? NULL : refuse(s, "fp32, tf32, fp16 or fast");
 }
 
 static triton_error read_plugins(setting s, const char *folder, tc_parameters *p) {

@@ -275,7 +275,7 @@ def test_the_report_plots_each_node_and_keeps_names_as_text(tercel, tmp_path):
     [
         ("--devices cpu", "expected two with a comma"),
         ("--devices tpu,cpu", "unknown device 'tpu'"),
-        ("--precisions fp32,fp8", "each must be fp32, tf32 or fp16"),
+        ("--precisions fp32,fp8", "each must be fp32, tf32, fp16 or fast"),
         ("--devices ref,cpu --device cpu", "--devices replaces --device"),
         ("--iou 2", "iou must be from 0 to 1"),
         ("--float32 D", "cannot pin to float32: the model has no node 'D'"),

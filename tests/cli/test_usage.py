@@ -35,7 +35,7 @@ def test_help_has_examples_and_the_manual_has_every_flag(tercel, command):
         ("run MODEL --threads 0", "--threads: expected a whole number of at least 1, got '0'"),
         ("run MODEL --threads=2x", "got '2x'"),
         ("run MODEL --json=yes", "--json takes no value"),
-        ("run MODEL --precision fp64", "expected one of fp32|tf32|fp16, got 'fp64'"),
+        ("run MODEL --precision fp64", "expected one of fp32|tf32|fp16|fast, got 'fp64'"),
         ("run MODEL --device tpu", "tpu"),
         ("run MODEL --instruction-set mmx --device cpu", "mmx"),
         ("run MODEL --mean 1,2", "one number, or three"),

@@ -35,7 +35,8 @@ extern "C" {
     X(matrix_loads)            /* 8x8 matrices that ldmatrix has read */                           \
     X(bank_conflicts)          /* of those, the ones with two rows in the same banks */            \
     X(uploaded_bytes)          /* by copies from the host to a device */                           \
-    X(downloaded_bytes)        /* and back */
+    X(overlapped_bytes) /* of those, queued beside unfinished work that they do not wait for */    \
+    X(downloaded_bytes) /* by copies from a device to the host */
 
 typedef struct sim_counters {
 #define SIM_FIELD(name) int64_t name;

@@ -249,7 +249,7 @@ def test_a_threshold(served):
         ("", {"thread": 1}, "unknown parameter 'thread'"),
         ("", {"threads": -1}, "'threads' must be a whole number"),
         ("", {"threads": 10**6}, "threads can be used"),
-        ("", {"precision": "int4"}, "fp32, tf32 or fp16"),
+        ("", {"precision": "int4"}, "fp32, tf32, fp16 or fast"),
         ("", {"iou_threshold": 7}, "iou_threshold must be from 0 to 1"),
         ("", {"plugins": "absent.so"}, "absent.so: it cannot be loaded"),
     ],

@@ -83,7 +83,7 @@ static tc_status take_inputs(tc_comparing *c) {
 }
 
 static tc_status note_device(tc_comparing *c, const tercel_model *model, const char **label) {
-    static const char *const precisions[] = {"fp32", "fp32", "tf32", "fp16"};
+    static const char *const precisions[] = {"fp32", "fp32", "tf32", "fp16", "fast"};
     const tercel_device_info *device = tercel_model_device(model);
     c->rounds |= device->precision > TERCEL_PRECISION_FP32;
     c->result->simulated |= device->simulated;

@@ -53,7 +53,7 @@ static tercel_arithmetic arithmetic_of(const tercel_graph_info *graph, tercel_pr
     if (count_nodes_with(graph, TC_OP_QUANTIZES | TC_OP_READS_LEVELS) ||
         has_port_of(graph, TERCEL_BFLOAT16))
         return TERCEL_ARITHMETIC_8_BIT;
-    const bool rounds = precision == TERCEL_PRECISION_TF32 || precision == TERCEL_PRECISION_FP16;
+    const bool rounds = precision > TERCEL_PRECISION_FP32;
     return rounds || has_port_of(graph, TERCEL_FLOAT16) ? TERCEL_ARITHMETIC_16_BIT
                                                         : TERCEL_ARITHMETIC_FLOAT32;
 }

@@ -1,7 +1,8 @@
 /* Binds frames to a pipeline's inputs.
  *
  * On a GPU, the tables that describe the frames keep their address, so the CUDA graph stays valid.
- * They are uploaded only when they change: a stream of like frames uploads nothing but pixels. */
+ * They are uploaded only when they change: a stream of like frames uploads nothing but pixels.
+ * Frames have two places there, so that the next batch can arrive while this one is read. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
 #include "tools/detect/frames.h"
@@ -23,7 +24,9 @@ struct tc_feeder {
     size_t capacity;
     char *tables, *uploaded_tables;
     TC_LIST(tc_row_upload) uploads;
-    device_memory device_tables, device_frames;
+    device_memory device_tables, device_frames[2];
+    int place;            /* of the frames of the last run */
+    tc_frame_batch *next; /* during a run */
     bool are_tables_current;
 };
 
@@ -42,7 +45,8 @@ tercel_status tc_feeder_create(tercel_context *context, const tc_picture_rule *r
 void tc_feeder_free(tc_feeder *feeder) {
     if (!feeder) return;
     tercel_buffer_free(feeder->device_tables.buffer);
-    tercel_buffer_free(feeder->device_frames.buffer);
+    tercel_buffer_free(feeder->device_frames[0].buffer);
+    tercel_buffer_free(feeder->device_frames[1].buffer);
     tc_pool_free(&feeder->pool);
     tc_release(feeder->context->model->settings->allocator, feeder);
 }
@@ -95,18 +99,43 @@ static size_t packed_bytes(const tercel_frame *frame) {
     return aligned(tc_row_bytes(frame) * (frame->height + chroma_rows(frame)));
 }
 
-/* Gives the frame as it will lie at `target`, without gaps between its rows. */
-static tc_status list_upload(tc_feeder *f, tercel_frame *frame, char *target) {
-    const size_t row = tc_row_bytes(frame);
-    char *chroma = frame->chroma ? target + row * frame->height : NULL;
-    TC_PUSH(&f->pool, &f->uploads,
-            ((tc_row_upload){target, frame->data, row, frame->pitch, frame->height}));
-    if (chroma)
-        TC_PUSH(&f->pool, &f->uploads,
-                ((tc_row_upload){chroma, frame->chroma, row, frame->pitch, chroma_rows(frame)}));
-    frame->data = target;
-    frame->chroma = chroma;
-    frame->pitch = row;
+/* The frame as it lies once it is uploaded to `*room`, which then moves past it. */
+static tercel_frame packed_at(char **room, const tercel_frame *frame) {
+    tercel_frame packed = *frame;
+    packed.data = *room;
+    packed.pitch = tc_row_bytes(frame);
+    packed.chroma = frame->chroma ? *room + packed.pitch * frame->height : NULL;
+    *room += packed_bytes(frame);
+    return packed;
+}
+
+static tc_status list_plane(tc_feeder *f, const void *target, const void *source,
+                            const tercel_frame *frame, size_t rows) {
+    const tc_row_upload plane = {.target = (void *)target,
+                                 .source = source,
+                                 .row_bytes = tc_row_bytes(frame),
+                                 .pitch = frame->pitch,
+                                 .rows = rows};
+    if (source) TC_PUSH(&f->pool, &f->uploads, plane);
+    return TERCEL_OK;
+}
+
+/* Makes room for the batch's frames in one of the two places, and lists their uploads. */
+static tc_status list_uploads(tc_feeder *f, const tc_frame_batch *batch, int place) {
+    const tc_frame_view *end = batch->views + batch->count;
+    size_t bytes = 0;
+    for (const tc_frame_view *view = batch->views; view < end; view++)
+        if (needs_upload(f, view->frame)) bytes += packed_bytes(view->frame);
+    TC_TRY(reserve_device(f, &f->device_frames[place], bytes));
+    char *room = tercel_buffer_data(f->device_frames[place].buffer);
+    f->uploads.count = 0;
+    for (const tc_frame_view *view = batch->views; view < end; view++) {
+        const tercel_frame *frame = view->frame;
+        if (!needs_upload(f, frame)) continue;
+        const tercel_frame packed = packed_at(&room, frame);
+        TC_TRY(list_plane(f, packed.data, frame->data, frame, frame->height));
+        TC_TRY(list_plane(f, packed.chroma, frame->chroma, frame, chroma_rows(frame)));
+    }
     return TERCEL_OK;
 }
 
@@ -121,24 +150,16 @@ static void describe_way_back(const tc_feeder *f, const tc_frame_view *view, siz
 }
 
 static tc_status fill_tables(tc_feeder *f, const tc_frame_view *views, size_t count) {
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        if (needs_upload(f, views[i].frame)) bytes += packed_bytes(views[i].frame);
-    TC_TRY(reserve_device(f, &f->device_frames, bytes));
-    char *target = tercel_buffer_data(f->device_frames.buffer);
+    char *room = tercel_buffer_data(f->device_frames[f->place].buffer);
     memset(f->tables, 0, way_offset(f, WAYS));
-    f->uploads.count = 0;
     for (size_t i = 0; i < count; i++) {
+        const tercel_frame *given = views[i].frame;
         describe_way_back(f, &views[i], i);
-        if (!views[i].frame) continue;
-        tercel_frame frame = *views[i].frame;
-        TC_REQUIRE_ARGUMENT(f->queue || frame.memory == TERCEL_HOST,
+        if (!given) continue;
+        TC_REQUIRE_ARGUMENT(f->queue || given->memory == TERCEL_HOST,
                             "the frame is in device memory, but the model runs on %s",
                             f->context->model->devices.main->info.name);
-        if (needs_upload(f, &frame)) {
-            TC_TRY(list_upload(f, &frame, target));
-            target += packed_bytes(&frame);
-        }
+        const tercel_frame frame = needs_upload(f, given) ? packed_at(&room, given) : *given;
         tc_describe_source(&views[i], &frame, f->bgr, (tc_pixel_source *)f->tables + i);
     }
     return TERCEL_OK;
@@ -149,16 +170,33 @@ static tc_status start_uploads(void *argument) {
     return f->queue->device->backend->upload_rows(f->queue, f->uploads.items, f->uploads.count);
 }
 
-static tc_status upload(tc_feeder *f) {
-    const size_t bytes = way_offset(f, WAYS);
+/* If this fails, the batch is uploaded in its turn instead. */
+static void upload_next(void *argument) {
+    tc_feeder *f = argument;
+    const tc_backend *backend = f->queue->device->backend;
+    tc_status status = list_uploads(f, f->next, !f->place);
+    if (status != TERCEL_OK || f->uploads.count == 0) return;
+    status = backend->upload_rows_ahead(f->queue, f->uploads.items, f->uploads.count);
+    f->next->is_uploaded = status == TERCEL_OK;
+}
+
+static size_t listed_bytes(const tc_feeder *f) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < f->uploads.count; i++)
+        bytes += f->uploads.items[i].rows * f->uploads.items[i].row_bytes;
+    return bytes;
+}
+
+static tc_status upload(tc_feeder *f, bool has_frames_there) {
+    const size_t bytes = way_offset(f, WAYS), ahead = has_frames_there ? listed_bytes(f) : 0;
+    if (has_frames_there) f->uploads.count = 0;
     if (!f->are_tables_current || memcmp(f->tables, f->uploaded_tables, bytes) != 0)
         TC_PUSH(&f->pool, &f->uploads,
                 ((tc_row_upload){tercel_buffer_data(f->device_tables.buffer), f->tables, bytes,
                                  bytes, 1}));
     f->are_tables_current = false;
     if (f->uploads.count) TC_TRY(f->queue->device->backend->enclose(f->queue, start_uploads, f));
-    for (size_t i = 0; i < f->uploads.count; i++)
-        f->context->runner.frame_bytes += f->uploads.items[i].rows * f->uploads.items[i].row_bytes;
+    f->context->runner.frame_bytes += ahead + listed_bytes(f);
     memcpy(f->uploaded_tables, f->tables, bytes);
     f->are_tables_current = true;
     return TERCEL_OK;
@@ -176,20 +214,28 @@ static tc_status set_input(const tc_feeder *f, size_t input, tercel_type type, t
     return tercel_context_set_input(f->context, tc_pipeline_input_names[input], &tensor);
 }
 
-static tc_status bind(tc_feeder *f, const tc_frame_view *views, size_t count) {
-    const tc_fitted_axis *axes = views->fit.axes;
-    const int64_t batch = (int64_t)count;
-    TC_TRY(reserve_views(f, count));
-    TC_TRY(fill_tables(f, views, count));
+static tc_status bind(tc_feeder *f, const tc_frame_batch *frames) {
+    const tc_fitted_axis *axes = frames->views->fit.axes;
+    const int64_t batch = (int64_t)frames->count;
+    if (frames->is_uploaded) f->place = !f->place;
+    TC_TRY(reserve_views(f, frames->count));
+    TC_TRY(list_uploads(f, frames, f->place));
+    TC_TRY(fill_tables(f, frames->views, frames->count));
     TC_TRY(set_input(f, TC_IN_TABLE, TERCEL_UINT8, TC_SHAPE(batch, sizeof(tc_pixel_source)), 0));
     TC_TRY(set_input(f, TC_IN_CANVAS, TERCEL_UINT8,
                      TC_SHAPE(axes[TC_Y].canvas, axes[TC_X].canvas, 0), 0));
     for (size_t part = 0; part < WAYS; part++)
         TC_TRY(set_input(f, TC_IN_OFFSETS + part, TERCEL_FLOAT32, TC_SHAPE(batch, 1, 4),
                          way_offset(f, part)));
-    return f->queue ? upload(f) : TERCEL_OK;
+    return f->queue ? upload(f, frames->is_uploaded) : TERCEL_OK;
 }
 
-tercel_status tc_feeder_bind(tc_feeder *feeder, const tc_frame_view *views, size_t count) {
-    return tc_public_status(bind(feeder, views, count));
+tercel_status tc_feeder_run(tc_feeder *feeder, const tc_frame_batch *batch, tc_frame_batch *next) {
+    tc_runner *runner = &feeder->context->runner;
+    TC_TRY(tc_public_status(bind(feeder, batch)));
+    feeder->next = next;
+    if (next) runner->before_wait = (tc_host_work){.call = upload_next, .argument = feeder};
+    const tercel_status status = tercel_context_run(feeder->context);
+    runner->before_wait = (tc_host_work){0};
+    return status;
 }

@@ -79,12 +79,12 @@ static tc_frame_view view_of_box(const tc_picture_rule *rule, const tercel_frame
     return view;
 }
 
-static tercel_status run_cropper(const tc_preparer *cropper, const tc_frame_view *views,
-                                 size_t count, tercel_memory memory) {
+static tercel_status run_cropper(const tc_preparer *cropper, tc_frame_view *views, size_t count,
+                                 tercel_memory memory) {
     const char *output = tercel_model_output(cropper->model, 0)->name;
     TC_VISION_TRY(tercel_context_bind_output(cropper->context, output, memory, NULL, 0));
-    TC_VISION_TRY(tc_feeder_bind(cropper->feeder, views, count));
-    TC_VISION_TRY(tercel_context_run(cropper->context));
+    const tc_frame_batch batch = {.views = views, .count = count};
+    TC_VISION_TRY(tc_feeder_run(cropper->feeder, &batch, NULL));
     return tercel_context_wait(cropper->context);
 }
 

@@ -59,8 +59,16 @@ static size_t choose_batch(const tc_loaded_detector *loaded, const tercel_contex
                                                                        : usual);
 }
 
+/* The upload of a group's first batch overlaps nothing, so a group has several. */
+static size_t choose_group(size_t batch, const tercel_context *context) {
+    if (!tercel_context_stream(context)) return batch;
+    const size_t batches = GPU_BATCH / batch;
+    return (batches > 2 ? batches : 2) * batch;
+}
+
 static void describe(tc_loaded_detector *loaded, const tercel_context *context) {
     const tc_output_rule *rule = &loaded->preset.outputs;
+    const size_t batch = choose_batch(loaded, context);
     loaded->info = (tercel_detector_info){
         .preset = loaded->fitted->name,
         .label_count = loaded->fitted->label_count,
@@ -70,9 +78,10 @@ static void describe(tc_loaded_detector *loaded, const tercel_context *context) 
             rule->keypoints.given && rule->keypoint_count > 0 ? (size_t)rule->keypoint_count : 0,
         .has_masks = rule->masks.given,
         .has_rotated_boxes = rule->angle.given,
-        .batch = choose_batch(loaded, context),
+        .batch = batch,
         .score_threshold = rule->score_threshold,
-        .max_detections = (size_t)rule->max_detections};
+        .max_detections = (size_t)rule->max_detections,
+        .group = choose_group(batch, context)};
 }
 
 static void release(tc_loaded_detector *loaded) {
@@ -99,8 +108,8 @@ static tercel_status equip(tercel_detector *d, const tercel_context_options *opt
     d->has_callers_stream = options && options->stream;
     TC_VISION_TRY(tc_feeder_create(d->context, &d->loaded->preset.picture, &d->feeder));
     const size_t batch = choose_batch(d->loaded, d->context);
-    d->frames = calloc(batch, sizeof *d->frames);
-    d->views = calloc(batch, sizeof *d->views);
+    d->frames = calloc(2 * batch, sizeof *d->frames);
+    d->views = calloc(2 * batch, sizeof *d->views);
     return d->frames && d->views ? TERCEL_OK : TC_VISION_NO_MEMORY();
 }
 
@@ -142,6 +151,7 @@ static tercel_status load(tc_pipeline_request request, const tercel_options *opt
     TC_VISION_TRY(tc_read_struct("tercel_options", options, &l.options, sizeof l.options));
     TC_VISION_TRY(tc_read_struct("tercel_detector_options", how, &l.how, sizeof l.how));
     l.options.struct_size = sizeof l.options;
+    if (!l.options.precision) l.options.precision = TERCEL_PRECISION_FAST;
     l.loaded = calloc(1, sizeof *l.loaded);
     if (!l.loaded) return TC_VISION_NO_MEMORY();
     atomic_init(&l.loaded->references, 1);

@@ -23,7 +23,7 @@ struct tercel_detector {
     tercel_context *context;
     bool has_callers_stream;
     tc_feeder *feeder;
-    /* Room for one run, of `info.batch` frames. */
+    /* Room for two runs, of `info.batch` frames each. */
     tercel_frame *frames;
     tc_frame_view *views;
     tc_preparer *croppers[2]; /* by tercel_memory, as last used */

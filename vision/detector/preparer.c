@@ -51,7 +51,8 @@ tercel_status tc_prepare_frame(tc_preparer *preparer, const tercel_frame *frame)
     tc_frame_view *views = calloc(count, sizeof *views);
     if (!views) return TC_VISION_NO_MEMORY();
     for (size_t i = 0; i < count; i++) views[i] = tc_whole_frame(rule, &checked);
-    const tercel_status status = tc_feeder_bind(preparer->feeder, views, count);
+    const tc_frame_batch batch = {.views = views, .count = count};
+    const tercel_status status = tc_feeder_run(preparer->feeder, &batch, NULL);
     free(views);
-    return status == TERCEL_OK ? tercel_context_run(preparer->context) : status;
+    return status;
 }

@@ -77,6 +77,22 @@ static transfer *stage(const transfer *t) {
     return copy;
 }
 
+/* Whether anything but copies has yet to happen in the queue. */
+static bool has_other_work(const sim_queue *queue) {
+    for (size_t at = queue->done; at < queue->end; at++) {
+        const sim_work *work = &queue->items[at - queue->first];
+        if (work->run != run_transfer || !sim_has_passed(work->after)) return true;
+    }
+    return false;
+}
+
+static bool copies_beside_other_work(const sim_stream *stream) {
+    if (stream->capture || has_other_work(&stream->queue)) return false;
+    for (const sim_stream *other = sim_streams; other; other = other->next)
+        if (has_other_work(&other->queue)) return true;
+    return false;
+}
+
 static cudaError_t copy(const transfer *t, enum cudaMemcpyKind kind, cudaStream_t handle,
                         bool async) {
     sim_stream *stream = sim_find_stream(handle);
@@ -95,6 +111,8 @@ static cudaError_t copy(const transfer *t, enum cudaMemcpyKind kind, cudaStream_
     if (to_device != from_device)
         *(to_device ? &sim_count.uploaded_bytes : &sim_count.downloaded_bytes) +=
             (int64_t)(t->width * t->height);
+    if (to_device && !from_device && copies_beside_other_work(stream))
+        sim_count.overlapped_bytes += (int64_t)(t->width * t->height);
     return waits ? sim_synchronize(stream) : cudaSuccess;
 }
 
