@@ -77,9 +77,18 @@ static bool absorb_program(draft *d, const tc_use *use) {
     return true;
 }
 
+/* Folding a space-to-depth into the first layer leaves such a copy. */
+static bool changes_nothing(const tc_node *copy) {
+    const tc_shape *shape = &copy->inputs[0]->tensor.shape;
+    int order[TC_MAX_RANK];
+    return tc_match_transpose(copy, order) && tc_is_free_transpose(shape, order) &&
+           tc_shape_equal(shape, &copy->outputs[0]->tensor.shape);
+}
+
 static bool absorb(draft *d, const tc_use *use) {
     switch (tc_op_of(use->node)) {
     case TC_ONNX_Cast: return absorb_cast(d, use->node);
+    case TC_PRIM_Copy: return changes_nothing(use->node);
     case TC_PRIM_Pad: return use->index == 0 && absorb_pad(d, use->node);
     case TC_PRIM_Elementwise: return absorb_program(d, use);
     default: return false;

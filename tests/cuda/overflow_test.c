@@ -305,6 +305,29 @@ Test(overflow, other_contexts_learn_of_it) {
     }
 }
 
+Test(overflow, a_failure_on_the_way_gives_an_error_or_the_right_result) {
+    enum { OUT_OF_MEMORY = 2, UNKNOWN = 999 };
+    TEST_CASES(g, 2) {
+        g->options.disable = "tuning";
+        layer(g, layer(g, harmless(g), 1, 4000), 1, 0.001);
+        const tc_tensor expected = reference(g);
+        for (int64_t nth = 1, failures = 1; failures; nth++) {
+            gpu_session s = open_in(g, TERCEL_PRECISION_FAST, NULL);
+            const int64_t before = gpu_counters().injected_failures;
+            rig.fail_call(test_case ? "cudaStreamSynchronize" : "cudaMalloc", nth,
+                          test_case ? UNKNOWN : OUT_OF_MEMORY);
+            if (gpu_run(&s) == TERCEL_OK) gpu_expect_output(&s, &expected);
+            failures = gpu_counters().injected_failures - before;
+            rig.fail_call(NULL, 0, 0);
+            OK(gpu_run(&s));
+            gpu_expect_output(&s, &expected);
+            cr_assert(!strstr(warnings.last, "all layers"));
+            gpu_close(&s);
+            cr_assert_eq(gpu_counters().device_bytes, 0);
+        }
+    }
+}
+
 static void bind_input(const gpu_session *s, tercel_memory memory, const void *data) {
     const test_value *input = s->g->inputs.items[0];
     const tercel_tensor tensor = {TERCEL_INIT(tercel_tensor),

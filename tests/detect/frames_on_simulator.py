@@ -23,19 +23,32 @@ NORMALIZED = [
     node("Sub", ["real", "mean"], ["centred"]),
     node("Mul", ["gain", "centred"], ["input"]),
 ]
+CORNERS = [f"{y}{x}" for x in (0, 1) for y in (0, 1)]
+STACKED = [
+    *(m.constant(f"from {at}", [int(at[0]), int(at[1])], np.int64) for at in CORNERS),
+    *(
+        m.constant(*pair, np.int64)
+        for pair in {"to": [SIDE] * 2, "yx": [2, 3], "by": [2, 2]}.items()
+    ),
+    *(node("Slice", ["images", f"from {at}", "to", "yx", "by"], [at]) for at in CORNERS),
+    node("Concat", CORNERS, ["input"], axis=1),
+]
 OPENINGS = {
     "plain": ([node("Identity", ["images"], ["input"])], np.float32),
     "normalized": ([node("Identity", ["images"], ["real"]), *NORMALIZED], np.float32),
     "bytes": ([node("Cast", ["images"], ["real"], to=1), *NORMALIZED], np.uint8),
     "halves": ([node("Cast", ["images"], ["input"], to=1)], np.float16),
+    "stacked": (STACKED, np.float32),
 }
 
 
 def network(opening="plain", gain=1, side=SIDE, batch=1, channels=3):
     """Each cell has a box of its own, which the picture moves by up to a pixel. Between the two
     layers, a white picture gives about 255 times `gain`."""
-    rng, stride = np.random.default_rng(0), side // CELLS
-    first = rng.uniform(0.5, 1.5, (8, channels, 3, 3)) * gain / (9 * channels)
+    shrink = 2 if opening == "stacked" else 1
+    rng, stride, depth = np.random.default_rng(0), side // CELLS // shrink, channels * shrink**2
+    size = min(stride, 3)
+    first = rng.uniform(0.5, 1.5, (8, depth, size, size)) * gain / (size**2 * depth)
     second = rng.uniform(0.5, 1.5, (16, 8, 1, 1)) / (8 * 255 * gain)
     anchors = np.zeros((CELLS**2, 16))
     anchors[:, :4] = 10 * np.arange(CELLS**2)[:, None] + [0, 0, 8, 8]

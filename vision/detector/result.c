@@ -102,7 +102,9 @@ static void append(tercel_detections *result, const tc_pipeline_outputs *from, s
 tercel_status tc_make_result(const tc_preset *preset, const tc_pipeline_outputs *outputs,
                              size_t item, const tc_frame_view *view,
                              const tercel_detections **result) {
-    const size_t count = (size_t)((const int32_t *)outputs->count->data)[item];
+    /* A simulated GPU that only checks its work leaves any number there. */
+    const size_t counted = (size_t)((const int32_t *)outputs->count->data)[item];
+    const size_t count = counted <= (size_t)outputs->boxes->shape[1] ? counted : 0;
     owned_result *made = allocate(outputs, count);
     if (!made) return TC_VISION_NO_MEMORY();
     *result = &made->view;
