@@ -126,7 +126,7 @@ def test_reduced_precision_keeps_the_same_boxes(run_reduced):
 
 
 def test_reduced_precision_keeps_a_transformers_boxes(run_reduced):
-    """Its decoder magnifies rounding: the libraries too move a score by 0.01, and a box by a pixel."""
+    """Its decoder magnifies rounding: the libraries too move scores by 0.01, and boxes a pixel."""
     (labels, boxes, scores), expected = run_reduced("deimv2-atto")
     for image, (true_labels, true_boxes, true_scores) in enumerate(zip(*expected, strict=True)):
         count = (true_scores > 0.5).sum()
