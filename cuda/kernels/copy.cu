@@ -71,7 +71,7 @@ __global__ void transpose_patches(const __grid_constant__ transposition t, const
     tc_vector<T, PATCH> patch[PATCH];
     TC_UNROLL
     for (int i = 0; i < PATCH; i++)
-        patch[i] = tc_load_vector<PATCH>(source + i * t.source_row_step);
+        patch[i] = *reinterpret_cast<const tc_vector<T, PATCH> *>(source + i * t.source_row_step);
     TC_UNROLL
     for (int j = 0; j < PATCH; j++) {
         tc_vector<T, PATCH> turned;

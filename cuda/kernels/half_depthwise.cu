@@ -31,15 +31,16 @@ template <int SIZE, int STRIDE, int SPAN> struct window_row {
     __device__ void load(const arguments &args, const tc_corner &at, int tap_row) {
         const tc_square_grid &grid = args.grid;
         const int row = at.top + tap_row, first = (at.image_row + row) * grid.width + at.left;
+        const tc_vector_pixels pixels = grid.x.of_vector(at.vector);
+        const tc_vector_pixels weights = args.weights.of_vector(at.vector);
         TC_UNROLL
         for (int j = 0; j < REACH; j++) {
-            uint4 bits = {};
-            if (grid.has(row, at.left + j)) bits = *grid.x.at<uint4>(first + j, at.vector);
-            memcpy(static_cast<void *>(&x[j]), &bits, sizeof bits);
+            const __half *source = pixels.at<__half>(first + j);
+            x[j] = {};
+            if (grid.has(row, at.left + j)) x[j].load(source);
         }
         TC_UNROLL
-        for (int j = 0; j < SIZE; j++)
-            taps[j] = args.weights.load<__half>(tap_row * SIZE + j, at.vector);
+        for (int j = 0; j < SIZE; j++) taps[j] = weights.load<__half>(tap_row * SIZE + j);
     }
 
     __device__ void add_to(float (&sums)[SPAN][LANES]) const {
@@ -49,8 +50,8 @@ template <int SIZE, int STRIDE, int SPAN> struct window_row {
             for (int j = 0; j < SIZE; j++) {
                 TC_UNROLL
                 for (int pixel = 0; pixel < SPAN; pixel++)
-                    sums[pixel][lane] = fmaf(tc_to_float(x[pixel * STRIDE + j].lanes[lane]),
-                                             tc_to_float(taps[j].lanes[lane]), sums[pixel][lane]);
+                    sums[pixel][lane] =
+                        fmaf(x[pixel * STRIDE + j][lane], taps[j][lane], sums[pixel][lane]);
             }
         }
     }
@@ -108,7 +109,8 @@ cudaError_t tc_launch_half_depthwise(const tc_window2d *window, int span,
                                      const void *weights, const tc_tensor *y, cudaStream_t stream) {
     arguments args = {};
     if (!tc_describe_grid(*window, span, x, &args.grid)) return cudaErrorInvalidValue;
-    args.weights = {static_cast<char *>(const_cast<void *>(weights)), args.grid.vectors.value * 16};
+    args.weights = {static_cast<char *>(const_cast<void *>(weights)),
+                    args.grid.vectors.value * 16U};
     args.bias = finish->bias;
     args.finisher = tc_finisher_for(finish, y);
     args.finisher.bias = nullptr;

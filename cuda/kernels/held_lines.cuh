@@ -22,14 +22,13 @@ inline tc_lines tc_held_lines_for(const tc_shape *shape, int axis) {
     return lines;
 }
 
-/* Calls `launch` with a value of the float type, and with the widest N that the lines allow. */
+/* Calls `launch` with a value of the float type, and with the widest N that divides `length`. */
 template <typename Launch>
-cudaError_t tc_with_held_vectors(const tc_lines &lines, tercel_type type, Launch launch) {
+cudaError_t tc_with_float_vectors(tercel_type type, int64_t length, Launch launch) {
     return tc_with_float(type, [&](auto element) {
         constexpr int WIDEST = 16 / sizeof element;
-        if (lines.inner.value > 1 || lines.length % 4 != 0)
-            return launch(element, std::integral_constant<int, 1>());
-        if (lines.length % WIDEST != 0) return launch(element, std::integral_constant<int, 4>());
+        if (length % 4 != 0) return launch(element, std::integral_constant<int, 1>());
+        if (length % WIDEST != 0) return launch(element, std::integral_constant<int, 4>());
         return launch(element, std::integral_constant<int, WIDEST>());
     });
 }
@@ -49,30 +48,35 @@ template <int N> struct tc_held_part {
         return element(slot) < length;
     }
 
+    /* In bytes and unsigned, this is a single multiply-add. */
+    template <typename T> __device__ T *address(T *line, int stride, int slot) const {
+        using byte = std::conditional_t<std::is_const_v<T>, const char, char>;
+        const unsigned bytes = (unsigned)stride * (unsigned)sizeof(T);
+        return reinterpret_cast<T *>(reinterpret_cast<byte *>(line) +
+                                     (size_t)(unsigned)element(slot) * bytes);
+    }
+
     /* All loads are under way before the first is waited for. Spare slots get `fill`. */
     template <typename T>
-    __device__ void load(const T *line, int64_t stride, float fill,
-                         float (&values)[TC_HELD]) const {
-        tc_vector<T, N> vectors[TC_HELD / N];
-        line += first * stride;
+    __device__ void load(const T *line, int stride, float fill, float (&values)[TC_HELD]) const {
+        tc_packed<T, N> vectors[TC_HELD / N];
         TC_UNROLL
         for (int i = 0; i < TC_HELD / N; i++) {
-            for (T &lane : vectors[i].lanes) lane = tc_from_float<T>(fill);
-            if (has(i * N)) vectors[i] = tc_load_vector<N>(line + i * (step * stride));
+            vectors[i].fill(fill);
+            if (has(i * N)) vectors[i].load(address(line, stride, i * N));
         }
         TC_UNROLL
-        for (int slot = 0; slot < TC_HELD; slot++)
-            values[slot] = tc_to_float(vectors[slot / N].lanes[slot % N]);
+        for (int slot = 0; slot < TC_HELD; slot++) values[slot] = vectors[slot / N][slot % N];
     }
 
     template <typename T>
-    __device__ void store(T *line, int64_t stride, const float (&values)[TC_HELD]) const {
-        line += first * stride;
+    __device__ void store(T *line, int stride, const float (&values)[TC_HELD]) const {
         TC_UNROLL
         for (int i = 0; i < TC_HELD / N; i++) {
-            float vector[N];
-            for (int lane = 0; lane < N; lane++) vector[lane] = values[i * N + lane];
-            if (has(i * N)) tc_store_floats(line + i * (step * stride), vector);
+            tc_vector<T, N> vector;
+            for (int lane = 0; lane < N; lane++)
+                vector.lanes[lane] = tc_from_float<T>(values[i * N + lane]);
+            if (has(i * N)) tc_store_vector(address(line, stride, i * N), vector);
         }
     }
 };

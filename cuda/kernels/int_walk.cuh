@@ -1,4 +1,4 @@
-/* tc_walk in 32-bit arithmetic, which takes a third of the instructions. A tensor that is too large
+/* tc_walk in 32-bit arithmetic, which takes about half the instructions. A tensor that is too large
  * for that is walked in several launches. */
 #pragma once
 

@@ -2,6 +2,7 @@
  * lines is shared by a team of threads in one block. */
 #pragma once
 
+#include "cuda/kernels/packed.cuh"
 #include "cuda/kernels/walk.cuh"
 
 /* Enough threads to keep the largest GPUs busy. */
@@ -23,8 +24,8 @@ template <typename V> __device__ V tc_exchange(V value, int distance) {
     return __shfl_xor_sync(TC_FULL_WARP, value, distance);
 }
 
-template <int N> __device__ tc_vector<float, N> tc_exchange(tc_vector<float, N> v, int distance) {
-    for (float &lane : v.lanes) lane = tc_exchange(lane, distance);
+template <int N> __device__ tc_packed<float, N> tc_exchange(tc_packed<float, N> v, int distance) {
+    for (unsigned &word : v.words.lanes) word = tc_exchange(word, distance);
     return v;
 }
 
@@ -59,9 +60,15 @@ struct tc_lines {
         __shared__ V values[TC_BLOCK_SIZE];
         const int end = spacing * team;
         int distance = spacing;
-        TC_KEEP_LOOP
-        for (const int stop = TC_MIN(end, TC_WARP_SIZE); distance < stop; distance *= 2)
-            value = combine(value, tc_exchange(value, distance));
+        if (spacing == 1 && team >= TC_WARP_SIZE) { /* the usual case, without a loop's overhead */
+            TC_UNROLL
+            for (distance = 1; distance < TC_WARP_SIZE; distance *= 2)
+                value = combine(value, tc_exchange(value, distance));
+        } else {
+            TC_KEEP_LOOP
+            for (const int stop = TC_MIN(end, TC_WARP_SIZE); distance < stop; distance *= 2)
+                value = combine(value, tc_exchange(value, distance));
+        }
         if (distance >= end) return value;
         values[threadIdx.x] = value;
         __syncthreads();

@@ -73,8 +73,9 @@ template <typename T, int N>
 __global__ void normalize_held(const __grid_constant__ arguments args) {
     const tc_line line = args.lines.mine();
     const tc_held_part<N> part(args.lines, line);
-    float values[TC_HELD], addend[TC_HELD], scale[TC_HELD] = {}, bias[TC_HELD] = {};
-    tc_map(scale, [](float) { return 1.0f; });
+    float values[TC_HELD], addend[TC_HELD], scale[TC_HELD], bias[TC_HELD] = {};
+    /* Spare slots are scaled by 0, so that they cannot look like an overflow. */
+    for (int slot = 0; slot < TC_HELD; slot++) scale[slot] = part.has(slot) ? 1 : 0;
     if (args.scale) part.load(args.scale, 1, 0, scale);
     if (args.bias) part.load(args.bias, 1, 0, bias);
     part.load(row_of<T>(args.x, line.number), 1, 0, values);
@@ -91,8 +92,7 @@ __global__ void normalize_held(const __grid_constant__ arguments args) {
     const float factor = 1 / s.deviation;
     TC_UNROLL
     for (int slot = 0; slot < TC_HELD; slot++)
-        values[slot] =
-            part.has(slot) ? fmaf(s.centered(values[slot]) * factor, scale[slot], bias[slot]) : 0;
+        values[slot] = fmaf(s.centered(values[slot]) * factor, scale[slot], bias[slot]);
     tc_activate_lanes(args.params.activation, values);
     if constexpr (sizeof(T) == sizeof(__half)) tc_watch_range(values, args.overflow);
     part.store(row_of<T>(args.y, line.number), 1, values);
@@ -132,19 +132,18 @@ template <typename T, int N> struct streamed_part {
     template <typename Use> __device__ void visit(Use use) const {
         int64_t row = first_row, channel = first_channel;
         while (row < end_row) {
-            tc_vector<T, N> vectors[BATCH] = {};
+            tc_packed<T, N> vectors[BATCH] = {};
             int64_t rows[BATCH], places[BATCH];
             TC_UNROLL
             for (int i = 0; i < BATCH; i++, advance(row, channel)) {
                 rows[i] = row;
                 places[i] = channel;
-                if (row < end_row) vectors[i] = tc_load_vector<N>(row_of<T>(x, row) + channel);
+                if (row < end_row) vectors[i].load(row_of<T>(x, row) + channel);
             }
             TC_UNROLL
             for (int i = 0; i < BATCH; i++) {
                 float values[N];
-                for (int lane = 0; lane < N; lane++)
-                    values[lane] = tc_to_float(vectors[i].lanes[lane]);
+                for (int lane = 0; lane < N; lane++) values[lane] = vectors[i][lane];
                 if (rows[i] < end_row) use(values, rows[i], places[i]);
             }
         }
@@ -179,26 +178,23 @@ __global__ void normalize_reread(const __grid_constant__ arguments args, const g
 cudaError_t launch_held(arguments args, const tc_tensor *y, cudaStream_t stream) {
     args.lines = tc_held_lines_for(&y->shape, y->shape.rank - 1);
     args.elements = (float)args.lines.length;
-    return tc_with_held_vectors(args.lines, y->type, [&](auto element, auto lanes) {
+    return tc_with_float_vectors(y->type, args.lines.length, [&](auto element, auto lanes) {
         return tc_launch(normalize_held<decltype(element), decltype(lanes)::value>,
                          args.lines.grid(), stream, args);
     });
 }
 
 cudaError_t launch_reread(arguments args, const tc_tensor *y, cudaStream_t stream) {
-    constexpr int LANES = 4;
     const int64_t groups = TC_MAX(args.params.groups, 1);
     const int64_t rows = args.params.groups ? tc_shape_span(&y->shape, 1, 3) : 1;
     const int64_t channels = tc_shape_last(&y->shape) / groups;
-    const int64_t width = channels % LANES == 0 ? channels / LANES : channels;
-    const tc_shape vectors = {2, {tc_count(y) / (rows * channels), rows * width}};
-    args.lines = tc_lines_for(&vectors, 1, 2);
     args.elements = (float)(rows * channels);
-    return tc_with_float(y->type, [&](auto element) {
-        using T = decltype(element);
-        return tc_launch(width < channels ? normalize_reread<T, LANES> : normalize_reread<T, 1>,
-                         args.lines.grid(), stream, args,
-                         grouping{tc_divisor_for(groups), tc_divisor_for(width), rows});
+    return tc_with_float_vectors(y->type, channels, [&](auto element, auto lanes) {
+        constexpr int N = decltype(lanes)::value;
+        const tc_shape vectors = {2, {tc_count(y) / (rows * channels), rows * channels / N}};
+        args.lines = tc_lines_for(&vectors, 1, 2);
+        return tc_launch(normalize_reread<decltype(element), N>, args.lines.grid(), stream, args,
+                         grouping{tc_divisor_for(groups), tc_divisor_for(channels / N), rows});
     });
 }
 

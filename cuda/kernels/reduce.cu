@@ -18,9 +18,9 @@ struct reducer {
     }
 
     template <typename T, int N>
-    __device__ tc_vector<float, N> operator()(tc_vector<float, N> a, tc_vector<T, N> b) const {
+    __device__ tc_packed<float, N> operator()(tc_packed<float, N> a, tc_packed<T, N> b) const {
         const auto with_each = [&](auto combine) {
-            for (int i = 0; i < N; i++) a.lanes[i] = combine(a.lanes[i], tc_to_float(b.lanes[i]));
+            for (int i = 0; i < N; i++) a.words.lanes[i] = __float_as_uint(combine(a[i], b[i]));
             return a;
         };
         if (kind == TC_REDUCE_MAX) return with_each(tc_maximum);
@@ -43,18 +43,18 @@ struct reduction {
 
 /* With several blocks along y, each takes its share of the line. */
 template <typename T, int N>
-__device__ tc_vector<float, N> reduce_part(const reduction &r, const tc_line &line, const T *x) {
+__device__ tc_packed<float, N> reduce_part(const reduction &r, const tc_line &line, const T *x) {
     const int stride = (int)gridDim.y * r.lines.team;
     const int first = (int)blockIdx.y * r.lines.team + line.member;
     const int64_t step = stride * line.step * N;
-    tc_vector<float, N> result;
-    for (float &lane : result.lanes) lane = r.combine.identity();
+    tc_packed<float, N> result;
+    result.fill(r.combine.identity());
     x += line.at(first) * N;
     for (int64_t left = line.length - first; left > 0; left -= BATCH * stride, x += BATCH * step) {
-        tc_vector<T, N> vectors[BATCH] = {};
+        tc_packed<T, N> vectors[BATCH] = {};
         TC_UNROLL
         for (int i = 0; i < BATCH; i++)
-            if (i * stride < left) vectors[i] = tc_load_vector<N>(x + i * step);
+            if (i * stride < left) vectors[i].load(x + i * step);
         TC_UNROLL
         for (int i = 0; i < BATCH; i++)
             if (i * stride < left) result = r.combine(result, vectors[i]);
@@ -63,8 +63,11 @@ __device__ tc_vector<float, N> reduce_part(const reduction &r, const tc_line &li
 }
 
 template <int N>
-__device__ void store_result(const reduction &r, const tc_line &line, float (&results)[N]) {
+__device__ void finish(const reduction &r, const tc_line &line, tc_packed<float, N> part) {
+    part = r.lines.reduce(part, r.combine);
     if (line.member > 0 || line.number >= r.lines.count) return;
+    float results[N];
+    for (int lane = 0; lane < N; lane++) results[lane] = part[lane];
     if (r.divisor != 1) tc_map(results, [&](float sum) { return sum / r.divisor; });
     r.y.store(line.outer * gridDim.y + blockIdx.y, line.inner * N, results, nullptr);
 }
@@ -72,15 +75,12 @@ __device__ void store_result(const reduction &r, const tc_line &line, float (&re
 template <typename T, int N>
 __global__ void reduce_lines(const __grid_constant__ reduction r, const T *x) {
     const tc_line line = r.lines.mine();
-    tc_vector<float, N> part = reduce_part<T, N>(r, line, x);
-    if (N > 1 && !r.joins_lanes) {
-        part = r.lines.reduce(part, r.combine);
-        return store_result(r, line, part.lanes);
-    }
-    float joined[] = {part.lanes[0]};
-    for (int lane = 1; lane < N; lane++) joined[0] = r.combine(joined[0], part.lanes[lane]);
-    joined[0] = r.lines.reduce(joined[0], r.combine);
-    store_result(r, line, joined);
+    const tc_packed<float, N> part = reduce_part<T, N>(r, line, x);
+    if (N == 1 || !r.joins_lanes) return finish(r, line, part);
+    tc_packed<float, 1> joined;
+    joined.fill(part[0]);
+    for (int lane = 1; lane < N; lane++) joined.fill(r.combine(joined[0], part[lane]));
+    finish(r, line, joined);
 }
 
 reduction reduction_of(const tc_reduce_params &params, const tc_shape &shape) {

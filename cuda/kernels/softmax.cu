@@ -52,7 +52,7 @@ __global__ void softmax_held(const tc_lines lines, bool logarithm, const T *x, T
     const tc_line line = lines.mine();
     const tc_held_part<N> part(lines, line);
     const int64_t start = N == 1 ? line.start : line.number * lines.length;
-    const int64_t stride = N == 1 ? line.step : 1;
+    const int stride = N == 1 ? (int)line.step : 1;
     float values[TC_HELD], top = -INFINITY;
     part.load(x + start, stride, -INFINITY, values);
     for (const float v : values) top = fmaxf(top, v);
@@ -76,12 +76,13 @@ __global__ void softmax_held(const tc_lines lines, bool logarithm, const T *x, T
 
 } // namespace
 
-/* Where a warp reads across lines, it keeps at least 8 of them side by side. */
+/* Where a warp reads across lines, it keeps at least 8 of them side by side. Offsets within a line
+ * are ints. */
 bool tc_can_hold_lines(const tc_shape *shape, int axis) {
     if (axis < 0) return false;
-    const bool is_contiguous = tc_shape_span(shape, axis + 1, shape->rank) == 1;
-    const int largest_team = is_contiguous ? TC_BLOCK_SIZE : TC_WARP_SIZE;
-    return shape->dims[axis] <= largest_team * TC_HELD;
+    const int64_t inner = tc_shape_span(shape, axis + 1, shape->rank);
+    const int longest = (inner == 1 ? TC_BLOCK_SIZE : TC_WARP_SIZE) * TC_HELD;
+    return shape->dims[axis] <= longest && inner <= INT32_MAX / longest;
 }
 
 cudaError_t tc_launch_softmax(tc_line_access access, int axis, bool logarithm, const tc_tensor *x,
@@ -89,7 +90,8 @@ cudaError_t tc_launch_softmax(tc_line_access access, int axis, bool logarithm, c
     const bool holds = access == TC_HOLD_LINES;
     const tc_lines lines =
         holds ? tc_held_lines_for(&x->shape, axis) : tc_lines_for(&x->shape, axis, axis + 1);
-    return tc_with_held_vectors(lines, y->type, [&](auto element, auto lanes) {
+    const int64_t contiguous = lines.inner.value == 1 ? lines.length : 1;
+    return tc_with_float_vectors(y->type, contiguous, [&](auto element, auto lanes) {
         using T = decltype(element);
         return tc_launch(holds ? softmax_held<T, decltype(lanes)::value> : softmax_reread<T>,
                          lines.grid(), stream, lines, logarithm, static_cast<const T *>(x->data),

@@ -3,28 +3,35 @@
 #pragma once
 
 #include "cuda/kernels/int_walk.cuh"
+#include "cuda/kernels/packed.cuh"
 #include "cuda/kernels/squares.h"
 
-template <typename T> using tc_wide = tc_vector<T, 16 / sizeof(T)>;
+template <typename T> using tc_wide = tc_packed<T, 16 / sizeof(T)>;
 
 /* Pixels are counted over the whole batch, and a pixel's channels in vectors. */
 struct tc_vector_pixels {
     char *data;
-    int pitch; /* in bytes */
+    unsigned pitch; /* in bytes */
 
-    template <typename T> __device__ T *at(int pixel, int vector) const {
-        return reinterpret_cast<T *>(data + (int64_t)vector * 16 + (int64_t)pixel * pitch);
+    __device__ tc_vector_pixels of_vector(unsigned vector) const {
+        return {data + (size_t)vector * 16, pitch};
     }
 
-    template <typename T> __device__ tc_wide<T> load(int pixel, int vector) const {
-        return tc_load_vector<16 / sizeof(T)>(at<T>(pixel, vector));
+    template <typename T> __device__ T *at(unsigned pixel) const {
+        return reinterpret_cast<T *>(data + (size_t)pixel * pitch);
+    }
+
+    template <typename T> __device__ tc_wide<T> load(unsigned pixel) const {
+        tc_wide<T> vector;
+        vector.load(at<T>(pixel));
+        return vector;
     }
 };
 
 /* False for a slice of more than 2 GiB of channels. */
 inline bool tc_describe_pixels(const tc_tensor *image, tc_vector_pixels *pixels) {
     const int64_t pitch = tc_pitch(image) * (int64_t)tc_type_size(image->type);
-    *pixels = {static_cast<char *>(image->data), (int)pitch};
+    *pixels = {static_cast<char *>(image->data), (unsigned)pitch};
     return pitch <= INT32_MAX;
 }
 

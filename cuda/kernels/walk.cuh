@@ -116,8 +116,3 @@ inline bool tc_rows_have_vectors(const tc_tensor *tensor, int lanes) {
     return tc_shape_last(&tensor->shape) % lanes == 0 && tc_pitch(tensor) % lanes == 0 &&
            tc_is_aligned(tensor->data, TC_MIN(tc_type_size(tensor->type) * lanes, 16));
 }
-
-/* One load, left as it lies in memory, so that nothing waits for it until its lanes are used. */
-template <int N, typename T> __device__ tc_vector<T, N> tc_load_vector(const T *source) {
-    return *reinterpret_cast<const tc_vector<T, N> *>(source);
-}

@@ -32,7 +32,7 @@ static double estimate_depthwise(const tc_device *device, const tc_node *node,
     return tc_cost_of_threads(
         device, node,
         (tc_threads){.count = (double)tc_count(&node->outputs[0]->tensor) / 16,
-                     .instructions = 350 + 45 * (double)(size[0] * size[1]),
+                     .instructions = 800 + 40 * (double)(size[0] * size[1]),
                      .reads = (double)size[0] + 1});
 }
 
@@ -75,7 +75,7 @@ static double estimate_halves(const tc_device *device, const tc_node *node, unsi
     const int64_t *dims = node->outputs[0]->tensor.shape.dims, side = window->kernel[0];
     const int64_t threads = dims[0] * dims[1] * tc_divide_up(dims[2], span) * (dims[3] / LANES);
     const int64_t loads = side * ((span - 1) * window->stride[1] + 2 * side);
-    const int64_t instructions = 60 + loads * (LANES + 4) + span * (side * side * LANES + 120);
+    const int64_t instructions = 60 + loads * (LANES + 4) + span * (side * side * LANES + 200);
     return tc_cost_of_threads(
         device, node,
         (tc_threads){.count = (double)threads,

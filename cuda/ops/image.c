@@ -18,7 +18,7 @@ static double estimate_pool(const tc_device *device, const tc_node *node,
     const double taps = rows * (double)TC_MIN(size[1], image[1]);
     return tc_cost_of_threads(
         device, node,
-        (tc_threads){.count = vectors_of(node), .instructions = 250 + 55 * taps, .reads = rows});
+        (tc_threads){.count = vectors_of(node), .instructions = 300 + 32 * taps, .reads = rows});
 }
 
 static tc_status run_pool(const tc_launch *launch) {

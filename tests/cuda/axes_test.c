@@ -84,7 +84,7 @@ Test(kernels_axes, norms_hold_short_rows) {
 
 Test(kernels_axes, norms_read_a_split_and_write_into_a_concat) {
     TEST_CASES(g, 4) {
-        if (test_case >= 2) g->options.disable = "tuning";
+        g->options.disable = test_case < 2 ? "fuse-rows" : "tuning";
         test_value **halves =
             TEST_NODE(g, "Split", AXIS(1), 2, rows_of(g, 40), TEST_INTEGERS(g, 16, 24));
         test_value *first =

@@ -7,29 +7,21 @@
 
 namespace {
 
-__device__ tc_wide<float> larger(tc_wide<float> a, const tc_wide<float> &b) {
-    for (int lane = 0; lane < 4; lane++) a.lanes[lane] = fmaxf(a.lanes[lane], b.lanes[lane]);
-    return a;
-}
-
-template <typename To, typename From> __device__ To bits_as(const From &from) {
-    To to;
-    memcpy(static_cast<void *>(&to), &from, sizeof to);
-    return to;
-}
-
 /* On Turing, __hmax2() would go through float32 and back. */
 __device__ unsigned larger_pairs(unsigned a, unsigned b) {
-    const __half2 first = bits_as<__half2>(a), second = bits_as<__half2>(b);
-    if (!tc_is_turing()) return bits_as<unsigned>(__hmax2(first, second));
+    const __half2 first = tc_bits_as<__half2>(a), second = tc_bits_as<__half2>(b);
+    if (!tc_is_turing()) return tc_bits_as<unsigned>(__hmax2(first, second));
     const unsigned takes_second = __hgt2_mask(second, first) | __hneu2_mask(first, first);
     return (b & takes_second) | (a & ~takes_second);
 }
 
-__device__ tc_wide<__half> larger(const tc_wide<__half> &first, const tc_wide<__half> &second) {
-    const uint4 a = bits_as<uint4>(first), b = bits_as<uint4>(second);
-    return bits_as<tc_wide<__half>>(uint4{larger_pairs(a.x, b.x), larger_pairs(a.y, b.y),
-                                          larger_pairs(a.z, b.z), larger_pairs(a.w, b.w)});
+template <typename Vector> __device__ Vector larger(Vector a, const Vector &b) {
+    for (int i = 0; i < 4; i++) {
+        unsigned &word = a.words.lanes[i];
+        word = Vector::IS_HALF ? larger_pairs(word, b.words.lanes[i])
+                               : __float_as_uint(fmaxf(a[i], b[i]));
+    }
+    return a;
 }
 
 __device__ int nearest_inside(int at, int size) {
@@ -56,11 +48,11 @@ __device__ void store_average(const square_pool &pool, const tc_corner &at,
     TC_UNROLL
     for (int k = 0; k < SIZE * SIZE; k++) {
         if (!pool.grid.has(at.top + k / SIZE, at.left + k % SIZE)) continue;
-        for (size_t i = 0; i < TC_COUNT(sums); i++) sums[i] += tc_to_float(taps[k].lanes[i]);
+        for (int i = 0; i < (int)TC_COUNT(sums); i++) sums[i] += taps[k][i];
     }
     const float count = (float)(pool.counted<SIZE>(0, at.top) * pool.counted<SIZE>(1, at.left));
     for (float &sum : sums) sum /= count;
-    tc_store_floats(pool.y.at<T>(at.pixel, at.vector), sums);
+    tc_store_floats(pool.y.of_vector(at.vector).at<T>(at.pixel), sums);
 }
 
 template <typename T, int SIZE>
@@ -74,12 +66,12 @@ __global__ void pool_squares(const __grid_constant__ square_pool pool) {
     for (int k = 0; k < SIZE * SIZE; k++) {
         const int row = at.image_row + nearest_inside(at.top + k / SIZE, grid.height);
         const int column = nearest_inside(at.left + k % SIZE, grid.width);
-        taps[k] = grid.x.load<T>(row * grid.width + column, at.vector);
+        taps[k] = grid.x.of_vector(at.vector).load<T>(row * grid.width + column);
     }
     if (pool.kind != TC_POOLING_MAX) return store_average<T, SIZE>(pool, at, taps);
     TC_UNROLL
     for (int k = 1; k < SIZE * SIZE; k++) taps[0] = larger(taps[0], taps[k]);
-    tc_store_vector(pool.y.at<T>(at.pixel, at.vector), taps[0]);
+    tc_store_vector(pool.y.of_vector(at.vector).at<unsigned>(at.pixel), taps[0].words);
 }
 
 /* ---- A pyramid -------------------------------------------------------------------------------
@@ -107,13 +99,14 @@ template <typename T> __global__ void pool_pyramid(const __grid_constant__ pyram
     const int above = p.rows.split(index), below = p.rows.value - 1 - above;
     const int reach = p.params.radii[p.params.levels - 1];
 
-    tc_wide<T> largest = p.x.load<T>(pixel, vector);
+    const tc_vector_pixels x = p.x.of_vector(vector);
+    tc_wide<T> largest = x.load<T>(pixel);
     for (int first = 1, level = 0; first <= reach; first += ROWS_AT_ONCE) {
         tc_wide<T> up[ROWS_AT_ONCE], down[ROWS_AT_ONCE];
         TC_UNROLL
         for (int i = 0; i < ROWS_AT_ONCE; i++) {
-            up[i] = p.x.load<T>(pixel - min(first + i, above) * width, vector);
-            down[i] = p.x.load<T>(pixel + min(first + i, below) * width, vector);
+            up[i] = x.load<T>(pixel - min(first + i, above) * width);
+            down[i] = x.load<T>(pixel + min(first + i, below) * width);
         }
         TC_UNROLL
         for (int i = 0; i < ROWS_AT_ONCE; i++) {
@@ -130,7 +123,7 @@ template <typename T> __global__ void pool_pyramid(const __grid_constant__ pyram
         for (int distance = 1; distance <= p.params.radii[level]; distance++)
             largest = larger(largest, larger(row[max(column - distance, 0) * slab],
                                              row[min(column + distance, width - 1) * slab]));
-        tc_store_vector(p.outputs[level].at<T>(pixel, vector), largest);
+        tc_store_vector(p.outputs[level].of_vector(vector).at<unsigned>(pixel), largest.words);
     }
 }
 
