@@ -8,7 +8,7 @@
 template <typename To, typename From> __device__ To tc_bits_as(const From &from) {
     static_assert(sizeof(To) == sizeof(From));
     To to;
-    memcpy(static_cast<void *>(&to), &from, sizeof to);
+    memcpy(static_cast<void *>(&to), static_cast<const void *>(&from), sizeof to);
     return to;
 }
 

@@ -54,8 +54,9 @@ Test(kernels_axes, softmax_holds_short_columns) {
     }
 }
 
-Test(kernels_axes, held_rows_keep_infinities_and_nan) {
-    TEST_CASE(g) {
+Test(kernels_axes, rows_keep_infinities_nan_and_extreme_scales) {
+    TEST_CASES(g, 2) {
+        if (test_case) g->options.disable = "tuning";
         test_value *x = TEST_INPUT(g, TERCEL_FLOAT32, TC_SHAPE(7, 3), 1, NAN, 2, -INFINITY, 0, 1,
                                    -INFINITY, -INFINITY, -INFINITY, 1, INFINITY, 2, 3e30, 1e30,
                                    -2e30, 3e-30, 1e-30, -2e-30, 5, 4, 2);
@@ -63,7 +64,7 @@ Test(kernels_axes, held_rows_keep_infinities_and_nan) {
         TEST_OP_WITH(g, "LayerNormalization", TC_ATTRIBUTES(TC_FLOAT("epsilon", 0)), x,
                      constant(g, TC_SHAPE(3), 1, 2));
         const test_result result = gpu_compare(g, TERCEL_PRECISION_FP32);
-        cr_assert_eq(gpu_count_steps(&result, "in_registers", ""), 2);
+        cr_assert_eq(gpu_count_steps(&result, "in_registers", ""), test_case ? 0 : 2);
     }
 }
 

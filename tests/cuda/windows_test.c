@@ -3,6 +3,7 @@
 #include "tests/cuda/gpu.h"
 
 #include <math.h>
+#include <string.h>
 
 TestSuite(kernels_windows, .init = gpu_require);
 
@@ -118,10 +119,12 @@ static test_value *depthwise(test_graph *g, test_value *x, int64_t channels, int
         test_constant(g, TERCEL_FLOAT32, TC_SHAPE(channels), -1, 1));
 }
 
-/* With `tune`, every variant is also checked against the usual kernel, which warns of a difference.
- */
-static void fail_on_warning(void *user TC_UNUSED, tercel_log_level level, const char *message) {
+/* With `tune`, each variant is timed once it has matched the usual kernel, or else warned of. */
+static void note_variant(void *variants, tercel_log_level level, const char *message) {
+    static const char timed[] = "; half_depthwise ";
     cr_assert(level != TERCEL_LOG_WARNING, "%s", message);
+    const char *found = strstr(message, timed);
+    if (found) *(unsigned *)variants |= 1U << (found[sizeof timed - 1] - '0');
 }
 
 Test(kernels_windows, depthwise_float16_in_every_span) {
@@ -130,11 +133,15 @@ Test(kernels_windows, depthwise_float16_in_every_span) {
         const int64_t channels = TEST_ONE_OF(g, 8, 24);
         g->options.disable = "library-kernels";
         g->options.tune = true;
-        g->options.log = fail_on_warning;
+        unsigned variants = 0;
+        g->options.log = note_variant;
+        g->options.log_user = &variants;
         test_value *y =
             depthwise(g, GPU_INPUT(g, 2, channels, size, size + test_case), channels, size, stride);
         if (test_case % 2) TEST_OP(g, "Mul", y, TEST_OP(g, "Sigmoid", y));
         const test_result result = gpu_compare(g, FP16);
         cr_assert_eq(gpu_count_steps(&result, "half_depthwise", ""), 1, "%s", test_describe(g));
+        const unsigned wider = stride == 1 ? (unsigned)(size < 7) << 2 : (unsigned)(size == 3) << 1;
+        cr_assert_eq(variants, 1 | wider, "%s", test_describe(g));
     }
 }

@@ -15,9 +15,15 @@ static test_value *guard(test_graph *g, test_value *x) {
     return TEST_OP(g, "Add", x, scalar(g, 0.05));
 }
 
-static void expect_one_step(test_graph *g) {
+/* On a GPU, a later pass could take the step in, and hide what this one found. */
+static void expect_norms(test_graph *g, size_t count) {
+    g->options.disable = "fuse-rows";
     test_compare(g);
-    test_expect_steps(g, "tercel.Normalize", NULL, 1);
+    test_expect_steps(g, "tercel.Normalize", NULL, count);
+}
+
+static void expect_one_step(test_graph *g) {
+    expect_norms(g, 1);
     test_expect_steps(g, "tercel.Elementwise", NULL, 0);
     test_expect_steps(g, "tercel.Reduce", NULL, 0);
 }
@@ -121,7 +127,6 @@ Test(norm_spellings, lookalikes_keep_their_results) {
         if (test_case == 4) y = TEST_OP(g, "Add", y, weights(g, TC_SHAPE(6, 6), 1, 2));
         if (test_case == 5) y = TEST_OP(g, "Relu", y);
         TEST_OP(g, "Mul", y, weights(g, TC_SHAPE(6), -2, 2));
-        test_compare(g);
-        test_expect_steps(g, "tercel.Normalize", NULL, test_case != 1 && test_case != 2);
+        expect_norms(g, test_case != 1 && test_case != 2);
     }
 }
