@@ -77,15 +77,25 @@ def reference(machine: Machine) -> str:
     return last_line(machine.tercel("verify", "cases", device="ref"))
 
 
-def sanitizer(machine: Machine, tool: str) -> str:
+def under_sanitizer(machine: Machine, tool: str) -> tuple[str, ...]:
     machine.require_card()
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     program = shutil.which("compute-sanitizer") or shutil.which(f"{toolkit}/bin/compute-sanitizer")
     if not program:
         raise Skipped("compute-sanitizer is not installed")
-    under = [program, "--tool", tool, "--error-exitcode", "1"]
+    under = [program, "--tool", tool, "--error-exitcode", "1", "--target-processes", "all"]
     if tool == "memcheck":  # cuDNN probes for features with calls that it expects to fail.
         under += ["--report-api-errors", "no"]
     for name in LIBRARY_KERNELS:
         under += ["--kernel-name-exclude", f"kns={name}"]
-    return last_line(machine.tercel("verify", "cases/generated", under=tuple(under))).strip("= ")
+    return tuple(under)
+
+
+def sanitizer(machine: Machine, tool: str) -> str:
+    under = under_sanitizer(machine, tool)
+    return last_line(machine.tercel("verify", "cases/generated", under=under)).strip("= ")
+
+
+def kernels_under_sanitizer(machine: Machine, tool: str) -> str:
+    """The suites of the kernels that use shared memory, across their tiles' edges."""
+    return suites.backend(machine, "kernels*/*", under_sanitizer(machine, tool))

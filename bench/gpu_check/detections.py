@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.gpu_check.machine import Failed, Machine
+from bench.gpu_check.machine import Failed, Machine, Skipped
+from bench.gpu_check.networks import YOLOX
 from bench.gpu_check.speed import timing
 
 MIN_SCORE = 0.25
@@ -47,6 +48,12 @@ class Job:
     @property
     def photos(self) -> list[Path]:
         return sorted((self.folder / "photos").iterdir())
+
+
+def main_job(machine: Machine) -> Job:
+    """The demo stands in for yolox-nano where the pack was made without test data."""
+    yolox = machine.folder / YOLOX
+    return Job.read(yolox if yolox.is_dir() else machine.folder / "demo")
 
 
 Detections = dict[str, list[Any]]
@@ -116,13 +123,13 @@ def compare(machine: Machine, job: Job, tolerance: Tolerance, *flags: str, devic
 
 
 def on_cpu(machine: Machine) -> str:
-    return compare(machine, Job.read(machine.folder / "detector"), EXACT, device="cpu")
+    return compare(machine, main_job(machine), EXACT, device="cpu")
 
 
 def on_gpu(machine: Machine, precision: str) -> str:
     tolerance = EXACT if precision == "fp32" else ROUNDED
     flags = ("--precision", precision, "--strict-device")
-    return compare(machine, Job.read(machine.folder / "detector"), tolerance, *flags)
+    return compare(machine, main_job(machine), tolerance, *flags)
 
 
 def by_preset(machine: Machine, job: Job, *flags: str, device: str = "") -> Detections:
@@ -133,7 +140,7 @@ def by_preset(machine: Machine, job: Job, *flags: str, device: str = "") -> Dete
 
 def pixels_to_boxes(machine: Machine) -> str:
     """The time is that of a 1920x1080 frame in float16."""
-    job = Job.read(machine.folder / "detector")
+    job = main_job(machine)
     got = by_preset(machine, job, "--precision", "fp32", "--strict-device")
     same = require_same(got, by_preset(machine, job, device="ref"), EXACT)
     if machine.simulated:
@@ -142,14 +149,33 @@ def pixels_to_boxes(machine: Machine) -> str:
     return f"{job.name}: {same}; {timing(machine.tercel_json('bench', job.model, *flags))}"
 
 
+def with_our_kernels(machine: Machine, folder: str, precision: str) -> str:
+    """They replace the libraries wherever they can. With --tune, each of their variants is held to
+    the library on each layer, which the simulated GPU would take hours for."""
+    if not (machine.folder / folder).is_dir():
+        raise Skipped("it was not packed")
+    job = Job.read(machine.folder / folder)
+    flags = ["--precision", precision, "--disable", "library-kernels"]
+    flags += [] if machine.simulated else ["--tune"]
+    steps = machine.tercel_json("inspect", job.model, "--plan", *flags)["steps"]
+    same = require_same(
+        by_preset(machine, job, *flags), by_preset(machine, job, device="ref"), ROUNDED
+    )
+    if any("of the kernel" in warning for warning in machine.warnings):
+        raise Failed("", "a kernel of ours gives other results than the library")
+    if not (ours := sum("mma" in step["kernel"] for step in steps)):
+        raise Failed("", "no layer runs on our tensor-core kernels")
+    return f"{job.name}: {same}; {ours} steps on our tensor-core kernels"
+
+
 def in_int8(machine: Machine) -> str:
     job = Job.read(machine.folder / "int8")
     steps = machine.tercel_json("inspect", job.model, "--plan")["steps"]
-    layers = sum("cudnn_int8" in step["kernel"] for step in steps)
+    layers = sum(step["kernel"].startswith(("cudnn_int8", "mma_int8")) for step in steps)
     result = compare(machine, job, ROUNDED, "--precision", "fp32")
     if not layers:
-        raise Failed(f"{result}, but cuDNN runs none of its layers in int8")
-    return f"{result}; {layers} layers in cuDNN"
+        raise Failed(f"{result}, but none of its layers runs in int8 on tensor cores")
+    return f"{result}; {layers} layers on tensor cores"
 
 
 def tuned(machine: Machine) -> str:
@@ -162,7 +188,6 @@ def tuned(machine: Machine) -> str:
     result = compare(machine, job, ROUNDED, *flags)
     if machine.simulated:
         return result
-    untuned = machine.tercel_json(
-        "bench", job.model, job.photos[0], "--precision", "fp16", "--duration", "1"
-    )
+    flags = ("--precision", "fp16", "--disable", "tuning")
+    untuned = machine.tercel_json("bench", job.model, job.photos[0], *flags, "--duration", "1")
     return f"{result}; untuned {timing(untuned)}"

@@ -31,8 +31,8 @@ def by_variant(times: dict[int, float]) -> str:
     return " ".join(f"{times[n]:.2f}" if n in times else "-" for n in range(max(times) + 1))
 
 
-def rows(model: str, log: str) -> Iterator[dict[str, object]]:
-    for number, contest in enumerate(read_contests(log)):
+def rows(model: str, contests: list[Contest]) -> Iterator[dict[str, object]]:
+    for number, contest in enumerate(contests):
         about = {"model": model, "contest": number, "layer": contest.layer}
         for kernel, times in contest.times.items():
             best = f"{min(times.values()):.2f}"

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 TELLING = re.compile("is passed over|no CUDA graph was recorded")
+COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 
 class Failed(Exception):
@@ -62,7 +63,9 @@ class Machine:
     """What the step in progress got over, but that its reader should know."""
 
     def tercel_environment(self) -> dict[str, str]:
-        folders = [self.folder / "lib", *self.libraries, os.environ.get("LD_LIBRARY_PATH")]
+        """The simulated GPU is made for the cuDNN that it was built with, and not for pip's."""
+        from_pip = [] if self.simulated else self.libraries
+        folders = [self.folder / "lib", *from_pip, os.environ.get("LD_LIBRARY_PATH")]
         return {
             "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder),
             "XDG_CACHE_HOME": str(self.caches),
@@ -126,9 +129,14 @@ class Machine:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(5)  # One that is stuck in the driver cannot be killed.
 
-    def tercel(self, *arguments: str | Path, device: str = "", under: tuple[str, ...] = ()) -> str:
+    def tercel_with_log(
+        self, *arguments: str | Path, device: str = "", under: tuple[str, ...] = ()
+    ) -> tuple[str, str]:
         command = [*under, "bin/tercel", *arguments, "--device", device or self.device]
-        return self.run(*command, environment=self.tercel_environment())[0]
+        return self.run(*command, environment=self.tercel_environment())
+
+    def tercel(self, *arguments: str | Path, device: str = "", under: tuple[str, ...] = ()) -> str:
+        return self.tercel_with_log(*arguments, device=device, under=under)[0]
 
     def tercel_json(self, *arguments: str | Path, device: str = "") -> Any:
         return json.loads(self.tercel(*arguments, "--json", device=device))
@@ -140,4 +148,5 @@ class Machine:
 
     def python(self, module: str, *arguments: str | Path) -> str:
         """Without the packed libraries, which are not the ones that PyTorch was built with."""
-        return self.run(sys.executable, "-m", module, *arguments, environment={})[0]
+        caches = {name: str(self.caches / name) for name in COMPILER_CACHES}
+        return self.run(sys.executable, "-m", module, *arguments, environment=caches)[0]

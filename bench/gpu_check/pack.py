@@ -9,21 +9,23 @@ import sys
 import tempfile
 import zipapp
 from collections.abc import Iterable
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from bench.gpu_check import networks
 from bench.gpu_check.detections import Job
+from bench.gpu_check.networks import DEIM, YOLOX
 from bench.models import FAMILIES, Options
 from bench.models.cases import samples, write_generated_case
-from bench.models.files import write_case
+from bench.models.files import write_case, write_message
 from examples.demo.scenes import make_scene
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "examples" / "demo"
-YOLOX = "yolox-nano-end2end"
 MAX_BYTES = 50 << 20
 SCALE = 1 / 16
 SUITES = ("operators", "cuda", "vision")
@@ -35,6 +37,7 @@ NOT_PACKED = re.compile(
 EXAMPLES = """examples:
   python -m bench.gpu_check.pack build/gpu-check.pyz
   python -m bench.gpu_check.pack build/gpu-check.pyz --cases my-cases/
+  python -m bench.gpu_check.pack build/gpu-check.pyz --exports build/exports
 """
 
 
@@ -84,7 +87,6 @@ def add_job(job: Job, model: Path, photos: Iterable[Path]) -> None:
 
 
 def add_detectors(command: Path, data: Path | None, folder: Path) -> None:
-    """The demo stands in for yolox-nano where there is no test data."""
     demo = DEMO / "detector.onnx", [DEMO / "scene.png"]
     add_job(Job(folder / "demo", "the demo", []), *demo)
     add_job(int8 := Job(folder / "int8", "the demo", []), *demo)
@@ -98,12 +100,23 @@ def add_detectors(command: Path, data: Path | None, folder: Path) -> None:
     ]
     subprocess.run([command, "quantize", demo[0], *flags], stdout=subprocess.DEVNULL, check=True)
     if data:
-        photos = [path for path in (data / "photos").iterdir() if path.suffix in (".png", ".jpg")]
-        job = Job(folder / "detector", "yolox-nano", ["--letterbox", "--bgr"], "yolox")
+        photos = sorted(p for p in (data / "photos").iterdir() if p.suffix in (".png", ".jpg"))
+        job = Job(folder / YOLOX, "yolox-nano", ["--letterbox", "--bgr"], "yolox")
         add_job(job, data / "models" / YOLOX / "model.onnx", photos)
+        job = Job(folder / DEIM, DEIM, [], "rt-detr")
+        add_job(job, data / "models" / DEIM / "model.onnx", photos[:1])
     else:
         print("no --data: the demo detector takes the place of yolox-nano", file=sys.stderr)
-        shutil.copytree(folder / "demo", folder / "detector")
+
+
+def add_exports(exports: Path, folder: Path) -> None:
+    if not find_spec("torch"):
+        raise ValueError("--exports needs PyTorch: use build/exporters-venv/bin/python")
+    from bench.gpu_check.hollow import hollow
+
+    for name in networks.EXPORTED:
+        hollow(model := onnx.load(exports / f"{name}-640" / "model.onnx"))
+        write_message(networks.packed(folder, name), model)
 
 
 def add_generated_cases(families: list[str], folder: Path) -> None:
@@ -141,6 +154,8 @@ def pack(args: argparse.Namespace, folder: Path) -> None:
     add_demo_case(args.build.resolve() / "tercel", folder / "cases" / "trained" / "demo")
     add_detectors(args.build.resolve() / "tercel", args.data, folder)
     add_generated_cases(args.models, folder / "cases" / "generated")
+    if args.exports:
+        add_exports(args.exports, folder)
     add_python(folder)
     write_archive(folder, args.output)
 
@@ -160,7 +175,10 @@ def main() -> None:
         "--data",
         type=Path,
         default=os.environ.get("TERCEL_TEST_DATA") or None,
-        help=f"a folder with models/{YOLOX} and photos (default: TERCEL_TEST_DATA)",
+        help=f"a folder with models/{YOLOX}, models/{DEIM} and photos (default: TERCEL_TEST_DATA)",
+    )
+    add(
+        "--exports", type=Path, help="the exporters' folder, with Ultralytics' models for --measure"
     )
     add("--models", nargs="+", default=list(FAMILIES), help="generated ones (default: all)")
     add("--rehearsal", action="store_true", help=f"leave out {BACKEND}: simulate-gpu brings one")

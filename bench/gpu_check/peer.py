@@ -1,16 +1,22 @@
-"""Times PyTorch at its best, short of compiling, and prints the result as JSON."""
+"""Times PyTorch at its best, and prints the result as JSON."""
 
 import argparse
 import json
 import statistics
 import time
+import traceback
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
+
+from bench.gpu_check.torch_network import tensor_of, translate
 
 WARM_UP_RUNS = 5
 
@@ -66,6 +72,39 @@ def classifier(args: argparse.Namespace) -> dict[str, Any]:
     return {"ms": median_ms(run, args)}
 
 
+def network(args: argparse.Namespace) -> dict[str, Any]:
+    """An ONNX file in float16 and channels last, from float32 on the GPU to float32 on the GPU. It
+    is timed as one CUDA graph, of PyTorch's own kernels and then of what torch.compile makes."""
+    on_gpu = args.device != "cpu"
+    dtype = torch.half if on_gpu else torch.float
+    torch.backends.cudnn.benchmark = True
+    model, feeds = onnx.load(args.folder / "model.onnx"), dict(np.load(args.folder / "feeds.npz"))
+    module, exact = translate(model, feeds, dtype)
+    module.to(args.device)
+    inputs = [tensor_of(array).to(args.device) for array in feeds.values()]
+
+    def forward(*given: Any) -> list[Any]:
+        layout = {"dtype": dtype, "memory_format": torch.channels_last}
+        outputs = module(*(x.to(**layout) if x.dim() == 4 else x for x in given))
+        return [y.float() if y.is_floating_point() else y for y in outputs]
+
+    def timed(function: Callable[..., Any]) -> float:
+        run = partial(function, *inputs)
+        return median_ms(capture(run) if on_gpu else run, args)
+
+    for name, outputs in (("exact", exact), ("timed", forward(*inputs))):
+        results = zip(model.graph.output, outputs, strict=True)
+        np.savez(args.folder / name, **{port.name: y.cpu().numpy() for port, y in results})
+    times: dict[str, Any] = {"graph_ms": timed(forward), "compiled_ms": None}
+    # A rehearsal traces the module, but spares the minutes of compiling it.
+    compiled = torch.compile(forward, fullgraph=True, backend="inductor" if on_gpu else "eager")
+    try:
+        times["compiled_ms"] = timed(compiled)
+    except Exception:  # It needs Triton and a C compiler, which the machine may lack.
+        times["failure"] = traceback.format_exc()
+    return times
+
+
 def nms(args: argparse.Namespace) -> dict[str, Any]:
     """The threshold, batched_nms and the cut to the best: the work of one EfficientNMS_TRT."""
     boxes, scores = (
@@ -90,6 +129,9 @@ def main() -> None:
     task = tasks.add_parser("classifier", parents=[common])
     task.add_argument("name", help="torchvision's name for it")
     task.set_defaults(task=classifier)
+    task = tasks.add_parser("network", parents=[common])
+    task.add_argument("folder", type=Path, help="with model.onnx and feeds.npz; gains the outputs")
+    task.set_defaults(task=network)
     task = tasks.add_parser("nms", parents=[common], help="on boxes.npy and scores.npy")
     task.add_argument("score_threshold", type=float)
     task.add_argument("iou_threshold", type=float)

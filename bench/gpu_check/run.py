@@ -13,10 +13,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench.gpu_check import correctness, detections, measurements, speed, suites
+from bench.gpu_check import correctness, detections, measurements, networks, speed, suites
 from bench.gpu_check.machine import Failed, Machine, OutOfTime, Skipped
 from bench.gpu_check.report import Outcome, write_report
 from bench.gpu_check.step import Step
+
+CHECK_SECONDS = 560
 
 
 def cases(folder: str, precision: str) -> Callable[[Machine], str]:
@@ -39,6 +41,16 @@ def sanitizer_step(tool: str, budget: float) -> Step:
     return Step(tool, partial(correctness.sanitizer, tool=tool), budget)
 
 
+def kernel_sanitizer_step(tool: str, budget: float) -> Step:
+    run = partial(correctness.kernels_under_sanitizer, tool=tool)
+    return Step(f"kernels under {tool}", run, budget)
+
+
+def forced_step(folder: str, precision: str) -> Step:
+    run = partial(detections.with_our_kernels, folder=folder, precision=precision)
+    return Step(f"our kernels, {folder}", run, 45)
+
+
 DEVICE = Step("device", correctness.identify, 60)
 # The main job comes first, then what the simulated GPU can least vouch for, then breadth. The
 # budgets add up to more than the time limit, so it is the last steps that a slow machine loses.
@@ -46,6 +58,9 @@ STEPS = [
     detector_step("fp32", 30),
     detector_step("fp16", 20),
     detector_step("tf32", 20),
+    forced_step("demo", "fp16"),
+    *(forced_step(name, "fp16") for name in networks.TRAINED),
+    forced_step("int8", "fp32"),
     Step("detector on the CPU", detections.on_cpu, 10),
     Step("pixels to boxes", detections.pixels_to_boxes, 30),
     Step("frames and crops", suites.frames, 15),
@@ -68,13 +83,15 @@ STEPS = [
     Step("trained models, tf32", cases("cases/trained", "tf32"), 15),
     Step("trained models, fp16", cases("cases/trained", "fp16"), 15),
     Step("speed of NMS", speed.nms, 25),
+    kernel_sanitizer_step("memcheck", 90),
+    kernel_sanitizer_step("racecheck", 90),
     sanitizer_step("memcheck", 40),
     Step(
         "int8 operators",
         partial(suites.operators, precision="fp32", pattern="@(integer|quantized)/*"),
         45,
     ),
-    Step("load time of resnet50, fp16", speed.readiness, 15),
+    Step("load time of resnet50, fp16", speed.readiness, 30),
     speed_step(speed.classifier, "mobilenet-v2", 30),
     speed_step(speed.detector, "ssd-mobilenet-v2", 15),
     speed_step(speed.detector, "ssd-resnet50-fpn", 15),
@@ -136,7 +153,12 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--report", type=Path, default=Path("gpu-report.md"), help="default: %(default)s")
     add("--device", default="cuda", help="cuda (the default) or cuda:N")
-    add("--time-limit", type=float, default=560, metavar="S", help="for all steps (%(default)s)")
+    add(
+        "--time-limit",
+        type=float,
+        metavar="S",
+        help=f"for all steps ({CHECK_SECONDS}; none with --measure)",
+    )
     add("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="tests at once")
     add("--only", default="", metavar="REGEX", help="the steps to run, by name")
     add("--operators", default="*", metavar="PATTERN", help="the operator tests to run: 'conv/*'")
@@ -144,7 +166,8 @@ def make_parser() -> argparse.ArgumentParser:
         "--measure",
         nargs="*",
         metavar="MODEL",
-        help="write tables of the card and of these models beside the report, instead of checking",
+        help="write tables of the card and of these models (default: nine detectors) beside the "
+        "report, instead of checking",
     )
     return parser
 
@@ -156,6 +179,12 @@ def chosen_steps(args: argparse.Namespace) -> list[Step]:
     raise ValueError(f"--only matches none of: {'; '.join(step.name for step in known)}")
 
 
+def time_limit(args: argparse.Namespace, steps: Sequence[Step]) -> float:
+    if args.time_limit is not None:
+        return float(args.time_limit)
+    return CHECK_SECONDS if args.measure is None else sum(step.budget for step in steps)
+
+
 def main() -> None:
     parser = make_parser()
     args = parser.parse_args()
@@ -164,11 +193,11 @@ def main() -> None:
     # Exiting by an exception also ends the command that is running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        steps = chosen_steps(args)
+        steps = [DEVICE, *chosen_steps(args)]
         with tempfile.TemporaryDirectory(prefix="tercel-gpu-check-") as folder:
             unpack(Path(sys.argv[0]), Path(folder))
             machine = Machine(Path(folder), args.device, args.jobs, args.operators)
-            passed = run_steps([DEVICE, *steps], machine, args.time_limit, args.report)
+            passed = run_steps(steps, machine, time_limit(args, steps), args.report)
     except (OSError, ValueError, re.error, zipfile.BadZipFile) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
     print(args.report)

@@ -13,6 +13,7 @@ from bench.models.detection import PLUGIN_DOMAIN
 from bench.models.files import write_message
 from bench.models.graph import Graph
 
+HALF = ("--precision", "fp16")
 BOXES, CLASSES, OBJECTS, KEEP = 8400, 80, 60, 100
 SCORE_THRESHOLD, IOU_THRESHOLD = 0.25, 0.45
 
@@ -30,9 +31,13 @@ def bench(machine: Machine, model: Path, *flags: str) -> Any:
     return machine.tercel_json("bench", model, "--duration", "1", *flags)
 
 
-def peer(machine: Machine, *arguments: str) -> Any:
+def require_pytorch() -> None:
     if not (find_spec("torch") and find_spec("torchvision")):
         raise Skipped("PyTorch and torchvision are not installed")
+
+
+def peer(machine: Machine, *arguments: str) -> Any:
+    require_pytorch()
     flags = (
         ["--device", "cpu", "--runs", "1"] if machine.simulated else ["--device", machine.device]
     )
@@ -52,13 +57,27 @@ def side_by_side(ours_ms: float, theirs_ms: float, name: str) -> str:
     return f"{ours_ms:.3f} ms, {name} {theirs_ms:.3f} ms: {theirs_ms / ours_ms:.2f}x"
 
 
+def loads(machine: Machine, model: Path) -> dict[str, Any]:
+    """Three loads in a row. The one without the tuner also warms the disk's cache."""
+    (cache := machine.folder / "loads.tuning").unlink(missing_ok=True)
+    tuned = ("--tuning-cache", str(cache))
+    settings = {"untuned": ("--disable", "tuning"), "first": tuned, "second": tuned}
+    return {name: bench(machine, model, *HALF, *flags) for name, flags in settings.items()}
+
+
+def load_times(found: dict[str, Any]) -> str:
+    return ", ".join(f"{name} load {one['load_ms']:.0f} ms" for name, one in found.items())
+
+
 def readiness(machine: Machine) -> str:
-    ours = bench(machine, generate(machine, "resnet50"), "--precision", "fp16")
-    return counts(ours) if ours["simulated"] else f"{ours['load_ms']:.0f} ms"
+    model = generate(machine, "resnet50")
+    if machine.simulated:
+        return counts(bench(machine, model, *HALF))
+    return load_times(loads(machine, model))
 
 
 def classifier(machine: Machine, family: str) -> str:
-    ours = bench(machine, generate(machine, family), "--precision", "fp16")
+    ours = bench(machine, generate(machine, family), *HALF)
     theirs = peer(machine, "classifier", family.replace("-", "_"))
     if ours["simulated"]:
         return counts(ours)
@@ -66,7 +85,7 @@ def classifier(machine: Machine, family: str) -> str:
 
 
 def detector(machine: Machine, family: str) -> str:
-    ours = bench(machine, generate(machine, family), "--precision", "fp16")
+    ours = bench(machine, generate(machine, family), *HALF)
     if ours["simulated"]:
         return counts(ours)
     return f"{ours['latency_ms']['median']:.3f} ms, ready in {ours['load_ms']:.0f} ms"

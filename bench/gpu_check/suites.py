@@ -23,11 +23,17 @@ def tally(log: str) -> str:
     return ", ".join(parts)
 
 
-def run_suite(machine: Machine, program: str, pattern: str, settings: dict[str, str]) -> str:
+def run_suite(
+    machine: Machine,
+    program: str,
+    pattern: str,
+    settings: dict[str, str],
+    under: tuple[str, ...] = (),
+) -> str:
     flags = [f"--jobs={machine.jobs}", f"--filter={pattern}", "--color=never", "--verbose"]
     environment = machine.tercel_environment() | settings
     try:
-        log = machine.run(f"bin/{program}", *flags, environment=environment)[1]
+        log = machine.run(*under, f"bin/{program}", *flags, environment=environment)[1]
     except Failed as failure:
         telling = re.sub(r"^\[(RUN |PASS|SKIP|====)\].*\n", "", str(failure), flags=re.MULTILINE)
         raise type(failure)(telling, tally(str(failure))) from None
@@ -46,8 +52,8 @@ def operators(machine: Machine, precision: str, pattern: str = "") -> str:
     return run_suite(machine, "operators", pattern or machine.operator_filter, settings)
 
 
-def backend(machine: Machine, pattern: str) -> str:
-    return run_suite(machine, "cuda", pattern, machine.as_gpu_zero())
+def backend(machine: Machine, pattern: str, under: tuple[str, ...] = ()) -> str:
+    return run_suite(machine, "cuda", pattern, machine.as_gpu_zero(), under)
 
 
 def frames(machine: Machine) -> str:

@@ -9,25 +9,20 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+import onnx
 import tercel
 import torch
 
+from bench.gpu_check.networks import random_feeds
+
 TIMED_RUNS, TRACED_RUNS = 300, 20
-
-
-def random_input(description: Any, device: str) -> torch.Tensor:
-    shape = [size if isinstance(size, int) else 1 for size in description.shape]
-    name = description.type.removeprefix("tensor(").removesuffix(")")
-    dtype = np.dtype("float32" if name == "float" else name)
-    values = np.random.default_rng(0).uniform(0, 1 if dtype.kind == "f" else 256, shape)
-    return torch.from_numpy(values.astype(dtype)).to(device)
 
 
 def runner(model: str, device: str) -> Callable[[], Any]:
     """The function returns when the GPU is done."""
     session = tercel.InferenceSession(model, device=device, precision="fp16")
-    feeds = {given.name: random_input(given, device) for given in session.get_inputs()}
+    arrays = random_feeds(onnx.load(model, load_external_data=False))
+    feeds = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
     results = zip(session.get_outputs(), session.run(None, feeds), strict=True)
     out = {output.name: torch.from_numpy(array).to(device) for output, array in results}
     return lambda: session.run(None, feeds, out=out)
@@ -72,9 +67,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.gpu_check.timeline", description=__doc__)
     parser.add_argument("model")
     parser.add_argument("device")
+    parser.add_argument("--kernels", action="store_true", help="list them too")
     args = parser.parse_args()
     run = runner(args.model, args.device)
-    print(json.dumps({"ms": median_ms(run), "kernels": kernels(trace(run))}))
+    ms = median_ms(run)
+    print(json.dumps({"ms": ms, "kernels": kernels(trace(run)) if args.kernels else []}))
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ static tc_status decide(entry *e) {
     tc_cache_lock(e->device->cache);
     const tc_status status = decide_under_lock(e);
     tc_cache_unlock(e->device->cache);
-    return tc_node_blame(e->contest.node, status);
+    return status;
 }
 
 static entry entry_for(tc_planner *p, tc_node *node) {

@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from bench.gpu_check import detections, layers, speed, suites
+from bench.gpu_check.comparison import Differences, Times, difference
 from bench.gpu_check.machine import Failed, Machine
 from bench.gpu_check.pack import NOT_PACKED, write_archive
 from bench.gpu_check.run import run_steps, unpack
@@ -52,6 +54,7 @@ def test_the_binaries_need_only_packed_libraries(archive, tmp_path):
 def test_a_rehearsal_passes_and_gives_no_time(simulated_gpu, archive, tmp_path):
     steps = [
         "detector, fp16",
+        "our kernels, demo",
         "long product, fp16",
         "models, fp32",
         "DLPack",
@@ -106,23 +109,24 @@ def test_a_failing_device_fails_every_step(simulated_gpu, archive, tmp_path):
 def test_a_rehearsal_measures_nothing(simulated_gpu, archive, tmp_path):
     status, report = rehearse(simulated_gpu, archive, tmp_path, "--measure", "resnet50")
     assert status == 0
-    assert list(statuses(report).values()) == ["passed", *["skipped"] * 7]
+    assert list(statuses(report).values()) == ["passed", *["skipped"] * 8]
     assert list(tmp_path.iterdir()) == [report]
     assert rehearse(simulated_gpu, archive, tmp_path, "--measure", "absent.onnx")[0] == 2
 
 
-def test_a_layers_times_stand_in_the_order_of_their_ranks():
-    log = """tercel: timed Conv a; cudnn+epilogue; bare 0; 5.10 us
-tercel: timed Conv a; cudnn; compiled 2; 3.00 us
+def test_each_contest_gives_a_row_for_each_kernel():
+    log = """tercel: timed Conv a; cudnn 0; 5.10 us
+tercel: timed Conv a; mma 2; 3.00 us
 tercel: warning: timed out
-tercel: timed MatMul b; cublaslt+epilogue; precompiled 0; 2.50 us
-tercel: timed Conv a; cudnn+epilogue; bare 1; 4.00 us
-tercel: timed Conv a; cudnn+epilogue; bare 0; 9.99 us
+tercel: timed Conv a; cudnn 1; 4.00 us
+tercel: timed Conv a; cudnn 0; 9.99 us
+tercel: timed LayerGroup b; parts 0; 2.50 us
 """
-    nothing = dict.fromkeys(layers.FAMILIES, "") | {"model": "m"}
-    assert layers.rows("m", log) == [
-        nothing | {"layer": "Conv a", "bare": "5.10 4.00", "compiled": "- - 3.00"},
-        nothing | {"layer": "MatMul b", "cublaslt": "2.50"},
+    assert [list(row.values()) for row in layers.rows("m", layers.read_contests(log))] == [
+        ["m", 0, "Conv a", "cudnn", "4.00", "5.10 4.00"],
+        ["m", 0, "Conv a", "mma", "3.00", "- - 3.00"],
+        ["m", 1, "Conv a", "cudnn", "9.99", "9.99"],
+        ["m", 2, "LayerGroup b", "parts", "2.50", "2.50"],
     ]
 
 
@@ -193,6 +197,22 @@ def test_order_and_a_score_at_the_threshold_do_not_fail_the_detector():
 
 def test_a_ratio_is_the_peers_time_over_ours():
     assert speed.side_by_side(2, 2.5, "peer") == "2.000 ms, peer 2.500 ms: 1.25x"
+
+
+def test_the_ratio_to_pytorch_is_to_the_better_of_its_two_times():
+    assert Times(2, graph_ms=5, compiled_ms=3).ratio == Times(2, 3, 5).ratio == 1.5
+    assert str(Times(2, 5, None)) == "2.000 ms, PyTorch 5.000 ms, and torch.compile failed"
+
+
+def test_outputs_must_agree_with_pytorchs():
+    wanted = {"y": np.array([[3.0, 4.0]]), "labels": np.array([[1, 2]])}
+    swapped = {name: array[:, ::-1] for name, array in wanted.items()}
+    assert difference(swapped, wanted, ranked=False) == pytest.approx(2**0.5 / 5)
+    assert difference(swapped, wanted, ranked=True) == 0
+    assert Differences(0, 0.05, 0.02).are_small(ranked=False)
+    assert not Differences(0, 0.05, 0.01).are_small(ranked=False)
+    assert not Differences(0.05, 0, 0).are_small(ranked=True)
+    assert not Differences(0, np.nan, 0).are_small(ranked=True)
 
 
 def test_an_oversized_pack_leaves_the_old_one(tmp_path, monkeypatch):

@@ -8,13 +8,13 @@
 #include "tests/gpu_sim/runtime/call.h"
 
 #define OPENING "{\"simulatedProgram\":\""
-#define CLOSING "\","
 
 static const char DIGITS[] = "0123456789abcdef";
 
-/* Its opening brace takes the place of the real one. */
+/* A quote and a comma follow the digits, and the comma takes the place of the real opening brace.
+ */
 size_t sim_json_growth(const sim_program *program) {
-    return strlen(OPENING CLOSING) - 1 + 2 * sim_program_bytes(program->count);
+    return strlen(OPENING) + 2 * sim_program_bytes(program->count) + 1;
 }
 
 void sim_add_program_to_json(const sim_program *program, char *json, size_t length) {
@@ -25,7 +25,8 @@ void sim_add_program_to_json(const sim_program *program, char *json, size_t leng
         *json++ = DIGITS[bytes[i] / 16];
         *json++ = DIGITS[bytes[i] % 16];
     }
-    memcpy(json, CLOSING, strlen(CLOSING));
+    json[0] = '"';
+    json[1] = ',';
 }
 
 static int value_of(char digit) {
