@@ -158,7 +158,8 @@ Test(attention_forms, values_times_transposed_probabilities_from_one_image) {
         g->options.disable = "library-kernels";
         const test_result result = gpu_compare(g, FP16);
         cr_assert_eq(gpu_count_steps(&result, "attention", ""), 1);
-        cr_assert_eq(count_op(&result, "Copy"), 2, "only of the model's input and output");
+        cr_assert_eq(count_op(&result, "Copy") + count_op(&result, "Rows"), 2,
+                     "only the model's input and output are moved");
     }
 }
 
