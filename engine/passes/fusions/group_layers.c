@@ -1,6 +1,7 @@
 /* Offers TC_PRIM_LayerGroup for dense float16 layers that read the same tensor, and for layers that
  * could read an image or a residual before it is enlarged and joined to another. */
 #include "engine/graph/primitives/fused_layers.h"
+#include "engine/passes/match.h"
 #include "engine/passes/offer.h"
 #include "engine/passes/passes.h"
 
@@ -20,11 +21,6 @@ static bool match_dense(const tc_node *node, tc_layer *layer) {
 }
 
 /* ---- Siblings -------------------------------------------------------------------------------- */
-
-static tc_value *before_reshapes(tc_value *x) {
-    while (tc_made_by(x, TC_PRIM_Reshape)) x = x->producer->inputs[0];
-    return x;
-}
 
 static bool reads_alike(const group *g, const tc_node *node, const tc_layer *layer) {
     const tc_layer *first = g->fused.layers;
@@ -143,7 +139,7 @@ static void gather_inputs(tc_builder *b, group *g, tc_value *const *parts, tc_va
         inputs[TC_IN_X] = source_of(b, parts[0], &g->fused.source_shifts[0]);
     else
         inputs[TC_IN_X] = tc_is_matrix_layer(g->fused.layers)
-                              ? tc_emit_reshape(b, before_reshapes(x), x->tensor.shape)
+                              ? tc_emit_reshape(b, tc_before_reshapes(x), x->tensor.shape)
                               : x;
     if (parts[1]) inputs[TC_SECOND_SOURCE] = source_of(b, parts[1], &g->fused.source_shifts[1]);
 }
@@ -170,7 +166,7 @@ static tc_status group_with(tc_graph *graph, tc_node *node, const bool *passed,
                             const tc_device_traits *traits) {
     group g = {.fused.count = 1, .members = {node}, .passed = passed};
     if (!match_dense(node, g.fused.layers)) return TERCEL_OK;
-    add_readers(&g, before_reshapes(node->inputs[TC_IN_X]));
+    add_readers(&g, tc_before_reshapes(node->inputs[TC_IN_X]));
     tc_value *parts[2], *const none[2] = {0};
     bool taken = false;
     if (find_parts(node->inputs[TC_IN_X], parts))
