@@ -35,7 +35,8 @@ static tc_status check(tc_queue *queue, const tc_output_check *c, bool *agrees) 
     TUNE(cudaMemsetAsync(c->scratch, 0, sizeof found, stream));
     TUNE(tc_launch_guard_check(c->actual, TC_GUARD_BYTES, c->scratch, stream));
     if (c->expected)
-        TUNE(tc_launch_comparison(c->actual, c->expected, c->rounded, c->scratch, stream));
+        TUNE(tc_launch_comparison(c->actual, c->expected, c->rounded, !c->has_products, c->scratch,
+                                  stream));
     TUNE(cudaMemcpyAsync(&found, c->scratch, sizeof found, cudaMemcpyDeviceToHost, stream));
     TUNE(cudaStreamSynchronize(stream));
     *agrees = !found.is_wrong;

@@ -5,12 +5,13 @@
 #include "engine/backend/backend.h"
 
 /* So many poisoned bytes lie on each side of whatever a kernel on trial may touch. */
-enum { TC_GUARD_BYTES = 1024, TC_CHECK_SCRATCH_BYTES = 16 };
+enum { TC_GUARD_BYTES = 1024, TC_CHECK_SCRATCH_BYTES = 1024 };
 
 typedef struct tc_output_check {
     const tc_tensor *actual;
     const tc_tensor *expected; /* NULL to look only at the guards */
     bool rounded;              /* to 11 bits, somewhere on the way */
+    bool has_products; /* so that even a whole row of small results may come from large sums */
     void *scratch;
 } tc_output_check;
 

@@ -131,20 +131,25 @@ static tc_status bind_afresh(tc_trial *trial, const tc_testbed *bed, const tc_te
     return TERCEL_OK;
 }
 
-static bool rounds(const tc_excerpt *excerpt) {
-    for (size_t i = 0; i < excerpt->nodes.count; i++) {
-        const tc_node *node = excerpt->nodes.items[i];
-        if (node->outputs[0]->tensor.type == TERCEL_FLOAT16 ||
-            tc_node_has_trait(node, TC_OP_PRODUCT | TC_OP_FUSED_LAYERS))
+static bool has_products(const tc_excerpt *excerpt) {
+    for (size_t i = 0; i < excerpt->nodes.count; i++)
+        if (tc_node_has_trait(excerpt->nodes.items[i], TC_OP_PRODUCT | TC_OP_FUSED_LAYERS))
             return true;
-    }
     return false;
+}
+
+static bool rounds(const tc_excerpt *excerpt) {
+    for (size_t i = 0; i < excerpt->nodes.count; i++)
+        if (excerpt->nodes.items[i]->outputs[0]->tensor.type == TERCEL_FLOAT16) return true;
+    return has_products(excerpt);
 }
 
 static tc_status compare(const tc_trial *trial, const tc_testbed *bed, bool *agrees) {
     const tc_trial_tools *tools = tools_of(bed->queue->device);
-    tc_output_check check = {
-        .actual = &trial->arena, .rounded = rounds(bed->excerpt), .scratch = bed->scratch};
+    tc_output_check check = {.actual = &trial->arena,
+                             .rounded = rounds(bed->excerpt),
+                             .has_products = has_products(bed->excerpt),
+                             .scratch = bed->scratch};
     *agrees = true;
     if (trial->arena.data) TC_TRY(tools->check(bed->queue, &check, agrees));
     for (size_t i = 0; *agrees && i < bed->excerpt->outputs.count; i++) {

@@ -1,5 +1,5 @@
-/* Contests between kernels that the test plants. Each calls the backend's own kernel for Tanh, as
- * often as its script says and with its script's flaw. */
+/* Contests between kernels that the test plants. Each calls the backend's own elementwise kernel,
+ * as often as its script says and with its script's flaw. */
 #include "tests/cuda/caller.h"
 
 #include "engine/api/handles.h"
@@ -86,7 +86,7 @@ static tc_status run_way(const tc_launch *launch) {
     for (int i = 0; i < it->launches; i++) TC_TRY(w->kernel->run(&inner));
     switch (it->flaw) {
     case SKIPS_AN_ELEMENT: return copy_element(launch, last, workspace);
-    case HAS_ONE_WRONG: return copy_element(launch, last, first);
+    case HAS_ONE_WRONG: return copy_element(launch, last, last - 1);
     case WRITES_BEFORE_OUTPUT: return copy_element(launch, first - 1, first);
     case WRITES_AFTER_OUTPUT: return copy_element(launch, last + 1, first);
     case WRITES_BEFORE_WORKSPACE: return copy_element(launch, workspace - 1, first);
@@ -166,6 +166,17 @@ Test(contests, a_flawed_kernel_loses_however_fast_it_is) {
         cr_assert_eq(winner(g, BY_ESTIMATES), its_flaw ? USUAL : 0, "flaw %d", its_flaw);
         g->options.disable = "library-kernels";
         cr_assert_eq(winner(g, BY_TIMES), its_flaw ? USUAL : 0, "flaw %d", its_flaw);
+    }
+}
+
+/* As in a detector's table, where boxes are hundreds of times as large as scores. */
+Test(contests, large_numbers_do_not_hide_an_error_among_small_ones) {
+    TEST_CASES(g, 2) {
+        const tc_shape factors = test_case ? TC_SHAPE(3, 1) : TC_SHAPE(1, 3);
+        test_value *x = test_case ? GPU_INPUT(g, 3, 100) : GPU_INPUT(g, 100, 3);
+        TEST_OP(g, "Mul", x, TEST_CONSTANT(g, TERCEL_FLOAT32, factors, 1e6, 1, 1));
+        SCRIPT({1, 1, HAS_ONE_WRONG}, {2, 1}, [USUAL] = {9, 3});
+        cr_assert_eq(winner(g, BY_TIMES), 1, "case %d", test_case);
     }
 }
 
