@@ -182,6 +182,7 @@ Test(kernels_deformable_attention, other_arithmetic_and_other_softmaxes_stay_ste
         test_value *weights =
             TEST_OP_WITH(g, "Softmax", TC_ATTRIBUTES(TC_INT("axis", 1)), GPU_INPUT(g, 1, 4, 2, 4));
         attend(g, &l, values_of(g, &l), grid, weights);
+        g->options.disable = "fuse-rows";
         const test_result result = gpu_compare(g, FP32);
         cr_assert_eq(gpu_count_steps(&result, "deformable_attention", ""), 1);
         cr_assert_eq(gpu_count_steps(&result, "softmax", ""), 1);
