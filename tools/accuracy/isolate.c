@@ -136,6 +136,9 @@ static tc_status try_node(tc_comparing *c, const tc_node *node) {
     tercel_options options = tc_quiet_options(c);
     /* The graph holds these already. Alone, any NMS would pass for the last stage. */
     options.score_threshold = options.iou_threshold = NULL;
+    /* Alone, any layer would be the last, and so be spared the float16 of its result. */
+    TC_TRY_MEMORY(options.disable = tc_pool_join(&c->scratch, c->document.graph->settings->disable,
+                                                 ",finish-layers"));
     tc_trial trial;
     TC_TRY(cut_out(c, &p));
     const tc_status status =
