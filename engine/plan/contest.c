@@ -1,6 +1,6 @@
 /* Checks and times the contestants. A simulated device has no times of its own, so there the cost
- * model ranks them, and the winner is checked only if that is quick. With the option `tune` it is
- * treated like a card, and gives the times that a test has scripted. */
+ * model ranks them, and the winner is checked only if that is quick. With the option `tune`, such a
+ * quick contest is held as on a card, with the times that a test has scripted. */
 #include "engine/plan/contest.h"
 
 #include "engine/backend/trials.h"
@@ -68,6 +68,7 @@ static bool is_quick_to_simulate(const tc_excerpt *excerpt, tc_pool *pool) {
     double bytes = 0, operations = 0;
     for (size_t i = 0; i < excerpt->nodes.count; i++) {
         const tc_node *node = excerpt->nodes.items[i];
+        if (tc_is_reshape(node)) continue;
         tc_call call = {0};
         if (tc_node_call(&(tc_graph){0}, node, pool, &call) != TERCEL_OK) return false;
         bytes += (double)tc_node_bytes(node);
@@ -105,7 +106,7 @@ static tc_status time_all(holding *h) {
     return TERCEL_OK;
 }
 
-/* The contestants come in the order of their estimates. */
+/* Ours come in the order of their estimates, so few need a check. */
 static tc_status trust_estimates(holding *h) {
     tc_contest *contest = h->contest;
     tc_trial *usual;
@@ -126,10 +127,10 @@ static tc_status trust_estimates(holding *h) {
 
 tc_status tc_hold_contest(tc_contest *contest, tc_contestant *winner, bool *decided) {
     tc_device *device = contest->planner->devices->main;
-    holding h = {.contest = contest,
-                 .device = device,
-                 .pool.allocator = device->settings->allocator,
-                 .times = !device->info.simulated || device->settings->tune};
+    holding h = {
+        .contest = contest, .device = device, .pool.allocator = device->settings->allocator};
+    h.times = !device->info.simulated ||
+              (device->settings->tune && is_quick_to_simulate(contest->usual, &h.pool));
     const tc_status status = (h.times ? time_all : trust_estimates)(&h);
     tc_pool_free(&h.pool);
     contest->node->kernel = NULL;
