@@ -52,8 +52,11 @@ def test_repeated_runs_are_one_graph_launch_each(simulated_gpu, trained, monkeyp
     events = [json.loads(line) for line in report.read_text().splitlines()]
     once, often = (event for event in events if event["event"] == "exit")
     assert often["graph_launches"] - once["graph_launches"] == repeats > 0
-    for counter in ("allocations", "kernel_launches", "matmuls", "cudnn_executions"):
+    for counter in ("kernel_launches", "matmuls", "cudnn_executions"):
         assert often[counter] == once[counter]
+    graph = onnx.load(trained).graph
+    pinned_by_bench = len(graph.input) + len(graph.output)
+    assert often["allocations"] == once["allocations"] + pinned_by_bench
 
 
 @pytest.mark.parametrize("family", DETECTORS)

@@ -16,7 +16,8 @@ TWIN_LAYERS = """g (float[N,32,4,4] x) => (float[N,32,4,4] y) {
 }"""
 SCRIPT = """
 import sys, numpy as np, tercel
-gpu, cpu = (tercel.InferenceSession(sys.argv[1], device=name) for name in ("cuda", "cpu"))
+gpu = tercel.InferenceSession(sys.argv[1], device="cuda", disable="tuning")
+cpu = tercel.InferenceSession(sys.argv[1], device="cpu")
 for batch in (17, 19, 27):
     feed = {"x": np.random.default_rng(batch).normal(size=(batch, 32, 4, 4)).astype(np.float32)}
     (got,), (want,) = gpu.run(None, feed), cpu.run(None, feed)
