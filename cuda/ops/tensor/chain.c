@@ -48,9 +48,9 @@ static void size_line(const tc_shape *x, unsigned variant, int count, tc_chain_l
     const int64_t pixels = tc_shape_span(x, 0, x->rank - 1);
     const int width = even_part(pixels, PATCH_SIZES[variant][0] * PATCH_SIZES[variant][1]);
     layout->images = 1;
-    for (int i = 0; i <= count; i++)
-        layout->patches[i] =
-            (tc_patch){.image = {1, (int)pixels}, .size = {1, width}, .scale = {1, 1}};
+    layout->patches[count] =
+        (tc_patch){.image = {1, (int)pixels}, .size = {1, width}, .scale = {1, 1}};
+    for (int i = 0; i < count; i++) layout->patches[i] = layout->patches[count];
 }
 
 /* From the last patch back to the first. False if one grows past all use. */

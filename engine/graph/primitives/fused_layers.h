@@ -59,7 +59,7 @@ static inline int64_t tc_layer_depth(const tc_layer *layer) {
 }
 
 static inline tc_value *tc_layer_input(const tc_node *node, int layer, int input) {
-    return tc_node_input(node, (size_t)(layer * TC_LINEAR_INPUTS + input));
+    return tc_node_input(node, (size_t)layer * TC_LINEAR_INPUTS + (size_t)input);
 }
 
 /* False for NULL, for other operators, and for layers whose rows are not whole vectors of 16 bytes

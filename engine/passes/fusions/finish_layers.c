@@ -33,14 +33,15 @@ static bool drops_channels(const tc_node *node) {
 
 static bool read_layer(const tc_value *value, layer *l) {
     const tc_node *node = value->producer;
+    if (!node) return false;
     const bool drops = drops_channels(node);
     if (drops && node->inputs[0]->use_count != 1) return false;
     if (drops) node = node->inputs[0]->producer;
-    if (!TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_MatMul) || tc_is_light_product(node))
+    if (!node || !TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_MatMul) || tc_is_light_product(node))
         return false;
     *l = (layer){.node = node, .shape = value->tensor.shape};
     memcpy(&l->params, node->params, node->op->params_size);
-    memcpy(l->inputs, node->inputs, node->input_count * sizeof *l->inputs);
+    for (size_t i = 0; i < TC_LINEAR_INPUTS; i++) l->inputs[i] = tc_node_input(node, i);
     if (drops) l->params.epilogue.channels = tc_shape_last(&l->shape);
     return true;
 }
@@ -114,7 +115,7 @@ static bool absorb_program(tc_builder *b, layer *l, const tc_node *node, int fir
 }
 
 static bool can_give(layer *l, tercel_type type) {
-    const tercel_type own = l->inputs[TC_IN_X]->tensor.type;
+    const tercel_type own = l->node->inputs[TC_IN_X]->tensor.type;
     const tc_value *residual = l->inputs[TC_IN_RESIDUAL];
     tc_epilogue *e = &l->params.epilogue;
     if (own == TERCEL_FLOAT16 && type == TERCEL_FLOAT32) return e->gives_float32 = true;
