@@ -74,9 +74,6 @@ static inline tc_status tc_cuda_launched(cudaError_t error) {
     return tc_cuda_status(error, "launching a kernel");
 }
 
-/* Device memory, aligned to 256 bytes, that goes with `pool`. */
-tc_status tc_cuda_allocate_in(tc_pool *pool, tc_cuda_device *device, size_t bytes, void **memory);
-
 /* Gives the device address of a constant that `prepare` derives, such as packed weights. `fill`
  * writes it into `bytes` of zeroed host memory, unless the model has it under `key` already. */
 tc_status tc_cuda_constant(tc_setup *setup, tc_digest key, size_t bytes,

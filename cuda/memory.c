@@ -2,6 +2,7 @@
 #include "cuda/memory.h"
 
 #include "cuda/context.h"
+#include "engine/backend/pooled.h"
 #include "engine/base/meter.h"
 
 #include <string.h>
@@ -60,25 +61,6 @@ void tc_cuda_release(tc_device *device, void *memory, size_t bytes) {
     tc_meter_subtract(device->settings, TERCEL_DEVICE, bytes);
 }
 
-typedef struct block {
-    tc_device *device;
-    void *memory;
-    size_t bytes;
-} block;
-
-static void release_block(void *argument) {
-    const block *b = argument;
-    tc_cuda_release(b->device, b->memory, b->bytes);
-}
-
-tc_status tc_cuda_allocate_in(tc_pool *pool, tc_cuda_device *device, size_t bytes, void **memory) {
-    block *b;
-    TC_NEW(b, pool, 1);
-    TC_TRY(tc_cuda_allocate(&device->base, bytes, memory));
-    *b = (block){&device->base, *memory, bytes};
-    return tc_pool_defer(pool, release_block, b);
-}
-
 typedef struct recipe {
     tc_cuda_device *device;
     size_t bytes;
@@ -97,7 +79,7 @@ static tc_status fill_and_upload(const recipe *r, void *host, void *target) {
 
 static tc_status build_constant(void *argument, tc_cached *cached) {
     const recipe *r = argument;
-    TC_TRY(tc_cuda_allocate_in(&cached->pool, r->device, r->bytes, &cached->item));
+    TC_TRY(tc_allocate_pooled(&cached->pool, &r->device->base, r->bytes, &cached->item));
     cached->device_bytes = r->bytes;
     void *host = tc_allocate(cached->pool.allocator, TC_MAX(r->bytes, 1));
     TC_TRY_MEMORY(host);

@@ -2,8 +2,8 @@
  * What libraries and users' operators launch can only be captured: each unbroken series of their
  * calls is captured by itself, and becomes a child graph.
  *
- * Libraries' calls may run side by side although they share a handle, since each is given all the
- * device memory that it writes. */
+ * cuBLASLt's calls may run side by side although they share a handle, since each is given all the
+ * device memory that it writes. cuDNN's keep their order, by TC_SHARES_STATE. */
 #include "cuda/recording.h"
 
 #include "cuda/context.h"

@@ -20,16 +20,12 @@ static bool can_share(const tc_cuda_device *device, tercel_type type) {
            (generation == 8 || generation == 12 || (generation == 9 && type == TERCEL_FLOAT16));
 }
 
-static void free_descriptors(void *pool) {
-    tc_pool_free(pool);
-}
-
 static tc_status build_kernel_cache(void *argument, tc_cached *cached) {
     const request *r = argument;
     tc_pool *descriptors;
     TC_NEW(descriptors, &cached->pool, 1);
     descriptors->allocator = cached->pool.allocator;
-    TC_TRY(tc_cuda_defer(&cached->pool, r->device, free_descriptors, descriptors));
+    TC_TRY(tc_cuda_defer(&cached->pool, r->device, tc_pool_cleanup, descriptors));
     tc_cudnn_graph form;
     tc_describer d = {.pool = descriptors};
     d.status = tc_cudnn_describe_graph(descriptors, r->device->planner, r->problem, true, &form);

@@ -1,5 +1,6 @@
 /* Proving a library's algorithm on made-up data, and standing in for one that refuses. */
 #include "cuda/libraries/proof.h"
+#include "engine/backend/pooled.h"
 
 #include <inttypes.h>
 
@@ -82,7 +83,7 @@ static tc_status allocate(tc_pool *pool, tc_cuda_device *device, region *regions
     size_t bytes = 0;
     for (int i = 0; i < REGIONS; i++) bytes += bytes_of(&regions[i]);
     void *memory;
-    TC_TRY(tc_cuda_allocate_in(pool, device, bytes, &memory));
+    TC_TRY(tc_allocate_pooled(pool, &device->base, bytes, &memory));
     char *next = memory;
     for (int i = 0; i < REGIONS; next += bytes_of(&regions[i++])) regions[i].data = next;
     return TERCEL_OK;

@@ -4,8 +4,6 @@
 #include "cuda/ops/batches.h"
 #include "cuda/ops/linear.h"
 
-enum { WORKSPACE_ALIGNMENT = 256 };
-
 /* A run of the batch's images. */
 typedef struct piece {
     int64_t first, count;
@@ -45,8 +43,9 @@ static tc_tensor sums_of(const tc_operands *o, const piece *p) {
 
 static size_t sums_bytes(const tc_operands *o, const piece *p) {
     const tc_tensor sums = sums_of(o, p);
-    return p->through_workspace ? (size_t)tc_round_up((int64_t)tc_bytes(&sums), WORKSPACE_ALIGNMENT)
-                                : 0;
+    return p->through_workspace
+               ? (size_t)tc_round_up((int64_t)tc_bytes(&sums), TC_WORKSPACE_ALIGNMENT)
+               : 0;
 }
 
 static bool is_followed_by_pass(const tc_device *device, const tc_node *node, const piece *p) {
@@ -115,7 +114,7 @@ static tc_status start(tc_setup *setup, convolution **made) {
     setup->state = *made = c;
     c->pieces[c->piece_count++].count = o->outputs[0]->shape.dims[0];
     if (!o->node->inputs[TC_IN_W]->constant) {
-        c->weight_bytes = (size_t)tc_round_up((int64_t)tc_bytes(w), WORKSPACE_ALIGNMENT);
+        c->weight_bytes = (size_t)tc_round_up((int64_t)tc_bytes(w), TC_WORKSPACE_ALIGNMENT);
         return TERCEL_OK;
     }
     const tc_weight_layout packing = {

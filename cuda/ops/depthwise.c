@@ -16,11 +16,14 @@ static bool supports_depthwise(const tc_device *device, const tc_node *node) {
            groups == tc_shape_last(&node->outputs[0]->tensor.shape);
 }
 
-static tc_status pack_filters(tc_setup *setup, tercel_type type, const void **weights) {
+static tc_status pack_filters(tc_setup *setup, tercel_type type) {
     const tc_shape *w = &setup->operands.inputs[TC_IN_W]->shape;
     const tc_weight_layout taps_first = {
         .type = type, .rows = w->dims[0], .columns = w->dims[2] * w->dims[3], .channel = TC_BY_ROW};
-    return tc_pack_weights(setup, taps_first, weights);
+    const void *weights;
+    TC_TRY(tc_pack_weights(setup, taps_first, &weights));
+    setup->state = (void *)weights;
+    return TERCEL_OK;
 }
 
 /* ---- Any window and either type -------------------------------------------------------------- */
@@ -37,10 +40,7 @@ static double estimate_depthwise(const tc_device *device, const tc_node *node,
 }
 
 static tc_status prepare_depthwise(tc_setup *setup) {
-    const void *weights;
-    TC_TRY(pack_filters(setup, TERCEL_FLOAT32, &weights));
-    setup->state = (void *)weights;
-    return TERCEL_OK;
+    return pack_filters(setup, TERCEL_FLOAT32);
 }
 
 static tc_status run_depthwise(const tc_launch *launch) {
@@ -54,11 +54,6 @@ static tc_status run_depthwise(const tc_launch *launch) {
 /* ---- Square windows of float16; in variant v, a thread has 2^v pixels ------------------------ */
 
 enum { SPANS = 3, LANES = 8 };
-
-typedef struct half_layer {
-    const void *weights;
-    int span;
-} half_layer;
 
 static bool supports_halves(const tc_device *device, const tc_node *node) {
     const tc_tensor *x = &node->inputs[TC_IN_X]->tensor;
@@ -84,19 +79,14 @@ static double estimate_halves(const tc_device *device, const tc_node *node, unsi
 }
 
 static tc_status prepare_halves(tc_setup *setup) {
-    half_layer *layer;
-    TC_NEW(layer, setup->pool, 1);
-    layer->span = 1 << setup->variant;
-    setup->state = layer;
-    return pack_filters(setup, TERCEL_FLOAT16, &layer->weights);
+    return pack_filters(setup, TERCEL_FLOAT16);
 }
 
 static tc_status run_halves(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
-    const half_layer *layer = launch->state;
     const tc_epilogue_operands finish = tc_finish_after(launch, NULL);
-    return tc_cuda_launched(tc_launch_half_depthwise(window_of(o->node), layer->span, &finish,
-                                                     o->inputs[TC_IN_X], layer->weights,
+    return tc_cuda_launched(tc_launch_half_depthwise(window_of(o->node), 1 << o->node->variant,
+                                                     &finish, o->inputs[TC_IN_X], launch->state,
                                                      o->outputs[0], tc_cuda_stream(launch)));
 }
 

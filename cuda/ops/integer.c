@@ -10,7 +10,7 @@
 #include "engine/backend/trials.h"
 
 /* cuDNN compiles each int8 layer, for a second or more, which so few products would not repay. */
-enum { LEAST_PRODUCTS_FOR_CUDNN = 1 << 20, WORKSPACE_ALIGNMENT = 256 };
+enum { LEAST_PRODUCTS_FOR_CUDNN = 1 << 20 };
 /* Turing has int8 engines only for channels in such multiples, and for no pitched output. */
 enum { CHANNEL_MULTIPLE = 16 };
 
@@ -64,7 +64,8 @@ static tc_status upload_fused_constants(tc_setup *setup, layer *l, const tc_fusi
 /* ---- Planning -------------------------------------------------------------------------------- */
 
 static size_t room_for(tercel_type type, tc_shape shape) {
-    return (size_t)tc_round_up((int64_t)tc_bytes(&(tc_tensor){type, shape}), WORKSPACE_ALIGNMENT);
+    return (size_t)tc_round_up((int64_t)tc_bytes(&(tc_tensor){type, shape}),
+                               TC_WORKSPACE_ALIGNMENT);
 }
 
 /* cuDNN rounds only once, and after the zero point, which misrounds ties if that is odd. */

@@ -167,13 +167,18 @@ double tc_estimate_library(const tc_device *device, const tc_node *node, tc_fusi
            (tc_needs_pass(device, node, &fusion) ? pass : 0);
 }
 
-tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion) {
+tc_epilogue_operands tc_epilogue_at(const tc_launch *launch, const tc_epilogue *epilogue,
+                                    size_t first_input) {
     const tc_operands *o = &launch->operands;
-    if (fusion && tc_fusion_is_whole(o->node, fusion))
-        return (tc_epilogue_operands){.overflow = tc_cuda_overflow(launch)};
-    const tc_tensor *bias = tc_operand(o, TC_IN_BIAS);
-    return (tc_epilogue_operands){.epilogue = *(const tc_epilogue *)o->params,
+    const tc_tensor *bias = tc_operand(o, first_input + TC_IN_BIAS);
+    return (tc_epilogue_operands){.epilogue = *epilogue,
                                   .bias = bias ? bias->data : NULL,
-                                  .residual = tc_operand(o, TC_IN_RESIDUAL),
+                                  .residual = tc_operand(o, first_input + TC_IN_RESIDUAL),
                                   .overflow = tc_cuda_overflow(launch)};
+}
+
+tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion) {
+    if (fusion && tc_fusion_is_whole(launch->operands.node, fusion))
+        return (tc_epilogue_operands){.overflow = tc_cuda_overflow(launch)};
+    return tc_epilogue_at(launch, launch->operands.params, 0);
 }

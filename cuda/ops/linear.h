@@ -50,5 +50,9 @@ bool tc_may_compile(const tc_device *device);
 double tc_estimate_library(const tc_device *device, const tc_node *node, tc_fusion_level level,
                            bool is_cudnn);
 
+/* A whole epilogue, of the layer whose inputs begin at that one of the node's. */
+tc_epilogue_operands tc_epilogue_at(const tc_launch *launch, const tc_epilogue *epilogue,
+                                    size_t first_input);
+
 /* What is left after `fusion`, which may be NULL. */
 tc_epilogue_operands tc_finish_after(const tc_launch *launch, const tc_fusion *fusion);

@@ -6,7 +6,6 @@
 #include "engine/backend/trials.h"
 
 enum { X, W, RESIDUAL, Y, OPERANDS };
-enum { WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct matmul {
     tc_tensor w; /* as a product's operand; `data` is set if it is packed */
@@ -102,7 +101,8 @@ static tc_status plan_product(tc_setup *setup, matmul *m, tc_fusion_level level,
                                &m->plan));
     if (!m->plan) return TERCEL_OK;
     if (m->fusion.bias) setup->baked_inputs |= TC_BIT(TC_IN_BIAS);
-    if (y == &sums) m->sums_bytes = (size_t)tc_round_up((int64_t)tc_bytes(y), WORKSPACE_ALIGNMENT);
+    if (y == &sums)
+        m->sums_bytes = (size_t)tc_round_up((int64_t)tc_bytes(y), TC_WORKSPACE_ALIGNMENT);
     setup->workspace_bytes = m->sums_bytes + tc_cublas_workspace(m->plan);
     setup->name =
         tc_needs_pass(setup->queue->device, o->node, &m->fusion) ? "cublaslt+epilogue" : "cublaslt";

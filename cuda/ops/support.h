@@ -6,6 +6,9 @@
 
 enum { TC_PITCHED = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT };
 
+/* Of the part of a workspace that a library is given. */
+enum { TC_WORKSPACE_ALIGNMENT = 256 };
+
 /* Whether `accepts` the type of every input and output. */
 static inline bool tc_all_types(const tc_node *node, bool (*accepts)(tercel_type)) {
     for (size_t i = 0; i < node->input_count; i++)

@@ -16,17 +16,13 @@ static const tc_device_kind *const kinds[] = {
 #undef DEVICE
 };
 
-static void free_pool(void *pool) {
-    tc_pool_free(pool);
-}
-
 /* The attempt has a pool of its own, so that a model on the CPU keeps nothing on the GPU. */
 static tc_status open_if_usable(const tc_device_kind *kind, tc_pool *pool,
                                 const tc_settings *settings, tc_device **device) {
     tc_pool *attempt;
     TC_NEW(attempt, pool, 1);
     attempt->allocator = pool->allocator;
-    TC_TRY(tc_pool_defer(pool, free_pool, attempt));
+    TC_TRY(tc_pool_defer(pool, tc_pool_cleanup, attempt));
     const tc_status status = kind->open(attempt, settings, 0, device);
     if (status != TERCEL_ERROR_DEVICE && status != TERCEL_ERROR_MEMORY) return status;
     if (kind->is_present())
@@ -83,7 +79,7 @@ static tc_status list_wide_nodes(tc_pool *pool, tc_device *device) {
     TC_NEW(names, pool, 1);
     names->pool.allocator = pool->allocator;
     device->traits.wide_nodes = names;
-    return tc_pool_defer(pool, free_pool, &names->pool);
+    return tc_pool_defer(pool, tc_pool_cleanup, &names->pool);
 }
 
 tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices *devices) {

@@ -54,6 +54,11 @@ void tc_pool_hand_over(tc_pool *pool, tc_pool *(*heir)(void *, const void *block
 void tc_pool_rewind(tc_pool *pool);
 void tc_pool_free(tc_pool *pool);
 
+/* The same as a `cleanup`, for a pool that goes with another. */
+static inline void tc_pool_cleanup(void *pool) {
+    tc_pool_free((tc_pool *)pool);
+}
+
 /* Returns TERCEL_ERROR_MEMORY from the calling function if `pointer` is NULL. */
 #define TC_TRY_MEMORY(pointer)                                                                     \
     do {                                                                                           \

@@ -100,13 +100,8 @@ static tc_status find_copies(copying *c, tc_value *const *values, size_t count,
 static tc_status copy_node(copying *c, const tc_node *source) {
     tc_value **inputs;
     TC_TRY(find_copies(c, source->inputs, source->input_count, &inputs));
-    tc_node *node = tc_node_create(c->graph, inputs, source->input_count, source->output_count);
+    tc_node *node = tc_node_clone(c->graph, source, inputs);
     TC_TRY_MEMORY(node);
-    node->name = tc_node_label(source);
-    node->op_type = source->op_type;
-    node->op = source->op;
-    node->params = source->params;
-    node->float32 = source->float32;
     node->kernel = source->kernel;
     node->variant = source->variant;
     tc_node_insert(c->graph, node, NULL);

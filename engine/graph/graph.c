@@ -44,6 +44,17 @@ tc_node *tc_node_create(tc_graph *graph, tc_value *const *inputs, size_t input_c
     return tc_node_set_inputs(graph, node, inputs, input_count) == TERCEL_OK ? node : NULL;
 }
 
+tc_node *tc_node_clone(tc_graph *graph, const tc_node *source, tc_value *const *inputs) {
+    tc_node *node = tc_node_create(graph, inputs, source->input_count, source->output_count);
+    if (!node) return NULL;
+    node->name = tc_node_label(source);
+    node->op_type = source->op_type;
+    node->op = source->op;
+    node->params = source->params;
+    node->float32 = source->float32;
+    return node;
+}
+
 void tc_node_insert(tc_graph *graph, tc_node *node, tc_node *before) {
     node->removed = false;
     node->next = before;

@@ -127,6 +127,8 @@ tc_value *tc_constant_create(tc_graph *graph, const tc_tensor *tensor);
 /* With fresh output values, and not yet in the graph's list. */
 tc_node *tc_node_create(tc_graph *graph, tc_value *const *inputs, size_t input_count,
                         size_t output_count);
+/* The same, as a copy of a bound node that shares its parameters and reads other inputs. */
+tc_node *tc_node_clone(tc_graph *graph, const tc_node *source, tc_value *const *inputs);
 
 /* Before `before`, or at the end if that is NULL. */
 void tc_node_insert(tc_graph *graph, tc_node *node, tc_node *before);

@@ -110,3 +110,15 @@ bool tc_constant_is(const tc_value *value, const double *numbers, size_t count) 
         same = tc_real_at(&value->tensor, (int64_t)i) == numbers[i];
     return same;
 }
+
+bool tc_is_channel_slice(const tc_value *value) {
+    const tc_node *node = tc_made_by(value, TC_PRIM_Copy);
+    if (!node || node->inputs[0]->tensor.shape.rank != 4 || value->tensor.shape.rank != 4)
+        return false;
+    const tc_copy_params *copy = node->params;
+    for (int k = 0; k < 4; k++)
+        if (copy->source[k] != k || copy->step[k] != 1 ||
+            (k < 3 && copy->shape.dims[k] != node->inputs[0]->tensor.shape.dims[k]))
+            return false;
+    return true;
+}

@@ -45,6 +45,15 @@ static inline tc_value *tc_before_reshapes(tc_value *value) {
     return value;
 }
 
+/* Never negative. */
+static inline int tc_concat_axis(const tc_node *concat) {
+    const int64_t axis = ((const tc_axis_params *)concat->params)->axis;
+    return (int)(axis < 0 ? axis + concat->outputs[0]->tensor.shape.rank : axis);
+}
+
+/* Whether the value is a range of a channels-last image's channels. */
+bool tc_is_channel_slice(const tc_value *value);
+
 /* Whether the node is a TC_PRIM_Copy that only reorders axes, as in tc_emit_transpose(). */
 bool tc_match_transpose(const tc_node *node, int *order);
 

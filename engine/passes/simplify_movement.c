@@ -49,11 +49,6 @@ static tc_value *copied(tc_builder *b, tc_value *x, tc_copy_params copy) {
                                           : TC_EMIT(b, TC_PRIM_Copy, &copy, x);
 }
 
-static int concat_axis(const tc_node *concat) {
-    const int64_t axis = ((const tc_axis_params *)concat->params)->axis;
-    return (int)(axis < 0 ? axis + concat->outputs[0]->tensor.shape.rank : axis);
-}
-
 /* Parts that are copies already can be transposed as they are copied. */
 static tc_value *transpose_parts(tc_builder *b, const tc_node *concat, const int *order) {
     for (size_t i = 0; i < concat->input_count; i++)
@@ -68,7 +63,7 @@ static tc_value *transpose_parts(tc_builder *b, const tc_node *concat, const int
         for (int k = 0; k < shape->rank; k++) {
             copy.source[k] = order[k];
             copy.shape.dims[k] = shape->dims[order[k]];
-            if (order[k] == concat_axis(concat)) moved.axis = k;
+            if (order[k] == tc_concat_axis(concat)) moved.axis = k;
         }
         parts[i] = copied(b, concat->inputs[i], copy);
     }
@@ -114,7 +109,7 @@ static tc_value *simplify_concat(tc_builder *b, const tc_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         if (tc_count(&node->inputs[i]->tensor) == 0) continue;
         tc_value *both =
-            count ? joined(b, parts[count - 1], node->inputs[i], concat_axis(node)) : NULL;
+            count ? joined(b, parts[count - 1], node->inputs[i], tc_concat_axis(node)) : NULL;
         count += !both;
         parts[count - 1] = both ? both : node->inputs[i];
     }

@@ -55,8 +55,7 @@ static tc_status add_range_checks(tc_planner *p) {
 
 static tc_status optimize_and_place(tc_planner *p) {
     TC_TRY(p->misfits ? add_range_checks(p) : tc_optimize(p));
-    TC_TRY(place(p));
-    return TERCEL_OK;
+    return place(p);
 }
 
 static tc_status build(tc_planner *p, const tc_tensor *inputs) {

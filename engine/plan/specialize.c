@@ -77,13 +77,8 @@ static tc_status copy_node(const copying *c, const tc_node *source) {
     TC_NEW(values, &c->planner->scratch, TC_MAX(source->input_count, source->output_count));
     for (size_t i = 0; i < source->input_count; i++)
         TC_TRY(find_copy(c, source->inputs[i], &values[i]));
-    tc_node *node = tc_node_create(graph, values, source->input_count, source->output_count);
+    tc_node *node = tc_node_clone(graph, source, values);
     TC_TRY_MEMORY(node);
-    node->name = tc_node_label(source);
-    node->op_type = source->op_type;
-    node->op = source->op;
-    node->params = source->params;
-    node->float32 = source->float32;
     node->needs = source->needs;
     for (size_t i = 0; i < node->output_count; i++)
         node->outputs[i]->name = source->outputs[i]->name;

@@ -2,6 +2,7 @@
  * the model, and its time is that of the steps that would run. */
 #include "engine/plan/trial.h"
 
+#include "engine/backend/pooled.h"
 #include "engine/backend/trials.h"
 #include "engine/graph/primitives/integer.h"
 
@@ -42,32 +43,19 @@ double tc_trial_estimate(const tc_trial *trial) {
 
 /* ---- Memory ---------------------------------------------------------------------------------- */
 
-typedef struct block {
-    tc_device *device;
-    void *memory;
-    size_t bytes;
-} block;
-
-static void release_block(void *argument) {
-    const block *b = argument;
-    b->device->backend->release(b->device, b->memory, b->bytes);
-}
-
 static size_t room_for(const tc_tensor *tensor) {
     return (size_t)tc_round_up((int64_t)tc_bytes(tensor), TC_GUARD_BYTES) + TC_GUARD_BYTES;
 }
 
 /* Gives the tensors one poisoned block, so that a read past an input shows too. */
 static tc_status allocate(tc_pool *pool, tc_queue *queue, tc_tensor *tensors, size_t count) {
-    block *b;
-    TC_NEW(b, pool, 1);
-    *b = (block){.device = queue->device, .bytes = TC_GUARD_BYTES};
-    for (size_t i = 0; i < count; i++) b->bytes += room_for(&tensors[i]);
-    TC_TRY(b->device->backend->allocate(b->device, b->bytes, &b->memory));
-    TC_TRY(tc_pool_defer(pool, release_block, b));
-    char *next = (char *)b->memory + TC_GUARD_BYTES;
+    size_t bytes = TC_GUARD_BYTES;
+    void *memory;
+    for (size_t i = 0; i < count; i++) bytes += room_for(&tensors[i]);
+    TC_TRY(tc_allocate_pooled(pool, queue->device, bytes, &memory));
+    char *next = (char *)memory + TC_GUARD_BYTES;
     for (size_t i = 0; i < count; next += room_for(&tensors[i++])) tensors[i].data = next;
-    return tools_of(b->device)->poison(queue, b->memory, b->bytes);
+    return tools_of(queue->device)->poison(queue, memory, bytes);
 }
 
 static bool are_plain(const tc_values *values) {

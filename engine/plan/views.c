@@ -55,8 +55,8 @@ static bool place_in_concat(tc_planner *p, tc_value *part, const tc_value *whole
 size_t tc_concat_advance(const tc_node *concat, const tc_tensor *part) {
     if (tc_count(part) == 0) return 0;
     const tc_tensor *whole = &concat->outputs[0]->tensor;
-    int64_t axis = ((const tc_axis_params *)concat->params)->axis, strides[TC_MAX_RANK] = {0};
-    if (axis < 0) axis += whole->shape.rank;
+    const int axis = tc_concat_axis(concat);
+    int64_t strides[TC_MAX_RANK] = {0};
     tc_tensor_strides(whole, strides);
     return (size_t)(part->shape.dims[axis] * strides[axis]) * tc_type_size(whole->type);
 }

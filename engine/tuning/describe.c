@@ -5,7 +5,6 @@
 #include "engine/graph/primitives/primitives.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 static bool is_convolution(const tc_node *node) {
@@ -32,7 +31,7 @@ static tc_label window_label(const tc_node *node) {
 static const char *activation_name(tc_activation activation) {
     switch (activation.code) {
     case TC_COPY: return "";
-    case TC_CLAMP: return activation.alpha == 0 && activation.beta == INFINITY ? " Relu" : " Clip";
+    case TC_CLAMP: return tc_is_relu(activation) ? " Relu" : " Clip";
     case TC_LEAKY_RELU: return " LeakyRelu";
     case TC_SIGMOID: return " Sigmoid";
     case TC_SILU: return " SiLU";

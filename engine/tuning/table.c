@@ -84,10 +84,6 @@ static tc_status use_file(tc_tuning *t, tc_status (*work)(tc_tuning *, tc_pool *
     return TERCEL_OK;
 }
 
-static void free_pool(void *pool) {
-    tc_pool_free(pool);
-}
-
 tc_status tc_tuning_open(tc_pool *pool, const tc_settings *settings, tc_digest identity,
                          tc_tuning **tuning) {
     tc_tuning *t;
@@ -97,7 +93,7 @@ tc_status tc_tuning_open(tc_pool *pool, const tc_settings *settings, tc_digest i
                      .path = settings->tuning_cache,
                      .pool.allocator = pool->allocator};
     *tuning = t;
-    TC_TRY(tc_pool_defer(pool, free_pool, &t->pool));
+    TC_TRY(tc_pool_defer(pool, tc_pool_cleanup, &t->pool));
     if (!t->path) TC_TRY(tc_cache_file_path(pool, settings, identity, ".tuning", &t->path));
     return use_file(t, load);
 }

@@ -28,8 +28,8 @@ typedef struct match {
 static bool enter_concat(tc_strided *s) {
     const tc_node *concat = tc_made_by(s->value, TC_ONNX_Concat);
     if (!concat) return false;
-    int64_t axis = ((const tc_axis_params *)concat->params)->axis, strides[TC_MAX_RANK] = {0};
-    if (axis < 0) axis += s->value->tensor.shape.rank;
+    const int axis = tc_concat_axis(concat);
+    int64_t strides[TC_MAX_RANK] = {0};
     strides[axis] = 1;
     tc_strided along = *s;
     if (!tc_strided_move(&along, s->value, 0, strides)) return false;

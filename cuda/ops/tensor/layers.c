@@ -29,10 +29,5 @@ tc_status tc_pack_layers(tc_setup *setup, tc_packed_layers *packed) {
 
 tc_epilogue_operands tc_epilogue_of_layer(const tc_launch *launch, const tc_fused_layers *fused,
                                           int index) {
-    const size_t first = (size_t)index * TC_LINEAR_INPUTS;
-    const tc_tensor *bias = tc_operand(&launch->operands, first + TC_IN_BIAS);
-    return (tc_epilogue_operands){.epilogue = fused->layers[index].epilogue,
-                                  .bias = bias ? bias->data : NULL,
-                                  .residual = tc_operand(&launch->operands, first + TC_IN_RESIDUAL),
-                                  .overflow = tc_cuda_overflow(launch)};
+    return tc_epilogue_at(launch, &fused->layers[index].epilogue, (size_t)index * TC_LINEAR_INPUTS);
 }

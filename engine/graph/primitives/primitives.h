@@ -8,6 +8,8 @@
 
 #include "engine/base/tensor.h"
 
+#include <math.h>
+
 /* ---- Elementwise arithmetic ------------------------------------------------------------------ */
 
 /* Operands are a and b; alpha and beta are the instruction's. */
@@ -72,6 +74,10 @@ typedef struct tc_activation {
     tc_opcode code; /* unary */
     float alpha, beta;
 } tc_activation;
+
+static inline bool tc_is_relu(tc_activation activation) {
+    return activation.code == TC_CLAMP && activation.alpha == 0 && activation.beta == INFINITY;
+}
 
 enum { TC_PROGRAM_INPUTS = 8, TC_PROGRAM_LENGTH = 24 };
 

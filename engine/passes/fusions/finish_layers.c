@@ -20,15 +20,10 @@ typedef struct layer {
 
 /* Whether the node keeps the first channels of a dense convolution. */
 static bool drops_channels(const tc_node *node) {
-    const tc_node *conv =
-        tc_node_is(node, TC_PRIM_Copy) ? tc_made_by(node->inputs[0], TC_PRIM_Conv) : NULL;
-    if (!conv || ((const tc_conv_params *)conv->params)->groups > 1) return false;
-    const tc_copy_params *copy = node->params;
-    bool drops = copy->shape.rank == 4;
-    for (int k = 0; drops && k < 4; k++)
-        drops = copy->source[k] == k && copy->step[k] == 1 && copy->start[k] == 0 &&
-                (k == 3 || copy->shape.dims[k] == node->inputs[0]->tensor.shape.dims[k]);
-    return drops;
+    if (!tc_node_is(node, TC_PRIM_Copy) || !tc_is_channel_slice(node->outputs[0])) return false;
+    const tc_node *conv = tc_made_by(node->inputs[0], TC_PRIM_Conv);
+    return conv && ((const tc_conv_params *)conv->params)->groups == 1 &&
+           ((const tc_copy_params *)node->params)->start[3] == 0;
 }
 
 static bool read_layer(const tc_value *value, layer *l) {

@@ -79,20 +79,9 @@ static bool only_pointwise_layers_read(const tc_value *value) {
     return true;
 }
 
-static bool is_channel_slice(const tc_value *value) {
-    const tc_node *node = tc_made_by(value, TC_PRIM_Copy);
-    if (!node || node->inputs[0]->tensor.shape.rank != 4) return false;
-    const tc_copy_params *copy = node->params;
-    for (int k = 0; k < 4; k++)
-        if (copy->source[k] != k || copy->step[k] != 1 ||
-            (k < 3 && copy->shape.dims[k] != node->inputs[0]->tensor.shape.dims[k]))
-            return false;
-    return true;
-}
-
 /* A part that a step would have to write into its Concat. */
 static bool costs_a_copy(const tc_value *part) {
-    return part->use_count == 1 && (enlargement_of(part) || is_channel_slice(part));
+    return part->use_count == 1 && (enlargement_of(part) || tc_is_channel_slice(part));
 }
 
 /* Fills in the one or two values that X is made of, if reading those saves a step. */
@@ -111,7 +100,7 @@ static bool find_parts(tc_value *x, tc_value *parts[2]) {
 static tc_value *source_of(tc_builder *b, tc_value *part, int *shift) {
     *shift = enlargement_of(part);
     if (*shift) return part->producer->inputs[0];
-    return is_channel_slice(part)
+    return tc_is_channel_slice(part)
                ? TC_EMIT(b, TC_PRIM_Copy, part->producer->params, part->producer->inputs[0])
                : part;
 }

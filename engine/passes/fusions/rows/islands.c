@@ -2,6 +2,7 @@
 #include "engine/passes/fusions/rows/islands.h"
 
 #include "engine/passes/fusions/rows/traceable.h"
+#include "engine/passes/match.h"
 
 /* ---- Which nodes are steps. The planner decides that later, so these are forecasts. ---------- */
 
@@ -43,8 +44,7 @@ typedef struct placement {
 
 static placement place_parts(const tc_node *concat) {
     const tc_shape *shape = &concat->outputs[0]->tensor.shape;
-    const int64_t written = ((const tc_axis_params *)concat->params)->axis;
-    const int axis = (int)(written < 0 ? written + shape->rank : written);
+    const int axis = tc_concat_axis(concat);
     const bool is_dense = tc_shape_span(shape, 0, axis) == 1;
     const bool is_pitched =
         axis == shape->rank - 1 && is_aligned(concat->outputs[0], shape->dims[axis]);

@@ -2,6 +2,7 @@
 #include "engine/passes/fusions/rows/trace.h"
 
 #include "engine/passes/fusions/rows/traceable.h"
+#include "engine/passes/match.h"
 
 #include <string.h>
 
@@ -141,8 +142,7 @@ static int trace_broadcast(tc_tracer *t, const tc_node *node, size_t input, cons
 }
 
 static int trace_concat(tc_tracer *t, const tc_node *node, const tc_access *at) {
-    const int64_t written = ((const tc_axis_params *)node->params)->axis;
-    const int axis = (int)(written < 0 ? written + output_shape(node)->rank : written);
+    const int axis = tc_concat_axis(node);
     const tc_shape shape = around_axes(output_shape(node), axis, axis + 1);
     tc_position p;
     if (!tc_locate(&t->rows, at, &shape, &p, &t->obstacle)) return ZERO;
