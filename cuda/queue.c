@@ -48,6 +48,8 @@ static tc_status explain_fault(tc_fault_word word) {
         tc_message_set("an integer is divided by zero");
     else if (fault == TC_FAULT_IOU_THRESHOLD)
         tc_message_set("iou_threshold must be from 0 to 1");
+    else if (fault == TC_FAULT_LENGTH)
+        tc_message_set("%" PRId64 " elements are wanted of an axis that does not have them", value);
     else if (fault == TC_FAULT_BATCH_INDEX)
         tc_message_set("a region's batch index %" PRId64 " is out of range", value);
     else

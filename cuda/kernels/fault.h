@@ -9,6 +9,7 @@ typedef enum tc_fault {
     TC_FAULT_SCATTER_INDEX,
     TC_FAULT_BATCH_INDEX,   /* a region names an image that the batch lacks */
     TC_FAULT_IOU_THRESHOLD, /* of NonMaxSuppression, outside [0,1] */
+    TC_FAULT_LENGTH,        /* more elements are wanted than an axis has, or fewer than none */
     TC_FAULT_ZERO_DIVISOR
 } tc_fault;
 

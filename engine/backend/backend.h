@@ -105,6 +105,7 @@ typedef struct tc_launch {
     tc_queue *queue;
     const void *state;
     void *workspace;
+    const tc_tensor *live_count; /* see TC_SKIPS_PADDING; NULL if all rows are live */
 } tc_launch;
 
 enum {
@@ -114,6 +115,9 @@ enum {
     TC_ON_TRIAL = 1 << 2,
     /* `prepare` takes about a second, so it enters contests only with the option `tune`. */
     TC_COMPILES = 1 << 3,
+    /* It leaves out the rows that node->live says are not needed. On the host, `run` is handed
+     * operands with only the live rows. On a discrete device it reads `live_count` there. */
+    TC_SKIPS_PADDING = 1 << 4,
     /* `prepare` gets weights without their data, and reads them as engine/graph/weight.h says. */
     TC_PACKS_WEIGHTS = 1 << 8,
     /* It may use memory beyond its operands and workspace, so steps with this flag never overlap.

@@ -61,6 +61,14 @@ typedef struct tc_value {
     const tc_notes *notes;
 } tc_value;
 
+/* Of a node in a plan whose output ends in padding that nothing needs: see find_live_rows.c. */
+typedef struct tc_live_rows {
+    size_t count;    /* the place of that value among the graph's outputs */
+    int64_t factor;  /* count * factor positions of `axis` are live; 0 if all are */
+    int axis;        /* of output 0. Those before it have size 1 */
+    unsigned inputs; /* the bits of those that end in the same padding */
+} tc_live_rows;
+
 struct tc_node {
     const char *name;
     size_t id; /* below its graph's node_count */
@@ -83,6 +91,7 @@ struct tc_node {
     /* In a plan, the winner of the node's contest; without a kernel, it has the usual one. */
     const struct tc_kernel *kernel;
     unsigned variant;
+    tc_live_rows live;
     const tc_notes *notes;
 };
 
@@ -147,6 +156,11 @@ static inline tc_value *tc_node_input(const tc_node *node, size_t index) {
 tc_node *tc_sole_consumer(const tc_value *value);
 
 bool tc_is_output(const tc_graph *graph, const tc_value *value);
+
+/* The value that counts the node's live rows, or NULL. */
+static inline tc_value *tc_live_count(const tc_graph *graph, const tc_node *node) {
+    return node->live.factor ? graph->sink->inputs[node->live.count] : NULL;
+}
 
 /* For these four, `node` and `value` may be NULL. */
 tc_op_id tc_op_of(const tc_node *node);

@@ -64,7 +64,9 @@ enum {
     /* It multiplies quantized levels, and gives sums. */
     TC_OP_READS_LEVELS = 1 << 14,
     /* Several convolutions or matrix products, with their weights among its inputs. */
-    TC_OP_FUSED_LAYERS = 1 << 15
+    TC_OP_FUSED_LAYERS = 1 << 15,
+    /* Its first output is padded, and its last one counts the rows that are in use. */
+    TC_OP_COUNTS = 1 << 16
 };
 
 /* How an operator treats small errors in its inputs. engine/passes/needs.h says why it matters. */

@@ -1,0 +1,3 @@
+#include "engine/cpu/cpu.h"
+
+TC_CPU_KERNELS(keypoints, {0});
