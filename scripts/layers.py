@@ -17,6 +17,7 @@ CORE = (
     "parser",
     "engine/ops",
     "engine/passes",
+    "engine/bounds",
     "engine/backend",
     "engine/tuning",
     "engine/plan",

@@ -72,10 +72,10 @@ static bool is_reached(const tc_frame *frame, size_t stage) {
 }
 
 static tc_status add_frame(reporting *r, const tc_frame *frame) {
-    for (size_t i = 0; i < frame->schedule->stages.count; i++) {
-        const tc_stage *stage = frame->schedule->stages.items[i];
-        const tc_stage_state *state = &frame->stages[i];
-        const bool reached = is_reached(frame, i);
+    for (size_t i = 0; i < frame->schedule->length; i += tc_stage_taken(frame, i)->parts) {
+        const tc_stage *stage = tc_stage_taken(frame, i);
+        const tc_stage_state *state = &frame->stages[stage->index];
+        const bool reached = is_reached(frame, stage->index);
         if (!reached && r->context->has_run) continue;
         r->info->segments += !stage->dynamic;
         TC_TRY(stage->dynamic ? add_dynamic(r, stage, state)
@@ -92,8 +92,9 @@ static tc_status predict_waits(tercel_context *context, size_t *waits) {
     TC_NEW(inputs, &context->report, schedule->slots.count);
     for (size_t i = 0; i < schedule->slots.count; i++)
         inputs[i] = (tc_tensor){frame->slots[i].tensor.type, frame->slots[i].tensor.shape};
-    const bool planned = schedule->stages.count && is_reached(frame, 0);
-    return tc_predict_waits(schedule, inputs, planned ? frame->stages[0].plans : NULL,
+    if (schedule->length == 0) return TERCEL_OK;
+    const tc_stage *first = tc_stage_taken(frame, 0);
+    return tc_predict_waits(first, inputs, is_reached(frame, first->index) ? frame->stages[first->index].plans : NULL,
                             context->runner.devices, &context->report, waits);
 }
 
@@ -115,7 +116,8 @@ static void report_copies(const tercel_context *context, tercel_plan_info *info)
     const tc_frame *frame = &context->frame;
     size_t predicted[TC_SIDES] = {0};
     for (size_t i = 0; !context->has_run && i < frame->schedule->stages.count; i++)
-        if (is_reached(frame, i) && !frame->schedule->stages.items[i]->dynamic)
+        if (is_reached(frame, i) && !frame->schedule->stages.items[i]->dynamic &&
+            !frame->stages[i].plans->is_refused)
             predict_copies(frame->schedule->stages.items[i], frame->stages[i].plans, predicted);
     const size_t *bytes = context->has_run ? context->runner.copied_bytes : predicted;
     info->upload_bytes = bytes[TC_DEVICE];

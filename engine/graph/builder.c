@@ -60,6 +60,16 @@ tc_status tc_add_node(tc_builder *b, tc_node *node, tc_value **outputs) {
     return TERCEL_OK;
 }
 
+tc_status tc_add_clone(tc_builder *b, const tc_node *source, tc_value *const *inputs,
+                       tc_value **outputs) {
+    tc_node *node = tc_node_clone(b->graph, source, inputs);
+    TC_TRY_MEMORY(node);
+    node->needs = source->needs;
+    for (size_t i = 0; i < node->output_count; i++)
+        node->outputs[i]->name = source->outputs[i]->name;
+    return tc_add_node(b, node, outputs);
+}
+
 /* Parameters may point into attributes, so those must outlive the caller's frame. */
 static tc_status copy_attribute(tc_pool *pool, tc_attribute *attribute) {
     const size_t count = attribute->count;

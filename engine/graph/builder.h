@@ -27,6 +27,10 @@ tc_builder tc_builder_at(tc_graph *graph, tc_node *node);
  * its own, or those of its expansion. */
 tc_status tc_add_node(tc_builder *b, tc_node *node, tc_value **outputs);
 
+/* The same for a copy of `source`, a node of the model, that reads `inputs`. */
+tc_status tc_add_clone(tc_builder *b, const tc_node *source, tc_value *const *inputs,
+                       tc_value **outputs);
+
 /* Calls the operator's `expand`. If that declines, outputs[0] is NULL. */
 tc_status tc_expand_node(tc_builder *b, const tc_node *node, tc_value **outputs);
 

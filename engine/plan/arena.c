@@ -33,8 +33,10 @@ const tc_value *tc_find_owner(const tc_planner *p, const tc_value *value, size_t
 }
 
 const tc_value *tc_operand_in_arena(const tc_planner *p, const tc_node *node, size_t index) {
-    const tc_value *value =
-        index < node->input_count ? node->inputs[index] : node->outputs[index - node->input_count];
+    const size_t output = index - node->input_count;
+    const tc_value *value = index < node->input_count    ? node->inputs[index]
+                            : output < node->output_count ? node->outputs[output]
+                                                          : tc_live_count(p->graph, node);
     size_t offset;
     if (value) value = tc_find_owner(p, value, &offset);
     return value && !value->constant && !p->values[value->id].external ? value : NULL;
@@ -44,7 +46,7 @@ const tc_value *tc_operand_in_arena(const tc_planner *p, const tc_node *node, si
 static const tc_value *spent_owner(const layout *l, const tc_step *step, const tc_value *value) {
     size_t offset, uses = 0;
     const tc_value *owner = tc_find_owner(l->planner, value, &offset);
-    for (size_t i = 0; i < step->node->input_count + step->node->output_count; i++)
+    for (size_t i = 0; i < tc_operand_count(step->node); i++)
         uses += tc_operand_in_arena(l->planner, step->node, i) == owner;
     const bool whole = tc_bytes(&owner->tensor) == tc_bytes(&value->tensor);
     return uses == 1 && whole && l->lifetimes[owner->id].last == step ? owner : NULL;
@@ -68,7 +70,7 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
 static tc_status lay_out_step(layout *l, const tc_step *step) {
     tc_planner *p = l->planner;
     overwrite_if_allowed(l, step);
-    const size_t operands = step->node->input_count + step->node->output_count;
+    const size_t operands = tc_operand_count(step->node);
     for (size_t i = 0; i < operands; i++) {
         const tc_value *owner = tc_operand_in_arena(p, step->node, i);
         if (!owner || l->lifetimes[owner->id].live) continue;
@@ -125,7 +127,7 @@ tc_status tc_lay_out_memory(tc_planner *p) {
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
     tc_step *steps = p->plan->steps.items;
     for (size_t s = 0; s < p->plan->steps.count; s++)
-        for (size_t i = 0; i < steps[s].node->input_count + steps[s].node->output_count; i++) {
+        for (size_t i = 0; i < tc_operand_count(steps[s].node); i++) {
             const tc_value *owner = tc_operand_in_arena(p, steps[s].node, i);
             if (owner) l.lifetimes[owner->id].last = &steps[s];
         }

@@ -30,10 +30,6 @@ typedef struct walk {
     tc_moment shared_state; /* the end of the last one with TC_SHARES_STATE */
 } walk;
 
-static size_t operand_count(const tc_node *node) {
-    return node->input_count + node->output_count;
-}
-
 static const tc_value *owner_on_device(const walk *w, const tc_node *node, size_t index) {
     const tc_value *owner = tc_operand_in_arena(w->planner, node, index);
     return owner && w->planner->values[owner->id].side == TC_DEVICE ? owner : NULL;
@@ -42,7 +38,8 @@ static const tc_value *owner_on_device(const walk *w, const tc_node *node, size_
 /* ---- Data ------------------------------------------------------------------------------------ */
 
 static tc_moment inputs_ready(const walk *w, const tc_node *node) {
-    tc_moment ready = {0};
+    const tc_value *count = tc_live_count(w->planner->graph, node);
+    tc_moment ready = count ? w->values[count->id].ready : (tc_moment){0};
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i]) tc_moment_join(&ready, &w->values[node->inputs[i]->id].ready);
     return ready;
@@ -81,7 +78,7 @@ static tc_moment earliest_start(const walk *w, const tc_step *step) {
 
 /* Several steps may write parts of one block, and each must wait until it is vacant. */
 static void take_operands(walk *w, const tc_node *node, tc_moment *start) {
-    for (size_t i = 0; i < operand_count(node); i++) {
+    for (size_t i = 0; i < tc_operand_count(node); i++) {
         const tc_value *owner = owner_on_device(w, node, i);
         if (!owner) continue;
         value_state *v = &w->values[owner->id];
@@ -94,7 +91,7 @@ static void take_operands(walk *w, const tc_node *node, tc_moment *start) {
 }
 
 static void give_back_operands(walk *w, const tc_node *node, const tc_moment *end) {
-    for (size_t i = 0; i < operand_count(node); i++) {
+    for (size_t i = 0; i < tc_operand_count(node); i++) {
         const tc_value *owner = owner_on_device(w, node, i);
         if (!owner) continue;
         value_state *v = &w->values[owner->id];
@@ -132,7 +129,7 @@ static void start_afresh(walk *w, size_t growth_limit) {
     w->arena = (tc_vacancies){.growth_limit = growth_limit};
     w->group_start = w->shared_state = (tc_moment){0};
     for (const tc_step *s = plan->steps.items; s < plan->steps.items + plan->steps.count; s++)
-        for (size_t i = 0; i < operand_count(s->node); i++) {
+        for (size_t i = 0; i < tc_operand_count(s->node); i++) {
             const tc_value *owner = owner_on_device(w, s->node, i);
             if (owner) w->values[owner->id].uses_left++;
         }

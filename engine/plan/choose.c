@@ -242,7 +242,7 @@ static tc_status judge(tc_referee *base, const tc_excerpt *parts, const tc_excer
  * a segment only the first plan is measured. */
 static tc_status start_measuring(tc_planner *p) {
     const tc_stage *segment = p->segment;
-    p->may_measure = p->queues && segment == segment->schedule->stages.items[0];
+    p->may_measure = p->queues && tc_is_first(segment);
     if (p->may_measure || !p->queues) return TERCEL_OK;
     tc_cache_lock(p->devices->main->cache);
     const tc_status status = tc_tuning_meet(p->devices->tuning, segment, &p->may_measure);

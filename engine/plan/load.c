@@ -17,8 +17,10 @@ static bool has_fixed_shape(const tc_stage_input *input) {
 static const tc_stage *find_sole_segment(const tc_schedule *schedule, const tc_devices *devices) {
     if (schedule->stages.count == 0 || devices->on[TC_DEVICE]) return NULL;
     const tc_stage *first = schedule->stages.items[0];
-    for (size_t i = 0; i < first->inputs.count; i++)
-        if (!has_fixed_shape(&first->inputs.items[i])) return NULL;
+    /* With fixed shapes, it is the same one of these that every context comes to run. */
+    for (const tc_stage *stage = first; stage; stage = stage->wider)
+        for (size_t i = 0; i < stage->inputs.count; i++)
+            if (!has_fixed_shape(&stage->inputs.items[i])) return NULL;
     return first->dynamic ? NULL : first;
 }
 
@@ -27,7 +29,11 @@ tc_status tc_optimize_model(tc_graph *graph, const tc_devices *devices,
     TC_TRY(tc_run_load_passes(graph, &devices->main->traits));
     if (!tc_is_disabled(graph->settings, "fold-constants"))
         TC_TRY(tc_precompute(graph, devices->on[TC_HOST]));
-    TC_TRY(tc_make_schedule(graph, schedule));
+    tc_schedule *made;
+    TC_TRY(tc_make_schedule(graph, &made));
+    if (devices->main->traits.tuned && !tc_is_disabled(graph->settings, "bounded-axes"))
+        TC_TRY(tc_merge_stages(made));
+    *schedule = made;
     return tc_adopt_originals(*schedule, find_sole_segment(*schedule, devices),
                               devices->main->cache);
 }

@@ -50,7 +50,7 @@ static tc_status note_schedule(adoption *a, const tc_schedule *schedule) {
     const tc_graph *graph = schedule->graph;
     TC_TRY(note_values(a, graph->folded_inputs.items, graph->folded_inputs.count, ORPHANED));
     TC_TRY(note_values(a, graph->sink->inputs, graph->sink->input_count, READ_DIRECTLY));
-    for (size_t s = 0; s < schedule->stages.count; s++) {
+    for (size_t s = 0; s < schedule->length; s++) {
         const tc_stage *stage = schedule->stages.items[s];
         if (stage->dynamic) TC_TRY(note_node(a, stage->dynamic, READ_DIRECTLY));
         for (size_t i = 0; i < stage->nodes.count; i++)

@@ -45,13 +45,14 @@ static tc_status separate_outputs(tc_planner *p) {
     tc_node *sink = p->graph->sink;
     bool *taken;
     TC_NEW(taken, &p->scratch, p->graph->value_count);
-    for (size_t i = 0; i < sink->input_count; i++) {
+    for (size_t i = 0; i < p->plan->output_count; i++) {
         tc_value *output = sink->inputs[i], *owner = tc_before_reshapes(output);
         if (output->constant) continue;
         const bool shared = !owner->producer || taken[owner->id];
         taken[owner->id] = true;
         if (!shared) continue;
-        tc_builder b = {p->graph, .name = p->segment ? p->segment->outputs.items[i]->name : ""};
+        const bool is_named = p->segment && i < p->segment->outputs.count;
+        tc_builder b = {p->graph, .name = is_named ? p->segment->outputs.items[i]->name : ""};
         const tc_copy_params whole = tc_copy_whole(&output->tensor.shape);
         tc_value *copy = TC_EMIT(&b, TC_PRIM_Copy, &whole, output);
         TC_TRY(b.status);

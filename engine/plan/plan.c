@@ -41,7 +41,8 @@ tc_status tc_place_excerpt(tc_planner *p, const tc_excerpt *excerpt) {
 }
 
 static tc_status specialize(tc_planner *p, const tc_tensor *inputs) {
-    TC_TRY(start(p, p->segment->inputs.count, p->segment->outputs.count));
+    const tc_stage *segment = p->segment;
+    TC_TRY(start(p, segment->inputs.count, segment->outputs.count + tc_is_merged(segment)));
     return tc_specialize(p, inputs);
 }
 
@@ -67,7 +68,7 @@ static tc_status build(tc_planner *p, const tc_tensor *inputs) {
 #ifndef NDEBUG
     if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_check_strands));
 #endif
-    if (p->weights && p->weights->sole_segment == p->segment)
+    if (p->weights && p->weights->sole_segment == p->segment->first_part)
         tc_release_after_sole_plan(p->weights);
     return TERCEL_OK;
 }
@@ -81,10 +82,31 @@ static tc_status finish(tc_planner *p, tc_status status, tc_plan **plan) {
     return status;
 }
 
+/* Whatever is wrong with the model, the segments will say so in their turn. */
+static bool is_refusal(const tc_planner *p, tc_status status) {
+    return tc_is_merged(p->segment) &&
+           (status == TERCEL_ERROR_UNSUPPORTED ||
+            (p->culprit && (status == TERCEL_ERROR_INVALID || status == TERCEL_ERROR_LIMIT)));
+}
+
+/* A plan that only remembers which inputs it is for. */
+static tc_status make_refusal(tc_planner *p, const tc_tensor *inputs) {
+    tc_log(p->devices->main->settings, TERCEL_LOG_INFO,
+           "shapes that depend on data cut the model into segments: %s", tc_message_buffer());
+    tc_pool_free(&p->scratch);
+    tc_free_plan(p->plan);
+    p->plan = NULL;
+    TC_TRY(start(p, p->segment->inputs.count, 0));
+    p->plan->is_refused = true;
+    p->plan->checks_ranges = p->misfits != NULL;
+    return tc_copy_inputs(p, inputs);
+}
+
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
                        tc_queue *const *queues, struct tc_name_set *misfits, tc_plan **plan) {
     tc_planner p = {segment, devices, queues, .misfits = misfits};
-    return finish(&p, build(&p, inputs), plan);
+    const tc_status status = build(&p, inputs);
+    return finish(&p, is_refusal(&p, status) ? make_refusal(&p, inputs) : status, plan);
 }
 
 tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,

@@ -34,6 +34,9 @@ typedef struct tc_step {
     size_t workspace_bytes;
     bool flushes_subnormals;
     bool declined; /* as in tc_setup */
+    /* On the host, where only the first rows are needed: their count, and the sizes to lower. */
+    const tc_tensor *live_count;
+    TC_LIST(int64_t *) live_dims;
     /* On the first of a group of consecutive device kernels: their number, their order, and their
      * recording. Without strands they are a chain. */
     size_t group_size, strand_count;
@@ -42,9 +45,17 @@ typedef struct tc_step {
     tc_timing timing;
 } tc_step;
 
+/* An output's bounded axis. Its size is at `place` in the plan's last output. */
+typedef struct tc_plan_extent {
+    bool is_bounded;
+    int axis;
+    size_t place;
+} tc_plan_extent;
+
 typedef struct tc_plan_port {
     tc_value *value; /* a key, or an output that folded, is constant */
     tc_side side;
+    tc_plan_extent extent;
 } tc_plan_port;
 
 /* What is asked of a discrete device, as tercel_plan_info reports it. */
@@ -60,7 +71,8 @@ static inline void tc_add_workload(tc_workload *sum, tc_workload more) {
 typedef struct tc_plan {
     tc_pool pool; /* holds the plan itself */
     tc_plan_port *inputs, *outputs;
-    size_t input_count, output_count;
+    size_t input_count, output_count; /* a merged segment has one more output: see its `extent` */
+    bool is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
     TC_LIST(tc_step) steps;
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
@@ -104,9 +116,9 @@ tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
                            const tc_devices *devices, tc_plan **plan, const tc_node **culprit);
 
 /* The waits for a discrete device that a run will make, the final one aside. `inputs` holds the
- * types and shapes of the graph's inputs, by slot. `first` is the plan of stage 0, or NULL. */
-tc_status tc_predict_waits(const tc_schedule *schedule, const tc_tensor *inputs,
-                           const tc_plan *first, const tc_devices *devices, tc_pool *pool,
+ * types and shapes of the graph's inputs, by slot. The run begins with `first`, whose plan may be
+ * NULL. */
+tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs, const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
                            size_t *waits);
 
 /* Warns once for each operator, or refuses if the device is strict. */

@@ -36,6 +36,9 @@ typedef struct tc_planner {
     bool may_measure;            /* or else only contests that were held before count */
 } tc_planner;
 
+/* Gives the plan its input ports. Keys become constants. */
+tc_status tc_copy_inputs(tc_planner *p, const tc_tensor *inputs);
+
 /* Copies the segment into a shaped graph, folding all that the shapes and keys decide. */
 tc_status tc_specialize(tc_planner *p, const tc_tensor *inputs);
 

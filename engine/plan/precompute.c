@@ -46,7 +46,7 @@ static tc_status isolate_node(precomputing *p) {
     copy->params = node->params;
     tc_node_insert(graph, copy, NULL);
     TC_TRY(tc_node_set_inputs(graph, graph->sink, copy->outputs, copy->output_count));
-    const tc_schedule *schedule;
+    tc_schedule *schedule;
     TC_TRY(tc_make_schedule(graph, &schedule));
     p->segment = schedule->stages.items[0];
     TC_NEW(p->inputs, &p->scratch, p->segment->inputs.count);

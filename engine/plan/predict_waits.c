@@ -66,27 +66,45 @@ static bool begins_with_download(const forecast *f, const tc_stage *segment, con
 static size_t guess_waits(const tc_stage *stage) {
     size_t waits = 1;
     for (size_t s = 0; s < stage->subgraphs.count; s++)
-        for (size_t i = 1; i < stage->subgraphs.items[s]->stages.count; i++)
+        for (size_t i = 1; i < stage->subgraphs.items[s]->length; i++)
             waits += guess_waits(stage->subgraphs.items[s]->stages.items[i]);
     return waits;
 }
 
-tc_status tc_predict_waits(const tc_schedule *schedule, const tc_tensor *inputs,
-                           const tc_plan *first, const tc_devices *devices, tc_pool *pool,
-                           size_t *waits) {
+static bool reads_sizes_back(const tc_stage *stage, const tc_plan *plan) {
+    const tc_plan_port *sizes = &plan->outputs[stage->outputs.count];
+    return tc_is_merged(stage) && sizes->side == TC_DEVICE && !sizes->value->constant;
+}
+
+/* Takes the widest segment that begins at `*stage` and can be rehearsed. */
+static tc_status rehearse_widest(const forecast *f, const tc_stage **stage, tc_plan **plan) {
+    for (const tc_stage *merged = (*stage)->wider; merged; merged = merged->wider) {
+        TC_TRY(rehearse(f, merged, plan));
+        if (!*plan) continue;
+        *stage = merged;
+        return TERCEL_OK;
+    }
+    return rehearse(f, *stage, plan);
+}
+
+tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs, const tc_plan *first_plan,
+                           const tc_devices *devices, tc_pool *pool, size_t *waits) {
+    const tc_schedule *schedule = first->schedule;
     forecast f = {.schedule = schedule, .devices = devices, .pool = pool, .inputs = inputs};
     TC_NEW(f.ports, pool, schedule->slots.count);
     *waits = 0;
-    for (size_t s = 0; s < schedule->stages.count; s++) {
-        const tc_stage *stage = schedule->stages.items[s];
+    const tc_stage *stage;
+    for (size_t s = 0; s < schedule->length; s += stage->parts) {
+        stage = s == 0 ? first : schedule->stages.items[s];
         tc_plan *rehearsed = NULL;
-        if (s > 0 && !stage->dynamic) TC_TRY(rehearse(&f, stage, &rehearsed));
-        const tc_plan *plan = s == 0 ? first : rehearsed;
+        if (s > 0 && !stage->dynamic) TC_TRY(rehearse_widest(&f, &stage, &rehearsed));
+        const tc_plan *plan = s == 0 ? first_plan : rehearsed;
         if (!plan) {
             *waits += guess_waits(stage) - (s == 0);
             continue;
         }
-        *waits += begins_with_download(&f, stage, plan) + plan->host_syncs;
+        *waits += begins_with_download(&f, stage, plan) + plan->host_syncs +
+                  reads_sizes_back(stage, plan);
         for (size_t i = 0; i < stage->outputs.count; i++)
             f.ports[tc_slot_index(schedule, stage->outputs.items[i])] = plan->outputs[i];
     }

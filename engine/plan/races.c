@@ -79,14 +79,16 @@ static bool next_access(cursor *a) {
     const bool is_concat = tc_node_is(o->node, TC_ONNX_Concat);
     const size_t i = a->index++, operands = o->input_count + (is_concat ? 0 : o->output_count);
     a->read = a->written = (region){0};
-    if (i >= operands)
+    if (i >= operands) {
+        a->read = region_of(launch->live_count);
         a->written = bytes_at(launch->workspace, a->step->workspace_bytes);
-    else if (is_concat)
+    } else if (is_concat) {
         access_part(a, o->inputs[i], o->outputs[0]);
-    else if (i < o->input_count)
+    } else if (i < o->input_count) {
         a->read = region_of(o->inputs[i]);
-    else
+    } else {
         a->written = region_of(o->outputs[i - o->input_count]);
+    }
     return i <= operands;
 }
 

@@ -4,11 +4,6 @@
 
 #include "engine/graph/op.h"
 
-typedef struct node_facts {
-    size_t round;
-    bool from_shapes; /* computed from shapes and constants alone, so known while planning */
-} node_facts;
-
 typedef struct value_marks {
     const tc_stage *input_of, *key_of;
     bool is_needed_later;
@@ -17,7 +12,7 @@ typedef struct value_marks {
 typedef struct cutting {
     tc_schedule *schedule;
     tc_pool *pool;
-    node_facts *nodes;
+    size_t *rounds;    /* by node */
     value_marks *values;
     size_t round_count;
 } cutting;
@@ -30,20 +25,22 @@ static bool decides_shape(const tc_node *node, size_t input) {
     return input < 32 && (node->op->shape_inputs & TC_BIT(input));
 }
 
-static node_facts derive_facts(const cutting *c, const tc_node *node) {
-    node_facts facts = {.from_shapes = !(node->op->traits & (TC_OP_DYNAMIC | TC_OP_NO_FOLD))};
+static void find_round(const cutting *c, const tc_node *node) {
+    size_t round = 0;
+    bool from_shapes = !(node->op->traits & (TC_OP_DYNAMIC | TC_OP_NO_FOLD));
     for (size_t i = 0; i < node->input_count; i++) {
         const tc_value *input = node->inputs[i];
         if (!input || input->constant) continue;
         const tc_node *producer = input->producer;
-        const bool known = producer && c->nodes[producer->id].from_shapes;
-        facts.from_shapes &= known || (node->op->traits & TC_OP_SHAPE_ONLY);
+        const bool known = producer && c->schedule->from_shapes[producer->id];
+        from_shapes &= known || (node->op->traits & TC_OP_SHAPE_ONLY);
         if (!producer) continue;
         const bool cuts =
             !is_dynamic(node) && (is_dynamic(producer) || (decides_shape(node, i) && !known));
-        facts.round = TC_MAX(facts.round, c->nodes[producer->id].round + cuts);
+        round = TC_MAX(round, c->rounds[producer->id] + cuts);
     }
-    return facts;
+    c->rounds[node->id] = round;
+    c->schedule->from_shapes[node->id] = from_shapes;
 }
 
 static tc_status give_slot(const cutting *c, const tc_value *value) {
@@ -59,7 +56,7 @@ static tc_status give_slots(const cutting *c, tc_value *const *values, size_t co
 }
 
 static bool is_in_segment(const cutting *c, const tc_node *node, size_t round) {
-    return node && node->op && !is_dynamic(node) && c->nodes[node->id].round == round;
+    return node && node->op && !is_dynamic(node) && c->rounds[node->id] == round;
 }
 
 /* Follows what shapes depend on back to the segment's inputs, which become its keys. */
@@ -86,7 +83,7 @@ static bool leaves_segment(const cutting *c, const tc_value *value, size_t round
 }
 
 static tc_status note_boundary(const cutting *c, tc_stage *segment, const tc_node *node) {
-    const size_t round = c->nodes[node->id].round;
+    const size_t round = c->rounds[node->id];
     for (size_t i = 0; i < node->input_count; i++) {
         const tc_value *input = node->inputs[i];
         if (!input || input->constant || is_in_segment(c, input->producer, round)) continue;
@@ -103,13 +100,20 @@ static tc_status note_boundary(const cutting *c, tc_stage *segment, const tc_nod
     return TERCEL_OK;
 }
 
+static tc_status add_stage(const cutting *c, tc_stage *stage) {
+    stage->index = c->schedule->length++;
+    stage->parts = 1;
+    stage->first_part = stage;
+    TC_PUSH(c->pool, &c->schedule->stages, stage);
+    return TERCEL_OK;
+}
+
 static tc_status add_segment(const cutting *c, tc_stage *segment, size_t round) {
     segment->schedule = c->schedule;
     mark_keys(c, segment, round);
     for (size_t n = 0; n < segment->nodes.count; n++)
         TC_TRY(note_boundary(c, segment, segment->nodes.items[n]));
-    if (segment->outputs.count) TC_PUSH(c->pool, &c->schedule->stages, segment);
-    return TERCEL_OK;
+    return segment->outputs.count ? add_stage(c, segment) : TERCEL_OK;
 }
 
 static tc_status add_dynamic(const cutting *c, const tc_node *node) {
@@ -120,12 +124,11 @@ static tc_status add_dynamic(const cutting *c, const tc_node *node) {
     TC_TRY(give_slots(c, node->outputs, node->output_count));
     for (size_t i = 0; i < node->attribute_count; i++) {
         if (!node->attributes[i].graph) continue;
-        const tc_schedule *inner;
+        tc_schedule *inner;
         TC_TRY(tc_make_schedule(node->attributes[i].graph, &inner));
         TC_PUSH(c->pool, &stage->subgraphs, inner);
     }
-    TC_PUSH(c->pool, &c->schedule->stages, stage);
-    return TERCEL_OK;
+    return add_stage(c, stage);
 }
 
 static tc_status add_stages(const cutting *c) {
@@ -135,7 +138,7 @@ static tc_status add_stages(const cutting *c) {
     } * rounds;
     TC_NEW(rounds, c->pool, c->round_count);
     TC_FOR_NODES (node, c->schedule->graph) {
-        struct round *round = &rounds[c->nodes[node->id].round];
+        struct round *round = &rounds[c->rounds[node->id]];
         if (is_dynamic(node))
             TC_PUSH(c->pool, &round->dynamic, node);
         else
@@ -178,17 +181,18 @@ static tc_status find_lifetimes(const cutting *c) {
     return TERCEL_OK;
 }
 
-tc_status tc_make_schedule(const tc_graph *graph, const tc_schedule **schedule) {
+tc_status tc_make_schedule(const tc_graph *graph, tc_schedule **schedule) {
     cutting c = {.pool = graph->pool};
     TC_NEW(c.schedule, c.pool, 1);
     TC_NEW(c.schedule->must_fold, c.pool, graph->node_count);
     TC_NEW(c.schedule->slot_of, c.pool, graph->value_count);
-    TC_NEW(c.nodes, c.pool, graph->node_count);
+    TC_NEW(c.rounds, c.pool, graph->node_count);
+    TC_NEW(c.schedule->from_shapes, c.pool, graph->node_count);
     TC_NEW(c.values, c.pool, graph->value_count);
     c.schedule->graph = graph;
     TC_FOR_NODES (node, graph) {
-        c.nodes[node->id] = derive_facts(&c, node);
-        c.round_count = TC_MAX(c.round_count, c.nodes[node->id].round + 1);
+        find_round(&c, node);
+        c.round_count = TC_MAX(c.round_count, c.rounds[node->id] + 1);
     }
     TC_TRY(give_slots(&c, graph->inputs.items, graph->inputs.count));
     TC_TRY(give_slots(&c, graph->sink->inputs, graph->sink->input_count));

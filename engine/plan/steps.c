@@ -3,6 +3,7 @@
 #include "engine/graph/weight.h"
 #include "engine/passes/needs.h"
 #include "engine/plan/planner.h"
+#include "engine/graph/primitives/bounded.h"
 
 typedef struct upload {
     tc_queue *queue;
@@ -88,6 +89,30 @@ static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
     return step->side == TC_DEVICE ? upload_constants(p, step, setup.baked_inputs) : TERCEL_OK;
 }
 
+static tc_status add_live_dim(tc_planner *p, tc_step *step, tc_value *value) {
+    tc_shape *shape = &value->tensor.shape;
+    TC_PUSH(&p->plan->pool, &step->live_dims, &shape->dims[tc_leading_axis(shape)]);
+    return TERCEL_OK;
+}
+
+/* Reference kernels read every size from their operands, but for the Copy's. */
+static tc_status skip_padding(tc_planner *p, tc_step *step) {
+    const tc_node *node = step->node;
+    const tc_value *count = tc_live_count(p->graph, node);
+    const bool can_skip = step->kernel ? (step->kernel->flags & TC_SKIPS_PADDING) != 0
+                                       : !tc_node_is(node, TC_PRIM_Copy);
+    if (!count || !can_skip || p->values[count->id].side != step->side) return TERCEL_OK;
+    if (step->side == TC_DEVICE) {
+        step->launch.live_count = &count->tensor;
+        return TERCEL_OK;
+    }
+    step->live_count = &count->tensor;
+    for (size_t i = 0; i < node->output_count; i++) TC_TRY(add_live_dim(p, step, node->outputs[i]));
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->live.inputs & TC_BIT(i)) TC_TRY(add_live_dim(p, step, node->inputs[i]));
+    return TERCEL_OK;
+}
+
 static tc_status add_step(tc_planner *p, const tc_node *node) {
     const tc_node_notes *notes = &p->nodes[node->id];
     tc_step step = {.kind = TC_STEP_REFERENCE,
@@ -109,6 +134,7 @@ static tc_status add_step(tc_planner *p, const tc_node *node) {
     } else {
         TC_TRY(load_constants(p, node, 0));
     }
+    TC_TRY(skip_padding(p, &step));
     TC_PUSH(&p->plan->pool, &p->plan->steps, step);
     return TERCEL_OK;
 }

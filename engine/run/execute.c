@@ -29,7 +29,7 @@ static tc_status run_transfer(tc_runner *runner, const tc_step *step) {
     return backend->download(queue, to->data, from->data, tc_bytes(to));
 }
 
-static tc_status run_step(tc_frame *frame, tc_step *step) {
+static tc_status run_whole_step(tc_frame *frame, tc_step *step) {
     if (step->side == TC_HOST) TC_TRY(tc_finish_downloads(frame->runner));
     tc_flush_subnormals(step->flushes_subnormals);
     if (step->kind == TC_STEP_KERNEL) return step->kernel->run(&step->launch);
@@ -39,6 +39,22 @@ static tc_status run_step(tc_frame *frame, tc_step *step) {
     step->call.scratch = frame->scratch;
     step->call.payload = &frame->runner->payload;
     return tc_call_reference(&step->call);
+}
+
+static void set_rows(const tc_step *step, int64_t rows) {
+    for (size_t i = 0; i < step->live_dims.count; i++) *step->live_dims.items[i] = rows;
+}
+
+/* The kernel sees tensors that end where the padding begins. */
+static tc_status run_step(tc_frame *frame, tc_step *step) {
+    if (!step->live_count) return run_whole_step(frame, step);
+    const int64_t capacity = *step->live_dims.items[0];
+    const int64_t rows = *(const int64_t *)step->live_count->data * step->node->live.factor;
+    if (rows == 0) return TERCEL_OK;
+    set_rows(step, TC_MIN(rows, capacity));
+    const tc_status status = run_whole_step(frame, step);
+    set_rows(step, capacity);
+    return status;
 }
 
 static tc_status run_timed_step(tc_frame *frame, tc_step *step) {

@@ -24,7 +24,9 @@ tc_status tc_frame_create(tc_runner *runner, const tc_schedule *schedule, tc_scr
     TC_NEW(frame->slots, runner->pool, schedule->slots.count);
     TC_NEW(frame->stages, runner->pool, schedule->stages.count);
     runner->frames = frame;
-    for (size_t i = 0; i < schedule->stages.count; i++)
+    for (size_t i = schedule->length; i < schedule->stages.count; i++)
+        TC_NEW(frame->stages[i].sizes, runner->pool, 1);
+    for (size_t i = 0; i < schedule->length; i++)
         if (schedule->stages.items[i]->subgraphs.count)
             TC_TRY(create_subgraphs(runner, schedule->stages.items[i], scratch, &frame->stages[i]));
     return TERCEL_OK;
@@ -70,21 +72,6 @@ static void finish_stage(tc_frame *frame, const tc_stage *stage, size_t *payload
     if (*payload_users == 0) tc_pool_rewind(&frame->runner->payload);
 }
 
-tc_status tc_frame_run(tc_frame *frame) {
-    TC_TRY(tc_check_progress(frame->runner)); /* even an empty loop body must be cancellable */
-    show_constants(frame);
-    const tc_graph *graph = frame->schedule->graph;
-    size_t payload_users = count_needing_payload(
-        frame, (const tc_value *const *)graph->inputs.items, graph->inputs.count);
-    for (size_t i = 0; i < frame->schedule->stages.count; i++) {
-        const tc_stage *stage = frame->schedule->stages.items[i];
-        tc_pool_rewind(frame->scratch);
-        TC_TRY((stage->dynamic ? tc_run_dynamic : tc_run_segment)(frame, stage, &frame->stages[i]));
-        finish_stage(frame, stage, &payload_users);
-    }
-    return TERCEL_OK;
-}
-
 static bool is_plannable(const tc_frame *frame, const tc_stage *stage) {
     for (size_t i = 0; i < stage->inputs.count; i++) {
         const tc_stage_input *input = &stage->inputs.items[i];
@@ -96,10 +83,50 @@ static bool is_plannable(const tc_frame *frame, const tc_stage *stage) {
     return !stage->dynamic;
 }
 
+/* Plans the widest segment that begins at `*stage` and is not refused. Ahead of a run, it stops
+ * at one that the inputs' shapes do not decide. */
+static tc_status choose_segment(tc_frame *frame, bool is_ahead, const tc_stage **stage) {
+    const tc_stage *part = *stage;
+    for (*stage = part->wider;; *stage = (*stage)->wider) {
+        if (!*stage) *stage = part;
+        if (is_ahead && !is_plannable(frame, *stage)) return TERCEL_OK;
+        tc_stage_state *state = &frame->stages[(*stage)->index];
+        TC_TRY(tc_plan_segment(frame, *stage, state));
+        if (!state->plans->is_refused) return TERCEL_OK;
+    }
+}
+
+const tc_stage *tc_stage_taken(const tc_frame *frame, size_t index) {
+    const tc_stage *part = frame->schedule->stages.items[index];
+    for (const tc_stage *stage = part->wider; stage; stage = stage->wider) {
+        const tc_stage_state *state = &frame->stages[stage->index];
+        if (state->serial == frame->runner->serial && state->plans && !state->plans->is_refused)
+            return stage;
+    }
+    return part;
+}
+
+tc_status tc_frame_run(tc_frame *frame) {
+    TC_TRY(tc_check_progress(frame->runner)); /* even an empty loop body must be cancellable */
+    show_constants(frame);
+    const tc_graph *graph = frame->schedule->graph;
+    size_t payload_users = count_needing_payload(
+        frame, (const tc_value *const *)graph->inputs.items, graph->inputs.count);
+    for (size_t i = 0; i < frame->schedule->length;) {
+        const tc_stage *stage = frame->schedule->stages.items[i];
+        tc_pool_rewind(frame->scratch);
+        if (!stage->dynamic) TC_TRY(choose_segment(frame, false, &stage));
+        tc_stage_state *state = &frame->stages[stage->index];
+        TC_TRY((stage->dynamic ? tc_run_dynamic : tc_run_segment)(frame, stage, state));
+        finish_stage(frame, stage, &payload_users);
+        i += stage->parts;
+    }
+    return TERCEL_OK;
+}
+
 tc_status tc_frame_prepare(tc_frame *frame) {
     if (frame->schedule->stages.count == 0) return TERCEL_OK;
     const tc_stage *first = frame->schedule->stages.items[0];
     tc_pool_rewind(frame->scratch);
-    return is_plannable(frame, first) ? tc_plan_segment(frame, first, &frame->stages[0])
-                                      : TERCEL_OK;
+    return choose_segment(frame, true, &first);
 }

@@ -104,6 +104,7 @@ typedef struct tc_stage_state {
     tc_plan *plans; /* the latest used first */
     uint64_t plans_made;
     tc_frame *subgraphs;
+    tc_slot *sizes; /* of a merged segment's bounded outputs */
     uint64_t serial;  /* of the run that last reached it */
     tc_timing timing; /* of a dynamic node, without its subgraphs' steps */
 } tc_stage_state;
@@ -189,10 +190,14 @@ tc_status tc_frame_run(tc_frame *frame);
 /* Plans the stages that the inputs' shapes decide, and executes nothing. */
 tc_status tc_frame_prepare(tc_frame *frame);
 
+/* The stage that the last run, or tc_frame_prepare(), took at that place in the schedule. */
+const tc_stage *tc_stage_taken(const tc_frame *frame, size_t index);
+
 /* ---- segment.c, dynamic.c ---- */
 
 /* Makes state->plans the plan for what the segment's input slots hold. */
 tc_status tc_plan_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state);
+/* With that plan. */
 tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state);
 tc_status tc_run_dynamic(tc_frame *frame, const tc_stage *stage, tc_stage_state *state);
 

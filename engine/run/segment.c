@@ -23,6 +23,11 @@ tc_status tc_plan_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state
     return TERCEL_OK;
 }
 
+static tc_slot *output_slot(const tc_frame *frame, const tc_stage *stage, size_t index) {
+    return index < stage->outputs.count ? tc_frame_slot(frame, stage->outputs.items[index])
+                                        : frame->stages[stage->index].sizes;
+}
+
 static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_plan *plan,
                             void **bases) {
     tc_runner *runner = frame->runner;
@@ -38,9 +43,9 @@ static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_pla
         TC_TRY(tc_slot_fetch(runner, slot, port->side));
         *bases = slot->data[port->side];
     }
-    for (size_t i = 0; i < stage->outputs.count; i++, bases++) {
+    for (size_t i = 0; i < plan->output_count; i++, bases++) {
         const tc_plan_port *port = &plan->outputs[i];
-        tc_slot *slot = tc_frame_slot(frame, stage->outputs.items[i]);
+        tc_slot *slot = output_slot(frame, stage, i);
         if (port->value->constant) {
             tc_slot_show(slot, &port->value->tensor, TC_HOST);
             continue;
@@ -69,9 +74,25 @@ static void bind(const tc_stage *stage, tc_plan *plan, void *const *bases) {
     if (moved) tc_bind_plan(plan);
 }
 
-tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state) {
-    TC_TRY(tc_plan_segment(frame, stage, state));
-    tc_plan *plan = state->plans;
+/* The live elements lie densely at the start, so only the shapes change. */
+static tc_status drop_padding(tc_frame *frame, const tc_stage *stage, const tc_plan *plan) {
+    tc_slot *sizes = frame->stages[stage->index].sizes;
+    if (tc_bytes(&sizes->tensor) == 0) return TERCEL_OK;
+    TC_TRY(tc_slot_fetch(frame->runner, sizes, TC_HOST));
+    TC_TRY(tc_finish_downloads(frame->runner));
+    for (size_t i = 0; i < stage->outputs.count; i++) {
+        const tc_plan_port *port = &plan->outputs[i];
+        if (!port->extent.is_bounded) continue;
+        tc_slot *slot = output_slot(frame, stage, i);
+        const tc_side side = slot->data[TC_HOST] ? TC_HOST : TC_DEVICE;
+        tc_tensor live = {slot->tensor.type, slot->tensor.shape, slot->data[side]};
+        live.shape.dims[port->extent.axis] = ((int64_t *)sizes->data[TC_HOST])[port->extent.place];
+        tc_slot_show(slot, &live, side);
+    }
+    return TERCEL_OK;
+}
+
+static tc_status run_plan(tc_frame *frame, const tc_stage *stage, tc_plan *plan) {
     const bool is_new = plan->bases[TC_HOST] == NULL;
     void **bases;
     TC_NEW(bases, frame->scratch, plan->base_count);
@@ -84,8 +105,13 @@ tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state 
     if (!plan->is_warm) tc_forget_recordings(plan);
     /* Recording pays only if the plan recurs at the same addresses. A model's first segment nearly
      * always does; others, and one whose addresses have moved, must show it first. */
-    const bool record = plan->is_warm || (is_new && stage == frame->schedule->stages.items[0]);
+    const bool record = plan->is_warm || (is_new && tc_is_first(stage));
     TC_TRY(tc_execute(frame, plan, record));
     plan->is_warm = plan->has_run = true;
     return TERCEL_OK;
+}
+
+tc_status tc_run_segment(tc_frame *frame, const tc_stage *stage, tc_stage_state *state) {
+    TC_TRY(run_plan(frame, stage, state->plans));
+    return tc_is_merged(stage) ? drop_padding(frame, stage, state->plans) : TERCEL_OK;
 }

@@ -4,9 +4,6 @@
 
 #include "plugins/crop/host.h"
 
-/* Each count needs a plan of its own, so it is rounded up to one of this many. */
-enum { COUNTS = 8 };
-
 static tc_status infer(const tc_call *call) {
     TC_TRY(tc_crop_infer_by_image(call));
     const tc_tensor *rois = call->inputs[TC_CROP_ROIS];
@@ -35,7 +32,6 @@ static tc_status run(const tc_call *call) {
         }
         places[region] = count - 1;
     }
-    if (regions) count = TC_MIN(tc_round_up(count, tc_divide_up(regions, COUNTS)), regions);
     tc_set_integer(call->outputs[TC_DISTINCT_COUNT], 0, count);
     return TERCEL_OK;
 }

@@ -23,7 +23,7 @@ static void select_best(const tc_top_k_problem *p, const float *x, tc_key *heap)
     float worst = sign * x[tc_key_index(~heap[0]) * p->stride];
     for (; p->stride == 1 && i + TC_LANES <= p->length; i += TC_LANES) {
         /* Written so that a NaN on either side gets the exact comparison. */
-        unsigned hopeful = tc_lane_bits(~(sign * tc_load(x + i) < worst));
+        unsigned hopeful = tc_lane_bits(~(sign * tc_load(x + i) <= worst));
         if (!hopeful) continue;
         for (; hopeful; hopeful &= hopeful - 1)
             offer(p, heap, x[i + __builtin_ctz(hopeful)], i + __builtin_ctz(hopeful));

@@ -53,6 +53,13 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
     multiply_halves(const __grid_constant__ arguments args) {
     __shared__ __align__(16) float biases[Tile::COLUMNS];
     const tc_tile_origin origin = tc_origin_of_tile<Tile>(args.x);
+    const auto clear = [&](int row, int column) {
+        const member &m = args.member_at(column);
+        float zero[1] = {};
+        if (column - m.first_column < m.channels)
+            m.finisher.y.store(row, column - m.first_column, zero, nullptr);
+    };
+    if (tc_clear_if_padding<Tile>(args.x, origin, clear)) return;
     const auto filter_of = [&](int column) {
         const member &m = args.member_at(column);
         const int64_t channel = TC_MIN(column - m.first_column, m.channels - 1);

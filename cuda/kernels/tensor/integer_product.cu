@@ -39,6 +39,11 @@ template <typename Tile>
 __global__ void __launch_bounds__(Tile::THREADS, 1)
     multiply_levels(const __grid_constant__ arguments args) {
     const tc_tile_origin origin = tc_origin_of_tile<Tile>(args.x);
+    const auto clear = [&](int row, int column) {
+        float zero[1] = {};
+        if (column < args.channels) args.finisher.store(zero, row, column);
+    };
+    if (tc_clear_if_padding<Tile>(args.x, origin, clear)) return;
     const auto filter_of = [&](int64_t column) {
         const char *filters = static_cast<const char *>(args.weights.filters);
         return filters + TC_MIN(column, args.channels - 1) * args.x.depth * TC_CHUNK;

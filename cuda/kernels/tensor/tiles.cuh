@@ -65,6 +65,7 @@ struct tc_unfolded {
     int height, width;
     int stride[2], dilation[2], pad[2];
     tc_int_divisor pixel_chunks, kernel_width, output_height, output_width, column_tiles;
+    tc_live_product live;
 };
 
 inline tc_unfolded tc_unfolded_for(const tc_product_input *input, int64_t column_tiles) {
@@ -72,6 +73,7 @@ inline tc_unfolded tc_unfolded_for(const tc_product_input *input, int64_t column
     const tc_window2d &w = input->window;
     const int64_t size = (int64_t)tc_type_size(x->type), *dims = x->shape.dims;
     tc_unfolded u = {};
+    u.live = input->live;
     int64_t chunks = 0;
     for (int i = 0; i < 2 && input->sources[i]; i++) {
         const tc_tensor *source = input->sources[i];
@@ -296,4 +298,16 @@ __device__ void tc_gather_sums(const tc_unfolded &x, tc_tile_origin origin, Fini
         }
         finish(sums, origin.row + row);
     }
+}
+
+/* A tile of padding is given zeros and no arithmetic. What lay in its memory before could be taken
+ * for an overflow by the next layer. `store` takes a row and a column. */
+template <typename Tile, typename Store>
+__device__ bool tc_clear_if_padding(const tc_unfolded &x, tc_tile_origin origin, Store store) {
+    if (!x.live.count || origin.row < *x.live.count * x.live.rows_each) return false;
+    const int cells = TC_MIN(x.rows - origin.row, Tile::ROWS) * Tile::COLUMNS;
+    TC_KEEP_LOOP
+    for (int cell = (int)threadIdx.x; cell < cells; cell += Tile::THREADS)
+        store(origin.row + cell / Tile::COLUMNS, origin.column + cell % Tile::COLUMNS);
+    return true;
 }

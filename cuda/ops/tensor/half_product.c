@@ -47,7 +47,8 @@ static tc_status run(const tc_launch *launch) {
         .sources = {o->inputs[TC_IN_X], tc_operand(o, TC_SECOND_SOURCE)},
         .shifts = {fused->source_shifts[0], fused->source_shifts[1]},
         .is_matrix = tc_is_matrix_layer(&fused->layers[0]),
-        .window = fused->layers[0].window};
+        .window = fused->layers[0].window,
+        .live = tc_live_product_of(launch)};
     tc_product_member members[TC_MOST_LAYERS];
     for (int i = 0; i < fused->count; i++)
         members[i] = (tc_product_member){.weights = p->packed.weights[i],
@@ -59,7 +60,7 @@ static tc_status run(const tc_launch *launch) {
 }
 
 #define PRODUCT(op)                                                                                \
-    TC_KERNEL(op, "mma", .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL,                     \
+    TC_KERNEL(op, "mma", .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL | TC_SKIPS_PADDING,                     \
               .supports = supports, .prepare = prepare, .run = run, .variants = TC_TILE_COUNT,     \
               .estimate = estimate)
 

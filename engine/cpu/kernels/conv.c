@@ -150,10 +150,12 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
 
 static tc_status run(const tc_launch *launch) {
     const tc_product *p = &((const tc_conv *)launch->state)->product;
-    tc_run_product(launch, p, tc_weights_for_run(launch, &p->weights), find_factors, launch);
+    const int64_t pixels = tc_shape_span(&launch->operands.outputs[0]->shape, 0, 3);
+    const tc_product live = tc_product_of_rows(p, launch->queue, pixels);
+    tc_run_product(launch, &live, tc_weights_for_run(launch, &p->weights), find_factors, launch);
     return TERCEL_OK;
 }
 
 TC_CPU_KERNELS(conv, TC_KERNEL(TC_PRIM_Conv, "conv",
-                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
                                .supports = tc_takes_float32, .prepare = prepare, .run = run));

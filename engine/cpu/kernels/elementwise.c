@@ -41,11 +41,9 @@ static void lay_out_axes(const tc_operands *o, walk *w) {
     for (size_t i = 0; i <= o->input_count; i++) w->strides[i][1] = w->strides[i][0];
 }
 
-static tc_status prepare(tc_setup *setup) {
-    const tc_program *program = setup->operands.params;
-    walk *w;
-    TC_NEW(w, setup->pool, 1);
-    lay_out_axes(&setup->operands, w);
+static void lay_out_blocks(const tc_operands *o, walk *w) {
+    const tc_program *program = o->params;
+    lay_out_axes(o, w);
     const int64_t rows = w->shape.dims[w->shape.rank - 2], width = tc_shape_last(&w->shape);
     w->block_width = TC_MIN(width, BLOCK);
     w->block_rows = TC_MIN(rows, BLOCK / w->block_width);
@@ -53,9 +51,16 @@ static tc_status prepare(tc_setup *setup) {
     w->blocks_down = tc_divide_up(rows, w->block_rows);
     w->block_count =
         tc_shape_span(&w->shape, 0, w->shape.rank - 2) * w->blocks_down * w->blocks_across;
+    w->block_cost = 0;
     for (int i = 0; i < program->length; i++)
         w->block_cost +=
             tc_opcode_cost(program->code[i].code) * (double)(w->block_rows * w->block_width);
+}
+
+static tc_status prepare(tc_setup *setup) {
+    walk *w;
+    TC_NEW(w, setup->pool, 1);
+    lay_out_blocks(&setup->operands, w);
     setup->state = w;
     setup->workspace_bytes = tc_cpu_threads(setup->queue) * REGISTERS * BLOCK * sizeof(float);
     return TERCEL_OK;
@@ -173,11 +178,17 @@ static void run_blocks(const void *argument, size_t thread, int64_t begin, int64
 }
 
 static tc_status run(const tc_launch *launch) {
-    const walk *w = launch->state;
-    tc_parallel(launch->queue, w->block_count, 100 + w->block_cost, run_blocks, launch);
+    tc_launch live = *launch;
+    walk fewer;
+    if (launch->operands.node->live.factor) {
+        lay_out_blocks(&launch->operands, &fewer);
+        live.state = &fewer;
+    }
+    const walk *w = live.state;
+    tc_parallel(launch->queue, w->block_count, 100 + w->block_cost, run_blocks, &live);
     return TERCEL_OK;
 }
 
 TC_CPU_KERNELS(elementwise, TC_KERNEL(TC_PRIM_Elementwise, "elementwise",
-                                      .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT,
+                                      .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
                                       .supports = supports, .prepare = prepare, .run = run));

@@ -71,10 +71,12 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
 
 static tc_status run(const tc_launch *launch) {
     const tc_product *p = launch->state;
-    tc_run_product(launch, p, tc_weights_for_run(launch, &p->weights), find_factors, launch);
+    const int64_t rows = tc_count(launch->operands.outputs[0]) / (p->count * p->columns);
+    const tc_product live = tc_product_of_rows(p, launch->queue, rows);
+    tc_run_product(launch, &live, tc_weights_for_run(launch, &p->weights), find_factors, launch);
     return TERCEL_OK;
 }
 
 TC_CPU_KERNELS(matmul, TC_KERNEL(TC_PRIM_MatMul, "gemm",
-                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
                                  .supports = tc_takes_float32, .prepare = prepare, .run = run));

@@ -118,6 +118,16 @@ tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     return tc_prepare_weights(setup, key, &p->weights);
 }
 
+tc_product tc_product_of_rows(const tc_product *p, const tc_queue *queue, int64_t rows) {
+    tc_product fewer = *p;
+    if (rows == p->rows) return fewer;
+    fewer.rows = rows;
+    choose_blocks(&fewer, queue);
+    fewer.block_rows = TC_MIN(fewer.block_rows, p->block_rows); /* for which there are buffers */
+    fewer.row_blocks = tc_divide_up(rows, fewer.block_rows);
+    return fewer;
+}
+
 /* There is a buffer only if the rows are gathered or copied. */
 static tc_rows fetch_rows(const tc_product *p, const tc_factors *f, int64_t row, int64_t rows,
                           int64_t k, int64_t depth, float *buffer) {

@@ -7,6 +7,7 @@
 
 #define tc_prepare_product TC_ISA(tc_prepare_product)
 #define tc_product_block TC_ISA(tc_product_block)
+#define tc_product_of_rows TC_ISA(tc_product_of_rows)
 #define tc_run_product TC_ISA(tc_run_product)
 
 typedef struct tc_product {
@@ -42,6 +43,9 @@ typedef struct tc_factors {
 } tc_factors;
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
+
+/* A prepared product, for a run that needs only its first rows. */
+tc_product tc_product_of_rows(const tc_product *product, const tc_queue *queue, int64_t rows);
 
 /* For a kernel that is this product alone: it reads a residual before it writes over it. */
 static inline void tc_offer_residual(tc_setup *setup, const tc_product *product) {

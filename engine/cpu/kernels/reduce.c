@@ -42,4 +42,4 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(reduce,
-               TC_KERNEL(TC_PRIM_Reduce, "reduce", .supports = tc_takes_float32, .run = run));
+               TC_KERNEL(TC_PRIM_Reduce, "reduce", .flags = TC_SKIPS_PADDING, .supports = tc_takes_float32, .run = run));

@@ -151,6 +151,10 @@ static int64_t buffer_floats(const state *s) {
     return s->block_tiles * (s->w.input_pitch + s->w.output_pitch);
 }
 
+static int64_t workspace_floats(const state *s, const tc_queue *queue) {
+    return buffer_floats(s) * (s->together ? 1 : (int64_t)tc_cpu_threads(queue));
+}
+
 static tc_status prepare(tc_setup *setup) {
     state *s;
     float *zeros;
@@ -164,8 +168,7 @@ static tc_status prepare(tc_setup *setup) {
                              .floats = s->w.positions * s->w.position_floats,
                              .leaves_scale = true};
     choose_blocks(s, setup->queue);
-    s->buffers = tc_add_workspace(
-        setup, buffer_floats(s) * (s->together ? 1 : (int64_t)tc_cpu_threads(setup->queue)));
+    s->buffers = tc_add_workspace(setup, workspace_floats(s, setup->queue));
     setup->state = s;
     setup->name = s->w.tile == 2 ? "winograd_2x2" : "winograd_4x4";
     tc_digest key = {0};
@@ -257,7 +260,7 @@ static void run_blocks(const void *argument, size_t thread, int64_t begin, int64
     }
 }
 
-static tc_status run(const tc_launch *launch) {
+static tc_status run_tiles(const tc_launch *launch) {
     const state *s = launch->state;
     const tc_winograd *w = &s->w;
     const double position_cycles = (double)(s->block_tiles * w->position_floats) / TC_LANES;
@@ -275,7 +278,25 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
+/* Fewer images get blocks of their own, if those fit the workspace. */
+static tc_status run(const tc_launch *launch) {
+    const state *whole = launch->state;
+    state fewer = *whole;
+    fewer.w.tile_count =
+        launch->operands.outputs[0]->shape.dims[0] * whole->w.tiles_down * whole->w.tiles_across;
+    if (fewer.w.tile_count == whole->w.tile_count) return run_tiles(launch);
+    choose_blocks(&fewer, launch->queue);
+    if (workspace_floats(&fewer, launch->queue) > workspace_floats(whole, launch->queue)) {
+        fewer.together = whole->together;
+        fewer.block_tiles = whole->block_tiles;
+        fewer.block_count = tc_divide_up(fewer.w.tile_count, fewer.block_tiles);
+    }
+    tc_launch live = *launch;
+    live.state = &fewer;
+    return run_tiles(&live);
+}
+
 TC_CPU_KERNELS(winograd,
                TC_KERNEL(TC_PRIM_Conv, "winograd",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
                          .supports = supports, .prepare = prepare, .run = run));

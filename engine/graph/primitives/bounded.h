@@ -5,9 +5,16 @@
 
 #include "engine/base/tensor.h"
 
+/* The first axis that is longer than 1, or the rank if there is none. */
+static inline int tc_leading_axis(const tc_shape *shape) {
+    int axis = 0;
+    while (axis < shape->rank && shape->dims[axis] == 1) axis++;
+    return axis;
+}
+
 /* COUNT is one int64. Along `axis`, the first COUNT * `factor` positions of X are live. FILL and
  * SIZE are each one element, or a vector along the last axis. */
-enum { TC_BOUND_X, TC_BOUND_COUNT, TC_BOUND_FILL, TC_BOUND_SIZE };
+enum { TC_BOUND_X, TC_BOUND_COUNT, TC_BOUND_FILL, TC_BOUND_SIZE, TC_BOUND_INPUTS };
 
 /* TC_PRIM_Bound gives X, with FILL in place of its padding. Without FILL it only tells the planner
  * that the padding is not needed, and never becomes a step.
@@ -18,5 +25,6 @@ enum { TC_BOUND_X, TC_BOUND_COUNT, TC_BOUND_FILL, TC_BOUND_SIZE };
 typedef struct tc_bound_params {
     int axis;
     bool is_length; /* TC_PRIM_Position: X holds numbers of elements, which must lie in [0, SIZE] */
+    bool is_spare;  /* no result depends on FILL, which only keeps the readers from failing */
     int64_t factor;
 } tc_bound_params;

@@ -281,10 +281,12 @@ static void multiply_blocks(const void *argument, size_t thread TC_UNUSED, int64
     const uint8_t *images = l->copies ? launch->workspace : launch->operands.inputs[TC_IN_X]->data;
     const int64_t panels = l->groups * l->panels;
     const int32_t zero = tc_unsigned_zero(&launch->operands);
+    const int64_t live_rows = tc_shape_span(&launch->operands.outputs[0]->shape, 0, 3);
     const uint8_t *windows[MOST_BLOCK_ROWS];
     for (int64_t item = begin; item < end; item++) {
         const int64_t row = item % l->row_blocks * l->block_rows, part = item / l->row_blocks;
-        const int64_t rows = TC_MIN(l->block_rows, l->rows - row);
+        const int64_t rows = TC_MIN(l->block_rows, live_rows - row);
+        if (rows <= 0) continue;
         const int64_t first = panels * part / l->panel_blocks;
         for (int64_t panel = first; panel < panels * (part + 1) / l->panel_blocks; panel++) {
             const int64_t channel = panel / l->panels * l->filters.channels;
@@ -314,5 +316,5 @@ static tc_status run(const tc_launch *launch) {
 
 TC_CPU_KERNELS(integer_conv,
                TC_KERNEL(TC_PRIM_IntegerConv, "int8",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
                          .prepare = prepare, .run = run));

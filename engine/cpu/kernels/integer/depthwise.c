@@ -219,5 +219,5 @@ static tc_status run(const tc_launch *launch) {
 
 TC_CPU_KERNELS(integer_depthwise,
                TC_KERNEL(TC_PRIM_IntegerConv, "int8_depthwise",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS,
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
                          .supports = supports, .prepare = prepare, .run = run));

@@ -1,0 +1,270 @@
+/* The algebra of sizes. */
+#include "engine/bounds/sizes.h"
+
+#include <string.h>
+
+/* Lookups are linear. A detector with a branch for each of 90 classes needs a few hundred. */
+enum { MOST_SIZES = 8192, DEEPEST_PROOF = 8 };
+
+static tc_size *give_up(tc_sizes *s, tc_status status) {
+    if (s->b->status == TERCEL_OK) s->b->status = status;
+    return &s->failed;
+}
+
+static tc_size *too_complex(tc_sizes *s) {
+    if (s->b->status != TERCEL_OK) return &s->failed;
+    return give_up(s, TC_UNSUPPORTED("the arithmetic on its sizes cannot be followed"));
+}
+
+static bool add_product(int64_t *sum, int64_t a, int64_t b) {
+    int64_t product;
+    return !__builtin_mul_overflow(a, b, &product) && !__builtin_add_overflow(*sum, product, sum);
+}
+
+/* ---- Making sizes and atoms once ------------------------------------------------------------- */
+
+static bool find_range(tc_size *size) {
+    size->least = size->most = size->offset;
+    for (const tc_term *t = size->terms; t < size->terms + size->term_count; t++) {
+        const bool rises = t->factor > 0;
+        if (!add_product(&size->least, t->factor, rises ? t->atom->least : t->atom->most) ||
+            !add_product(&size->most, t->factor, rises ? t->atom->most : t->atom->least))
+            return false;
+    }
+    return true;
+}
+
+static tc_status keep_size(tc_sizes *s, const tc_size *size) {
+    tc_size *kept = tc_pool_copy(s->pool, size, 1, sizeof *size);
+    TC_TRY_MEMORY(kept);
+    TC_PUSH(s->pool, &s->all, kept);
+    return TERCEL_OK;
+}
+
+static tc_size *intern(tc_sizes *s, tc_size size) {
+    if (s->b->status != TERCEL_OK) return &s->failed;
+    for (size_t i = s->all.count; i-- > 0;) {
+        tc_size *known = s->all.items[i];
+        if (known->offset == size.offset && known->term_count == size.term_count &&
+            (tc_is_fixed(known) ||
+             memcmp(known->terms, size.terms, size.term_count * sizeof(tc_term)) == 0))
+            return known;
+    }
+    if (s->all.count == MOST_SIZES || !find_range(&size)) return too_complex(s);
+    const tc_status status = keep_size(s, &size);
+    return status == TERCEL_OK ? s->all.items[s->all.count - 1] : give_up(s, status);
+}
+
+tc_size *tc_size_fixed(tc_sizes *s, int64_t number) {
+    return intern(s, (tc_size){.offset = number});
+}
+
+static bool is_same_atom(const tc_atom *x, const tc_atom *y) {
+    if (x->kind != y->kind) return false;
+    if (x->kind == TC_ATOM_COUNT) return x->value == y->value;
+    return (x->a == y->a && x->b == y->b) ||
+           (x->kind != TC_ATOM_QUOTIENT && x->a == y->b && x->b == y->a);
+}
+
+static tc_status find_atom(tc_sizes *s, tc_atom atom, tc_term **term) {
+    size_t age = 0;
+    while (age < s->atoms.count && !is_same_atom(s->atoms.items[age], &atom)) age++;
+    if (age == s->atoms.count) {
+        atom.age = age;
+        tc_atom *kept = tc_pool_copy(s->pool, &atom, 1, sizeof atom);
+        TC_TRY_MEMORY(kept);
+        TC_PUSH(s->pool, &s->atoms, kept);
+    }
+    TC_NEW(*term, s->pool, 1);
+    **term = (tc_term){s->atoms.items[age], 1};
+    return TERCEL_OK;
+}
+
+static tc_size *size_of_atom(tc_sizes *s, tc_atom atom) {
+    if (atom.least == atom.most) return tc_size_fixed(s, atom.least);
+    tc_term *term;
+    const tc_status status = find_atom(s, atom, &term);
+    return status == TERCEL_OK ? intern(s, (tc_size){.terms = term, .term_count = 1})
+                               : give_up(s, status);
+}
+
+tc_size *tc_size_counted(tc_sizes *s, tc_value *count, int64_t least, int64_t most,
+                         tc_size *ceiling) {
+    if (count->constant) return tc_size_fixed(s, tc_integer_at(&count->tensor, 0));
+    return size_of_atom(s, (tc_atom){.kind = TC_ATOM_COUNT,
+                                     .a = ceiling,
+                                     .least = least,
+                                     .most = ceiling ? TC_MIN(most, ceiling->most) : most,
+                                     .value = count});
+}
+
+/* ---- Arithmetic ------------------------------------------------------------------------------ */
+
+/* a + factor * b */
+static tc_size *combine(tc_sizes *s, const tc_size *a, const tc_size *b, int64_t factor) {
+    tc_term *terms = tc_pool_zeroed(s->pool, a->term_count + b->term_count, sizeof *terms);
+    if (!terms) return give_up(s, TERCEL_ERROR_MEMORY);
+    tc_size sum = {.offset = a->offset, .terms = terms};
+    bool fits = add_product(&sum.offset, b->offset, factor);
+    for (size_t i = 0, j = 0; i < a->term_count || j < b->term_count;) {
+        const size_t left = i < a->term_count ? a->terms[i].atom->age : SIZE_MAX;
+        const size_t right = j < b->term_count ? b->terms[j].atom->age : SIZE_MAX;
+        tc_term term = left <= right ? a->terms[i++] : (tc_term){b->terms[j].atom};
+        if (right <= left) fits &= add_product(&term.factor, b->terms[j++].factor, factor);
+        if (term.factor) terms[sum.term_count++] = term;
+    }
+    return fits ? intern(s, sum) : too_complex(s);
+}
+
+tc_size *tc_size_add(tc_sizes *s, tc_size *a, tc_size *b) {
+    return combine(s, a, b, 1);
+}
+
+tc_size *tc_size_subtract(tc_sizes *s, tc_size *a, tc_size *b) {
+    return combine(s, a, b, -1);
+}
+
+tc_size *tc_size_scale(tc_sizes *s, tc_size *a, int64_t factor) {
+    return combine(s, &(tc_size){0}, a, factor);
+}
+
+static int64_t common_factor(const tc_size *size) {
+    int64_t a = size->offset;
+    for (const tc_term *t = size->terms; t < size->terms + size->term_count; t++)
+        for (int64_t b = t->factor; b != 0;) {
+            const int64_t rest = b == -1 ? 0 : a % b;
+            a = b;
+            b = rest;
+        }
+    return a == INT64_MIN ? 1 : a < 0 ? -a : a;
+}
+
+static tc_size *divide_exactly(tc_sizes *s, const tc_size *a, int64_t divisor) {
+    tc_term *terms = tc_pool_copy(s->pool, a->terms, a->term_count, sizeof *terms);
+    if (!terms) return give_up(s, TERCEL_ERROR_MEMORY);
+    for (size_t i = 0; i < a->term_count; i++) terms[i].factor /= divisor;
+    return intern(
+        s, (tc_size){.offset = a->offset / divisor, .terms = terms, .term_count = a->term_count});
+}
+
+tc_size *tc_size_base(tc_sizes *s, tc_size *size, int64_t *factor) {
+    *factor = tc_is_fixed(size) ? 1 : common_factor(size);
+    return *factor == 1 ? size : divide_exactly(s, size, *factor);
+}
+
+tc_size *tc_size_multiply(tc_sizes *s, tc_size *a, tc_size *b) {
+    if (tc_is_fixed(a)) return tc_size_scale(s, b, a->offset);
+    if (tc_is_fixed(b)) return tc_size_scale(s, a, b->offset);
+    int64_t of_a, of_b;
+    tc_atom product = {.kind = TC_ATOM_PRODUCT,
+                       .a = tc_size_base(s, a, &of_a),
+                       .b = tc_size_base(s, b, &of_b),
+                       .least = INT64_MAX,
+                       .most = INT64_MIN};
+    for (int corner = 0; corner < 4; corner++) {
+        int64_t value = 0;
+        if (!add_product(&value, corner & 1 ? product.a->most : product.a->least,
+                         corner & 2 ? product.b->most : product.b->least))
+            return too_complex(s);
+        product.least = TC_MIN(product.least, value);
+        product.most = TC_MAX(product.most, value);
+    }
+    return tc_size_scale(s, tc_size_scale(s, size_of_atom(s, product), of_a), of_b);
+}
+
+tc_size *tc_size_divide(tc_sizes *s, tc_size *a, int64_t divisor) {
+    if (tc_is_fixed(a)) return tc_size_fixed(s, a->offset / divisor);
+    if (common_factor(a) % divisor == 0) return divide_exactly(s, a, divisor);
+    return size_of_atom(s, (tc_atom){.kind = TC_ATOM_QUOTIENT,
+                                     .a = a,
+                                     .b = tc_size_fixed(s, divisor),
+                                     .least = TC_MAX(a->least, 0) / divisor,
+                                     .most = a->most / divisor});
+}
+
+/* ---- Order ----------------------------------------------------------------------------------- */
+
+static bool is_never_negative(tc_sizes *s, const tc_size *size, int depth);
+
+/* Whether it is never negative with `stand_in` for its newest atom. */
+static bool holds_with(tc_sizes *s, const tc_size *size, const tc_size *stand_in, int depth) {
+    tc_size rest = *size;
+    const int64_t factor = size->terms[--rest.term_count].factor;
+    return is_never_negative(s, combine(s, &rest, stand_in, factor), depth - 1);
+}
+
+/* An atom is defined by older ones, so replacing the newest first lets those cancel. */
+static bool is_never_negative(tc_sizes *s, const tc_size *size, int depth) {
+    if (size->least >= 0) return true;
+    if (size->most < 0 || depth == 0) return false;
+    const tc_term *newest = &size->terms[size->term_count - 1];
+    const tc_atom *atom = newest->atom;
+    if (atom->kind == TC_ATOM_MINIMUM && newest->factor > 0)
+        return holds_with(s, size, atom->a, depth) && holds_with(s, size, atom->b, depth);
+    if (atom->kind == TC_ATOM_MINIMUM)
+        return holds_with(s, size, atom->a, depth) || holds_with(s, size, atom->b, depth);
+    if (newest->factor < 0 && atom->kind != TC_ATOM_PRODUCT && atom->a &&
+        holds_with(s, size, atom->a, depth))
+        return true;
+    return holds_with(s, size, &(tc_size){.offset = newest->factor > 0 ? atom->least : atom->most},
+                      depth);
+}
+
+bool tc_size_at_most(tc_sizes *s, tc_size *a, tc_size *b) {
+    if (a->most <= b->least || a->least > b->most) return a->most <= b->least;
+    return is_never_negative(s, tc_size_subtract(s, b, a), DEEPEST_PROOF);
+}
+
+tc_size *tc_size_minimum(tc_sizes *s, tc_size *a, tc_size *b) {
+    if (tc_size_at_most(s, a, b)) return a;
+    if (tc_size_at_most(s, b, a)) return b;
+    return size_of_atom(s, (tc_atom){.kind = TC_ATOM_MINIMUM,
+                                     .a = a,
+                                     .b = b,
+                                     .least = TC_MIN(a->least, b->least),
+                                     .most = TC_MIN(a->most, b->most)});
+}
+
+tc_size *tc_size_maximum(tc_sizes *s, tc_size *a, tc_size *b) {
+    if (tc_size_at_most(s, b, a)) return a;
+    if (tc_size_at_most(s, a, b)) return b;
+    return tc_size_scale(s, tc_size_minimum(s, tc_size_scale(s, a, -1), tc_size_scale(s, b, -1)),
+                         -1);
+}
+
+tc_size *tc_size_less(tc_sizes *s, tc_size *a, tc_size *b) {
+    if (a->most < b->least || a->least >= b->most) return tc_size_fixed(s, a->most < b->least);
+    tc_size *gap = tc_size_maximum(s, tc_size_subtract(s, b, a), tc_size_fixed(s, 0));
+    return tc_size_minimum(s, gap, tc_size_fixed(s, 1));
+}
+
+tc_size *tc_size_steps(tc_sizes *s, tc_size *first, tc_size *end, int64_t step) {
+    if (tc_size_at_most(s, end, first)) return tc_size_fixed(s, 0);
+    tc_size *span = tc_size_maximum(s, tc_size_subtract(s, end, first), tc_size_fixed(s, 0));
+    step = TC_MAX(TC_MIN(step, span->most), 1);
+    return tc_size_divide(s, tc_size_add(s, span, tc_size_fixed(s, step - 1)), step);
+}
+
+/* ---- Computing them in the run --------------------------------------------------------------- */
+
+static tc_value *emit_atom(tc_sizes *s, const tc_atom *atom) {
+    static const tc_op_id ops[] = {[TC_ATOM_MINIMUM] = TC_ONNX_Min,
+                                   [TC_ATOM_PRODUCT] = TC_ONNX_Mul,
+                                   [TC_ATOM_QUOTIENT] = TC_ONNX_Div};
+    tc_value **value = &s->atoms.items[atom->age]->value;
+    if (*value) return *value;
+    tc_value *a = tc_size_value(s, atom->a);
+    return *value = TC_OP(s->b, ops[atom->kind], a, tc_size_value(s, atom->b));
+}
+
+tc_value *tc_size_value(tc_sizes *s, tc_size *size) {
+    if (size->value) return size->value;
+    tc_builder *b = s->b;
+    tc_value *sum = size->offset || tc_is_fixed(size) ? tc_emit_integers(b, &size->offset, 1) : NULL;
+    for (const tc_term *t = size->terms; t < size->terms + size->term_count; t++) {
+        tc_value *term = emit_atom(s, t->atom);
+        if (t->factor != 1) term = TC_OP(b, TC_ONNX_Mul, term, tc_emit_integers(b, &t->factor, 1));
+        sum = sum ? TC_OP(b, TC_ONNX_Add, sum, term) : term;
+    }
+    return size->value = sum;
+}
