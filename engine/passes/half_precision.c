@@ -51,7 +51,7 @@ static const behavior behaviors[] = {
     {TC_PRIM_Reduce, BLENDS, 1},
     {TC_PRIM_Normalize, BLENDS, 1},
     {TC_PRIM_GridSample, BLENDS, 1},
-    {TC_PRIM_Crop, BLENDS, ~(TC_BIT(1) | TC_BIT(2))},
+    {TC_PRIM_Crop, BLENDS, ~(TC_BIT(1) | TC_BIT(2) | TC_BIT(3))}, /* its maps */
     {TC_PRIM_Softmax, SENSITIVE, 1},
 };
 

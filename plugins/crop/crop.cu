@@ -59,17 +59,46 @@ __device__ void compute_cell(const tc_crop_params &crop, const tc_region &r, con
     }
 }
 
-/* The two commonest crops have code of their own, which needs half the registers. */
-enum class variant { any, tensorrt, align_mean };
+template <typename T, int N>
+__device__ void pool_bins(const tc_crop_params &crop, const tc_region &r, const tc_crop_map &map,
+                          const T *pixels, int row, int column, float (&cell)[N]) {
+    const tc_sample_span rows = tc_cell_window(&r.y.window, row);
+    const tc_sample_span columns = tc_cell_window(&r.x.window, column);
+    for (float &value : cell) value = 0;
+    for (int i = rows.first; i < rows.end; i++) {
+        for (int j = columns.first; j < columns.end; j++) {
+            float bin[N];
+            compute_cell(crop, r, map, pixels, i, j, bin);
+            const bool first = i == rows.first && j == columns.first;
+            for (int c = 0; c < N; c++) cell[c] = first ? bin[c] : tc_greater(bin[c], cell[c]);
+        }
+    }
+}
+
+template <typename T, int N> __device__ void clear_row(const tc_crop_problem &p, T *cells) {
+    const float zeros[N] = {};
+    for (int column = (int)threadIdx.y; column < p.params.cells[1]; column += (int)blockDim.y)
+        for (int64_t c = threadIdx.x * N; c < p.channels; c += blockDim.x * N)
+            tc_store_floats(cells + column * p.output_pitch + c, zeros);
+}
+
+/* The commonest crops have code of their own, which needs half the registers. */
+enum class variant { any, tensorrt, align_mean, pooled_bins };
 
 template <typename T, int N, variant V>
-__global__ void crop_rows(tc_crop_problem p, tc_fault_word *fault) {
+__global__ void crop_rows(tc_crop_problem p, tc_live_regions live, tc_fault_word *fault) {
+    p.params.pools_bins = V == variant::pooled_bins;
     if (V != variant::any) {
         p.params.kind = V == variant::tensorrt ? TC_CROP_TENSORRT : TC_CROP_ALIGN;
         p.params.reduction = V == variant::tensorrt ? TC_CROP_MAX : TC_CROP_MEAN;
         p.params.rounding = TC_CROP_BILINEAR;
     }
     const unsigned region = blockIdx.x / p.params.cells[0], row = blockIdx.x % p.params.cells[0];
+    T *cells = static_cast<T *>(p.output) + p.output_pitch * p.params.cells[1] * blockIdx.x;
+    if (tc_is_spare_region(live, region) || !tc_crop_has_map(&p, region)) {
+        clear_row<T, N>(p, cells);
+        return;
+    }
     const int64_t image = tc_crop_image(&p, region);
     if (image < 0 || image >= p.batch) {
         tc_report_fault(fault, TC_FAULT_BATCH_INDEX, image);
@@ -78,18 +107,21 @@ __global__ void crop_rows(tc_crop_problem p, tc_fault_word *fault) {
     tc_crop_map map;
     const tc_region r = tc_crop_region(&p, region, &map);
     const T *pixels = static_cast<const T *>(map.data) + image * map.height * map.width * map.pitch;
-    T *cells = static_cast<T *>(p.output) + p.output_pitch * p.params.cells[1] * blockIdx.x;
     for (int column = (int)threadIdx.y; column < p.params.cells[1]; column += (int)blockDim.y) {
         for (int64_t c = threadIdx.x * N; c < p.channels; c += blockDim.x * N) {
             float cell[N];
-            compute_cell(p.params, r, map, pixels + c, (int)row, column, cell);
+            if constexpr (V == variant::pooled_bins)
+                pool_bins(p.params, r, map, pixels + c, (int)row, column, cell);
+            else
+                compute_cell(p.params, r, map, pixels + c, (int)row, column, cell);
             tc_store_floats(cells + column * p.output_pitch + c, cell);
         }
     }
 }
 
 template <typename T, int N>
-cudaError_t launch(const tc_crop_problem &p, tc_fault_word *fault, cudaStream_t stream) {
+cudaError_t launch(const tc_crop_problem &p, tc_live_regions live, tc_fault_word *fault,
+                   cudaStream_t stream) {
     const int64_t packs = p.channels / N, columns = p.params.cells[1];
     const int64_t across = packs < TC_BLOCK_SIZE ? packs : TC_BLOCK_SIZE;
     const int64_t down = columns < TC_BLOCK_SIZE / across ? columns : TC_BLOCK_SIZE / across;
@@ -100,12 +132,15 @@ cudaError_t launch(const tc_crop_problem &p, tc_fault_word *fault, cudaStream_t 
         if (p.params.kind == TC_CROP_ALIGN && p.params.reduction == TC_CROP_MEAN)
             kernel = crop_rows<T, N, variant::align_mean>;
     }
-    return tc_launch(kernel, {blocks, dim3((unsigned)across, (unsigned)down)}, stream, p, fault);
+    if (p.params.pools_bins) kernel = crop_rows<T, N, variant::pooled_bins>;
+    return tc_launch(kernel, {blocks, dim3((unsigned)across, (unsigned)down)}, stream, p, live,
+                     fault);
 }
 
 } // namespace
 
-cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_fault_word *fault, cudaStream_t stream) {
+cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_live_regions live, tc_fault_word *fault,
+                           cudaStream_t stream) {
     uintptr_t addresses = reinterpret_cast<uintptr_t>(p->output);
     int64_t counts = p->channels | p->output_pitch;
     for (const tc_crop_map &map : p->maps) {
@@ -113,6 +148,7 @@ cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_fault_word *fault, cudaS
         counts |= map.pitch;
     }
     return tc_with_pack(p->element_size, addresses, counts, [&](auto pack) {
-        return launch<typename decltype(pack)::element, decltype(pack)::lanes>(*p, fault, stream);
+        return launch<typename decltype(pack)::element, decltype(pack)::lanes>(*p, live, fault,
+                                                                               stream);
     });
 }

@@ -4,13 +4,19 @@
 #include "engine/passes/passes.h"
 #include "plugins/crop/geometry.h"
 
+static bool is_unpooled(const tc_crop_params *crop) {
+    if (!tc_crop_is_grid(crop->kind))
+        return crop->kind == TC_CROP_ALIGN && crop->reduction == TC_CROP_MEAN && !crop->pools_bins;
+    const tc_crop_window *w = crop->window;
+    return w[0].size == 1 && w[0].stride == 1 && w[1].size == 1 && w[1].stride == 1;
+}
+
 /* Windows that overlap would have their common samples made more than once. */
 static bool can_fuse(const tc_crop_params *crop, const tc_pooling_params *pool) {
     const tc_window2d *w = &pool->window;
-    bool can = tc_crop_is_grid(crop->kind) && pool->kind == TC_POOLING_MAX;
+    bool can = is_unpooled(crop) && pool->kind == TC_POOLING_MAX;
     for (int k = 0; k < 2; k++)
-        can = can && crop->window[k].size == 1 && crop->window[k].stride == 1 &&
-              w->dilation[k] == 1 && w->kernel[k] <= w->stride[k] &&
+        can = can && w->dilation[k] == 1 && w->kernel[k] <= w->stride[k] &&
               w->stride[k] <= TC_CROP_LONGEST;
     return can;
 }
@@ -18,6 +24,7 @@ static bool can_fuse(const tc_crop_params *crop, const tc_pooling_params *pool) 
 static tc_status fuse(tc_graph *graph, tc_node *pool, const tc_node *crop) {
     const tc_window2d *w = &((const tc_pooling_params *)pool->params)->window;
     tc_crop_params fused = *(const tc_crop_params *)crop->params;
+    fused.pools_bins = !tc_crop_is_grid(fused.kind);
     for (int k = 0; k < 2; k++) {
         fused.window[k] = (tc_crop_window){.points = fused.cells[k],
                                            .size = (int32_t)w->kernel[k],

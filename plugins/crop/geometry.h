@@ -9,9 +9,9 @@
 
 /* One axis of one region. */
 typedef struct tc_crop_axis {
-    float from, to;    /* as the ROI has them */
-    float start, step; /* in pixels */
-    int32_t pixels, cells, samples;
+    float from, to;                 /* as the ROI has them */
+    float start, step;              /* in pixels */
+    int32_t pixels, cells, samples; /* `cells` before any pooling of bins */
     tc_crop_window window;
 } tc_crop_axis;
 
@@ -40,7 +40,7 @@ TC_SHARED tc_crop_axis tc_crop_read_axis(const tc_crop_params *c, int k, const f
     const float from = leading ? roi[0] : roi[1], to = leading ? roi[2] : roi[3];
     tc_crop_axis axis = {.from = from,
                          .to = to,
-                         .cells = c->cells[k],
+                         .cells = c->pools_bins ? c->window[k].points : c->cells[k],
                          .samples = c->samples,
                          .window = c->window[k]};
     if (c->kind == TC_CROP_PYRAMID) {
@@ -68,9 +68,9 @@ TC_SHARED tc_region tc_region_read(const tc_crop_params *c, const float *roi) {
     return r;
 }
 
-TC_SHARED void tc_crop_place_bins(const tc_crop_params *c, tc_crop_axis *a) {
+TC_SHARED void tc_crop_place_bins(const tc_crop_params *c, tc_crop_axis *a, float scale) {
     const bool pyramid = c->kind == TC_CROP_PYRAMID;
-    const float scale = pyramid ? (float)(a->pixels - c->corner_to_corner) : c->scale;
+    if (pyramid) scale = (float)(a->pixels - c->corner_to_corner);
     a->start = a->from * scale - c->shift;
     float side = a->to * scale - c->shift - a->start;
     if (c->at_least_a_pixel) side = tc_greater(side, 1);
@@ -80,14 +80,15 @@ TC_SHARED void tc_crop_place_bins(const tc_crop_params *c, tc_crop_axis *a) {
     if (c->corner_to_corner && a->cells > 1) a->step = side / (float)(a->cells - 1);
 }
 
-TC_SHARED void tc_crop_place_axis(const tc_crop_params *c, tc_crop_axis *a, int32_t pixels) {
+TC_SHARED void tc_crop_place_axis(const tc_crop_params *c, tc_crop_axis *a, int32_t pixels,
+                                  float scale) {
     const float last = (float)(pixels - 1);
     a->pixels = pixels;
     if (c->kind == TC_CROP_PIXELS) {
-        a->start = roundf(a->from * c->scale);
-        a->step = tc_greater(roundf(a->to * c->scale) - a->start + 1, 1) / (float)a->cells;
+        a->start = roundf(a->from * scale);
+        a->step = tc_greater(roundf(a->to * scale) - a->start + 1, 1) / (float)a->cells;
     } else if (!tc_crop_is_grid(c->kind)) {
-        tc_crop_place_bins(c, a);
+        tc_crop_place_bins(c, a, scale);
     } else if (a->window.points == 1) {
         a->start = 0.5F * (a->from + a->to) * last;
     } else {
@@ -96,10 +97,9 @@ TC_SHARED void tc_crop_place_axis(const tc_crop_params *c, tc_crop_axis *a, int3
     }
 }
 
-TC_SHARED void tc_region_place(const tc_crop_params *c, tc_region *r, int32_t height,
-                               int32_t width) {
-    tc_crop_place_axis(c, &r->y, height);
-    tc_crop_place_axis(c, &r->x, width);
+TC_SHARED void tc_region_place(const tc_crop_params *c, tc_region *r, const tc_crop_map *map) {
+    tc_crop_place_axis(c, &r->y, map->height, map->scale);
+    tc_crop_place_axis(c, &r->x, map->width, map->scale);
     if (c->reduction != TC_CROP_MEAN) return;
     const float count = (float)r->y.samples * (float)r->x.samples;
     r->weight = 1 / tc_greater(count, 1);
@@ -114,14 +114,17 @@ TC_SHARED tc_sample_span tc_span_within(float first, float end, int32_t count) {
     return span;
 }
 
+/* The points or bins that a cell pools. */
+TC_SHARED tc_sample_span tc_cell_window(const tc_crop_window *w, int32_t cell) {
+    const int32_t first = cell * w->stride - w->pad, end = first + w->size;
+    const tc_sample_span span = {first > 0 ? first : 0, end < w->points ? end : w->points};
+    return span;
+}
+
+/* Where bins are pooled, `cell` is a bin here and in tc_sample_tap(). */
 TC_SHARED tc_sample_span tc_cell_samples(const tc_crop_params *c, const tc_crop_axis *a,
                                          int32_t cell) {
-    if (tc_crop_is_grid(c->kind)) {
-        const int32_t first = cell * a->window.stride - a->window.pad, end = first + a->window.size;
-        const tc_sample_span span = {first > 0 ? first : 0,
-                                     end < a->window.points ? end : a->window.points};
-        return span;
-    }
+    if (tc_crop_is_grid(c->kind)) return tc_cell_window(&a->window, cell);
     if (c->kind == TC_CROP_PIXELS)
         return tc_span_within(floorf((float)cell * a->step) + a->start,
                               ceilf((float)(cell + 1) * a->step) + a->start, a->pixels);
@@ -198,22 +201,26 @@ TC_SHARED int64_t tc_image_from_float(float index) {
     return index > -1e18F && index < 1e18F ? (int64_t)index : -1;
 }
 
+TC_SHARED bool tc_crop_has_map(const tc_crop_problem *p, int64_t region) {
+    return !p->levels || (p->levels[region] >= 0 && p->levels[region] < p->map_count);
+}
+
 /* The image that a region names, which may not exist. */
 TC_SHARED int64_t tc_crop_image(const tc_crop_problem *p, int64_t region) {
-    if (p->params.kind == TC_CROP_PIXELS)
-        return tc_image_from_float(p->rois[region * p->roi_pitch]);
-    if (!p->images) return region / (p->regions / p->batch);
+    if (p->params.led_by_image) return tc_image_from_float(p->rois[region * p->roi_pitch]);
+    if (!p->images) return region / p->params.regions_per_image;
     if (p->index_size == sizeof(int64_t)) return ((const int64_t *)p->images)[region];
     return ((const int32_t *)p->images)[region];
 }
 
-/* Sets `map` to the whole batch of the region's level. */
+/* For a region that has a map. Sets `map` to the whole batch of that level. */
 TC_SHARED tc_region tc_crop_region(const tc_crop_problem *p, int64_t region, tc_crop_map *map) {
-    const float *roi = p->rois + region * p->roi_pitch + (p->params.kind == TC_CROP_PIXELS);
+    const float *roi = p->rois + region * p->roi_pitch + p->params.led_by_image;
     tc_region r = tc_region_read(&p->params, roi);
+    if (p->levels) r.level = (int)p->levels[region];
     /* Constant subscripts keep a GPU's arguments out of local memory. */
     *map = r.level < 2 ? (r.level == 0 ? p->maps[0] : p->maps[1])
                        : (r.level == 2 ? p->maps[2] : p->maps[3]);
-    tc_region_place(&p->params, &r, map->height, map->width);
+    tc_region_place(&p->params, &r, map);
     return r;
 }

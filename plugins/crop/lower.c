@@ -102,7 +102,7 @@ tc_status tc_lower_roi_align(tc_builder *b, tc_lowering *l) {
         TC_ATTRIBUTES(
             TC_STRING("mode", mode), TC_INT("output_height", crop->cells[0]),
             TC_INT("output_width", crop->cells[1]), TC_INT("sampling_ratio", crop->samples),
-            TC_FLOAT("spatial_scale", crop->scale),
+            TC_FLOAT("spatial_scale", crop->scales[0]),
             TC_STRING(has_transform ? "coordinate_transformation_mode" : NULL, transform)),
         TC_VALUES(l->inputs[TC_CROP_X], l->inputs[TC_CROP_ROIS], images));
     l->outputs[0] = tc_emit_onnx_convert(b, crops, TERCEL_FLOAT32, l->type);

@@ -8,20 +8,22 @@ static inline tc_crop_problem tc_crop_describe(const tc_operands *operands) {
     tc_crop_problem p;
     memset(&p, 0, sizeof p);
     p.params = *(const tc_crop_params *)operands->params;
-    for (size_t level = 0; level < TC_PYRAMID_LEVELS; level++) {
-        const tc_tensor *map =
-            tc_operand(operands, level ? TC_CROP_COARSER + level - 1 : TC_CROP_X);
+    for (int level = 0; level < TC_PYRAMID_LEVELS; level++) {
+        const tc_tensor *map = tc_operand(operands, tc_crop_map_input(level));
         if (map)
-            p.maps[level] = (tc_crop_map){.data = map->data,
-                                          .height = (int32_t)map->shape.dims[1],
-                                          .width = (int32_t)map->shape.dims[2],
-                                          .pitch = tc_pitch(map)};
+            p.maps[p.map_count++] = (tc_crop_map){.data = map->data,
+                                                  .height = (int32_t)map->shape.dims[1],
+                                                  .width = (int32_t)map->shape.dims[2],
+                                                  .scale = p.params.scales[level],
+                                                  .pitch = tc_pitch(map)};
     }
     const tc_tensor *rois = operands->inputs[TC_CROP_ROIS], *output = operands->outputs[0];
     const tc_tensor *images = tc_operand(operands, TC_CROP_IMAGES);
+    const tc_tensor *levels = tc_operand(operands, TC_CROP_LEVELS);
     p.rois = rois->data;
     p.roi_pitch = tc_pitch(rois);
     p.images = images ? images->data : NULL;
+    p.levels = levels ? levels->data : NULL;
     p.element_size = (int)tc_type_size(output->type);
     p.index_size = images ? (int)tc_type_size(images->type) : 0;
     p.output = output->data;

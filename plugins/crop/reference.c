@@ -52,19 +52,35 @@ static void compute_cell(const cut *c, int32_t row, int32_t column) {
                        i == rows.first && j == columns.first);
 }
 
+static bool has_map(const tc_tensor *const *inputs, int64_t region) {
+    const int64_t level =
+        inputs[TC_CROP_LEVELS] ? tc_integer_at(inputs[TC_CROP_LEVELS], region) : 0;
+    return level >= 0 && level < TC_PYRAMID_LEVELS && inputs[tc_crop_map_input((int)level)];
+}
+
+static void place_on_map(cut *c, const tc_tensor *const *inputs, int64_t region) {
+    tc_region *r = &c->region;
+    if (inputs[TC_CROP_LEVELS]) r->level = (int)tc_integer_at(inputs[TC_CROP_LEVELS], region);
+    c->map = inputs[tc_crop_map_input(r->level)];
+    tc_region_place(c->crop, r,
+                    &(tc_crop_map){.height = (int32_t)c->map->shape.dims[2],
+                                   .width = (int32_t)c->map->shape.dims[3],
+                                   .scale = c->crop->scales[r->level]});
+}
+
 static tc_status locate(cut *c, const tc_tensor *const *inputs, int64_t region, int64_t regions) {
     const tc_tensor *rois = inputs[TC_CROP_ROIS], *images = inputs[TC_CROP_IMAGES];
-    const int64_t batch = inputs[TC_CROP_X]->shape.dims[0], columns = tc_count(rois) / regions;
+    const int64_t batch = inputs[TC_CROP_X]->shape.dims[0];
+    const int64_t columns = c->crop->led_by_image ? rois->shape.dims[1] : 4;
     float roi[4];
-    for (int k = 0; k < 4; k++) roi[k] = (float)tc_real_at(rois, (region + 1) * columns - 4 + k);
-    if (columns == 5)
+    for (int k = 0; k < 4; k++)
+        roi[k] = (float)tc_real_at(rois, region * columns + c->crop->led_by_image + k);
+    if (c->crop->led_by_image)
         c->image = tc_image_from_float((float)tc_real_at(rois, region * columns));
     else
         c->image = images ? tc_integer_at(images, region) : region / (regions / batch);
     c->region = tc_region_read(c->crop, roi);
-    c->map = inputs[c->region.level ? TC_CROP_COARSER + c->region.level - 1 : TC_CROP_X];
-    tc_region_place(c->crop, &c->region, (int32_t)c->map->shape.dims[2],
-                    (int32_t)c->map->shape.dims[3]);
+    place_on_map(c, inputs, region);
     return tc_crop_check_image(region, c->image, batch);
 }
 
@@ -76,7 +92,9 @@ tc_status tc_crop_reference(const tc_call *call, const tc_crop_params *crop,
     const int64_t regions = tc_count(output) / channels / cells;
     cut c = {crop};
     TC_NEW(c.values, call->scratch, channels);
+    memset(output->data, 0, tc_bytes(output));
     for (int64_t region = 0; region < regions; region++) {
+        if (!has_map(inputs, region)) continue;
         TC_TRY(locate(&c, inputs, region, regions));
         for (int64_t cell = 0; cell < cells; cell++) {
             compute_cell(&c, (int32_t)(cell / width), (int32_t)(cell % width));

@@ -14,7 +14,7 @@ static void parse_bins(tc_parse *p, tc_crop_params *crop, bool mean, bool half_p
     /* PyTorch writes -1 for adaptive sampling. */
     const int32_t samples = tc_field_int(p, "sampling_ratio", 0, -1, MOST_SAMPLES);
     crop->samples = TC_MAX(samples, 0);
-    crop->scale = tc_field_float(p, "spatial_scale", 1);
+    crop->scales[0] = tc_field_float(p, "spatial_scale", 1);
     crop->shift = half_pixel ? 0.5F : 0;
     crop->sample_offset = 0.5F;
     crop->at_least_a_pixel = !half_pixel;
@@ -42,9 +42,10 @@ static tc_status parse_pool(tc_parse *p, void *params) {
     tc_require_attribute(p, "pooled_shape");
     crop->kind = TC_CROP_PIXELS;
     crop->rounding = TC_CROP_HALF_UP;
+    crop->led_by_image = true;
     for (size_t k = 0; k < 2; k++)
         crop->cells[k] = tc_field_item(p, "pooled_shape", k, 1, 1, TC_CROP_LONGEST);
-    crop->scale = tc_attribute_float(p, "spatial_scale", 1);
+    crop->scales[0] = tc_attribute_float(p, "spatial_scale", 1);
     return TERCEL_OK;
 }
 
@@ -101,7 +102,7 @@ static tc_status infer_pyramid(const tc_call *call) {
 }
 
 #define MAPS_FIRST(inputs)                                                                         \
-    { (inputs)[1], (inputs)[0], NULL, (inputs)[2], (inputs)[3], (inputs)[4] }
+    { (inputs)[1], (inputs)[0], [TC_CROP_COARSER] = (inputs)[2], (inputs)[3], (inputs)[4] }
 
 static tc_status run_pyramid(const tc_call *call) {
     return tc_crop_reference(call, call->params, (const tc_tensor *[])MAPS_FIRST(call->inputs));
