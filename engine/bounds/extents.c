@@ -58,7 +58,7 @@ bool tc_is_prefix(const tc_bounded *x) {
 
 /* Padding at the end of a tensor costs memory, but next to no time. Elsewhere it costs both. */
 tc_status tc_check_capacity(const tc_bounds *bounds, tercel_type type, const tc_extents *extents) {
-    enum { FREE_AT_THE_END = 64 << 20, FREE_WITHIN = 1 << 20 };
+    enum { FREE_AT_THE_END = 512 << 20, FREE_WITHIN = 1 << 20 };
     const tc_tensor room = {type, tc_largest_shape(extents)};
     if (tc_type_is(type, TC_STRINGS)) return TC_DECLINE("text cannot be padded");
     if (extents->rank <= TC_MAX_RANK && tc_tensor_check(&room, bounds->most_bytes) == TERCEL_OK) {
