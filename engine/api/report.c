@@ -94,8 +94,9 @@ static tc_status predict_waits(tercel_context *context, size_t *waits) {
         inputs[i] = (tc_tensor){frame->slots[i].tensor.type, frame->slots[i].tensor.shape};
     if (schedule->length == 0) return TERCEL_OK;
     const tc_stage *first = tc_stage_taken(frame, 0);
-    return tc_predict_waits(first, inputs, is_reached(frame, first->index) ? frame->stages[first->index].plans : NULL,
-                            context->runner.devices, &context->report, waits);
+    return tc_predict_waits(
+        first, inputs, is_reached(frame, first->index) ? frame->stages[first->index].plans : NULL,
+        context->runner.devices, &context->report, waits);
 }
 
 /* With the caller's inputs and outputs on the host. */

@@ -27,7 +27,7 @@ typedef struct tc_joining {
 typedef struct tc_bounds {
     tc_builder b; /* set up for the node at hand */
     tc_sizes sizes;
-    size_t most_bytes;      /* that one padded tensor may take of the memory limit */
+    size_t most_bytes;       /* that one padded tensor may take of the memory limit */
     size_t largest_ordinary; /* bytes of the largest computed tensor that has no padding */
     /* In a branch that is computed whether it is taken or not: 1 if it is taken, and 0 if not. */
     tc_size *guard;

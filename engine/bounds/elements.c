@@ -1,7 +1,7 @@
 /* Follows the arithmetic that a graph does on shapes, where some of their sizes depend on data. */
 #include "engine/bounds/rules.h"
-#include "engine/passes/match.h"
 #include "engine/ops/tensor/axes.h"
+#include "engine/passes/match.h"
 
 /* ---- Reading and writing --------------------------------------------------------------------- */
 
@@ -12,9 +12,8 @@ static bool is_short_list(const tc_tensor *tensor) {
 }
 
 static bool is_known(const tc_bounded *x) {
-    return x->elements ||
-           (x->value->constant && !x->extents && is_short_list(&x->value->tensor) &&
-            (x->value->tensor.data || tc_count(&x->value->tensor) == 0));
+    return x->elements || (x->value->constant && !x->extents && is_short_list(&x->value->tensor) &&
+                           (x->value->tensor.data || tc_count(&x->value->tensor) == 0));
 }
 
 tc_status tc_read_sizes(tc_sizes *s, const tc_bounded *x, tc_extents *list) {
@@ -47,8 +46,8 @@ tc_status tc_read_axes(const tc_bounded *x, int rank, unsigned *axes) {
 static int64_t find_limit(const tc_node *maker) {
     const bool clips = tc_node_is(maker, TC_ONNX_Clip);
     int64_t limit = INT32_MAX;
-    for (size_t i = clips ? 2 : 0; (clips || tc_node_is(maker, TC_ONNX_Min)) && i < maker->input_count;
-         i++) {
+    for (size_t i = clips ? 2 : 0;
+         (clips || tc_node_is(maker, TC_ONNX_Min)) && i < maker->input_count; i++) {
         const tc_value *input = maker->inputs[i];
         if (input && input->constant && input->tensor.data && tc_count(&input->tensor) == 1)
             limit = TC_MIN(limit, tc_integer_at(&input->tensor, 0));

@@ -79,9 +79,9 @@ tc_value *tc_emit_poisoned(tc_bounds *bounds, const tc_bounded *x) {
 tc_value *tc_emit_positions(tc_bounds *bounds, const tc_bounded *indices, const tc_extents *sizes,
                             const int64_t *discard) {
     tc_builder *b = &bounds->b;
-    tc_value *inputs[TC_BOUND_INPUTS] = {
-        [TC_BOUND_X] = indices->value,
-        [TC_BOUND_SIZE] = tc_emit_sizes(&bounds->sizes, sizes->of, sizes->rank)};
+    tc_value *inputs[TC_BOUND_INPUTS] = {[TC_BOUND_X] = indices->value,
+                                         [TC_BOUND_SIZE] =
+                                             tc_emit_sizes(&bounds->sizes, sizes->of, sizes->rank)};
     tc_bound_params params = {.is_spare = !discard && tc_is_prefix(indices)};
     const int axis = tc_sole_bounded_axis(indices);
     if (axis >= 0) {
@@ -106,7 +106,8 @@ tc_value *tc_emit_extreme(tc_builder *b, tercel_type type, bool greatest) {
     if (b->status != TERCEL_OK) return extreme;
     const bool is_signed = tc_type_is(type, TC_SIGNED);
     const uint64_t most = UINT64_MAX >> (64 - tc_type_bits(type) + is_signed);
-    if (greatest || is_signed) tc_set_integer(&extreme->tensor, 0, (int64_t)(greatest ? most : ~most));
+    if (greatest || is_signed)
+        tc_set_integer(&extreme->tensor, 0, (int64_t)(greatest ? most : ~most));
     return extreme;
 }
 

@@ -260,7 +260,8 @@ static tc_value *emit_atom(tc_sizes *s, const tc_atom *atom) {
 tc_value *tc_size_value(tc_sizes *s, tc_size *size) {
     if (size->value) return size->value;
     tc_builder *b = s->b;
-    tc_value *sum = size->offset || tc_is_fixed(size) ? tc_emit_integers(b, &size->offset, 1) : NULL;
+    tc_value *sum =
+        size->offset || tc_is_fixed(size) ? tc_emit_integers(b, &size->offset, 1) : NULL;
     for (const tc_term *t = size->terms; t < size->terms + size->term_count; t++) {
         tc_value *term = emit_atom(s, t->atom);
         if (t->factor != 1) term = TC_OP(b, TC_ONNX_Mul, term, tc_emit_integers(b, &t->factor, 1));

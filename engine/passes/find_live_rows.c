@@ -18,7 +18,7 @@ typedef struct prefix {
 typedef struct walk {
     tc_graph *graph;
     bool only_heavy;
-    prefix *prefixes;             /* by value */
+    prefix *prefixes;            /* by value */
     TC_LIST(tc_value *) outputs; /* the graph's own, and then the counts */
 } walk;
 
@@ -38,7 +38,8 @@ static bool works_on_regions(const tc_node *node) {
 
 static bool works_on_images(const tc_node *node) {
     return TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_ConvTranspose, TC_PRIM_ConvChain,
-                          TC_PRIM_IntegerConv, TC_PRIM_LayerChain, TC_PRIM_LayerGroup, TC_PRIM_Pool, TC_PRIM_Resize);
+                          TC_PRIM_IntegerConv, TC_PRIM_LayerChain, TC_PRIM_LayerGroup, TC_PRIM_Pool,
+                          TC_PRIM_Resize);
 }
 
 static bool copies_rows(const tc_copy_params *copy, int axis, int row_axis) {
@@ -56,7 +57,8 @@ static bool keeps_rows_apart(const tc_node *node, size_t input, int axis, int ro
     const tc_value *x = node->inputs[input], *y = node->outputs[0];
     const int rank = shape_of(x)->rank;
     const bool in_place = input == 0 && axis == row_axis;
-    if (tc_node_has_trait(node, TC_OP_POINTWISE)) return rank - axis == shape_of(y)->rank - row_axis;
+    if (tc_node_has_trait(node, TC_OP_POINTWISE))
+        return rank - axis == shape_of(y)->rank - row_axis;
     if (works_on_images(node)) return in_place && axis == 0;
     if (works_on_regions(node))
         return axis == 0 && row_axis == 0 && (rank <= 2 || !tc_node_is(node, TC_PRIM_Crop));
@@ -110,9 +112,8 @@ static tc_status limit(walk *w, tc_node *node, tc_value *count, int64_t factor, 
         w->prefixes[node->outputs[i]->id] =
             (prefix){count, factor * tc_shape_span(y, tc_leading_axis(y) + 1, y->rank)};
     }
-    const bool is_heavy =
-        works_on_regions(node) || tc_node_has_trait(node, TC_OP_PRODUCT) ||
-        TC_NODE_IS_ANY(node, TC_PRIM_LayerGroup, TC_PRIM_IntegerConv);
+    const bool is_heavy = works_on_regions(node) || tc_node_has_trait(node, TC_OP_PRODUCT) ||
+                          TC_NODE_IS_ANY(node, TC_PRIM_LayerGroup, TC_PRIM_IntegerConv);
     if (w->only_heavy && !is_heavy) return TERCEL_OK;
     size_t place = 0;
     while (place < w->outputs.count && w->outputs.items[place] != count) place++;

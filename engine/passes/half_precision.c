@@ -10,6 +10,7 @@
  */
 #include "engine/graph/builder.h"
 #include "engine/graph/op.h"
+#include "engine/graph/primitives/bounded.h"
 #include "engine/graph/primitives/products.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/range_check.h"
@@ -43,6 +44,7 @@ static const behavior behaviors[] = {
     {TC_PRIM_Copy, MOVES, 1},
     {TC_PRIM_Pad, MOVES, ~0U},
     {TC_ONNX_Concat, MOVES, ~0U},
+    {TC_PRIM_Bound, MOVES, TC_BIT(TC_BOUND_X) | TC_BIT(TC_BOUND_FILL)},
     {TC_ONNX_Gather, MOVES, 1},
     {TC_ONNX_GatherElements, MOVES, 1},
     {TC_ONNX_GatherND, MOVES, 1},

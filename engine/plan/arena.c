@@ -34,7 +34,7 @@ const tc_value *tc_find_owner(const tc_planner *p, const tc_value *value, size_t
 
 const tc_value *tc_operand_in_arena(const tc_planner *p, const tc_node *node, size_t index) {
     const size_t output = index - node->input_count;
-    const tc_value *value = index < node->input_count    ? node->inputs[index]
+    const tc_value *value = index < node->input_count     ? node->inputs[index]
                             : output < node->output_count ? node->outputs[output]
                                                           : tc_live_count(p->graph, node);
     size_t offset;

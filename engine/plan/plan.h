@@ -72,7 +72,8 @@ typedef struct tc_plan {
     tc_pool pool; /* holds the plan itself */
     tc_plan_port *inputs, *outputs;
     size_t input_count, output_count; /* a merged segment has one more output: see its `extent` */
-    bool is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
+    bool
+        is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
     TC_LIST(tc_step) steps;
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
@@ -118,7 +119,8 @@ tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
 /* The waits for a discrete device that a run will make, the final one aside. `inputs` holds the
  * types and shapes of the graph's inputs, by slot. The run begins with `first`, whose plan may be
  * NULL. */
-tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs, const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
+tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs,
+                           const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
                            size_t *waits);
 
 /* Warns once for each operator, or refuses if the device is strict. */

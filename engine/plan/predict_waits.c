@@ -87,8 +87,9 @@ static tc_status rehearse_widest(const forecast *f, const tc_stage **stage, tc_p
     return rehearse(f, *stage, plan);
 }
 
-tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs, const tc_plan *first_plan,
-                           const tc_devices *devices, tc_pool *pool, size_t *waits) {
+tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs,
+                           const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
+                           size_t *waits) {
     const tc_schedule *schedule = first->schedule;
     forecast f = {.schedule = schedule, .devices = devices, .pool = pool, .inputs = inputs};
     TC_NEW(f.ports, pool, schedule->slots.count);

@@ -12,7 +12,7 @@ typedef struct value_marks {
 typedef struct cutting {
     tc_schedule *schedule;
     tc_pool *pool;
-    size_t *rounds;    /* by node */
+    size_t *rounds; /* by node */
     value_marks *values;
     size_t round_count;
 } cutting;

@@ -33,14 +33,14 @@ typedef struct tc_stage {
     size_t index;                      /* in the schedule */
     size_t parts;                      /* the stages that it stands for: 1, unless it is merged */
     const struct tc_stage *first_part; /* of those */
-    const struct tc_stage *wider;      /* a merged segment that begins here too, to be tried first */
+    const struct tc_stage *wider; /* a merged segment that begins here too, to be tried first */
 } tc_stage;
 
 struct tc_schedule {
     const tc_graph *graph;
     TC_LIST(tc_stage *) stages; /* in the order in which they run, and then the merged segments */
     size_t length;              /* without those */
-    bool *must_fold;   /* by node: a shape in its segment depends on its result */
+    bool *must_fold;            /* by node: a shape in its segment depends on its result */
     bool *from_shapes; /* by node: computed from shapes and constants, so known while planning */
     /* Values that pass between stages, or in or out of the graph, each have a slot at run time. */
     TC_LIST(const tc_value *) slots;

@@ -1,8 +1,8 @@
 /* From a segment of the model's graph to a shaped graph of the plan's own. */
 #include "engine/bounds/bounds.h"
+#include "engine/graph/primitives/primitives.h"
 #include "engine/graph/weight.h"
 #include "engine/plan/planner.h"
-#include "engine/graph/primitives/primitives.h"
 
 typedef struct pairing {
     const tc_value *original;
@@ -124,7 +124,8 @@ static tc_status copy_branch(tc_bounds *bounds, const tc_graph *branch, tc_bound
 typedef TC_LIST(tc_value *) value_list;
 
 /* Adds the size of a bounded output to those that the run reports. */
-static tc_status note_extent(copying *c, const tc_bounded *y, tc_plan_port *port, value_list *sizes) {
+static tc_status note_extent(copying *c, const tc_bounded *y, tc_plan_port *port,
+                             value_list *sizes) {
     for (int axis = 0; y->extents && axis < y->value->tensor.shape.rank; axis++) {
         if (tc_is_fixed(y->extents[axis])) continue;
         tc_value *size = tc_size_value(&c->bounds.sizes, y->extents[axis]);

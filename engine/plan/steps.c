@@ -1,9 +1,9 @@
 /* Turns placed nodes into steps: prepares their kernels and uploads their constants. */
 #include "engine/graph/evaluate.h"
+#include "engine/graph/primitives/bounded.h"
 #include "engine/graph/weight.h"
 #include "engine/passes/needs.h"
 #include "engine/plan/planner.h"
-#include "engine/graph/primitives/bounded.h"
 
 typedef struct upload {
     tc_queue *queue;

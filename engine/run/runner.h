@@ -104,7 +104,7 @@ typedef struct tc_stage_state {
     tc_plan *plans; /* the latest used first */
     uint64_t plans_made;
     tc_frame *subgraphs;
-    tc_slot *sizes; /* of a merged segment's bounded outputs */
+    tc_slot *sizes;   /* of a merged segment's bounded outputs */
     uint64_t serial;  /* of the run that last reached it */
     tc_timing timing; /* of a dynamic node, without its subgraphs' steps */
 } tc_stage_state;

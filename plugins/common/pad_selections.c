@@ -2,8 +2,8 @@
  * can do. Each becomes a static operator with a padded result and a count, and a Slice by that
  * count. That Slice makes a bounded axis, or else begins a new segment. */
 #include "engine/graph/onnx_shorthand.h"
-#include "engine/passes/passes.h"
 #include "engine/graph/primitives/primitives.h"
+#include "engine/passes/passes.h"
 
 static tc_value *emit_selection(tc_builder *b, tc_op_id padded_op, const void *params,
                                 tc_value *const *inputs, size_t input_count, int axis) {
@@ -28,7 +28,8 @@ static tc_status rewrite_compress(tc_graph *graph, tc_node *node) {
     tc_value *found = emit_selection(&b, TC_PRIM_PaddedNonZero, NULL, node->inputs + 1, 1, 1);
     tc_value *kept = TC_OP(&b, TC_ONNX_Squeeze, found, TC_EMIT_LIST(&b, 0));
     return tc_replace_unshaped_node(
-        &b, node, TC_EMIT(&b, TC_ONNX_Gather, &(tc_axis_params){axis ? axis->ints[0] : 0}, x, kept));
+        &b, node,
+        TC_EMIT(&b, TC_ONNX_Gather, &(tc_axis_params){axis ? axis->ints[0] : 0}, x, kept));
 }
 
 TC_PASS(tc_pad_selections, graph, traits) {

@@ -49,6 +49,7 @@ static bool takes_first_rows(const tc_node *slice) {
 TC_PASS(tc_limit_nms, graph, traits) {
     TC_FOR_NODES (node, graph)
         if (tc_node_is(node, TC_ONNX_Slice) && takes_first_rows(node))
-            TC_TRY(limit_source(graph, node->inputs[0], tc_integer_at(&node->inputs[2]->tensor, 0)));
+            TC_TRY(
+                limit_source(graph, node->inputs[0], tc_integer_at(&node->inputs[2]->tensor, 0)));
     return TERCEL_OK;
 }

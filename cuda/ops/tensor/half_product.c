@@ -60,7 +60,7 @@ static tc_status run(const tc_launch *launch) {
 }
 
 #define PRODUCT(op)                                                                                \
-    TC_KERNEL(op, "mma", .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL | TC_SKIPS_PADDING,                     \
+    TC_KERNEL(op, "mma", .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL | TC_SKIPS_PADDING,  \
               .supports = supports, .prepare = prepare, .run = run, .variants = TC_TILE_COUNT,     \
               .estimate = estimate)
 

@@ -101,7 +101,8 @@ static tc_status run(const tc_launch *launch) {
                                                        tc_cuda_stream(launch))));
         x.shape.dims[3] = x.pitch; /* whatever the spare channels hold meets weights of zero */
     }
-    const tc_product_input input = {.sources = {&x}, .live = tc_live_product_of(launch),
+    const tc_product_input input = {.sources = {&x},
+                                    .live = tc_live_product_of(launch),
                                     .window = ((const tc_conv_params *)o->params)->window};
     const tc_integer_finish finish = {
         .params = o->params, .residual = tc_operand(o, TC_IN_RESIDUAL), .y = o->outputs[0]};
@@ -110,6 +111,7 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CUDA_KERNELS(integer_product,
-                TC_KERNEL(TC_PRIM_IntegerConv, "mma_int8", .flags = TC_PITCHED | TC_ON_TRIAL | TC_SKIPS_PADDING,
+                TC_KERNEL(TC_PRIM_IntegerConv, "mma_int8",
+                          .flags = TC_PITCHED | TC_ON_TRIAL | TC_SKIPS_PADDING,
                           .supports = supports, .prepare = prepare, .run = run,
                           .variants = TC_INTEGER_TILE_COUNT, .estimate = estimate));

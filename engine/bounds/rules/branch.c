@@ -25,7 +25,8 @@ static bool gives_nothing(branch b) {
 }
 
 /* The two must agree in all but one axis, which is empty in `nothing`. */
-static tc_status empty_unless(tc_carry *c, tc_size *taken, tc_bounded *y, const tc_tensor *nothing) {
+static tc_status empty_unless(tc_carry *c, tc_size *taken, tc_bounded *y,
+                              const tc_tensor *nothing) {
     tc_extents shape = tc_extents_of(c->sizes, y);
     bool agree = nothing->type == y->value->tensor.type && nothing->shape.rank == shape.rank;
     for (int axis = 0; agree && axis < shape.rank; axis++) {
@@ -61,7 +62,8 @@ tc_status tc_carry_if(tc_carry *c) {
     const bool works_if = !gives_nothing(find_branch(c, true));
     const branch idle = find_branch(c, !works_if);
     if (!gives_nothing(idle)) return TC_DECLINE("both of its branches give results");
-    tc_size *taken = works_if ? holds : tc_size_subtract(c->sizes, tc_size_fixed(c->sizes, 1), holds);
+    tc_size *taken =
+        works_if ? holds : tc_size_subtract(c->sizes, tc_size_fixed(c->sizes, 1), holds);
     TC_TRY(copy_guarded(c, find_branch(c, works_if), taken));
     for (size_t i = 0; i < c->source->output_count; i++)
         TC_TRY(empty_unless(c, taken, &c->outputs[i], &idle.graph->sink->inputs[i]->tensor));

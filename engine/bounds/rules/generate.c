@@ -1,7 +1,8 @@
 /* Operators that are told the shape of their result. */
 #include "engine/bounds/rules.h"
 
-static tc_status emit_at_capacity(tc_carry *c, size_t shape_input, tercel_type type, const tc_extents *shape) {
+static tc_status emit_at_capacity(tc_carry *c, size_t shape_input, tercel_type type,
+                                  const tc_extents *shape) {
     const tc_shape capacity = tc_largest_shape(shape);
     TC_TRY(tc_check_capacity(c->bounds, type, shape));
     c->operands[shape_input] = tc_emit_integers(c->b, capacity.dims, (size_t)capacity.rank);
@@ -50,7 +51,8 @@ tc_status tc_carry_range(tc_carry *c) {
     tc_size *start = given[START].of[0], *delta = given[DELTA].of[0];
     if (!tc_is_fixed(delta) || delta->offset <= 0 || delta->offset > INT32_MAX)
         return TC_DECLINE("it does not count up in known steps");
-    const tc_extents shape = {1, {tc_size_steps(c->sizes, start, given[LIMIT].of[0], delta->offset)}};
+    const tc_extents shape = {1,
+                              {tc_size_steps(c->sizes, start, given[LIMIT].of[0], delta->offset)}};
     TC_TRY(tc_check_capacity(c->bounds, TERCEL_INT64, &shape));
     tc_value *numbers = tc_emit_counting(c->b, shape.of[0]->most, delta->offset);
     if (!tc_size_is(start, 0))

@@ -69,7 +69,8 @@ static tc_status follow_tuples(const tc_carry *c, int64_t batch_axes, tc_extents
     *shape = tc_extents_of(c->sizes, c->inputs[INDICES]);
     bool fits = batch_axes >= 0 && batch_axes < shape->rank;
     const tc_size *depth = fits ? shape->of[--shape->rank] : NULL;
-    fits = fits && tc_is_fixed(depth) && depth->offset > 0 && depth->offset <= data.rank - batch_axes;
+    fits =
+        fits && tc_is_fixed(depth) && depth->offset > 0 && depth->offset <= data.rank - batch_axes;
     for (int axis = 0; fits && axis < batch_axes; axis++) fits = shape->of[axis] == data.of[axis];
     if (!fits) return TC_DECLINE("its indices are not known to fit its data");
     *end = (int)(batch_axes + depth->offset);

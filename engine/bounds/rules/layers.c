@@ -4,7 +4,8 @@
 /* Zeros on both sides, since 0 times the other's padding could be NaN. */
 static tc_status fill_depth(tc_carry *c, int left_axis, int right_axis) {
     const tc_bounded *left = c->inputs[0], *right = c->inputs[1];
-    if (tc_extents_of(c->sizes, left).of[left_axis] != tc_extents_of(c->sizes, right).of[right_axis])
+    if (tc_extents_of(c->sizes, left).of[left_axis] !=
+        tc_extents_of(c->sizes, right).of[right_axis])
         return TC_DECLINE("its inputs are not known to have the same depth");
     tc_value *zero = tc_emit_scalar(c->b, left->value->tensor.type, 0);
     c->operands[0] = tc_emit_filled(c->bounds, left, TC_BIT(left_axis), zero);

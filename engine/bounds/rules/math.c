@@ -10,7 +10,8 @@ static void protect_divisor(tc_carry *c, tc_extents *shape) {
     tc_value *divisor = c->operands[1];
     const tc_tensor *known = divisor->constant ? &divisor->tensor : NULL;
     if (known && known->data && tc_count(known) == 1 && tc_integer_at(known, 0) != 0) return;
-    const tc_bounded spread = {tc_emit_broadcast(c->b, divisor, tc_largest_shape(shape)), shape->of};
+    const tc_bounded spread = {tc_emit_broadcast(c->b, divisor, tc_largest_shape(shape)),
+                               shape->of};
     c->operands[1] = tc_emit_harmless(c->bounds, &spread, 1);
     if (c->b->status == TERCEL_OK)
         c->b->status = tc_expect_guarded(c, tc_extents_span(c->sizes, shape, 0, shape->rank));
@@ -135,11 +136,13 @@ tc_status tc_carry_cumulative_sum(tc_carry *c) {
 
 tc_status tc_carry_layer_norm(tc_carry *c) {
     int axis;
-    TC_TRY(tc_resolve_axis(tc_carry_integer(c, "axis", -1), tc_capacity(c->inputs[0])->rank, &axis));
+    TC_TRY(
+        tc_resolve_axis(tc_carry_integer(c, "axis", -1), tc_capacity(c->inputs[0])->rank, &axis));
     if (!tc_is_fixed(span_of(c, ~0U << axis)))
         return TC_DECLINE("it normalizes an axis whose size depends on data");
     for (size_t i = 1; i < c->source->input_count; i++)
-        if (c->inputs[i] && tc_capacity(c->inputs[i])->rank > tc_capacity(c->inputs[0])->rank - axis)
+        if (c->inputs[i] &&
+            tc_capacity(c->inputs[i])->rank > tc_capacity(c->inputs[0])->rank - axis)
             return TC_DECLINE("its scale or bias differs from row to row");
     return fill_and_keep(c, 0, 0);
 }

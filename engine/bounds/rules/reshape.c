@@ -36,8 +36,8 @@ static runs find_runs(tc_sizes *s, const tc_extents *extents) {
 static tc_value *regroup(tc_bounds *bounds, tc_value *x, runs from, runs to) {
     tc_builder *b = &bounds->b;
     tc_sizes *s = &bounds->sizes;
-    tc_value *starts = TC_OP(b, TC_ONNX_Mul, tc_emit_counting(b, to.count, 1),
-                             tc_size_value(s, to.length));
+    tc_value *starts =
+        TC_OP(b, TC_ONNX_Mul, tc_emit_counting(b, to.count, 1), tc_size_value(s, to.length));
     tc_value *ranks = TC_OP(b, TC_ONNX_Add, tc_emit_reshape(b, starts, TC_SHAPE(to.count, 1)),
                             tc_emit_counting(b, to.length->most, 1));
     tc_value *length = tc_size_value(s, tc_size_maximum(s, from.length, tc_size_fixed(s, 1)));

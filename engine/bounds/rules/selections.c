@@ -72,8 +72,8 @@ static tc_status check_k(tc_carry *c, tc_size **k, tc_size *length) {
     if (tc_size_at_most(s, tc_size_fixed(s, 0), *k) && tc_size_at_most(s, *k, length))
         return TERCEL_OK;
     if (tc_is_fixed(*k)) return TC_DECLINE("its axis is not known to have K elements");
-    *k = tc_size_counted(s, tc_emit_checked_length(c->bounds, *k, length), 0,
-                         TC_MAX((*k)->most, 0), length);
+    *k = tc_size_counted(s, tc_emit_checked_length(c->bounds, *k, length), 0, TC_MAX((*k)->most, 0),
+                         length);
     return tc_expect_guarded(c, tc_size_fixed(s, 1));
 }
 

@@ -20,10 +20,10 @@ static tc_status take(tc_carry *c, tc_bounded *x, int axis, tc_size *first, tc_s
     if (tc_is_fixed(first) || length->most <= 0) {
         x->value = emit_fixed_slice(c->b, x->value, axis, first->offset, capacity, step);
     } else {
-        const tc_bounded places = {TC_OP(c->b, TC_ONNX_Add,
-                                         tc_emit_counting(c->b, length->most, TC_MIN(step, capacity)),
-                                         tc_size_value(c->sizes, first)),
-                                   &length};
+        const tc_bounded places = {
+            TC_OP(c->b, TC_ONNX_Add, tc_emit_counting(c->b, length->most, TC_MIN(step, capacity)),
+                  tc_size_value(c->sizes, first)),
+            &length};
         x->value = TC_EMIT(c->b, TC_ONNX_Gather, &(tc_axis_params){axis}, x->value,
                            tc_emit_harmless(c->bounds, &places, 0));
     }
@@ -51,7 +51,8 @@ static tc_status slice_axis(tc_carry *c, tc_bounded *x, int axis, tc_size *start
     }
     if (step <= 0) return TC_DECLINE("it goes backwards from a place that depends on data");
     tc_size *first = resolve(s, start, size);
-    tc_size *length = tc_size_steps(s, first, tc_size_minimum(s, resolve(s, end, size), size), step);
+    tc_size *length =
+        tc_size_steps(s, first, tc_size_minimum(s, resolve(s, end, size), size), step);
     return take(c, x, axis, first, length, step);
 }
 

@@ -40,7 +40,8 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(cast, TC_KERNEL(TC_ONNX_Cast, "cast", .flags = TC_SKIPS_PADDING, .supports = supports, .run = run));
+TC_CPU_KERNELS(cast, TC_KERNEL(TC_ONNX_Cast, "cast", .flags = TC_SKIPS_PADDING,
+                               .supports = supports, .run = run));
 
 #else
 

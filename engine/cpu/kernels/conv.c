@@ -157,5 +157,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(conv, TC_KERNEL(TC_PRIM_Conv, "conv",
-                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
+                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS |
+                                        TC_SKIPS_PADDING,
                                .supports = tc_takes_float32, .prepare = prepare, .run = run));

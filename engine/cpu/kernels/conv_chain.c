@@ -180,7 +180,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(conv_chain,
-               TC_KERNEL(TC_PRIM_ConvChain, "conv_chain",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
-                         .prepare = prepare, .run = run));
+TC_CPU_KERNELS(conv_chain, TC_KERNEL(TC_PRIM_ConvChain, "conv_chain",
+                                     .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT |
+                                              TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
+                                     .prepare = prepare, .run = run));

@@ -189,6 +189,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(elementwise, TC_KERNEL(TC_PRIM_Elementwise, "elementwise",
-                                      .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
-                                      .supports = supports, .prepare = prepare, .run = run));
+TC_CPU_KERNELS(elementwise,
+               TC_KERNEL(TC_PRIM_Elementwise, "elementwise",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
+                         .supports = supports, .prepare = prepare, .run = run));

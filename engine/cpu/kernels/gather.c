@@ -73,4 +73,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(gather, TC_KERNEL(TC_ONNX_Gather, "gather", .flags = TC_SKIPS_PADDING, .prepare = prepare, .run = run));
+TC_CPU_KERNELS(gather, TC_KERNEL(TC_ONNX_Gather, "gather", .flags = TC_SKIPS_PADDING,
+                                 .prepare = prepare, .run = run));

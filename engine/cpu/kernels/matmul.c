@@ -78,5 +78,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(matmul, TC_KERNEL(TC_PRIM_MatMul, "gemm",
-                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
+                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS |
+                                          TC_SKIPS_PADDING,
                                  .supports = tc_takes_float32, .prepare = prepare, .run = run));

@@ -68,10 +68,11 @@ static tc_status run_pad(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(movement,
-               TC_KERNEL(TC_PRIM_Copy, "copy", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
-                         .run = run_copy),
-               TC_KERNEL(TC_ONNX_Concat, "concat", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
-                         .run = run_concat),
-               TC_KERNEL(TC_PRIM_Pad, "pad", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
-                         .supports = pads_with_constant, .run = run_pad));
+TC_CPU_KERNELS(
+    movement,
+    TC_KERNEL(TC_PRIM_Copy, "copy",
+              .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING, .run = run_copy),
+    TC_KERNEL(TC_ONNX_Concat, "concat",
+              .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING, .run = run_concat),
+    TC_KERNEL(TC_PRIM_Pad, "pad", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
+              .supports = pads_with_constant, .run = run_pad));

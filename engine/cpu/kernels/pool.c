@@ -115,5 +115,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(pool, TC_KERNEL(TC_PRIM_Pool, "pool", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
+TC_CPU_KERNELS(pool, TC_KERNEL(TC_PRIM_Pool, "pool",
+                               .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
                                .supports = tc_takes_float32, .prepare = prepare, .run = run));

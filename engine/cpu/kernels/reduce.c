@@ -41,5 +41,5 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(reduce,
-               TC_KERNEL(TC_PRIM_Reduce, "reduce", .flags = TC_SKIPS_PADDING, .supports = tc_takes_float32, .run = run));
+TC_CPU_KERNELS(reduce, TC_KERNEL(TC_PRIM_Reduce, "reduce", .flags = TC_SKIPS_PADDING,
+                                 .supports = tc_takes_float32, .run = run));

@@ -66,6 +66,6 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(resize,
-               TC_KERNEL(TC_PRIM_Resize, "resize", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
-                         .supports = tc_takes_float32, .run = run));
+TC_CPU_KERNELS(resize, TC_KERNEL(TC_PRIM_Resize, "resize",
+                                 .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
+                                 .supports = tc_takes_float32, .run = run));

@@ -115,6 +115,7 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(softmax,
-               TC_KERNEL(TC_PRIM_Softmax, "softmax", .flags = TC_SKIPS_PADDING, .supports = tc_takes_float32, .run = run),
-               TC_KERNEL(TC_PRIM_LogSoftmax, "log_softmax", .flags = TC_SKIPS_PADDING, .supports = tc_takes_float32,
-                         .run = run));
+               TC_KERNEL(TC_PRIM_Softmax, "softmax", .flags = TC_SKIPS_PADDING,
+                         .supports = tc_takes_float32, .run = run),
+               TC_KERNEL(TC_PRIM_LogSoftmax, "log_softmax", .flags = TC_SKIPS_PADDING,
+                         .supports = tc_takes_float32, .run = run));

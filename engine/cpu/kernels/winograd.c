@@ -296,7 +296,7 @@ static tc_status run(const tc_launch *launch) {
     return run_tiles(&live);
 }
 
-TC_CPU_KERNELS(winograd,
-               TC_KERNEL(TC_PRIM_Conv, "winograd",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
-                         .supports = supports, .prepare = prepare, .run = run));
+TC_CPU_KERNELS(winograd, TC_KERNEL(TC_PRIM_Conv, "winograd",
+                                   .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT |
+                                            TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
+                                   .supports = supports, .prepare = prepare, .run = run));

@@ -217,7 +217,7 @@ static tc_status run(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-TC_CPU_KERNELS(integer_depthwise,
-               TC_KERNEL(TC_PRIM_IntegerConv, "int8_depthwise",
-                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
-                         .supports = supports, .prepare = prepare, .run = run));
+TC_CPU_KERNELS(integer_depthwise, TC_KERNEL(TC_PRIM_IntegerConv, "int8_depthwise",
+                                            .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT |
+                                                     TC_PACKS_WEIGHTS | TC_SKIPS_PADDING,
+                                            .supports = supports, .prepare = prepare, .run = run));

@@ -95,5 +95,6 @@ static tc_status run(const tc_launch *launch) {
 }
 
 TC_CPU_KERNELS(integer_pool,
-               TC_KERNEL(TC_PRIM_Pool, "int8_pool", .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
+               TC_KERNEL(TC_PRIM_Pool, "int8_pool",
+                         .flags = TC_PITCHED_INPUTS | TC_PITCHED_OUTPUT | TC_SKIPS_PADDING,
                          .supports = supports, .run = run));
