@@ -65,8 +65,15 @@ template <typename V> __device__ V reduced(tc_scatter_reduction reduction, V old
     return tc_extreme(reduction == TC_SCATTER_MAX, old, update);
 }
 
-/* T is stored, V is computed in, and Word is what atomicCAS takes for T. */
-template <typename T, typename V, typename Word>
+template <typename T> __device__ auto widened(T value) {
+    if constexpr (std::is_same_v<T, __half>)
+        return (double)__half2float(value);
+    else
+        return std::conditional_t<std::is_integral_v<T>, int64_t, double>{value};
+}
+
+/* Word is what atomicCAS takes for T. */
+template <typename T, typename Word>
 __global__ void scatter_reduce(const __grid_constant__ selection s, tc_scatter_reduction reduction,
                                const T *updates) {
     const int64_t index = tc_thread_index();
@@ -77,8 +84,8 @@ __global__ void scatter_reduce(const __grid_constant__ selection s, tc_scatter_r
     do {
         expected = seen;
         T value;
-        memcpy(&value, &expected, sizeof value);
-        value = (T)reduced<V>(reduction, value, updates[index]);
+        memcpy(static_cast<void *>(&value), &expected, sizeof value);
+        value = (T)reduced(reduction, widened(value), widened(updates[index]));
         memcpy(&wanted, &value, sizeof value);
         seen = atomicCAS(target, expected, wanted);
     } while (seen != expected);
@@ -121,10 +128,10 @@ selection select(const tc_indexing *indexing, const tc_tensor *data, const tc_te
     return s;
 }
 
-template <typename T, typename V, typename Word>
+template <typename T, typename Word>
 cudaError_t launch_reduce(const selection &s, tc_scatter_reduction reduction, const void *updates,
                           cudaStream_t stream) {
-    return tc_launch(scatter_reduce<T, V, Word>, tc_grid_for(s.walk.count), stream, s, reduction,
+    return tc_launch(scatter_reduce<T, Word>, tc_grid_for(s.walk.count), stream, s, reduction,
                      static_cast<const T *>(updates));
 }
 
@@ -163,9 +170,13 @@ cudaError_t tc_launch_scatter(const tc_indexing *indexing, tc_scatter_reduction 
     if (reduction == TC_SCATTER_REPLACE)
         return launch_replace(s, bytes, tc_bytes(data) / bytes, updates,
                               static_cast<bid *>(workspace), stream);
-    if (data->type == TERCEL_FLOAT32)
-        return launch_reduce<float, double, unsigned>(s, reduction, updates, stream);
-    if (data->type == TERCEL_INT32)
-        return launch_reduce<int32_t, int64_t, unsigned>(s, reduction, updates, stream);
-    return launch_reduce<int64_t, int64_t, unsigned long long>(s, reduction, updates, stream);
+    switch (data->type) {
+    case TERCEL_FLOAT16:
+        return launch_reduce<__half, unsigned short>(s, reduction, updates, stream);
+    case TERCEL_FLOAT32: return launch_reduce<float, unsigned>(s, reduction, updates, stream);
+    case TERCEL_FLOAT64:
+        return launch_reduce<double, unsigned long long>(s, reduction, updates, stream);
+    case TERCEL_INT32: return launch_reduce<int32_t, unsigned>(s, reduction, updates, stream);
+    default: return launch_reduce<int64_t, unsigned long long>(s, reduction, updates, stream);
+    }
 }

@@ -11,6 +11,7 @@ extern "C" {
 #endif
 
 #include "engine/graph/primitives/primitives.h"
+#include "engine/graph/primitives/scalar.h"
 #include "engine/ops/math/params.h"
 #include "engine/ops/tensor/indexing.h"
 
@@ -55,46 +56,8 @@ cudaError_t tc_launch_program(const tc_cuda_program *program, const tc_tensor *c
 
 /* The types that the kernels here read as double or int64, without loss. */
 static inline bool tc_cuda_is_scalar(tercel_type type) {
-    return type >= TERCEL_FLOAT32 && type <= TERCEL_UINT32 && type != TERCEL_STRING;
+    return tc_is_scalar_operand(type);
 }
-
-typedef enum tc_scalar_code {
-    TC_SCALAR_CAST,
-    TC_SCALAR_NEGATE,
-    TC_SCALAR_ABS,
-    TC_SCALAR_SIGN,
-    TC_SCALAR_NOT,
-    TC_SCALAR_IS_NAN,
-    TC_SCALAR_IS_INFINITE,
-    TC_SCALAR_IS_POSITIVE_INFINITY,
-    TC_SCALAR_IS_NEGATIVE_INFINITY,
-    TC_SCALAR_EQUAL,
-    TC_SCALAR_LESS,
-    TC_SCALAR_LESS_OR_EQUAL,
-    TC_SCALAR_GREATER,
-    TC_SCALAR_GREATER_OR_EQUAL,
-    TC_SCALAR_MINIMUM,
-    TC_SCALAR_MAXIMUM,
-    TC_SCALAR_CLIP,
-    TC_SCALAR_WHERE,
-    TC_SCALAR_ADD,
-    TC_SCALAR_SUBTRACT,
-    TC_SCALAR_MULTIPLY,
-    TC_SCALAR_DIVIDE,
-    TC_SCALAR_MODULO,    /* with the divisor's sign */
-    TC_SCALAR_REMAINDER, /* with the dividend's */
-    TC_SCALAR_EXP,       /* these three for floats only */
-    TC_SCALAR_LOG,
-    TC_SCALAR_SQRT,
-    TC_SCALAR_BIT_NOT, /* from here on, for integers only */
-    TC_SCALAR_BIT_AND,
-    TC_SCALAR_BIT_OR,
-    TC_SCALAR_BIT_XOR,
-    TC_SCALAR_SHIFT_LEFT,
-    TC_SCALAR_SHIFT_RIGHT
-} tc_scalar_code;
-
-enum { TC_SCALAR_OPERANDS = 3 };
 
 /* The operands broadcast, may have pitches, and are NULL where there is none. */
 cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operands,
@@ -141,8 +104,8 @@ cudaError_t tc_launch_resize(const tc_resize_params *resize, const tc_tensor *co
 /* These two take any scalar type. axes.h has those for floats. */
 cudaError_t tc_launch_arg_extreme(int axis, bool largest, bool last, const tc_tensor *x, int64_t *y,
                                   cudaStream_t stream);
-cudaError_t tc_launch_cumulative_sum(int axis, const tc_cumulative_params *params,
-                                     const tc_tensor *x, const tc_tensor *y, cudaStream_t stream);
+cudaError_t tc_launch_cumulative(int axis, tc_scalar_code fold, const tc_cumulative_params *params,
+                                 const tc_tensor *x, const tc_tensor *y, cudaStream_t stream);
 
 /* ---- Movement, for any type; all but tc_launch_pad() take pitches ---------------------------- */
 
@@ -154,21 +117,18 @@ cudaError_t tc_launch_concat(int axis, const tc_tensor *const *inputs, size_t co
 cudaError_t tc_launch_pad(const tc_pad_params *pad, const tc_tensor *x, const void *fill,
                           const tc_tensor *y, cudaStream_t stream);
 
-/* ---- Gathers and scatters -------------------------------------------------------------------- */
+/* These two take no pitches. `diagonal` is an integer, or NULL for zero. */
+cudaError_t tc_launch_one_hot(int axis, bool wraps, const tc_tensor *indices,
+                              const tc_tensor *values, const tc_tensor *y, cudaStream_t stream);
+cudaError_t tc_launch_triangle(bool upper, const tc_tensor *x, const tc_tensor *diagonal,
+                               const tc_tensor *y, cudaStream_t stream);
 
-/* What indices select. Walking `shape` visits each selected element in order. `data_strides` lead
- * to it but for the indexed axes, and `index_strides` to its `depth` indices. */
-typedef struct tc_indexing {
-    tc_shape shape;
-    int64_t data_strides[TC_MAX_RANK], index_strides[TC_MAX_RANK];
-    int depth;
-    int64_t sizes[TC_MAX_RANK], steps[TC_MAX_RANK]; /* of the indexed axes */
-} tc_indexing;
+/* ---- Gathers and scatters -------------------------------------------------------------------- */
 
 cudaError_t tc_launch_gather(const tc_indexing *indexing, const tc_tensor *data,
                              const tc_tensor *indices, void *y, tc_fault_word *fault,
                              cudaStream_t stream);
-/* Updates `data` in place. A reduction needs float32, int32 or int64; replacing needs a workspace
+/* Updates `data` in place. A reduction needs a float, int32 or int64; replacing needs a workspace
  * of 8 bytes for each element of `data`. */
 cudaError_t tc_launch_scatter(const tc_indexing *indexing, tc_scatter_reduction reduction,
                               const tc_tensor *data, const tc_tensor *indices, const void *updates,

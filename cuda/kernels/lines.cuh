@@ -40,6 +40,13 @@ struct tc_lines {
         return tc_grid_for(count * team);
     }
 
+    /* A few long lines, as in the global pooling of one image, are best reduced in so many parts.
+     */
+    int64_t parts() const {
+        const int64_t each = length / team;
+        return each < 64 ? 1 : TC_MAX(TC_MIN(each / 8, TC_BUSY_THREADS / (count * team)), 1);
+    }
+
     __device__ tc_line mine() const {
         const int thread = (int)threadIdx.x;
         const int team_bits = __popc(team - 1), spacing_bits = __popc(spacing - 1);

@@ -100,15 +100,8 @@ reduction reduction_of(const tc_reduce_params &params, const tc_shape &shape) {
     return r;
 }
 
-/* A few long lines, as in the global pooling of one image, are first reduced in parts. */
-int64_t parts_for(const tc_lines &lines) {
-    const int64_t each = lines.length / lines.team;
-    if (each < 64) return 1;
-    return TC_MAX(TC_MIN(each / 8, TC_BUSY_THREADS / (lines.count * lines.team)), 1);
-}
-
 tc_shape shape_of_parts(const reduction &r) {
-    return {3, {r.lines.count / r.lines.inner.value, parts_for(r.lines), r.y.pitch}};
+    return {3, {r.lines.count / r.lines.inner.value, r.lines.parts(), r.y.pitch}};
 }
 
 cudaError_t launch(reduction r, int64_t parts, const tc_tensor *x, const tc_tensor *y,

@@ -4,6 +4,8 @@
 
 #include "cuda/kernels/walk.cuh"
 
+#include <type_traits>
+
 __device__ inline int64_t tc_truncate(int64_t value) {
     return value;
 }
@@ -19,6 +21,10 @@ struct tc_scalars {
 
     template <typename T> __device__ T &as(int64_t at) const {
         return static_cast<T *>(data)[at];
+    }
+
+    __device__ bool is_real() const {
+        return type == TERCEL_FLOAT32 || type == TERCEL_FLOAT16 || type == TERCEL_FLOAT64;
     }
 
     __device__ int64_t integer(int64_t at) const {
@@ -61,6 +67,17 @@ struct tc_scalars {
 
 inline tc_scalars tc_scalars_of(const tc_tensor *tensor) {
     return {tensor->data, tensor->type};
+}
+
+template <typename V> __device__ V tc_highest() {
+    if constexpr (std::is_same_v<V, double>)
+        return HUGE_VAL;
+    else
+        return INT64_MAX;
+}
+
+template <typename V> __device__ V tc_lowest() {
+    return -tc_highest<V>() - 1;
 }
 
 /* Integers wrap around. */

@@ -1,6 +1,6 @@
-/* ArgMax, ArgMin and CumSum: the work along lines in which position matters. */
+/* ArgMax, ArgMin, CumSum and CumProd: the work along lines in which position matters. */
 #include "cuda/kernels/lines.cuh"
-#include "cuda/kernels/scalar.cuh"
+#include "cuda/kernels/scalar_codes.cuh"
 
 namespace {
 
@@ -24,26 +24,26 @@ __global__ void arg_extreme(const tc_lines lines, bool largest, bool last, V wor
     if (line.member == 0 && line.number < lines.count) y[line.number] = place;
 }
 
-/* Each member sums a stretch of the line, and then writes it from the sum of those before. */
+/* Each member folds a stretch of the line, and then writes it from the total of those before. */
 template <typename V>
-__global__ void cumulative_sum(const tc_lines lines, bool exclusive, bool reverse,
-                               const tc_scalars x, const tc_scalars y) {
+__global__ void accumulate(const tc_lines lines, tc_scalar_code fold, bool exclusive, bool reverse,
+                           const tc_scalars x, const tc_scalars y) {
     __shared__ V totals[TC_BLOCK_SIZE];
     const tc_line line = lines.mine();
     const auto at = [&](int64_t k) { return line.at(reverse ? line.length - 1 - k : k); };
     const int64_t stretch = (line.length + lines.team - 1) / lines.team;
     const int64_t first = line.member * stretch, end = TC_MIN(first + stretch, line.length);
-    V sum = 0;
-    for (int64_t k = first; k < end; k++) sum = tc_plus(sum, x.load<V>(at(k)));
-    totals[threadIdx.x] = sum;
+    V total = tc_fold_identity<V>(fold);
+    for (int64_t k = first; k < end; k++) total = tc_fold(fold, total, x.load<V>(at(k)));
+    totals[threadIdx.x] = total;
     __syncthreads();
-    sum = 0;
+    total = tc_fold_identity<V>(fold);
     for (int back = line.member; back > 0; back--)
-        sum = tc_plus(sum, totals[(int)threadIdx.x - back * lines.spacing]);
+        total = tc_fold(fold, total, totals[(int)threadIdx.x - back * lines.spacing]);
     for (int64_t k = first; k < end; k++) {
-        const V next = tc_plus(sum, x.load<V>(at(k)));
-        y.store(at(k), exclusive ? sum : next);
-        sum = next;
+        const V next = tc_fold(fold, total, x.load<V>(at(k)));
+        y.store(at(k), exclusive ? total : next);
+        total = next;
     }
 }
 
@@ -59,11 +59,10 @@ cudaError_t tc_launch_arg_extreme(int axis, bool largest, bool last, const tc_te
                      largest ? INT64_MIN : INT64_MAX, tc_scalars_of(x), y);
 }
 
-cudaError_t tc_launch_cumulative_sum(int axis, const tc_cumulative_params *params,
-                                     const tc_tensor *x, const tc_tensor *y, cudaStream_t stream) {
+cudaError_t tc_launch_cumulative(int axis, tc_scalar_code fold, const tc_cumulative_params *params,
+                                 const tc_tensor *x, const tc_tensor *y, cudaStream_t stream) {
     const tc_lines lines = tc_lines_for(&x->shape, axis, axis + 1);
-    return tc_launch(tc_type_is(x->type, TC_FLOATS) ? cumulative_sum<double>
-                                                    : cumulative_sum<int64_t>,
-                     lines.grid(), stream, lines, params->exclusive, params->reverse,
+    return tc_launch(tc_type_is(x->type, TC_FLOATS) ? accumulate<double> : accumulate<int64_t>,
+                     lines.grid(), stream, lines, fold, params->exclusive, params->reverse,
                      tc_scalars_of(x), tc_scalars_of(y));
 }

@@ -1,4 +1,4 @@
-/* The operators that work along an axis: reductions, softmax, normalization, ArgMax and CumSum. */
+/* The operators that work along an axis: reductions, softmax, normalization, ArgMax and scans. */
 #include "cuda/kernels/axes.h"
 #include "cuda/ops/estimates.h"
 #include "cuda/ops/support.h"
@@ -90,11 +90,11 @@ static tc_status run_arg_extreme(const tc_launch *launch) {
         o->inputs[0], o->outputs[0]->data, tc_cuda_stream(launch)));
 }
 
-static bool supports_cumulative_sum(const tc_device *device, const tc_node *node) {
+static bool supports_cumulative(const tc_device *device, const tc_node *node) {
     return tc_supports_scalars(device, node) && node->inputs[1]->constant;
 }
 
-static tc_status prepare_cumulative_sum(tc_setup *setup) {
+static tc_status prepare_cumulative(tc_setup *setup) {
     const tc_operands *o = &setup->operands;
     const int axis = tc_axis_in(o->inputs[0], tc_integer_at(o->inputs[1], 0));
     setup->baked_inputs = TC_BIT(1);
@@ -102,11 +102,13 @@ static tc_status prepare_cumulative_sum(tc_setup *setup) {
     return TERCEL_OK;
 }
 
-static tc_status run_cumulative_sum(const tc_launch *launch) {
+static tc_status run_cumulative(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
-    return tc_cuda_launched(tc_launch_cumulative_sum(*(const int *)launch->state, o->params,
-                                                     o->inputs[0], o->outputs[0],
-                                                     tc_cuda_stream(launch)));
+    const tc_scalar_code fold =
+        tc_node_is(o->node, TC_ONNX_CumSum) ? TC_SCALAR_ADD : TC_SCALAR_MULTIPLY;
+    return tc_cuda_launched(tc_launch_cumulative(*(const int *)launch->state, fold, o->params,
+                                                 o->inputs[0], o->outputs[0],
+                                                 tc_cuda_stream(launch)));
 }
 
 #define SOFTMAX_KERNELS(op)                                                                        \
@@ -130,5 +132,7 @@ TC_CUDA_KERNELS(axes,
                           .run = run_arg_extreme),
                 TC_KERNEL(TC_ONNX_ArgMin, "arg_extreme", .supports = tc_supports_scalars,
                           .run = run_arg_extreme),
-                TC_KERNEL(TC_ONNX_CumSum, "cumulative_sum", .supports = supports_cumulative_sum,
-                          .prepare = prepare_cumulative_sum, .run = run_cumulative_sum));
+                TC_KERNEL(TC_ONNX_CumSum, "cumulative_sum", .supports = supports_cumulative,
+                          .prepare = prepare_cumulative, .run = run_cumulative),
+                TC_KERNEL(TC_ONNX_CumProd, "cumulative_product", .supports = supports_cumulative,
+                          .prepare = prepare_cumulative, .run = run_cumulative));

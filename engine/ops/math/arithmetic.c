@@ -122,10 +122,25 @@ static tc_status infer_arithmetic(const tc_call *call) {
     return tc_infer_broadcast(call, call->inputs[0]->type);
 }
 
+/* Of the types that have no opcodes, a device takes two operands at a time. */
+static tc_value *emit_in_pairs(tc_builder *b, const tc_site *site) {
+    const bool averages = ((const arithmetic *)site->op->variant)->averages;
+    tc_value *y = site->inputs[0];
+    const bool is_exact =
+        y->tensor.type == TERCEL_FLOAT64 || tc_type_is(y->tensor.type, TC_INTEGERS);
+    if (!is_exact || (site->input_count == 2 && !averages)) return NULL;
+    for (size_t i = 1; i < site->input_count; i++)
+        y = TC_OP(b, averages ? TC_ONNX_Sum : site->op->id, y, site->inputs[i]);
+    return averages ? tc_emit_with_number(b, TC_ONNX_Div, y, (double)site->input_count) : y;
+}
+
 static tc_status expand_arithmetic(tc_builder *b, const tc_site *site) {
     const arithmetic *row = site->op->variant;
     tc_value *y = site->inputs[0];
-    if (!tc_is_tunable(y) || row->operation >= TC_OPCODE_COUNT) return TERCEL_OK;
+    if (!tc_is_tunable(y)) {
+        site->outputs[0] = emit_in_pairs(b, site);
+        return TERCEL_OK;
+    }
     for (size_t i = 1; i < site->input_count; i++)
         y = tc_emit_binary(b, (tc_opcode)row->operation, y, site->inputs[i]);
     if (row->averages)

@@ -1,5 +1,6 @@
-/* The Reduce operators and the global pools. Each maps the elements, folds them and maps the
- * result, so one kernel and one expansion serve them all. */
+/* The Reduce operators and the global pools. One kernel and one expansion serve them all. */
+#include "engine/ops/math/reduce.h"
+
 #include "engine/graph/attributes.h"
 #include "engine/ops/math/formula.h"
 #include "engine/ops/math/walk.h"
@@ -7,37 +8,22 @@
 #include <float.h>
 #include <math.h>
 
-typedef enum finish { AS_IS, AVERAGE, ROOT, LOGARITHM } finish;
-
-typedef struct reduction {
-    tc_opcode fold; /* TC_ADD, TC_MULTIPLY, TC_MINIMUM or TC_MAXIMUM */
-    finish finish;
-    int norm;           /* if not 0, magnitudes are raised to this power first; ROOT undoes it */
-    bool exponentiates; /* instead, elements go through exp() first */
-} reduction;
-
-typedef struct reduce_params {
-    double norm;
-    bool keep_dims;
-    bool empty_means_none; /* no axes leave the tensor as it is, rather than reduce all of it */
-    bool spatial;          /* the axes are all but the first two */
-} reduce_params;
-
 static tc_status parse_reduce(tc_parse *p, void *params) {
-    *(reduce_params *)params = (reduce_params){((const reduction *)p->node->op->variant)->norm,
-                                               tc_attribute_flag(p, "keepdims", true),
-                                               tc_attribute_flag(p, "noop_with_empty_axes", false)};
+    *(tc_reduction_params *)params = (tc_reduction_params){
+        ((const tc_reduction *)p->node->op->variant)->norm, tc_attribute_flag(p, "keepdims", true),
+        tc_attribute_flag(p, "noop_with_empty_axes", false)};
     tc_attribute_to_input(p, "axes", 1);
     return TERCEL_OK;
 }
 
 static tc_status parse_global_pool(tc_parse *p, void *params) {
-    double norm = ((const reduction *)p->node->op->variant)->norm;
+    double norm = ((const tc_reduction *)p->node->op->variant)->norm;
     if (norm != 0) {
         norm = p->opset < 2 ? tc_attribute_float(p, "p", 2) : (double)tc_attribute_int(p, "p", 2);
         TC_REQUIRE(norm > 0, "p must be positive, but is %g", norm);
     }
-    *(reduce_params *)params = (reduce_params){norm, .keep_dims = true, .spatial = true};
+    *(tc_reduction_params *)params =
+        (tc_reduction_params){norm, .keep_dims = true, .spatial = true};
     return TERCEL_OK;
 }
 
@@ -47,20 +33,16 @@ typedef struct reduce_shapes {
     tc_shape result; /* the output's */
 } reduce_shapes;
 
-static tc_status find_shapes(const reduce_params *params, const tc_tensor *x, const tc_tensor *axes,
-                             reduce_shapes *shapes) {
+static tc_status find_shapes(const tc_reduction_params *params, const tc_tensor *x,
+                             const tc_tensor *axes, reduce_shapes *shapes) {
     *shapes = (reduce_shapes){.kept = x->shape};
     if (params->spatial) TC_TRY(tc_expect_rank(x, "X", 2, TC_MAX_RANK));
     tc_shape list;
     TC_TRY(tc_read_integers(axes, "axes", &list));
-    for (int i = 0; i < list.rank; i++) {
-        int axis;
+    for (int i = 0, axis; i < list.rank; i++)
         TC_TRY(tc_resolve_axis(list.dims[i], x->shape.rank, &axis));
-        shapes->reduced[axis] = true;
-    }
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        if (list.rank == 0)
-            shapes->reduced[axis] = params->spatial ? axis >= 2 : !params->empty_means_none;
+        shapes->reduced[axis] = tc_reduces_axis(params, axes, x->shape.rank, axis);
         if (shapes->reduced[axis]) shapes->kept.dims[axis] = 1;
         if (params->keep_dims || !shapes->reduced[axis])
             shapes->result.dims[shapes->result.rank++] = shapes->kept.dims[axis];
@@ -68,7 +50,7 @@ static tc_status find_shapes(const reduce_params *params, const tc_tensor *x, co
     return TERCEL_OK;
 }
 
-static bool picks_one(const reduction *row) {
+static bool picks_one(const tc_reduction *row) {
     return row->fold == TC_MINIMUM || row->fold == TC_MAXIMUM;
 }
 
@@ -100,8 +82,8 @@ static void fold_reals(tc_opcode fold, double norm, const double *peaks, const t
 }
 
 static tc_status reduce_reals(const tc_call *call, const tc_shape *kept) {
-    const reduction *row = call->op->variant;
-    const double norm = ((const reduce_params *)call->params)->norm;
+    const tc_reduction *row = call->op->variant;
+    const double norm = ((const tc_reduction_params *)call->params)->norm;
     const tc_tensor *x = call->inputs[0], *y = call->outputs[0];
     const int64_t count = tc_count(y), length = tc_count(x) / count;
     double *totals, *peaks = NULL;
@@ -115,9 +97,9 @@ static tc_status reduce_reals(const tc_call *call, const tc_shape *kept) {
     fold_reals(row->fold, norm, peaks, x, &(tc_tensor){TERCEL_FLOAT64, *kept, totals});
     for (int64_t i = 0; i < count; i++) {
         double total = totals[i];
-        if (row->finish == AVERAGE) total /= (double)length;
-        if (row->finish == ROOT) total = pow(total, 1 / norm);
-        if (row->finish == LOGARITHM) total = log(total) + (peaks ? peaks[i] : 0);
+        if (row->finish == TC_FINISH_AVERAGE) total /= (double)length;
+        if (row->finish == TC_FINISH_ROOT) total = pow(total, 1 / norm);
+        if (row->finish == TC_FINISH_LOGARITHM) total = log(total) + (peaks ? peaks[i] : 0);
         tc_set_real(y, i, total);
     }
     return TERCEL_OK;
@@ -140,11 +122,11 @@ static uint64_t fold_integer(tc_opcode fold, uint64_t total, uint64_t value, boo
 }
 
 static tc_status reduce_integers(const tc_call *call, const tc_shape *kept) {
-    const reduction *row = call->op->variant;
+    const tc_reduction *row = call->op->variant;
     const tc_tensor *x = call->inputs[0], *y = call->outputs[0];
     const bool is_signed = tc_type_is(x->type, TC_SIGNED);
     const int64_t count = tc_count(y);
-    const int64_t divisor = row->finish == AVERAGE ? TC_MAX(tc_count(x) / count, 1) : 1;
+    const int64_t divisor = row->finish == TC_FINISH_AVERAGE ? TC_MAX(tc_count(x) / count, 1) : 1;
     uint64_t *totals;
     TC_NEW(totals, call->scratch, count);
     for (int64_t i = 0; i < count; i++) totals[i] = integer_identity(row->fold, x->type);
@@ -163,11 +145,11 @@ static tc_status reduce_integers(const tc_call *call, const tc_shape *kept) {
 }
 
 static tc_status run_reduce(const tc_call *call) {
-    const reduction *row = call->op->variant;
+    const tc_reduction *row = call->op->variant;
     reduce_shapes shapes;
     TC_TRY(find_shapes(call->params, call->inputs[0], tc_input(call, 1), &shapes));
-    if (tc_type_is(call->inputs[0]->type, TC_REALS) || row->finish == ROOT ||
-        row->finish == LOGARITHM)
+    if (tc_type_is(call->inputs[0]->type, TC_REALS) || row->finish == TC_FINISH_ROOT ||
+        row->finish == TC_FINISH_LOGARITHM)
         return reduce_reals(call, &shapes.kept);
     return reduce_integers(call, &shapes.kept);
 }
@@ -194,7 +176,7 @@ static tc_value *emit_log_sum_exp(tc_builder *b, tc_value *x, const bool *reduce
     return tc_emit_binary(b, TC_ADD, tc_emit_unary(b, TC_LOG, total), peak);
 }
 
-static tc_value *emit_reduction(tc_builder *b, const reduction *row, double norm, tc_value *x,
+static tc_value *emit_reduction(tc_builder *b, const tc_reduction *row, double norm, tc_value *x,
                                 const bool *reduced) {
     if (row->exponentiates) return emit_log_sum_exp(b, x, reduced);
     if (picks_one(row))
@@ -202,15 +184,15 @@ static tc_value *emit_reduction(tc_builder *b, const reduction *row, double norm
     if (norm != 0 && norm != 2) x = tc_emit_unary(b, TC_ABS, x);
     if (norm != 0 && norm != 1)
         x = TC_OP(b, TC_ONNX_Pow, x, tc_emit_scalar(b, TERCEL_FLOAT32, norm));
-    x = emit_fold(b, row->finish == AVERAGE ? TC_REDUCE_MEAN : TC_REDUCE_SUM, x, reduced);
-    if (row->finish == ROOT)
+    x = emit_fold(b, row->finish == TC_FINISH_AVERAGE ? TC_REDUCE_MEAN : TC_REDUCE_SUM, x, reduced);
+    if (row->finish == TC_FINISH_ROOT)
         return TC_OP(b, TC_ONNX_Pow, x, tc_emit_scalar(b, TERCEL_FLOAT32, 1 / norm));
-    return row->finish == LOGARITHM ? tc_emit_unary(b, TC_LOG, x) : x;
+    return row->finish == TC_FINISH_LOGARITHM ? tc_emit_unary(b, TC_LOG, x) : x;
 }
 
 static tc_status expand_reduce(tc_builder *b, const tc_site *site) {
-    const reduction *row = site->op->variant;
-    const reduce_params *params = site->params;
+    const tc_reduction *row = site->op->variant;
+    const tc_reduction_params *params = site->params;
     tc_value *x = site->inputs[0], *axes = tc_site_input(site, 1);
     if (!tc_is_tunable(x)) return TERCEL_OK;
     reduce_shapes shapes;
@@ -229,22 +211,22 @@ static tc_status expand_reduce(tc_builder *b, const tc_site *site) {
 
 #define REDUCTION(name, most, parser, expansion, ...)                                              \
     TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, most}, .outputs = {1, 1},                    \
-                .shape_inputs = TC_BIT(1), .params_size = sizeof(reduce_params),                   \
-                .variant = &(const reduction){__VA_ARGS__}, .parse = (parser),                     \
+                .shape_inputs = TC_BIT(1), .params_size = sizeof(tc_reduction_params),             \
+                .variant = &(const tc_reduction){__VA_ARGS__}, .parse = (parser),                  \
                 .infer = infer_reduce, .run = run_reduce, .expand = (expansion))
 #define REDUCE(name, ...) REDUCTION(name, 2, parse_reduce, expand_reduce, __VA_ARGS__)
 #define GLOBAL_POOL(name, ...) REDUCTION(name, 1, parse_global_pool, expand_reduce, __VA_ARGS__)
 
 REDUCE(ReduceSum, TC_ADD);
-REDUCE(ReduceMean, TC_ADD, AVERAGE);
+REDUCE(ReduceMean, TC_ADD, TC_FINISH_AVERAGE);
 REDUCTION(ReduceProd, 2, parse_reduce, NULL, TC_MULTIPLY);
 REDUCE(ReduceMax, TC_MAXIMUM);
 REDUCE(ReduceMin, TC_MINIMUM);
 REDUCE(ReduceL1, TC_ADD, .norm = 1);
-REDUCE(ReduceL2, TC_ADD, ROOT, .norm = 2);
+REDUCE(ReduceL2, TC_ADD, TC_FINISH_ROOT, .norm = 2);
 REDUCE(ReduceSumSquare, TC_ADD, .norm = 2);
-REDUCE(ReduceLogSum, TC_ADD, LOGARITHM);
-REDUCE(ReduceLogSumExp, TC_ADD, LOGARITHM, .exponentiates = true);
-GLOBAL_POOL(GlobalAveragePool, TC_ADD, AVERAGE);
+REDUCE(ReduceLogSum, TC_ADD, TC_FINISH_LOGARITHM);
+REDUCE(ReduceLogSumExp, TC_ADD, TC_FINISH_LOGARITHM, .exponentiates = true);
+GLOBAL_POOL(GlobalAveragePool, TC_ADD, TC_FINISH_AVERAGE);
 GLOBAL_POOL(GlobalMaxPool, TC_MAXIMUM);
-GLOBAL_POOL(GlobalLpPool, TC_ADD, ROOT, .norm = 2);
+GLOBAL_POOL(GlobalLpPool, TC_ADD, TC_FINISH_ROOT, .norm = 2);

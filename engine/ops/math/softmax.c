@@ -38,8 +38,8 @@ static void run_lane(softmax_kind kind, const tc_tensor *x, const tc_tensor *y, 
                      const tc_lanes *lanes) {
     const int64_t step = lanes->stride, end = start + lanes->length * step;
     int64_t best = start;
-    for (int64_t i = start; i < end; i += step)
-        if (tc_real_at(x, i) > tc_real_at(x, best)) best = i;
+    for (int64_t i = start; i < end && !isnan(tc_real_at(x, best)); i += step)
+        if (!(tc_real_at(x, i) <= tc_real_at(x, best))) best = i; /* NaN wins, as in ArgMax */
     if (kind == HARDMAX) {
         for (int64_t i = start; i < end; i += step) tc_set_real(y, i, i == best);
         return;
@@ -66,6 +66,14 @@ static tc_status run_softmax(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static tc_value *emit_hardmax(tc_builder *b, tc_value *x, int axis) {
+    const tc_attribute along = TC_INT("axis", axis);
+    tc_value *best = TC_OP_WITH(b, TC_ONNX_ArgMax, TC_ATTRIBUTES(along, TC_INT("keepdims", 0)), x);
+    return TC_OP_WITH(b, TC_ONNX_OneHot, TC_ATTRIBUTES(along), best,
+                      tc_emit_integers(b, &x->tensor.shape.dims[axis], 1),
+                      tc_emit_constant(b, TERCEL_FLOAT32, TC_SHAPE(2), (const float[]){0, 1}));
+}
+
 static tc_status expand_softmax(tc_builder *b, const tc_site *site) {
     tc_value *x = site->inputs[0];
     if (!tc_is_tunable(x)) return TERCEL_OK;
@@ -77,19 +85,21 @@ static tc_status expand_softmax(tc_builder *b, const tc_site *site) {
         shape.rank = axis + 1;
         shape.dims[axis] = lanes.length;
     }
-    const bool is_log = *(const softmax_kind *)site->op->variant == LOG_SOFTMAX;
-    tc_value *y = TC_EMIT(b, is_log ? TC_PRIM_LogSoftmax : TC_PRIM_Softmax, &(tc_axis_params){axis},
-                          tc_emit_reshape(b, x, shape));
+    const softmax_kind kind = *(const softmax_kind *)site->op->variant;
+    tc_value *y = tc_emit_reshape(b, x, shape);
+    y = kind == HARDMAX ? emit_hardmax(b, y, axis)
+                        : TC_EMIT(b, kind == SOFTMAX ? TC_PRIM_Softmax : TC_PRIM_LogSoftmax,
+                                  &(tc_axis_params){axis}, y);
     site->outputs[0] = tc_emit_reshape(b, y, x->tensor.shape);
     return TERCEL_OK;
 }
 
-#define SOFTMAX_OP(name, kind, expansion)                                                          \
+#define SOFTMAX_OP(name, kind)                                                                     \
     TC_OPERATOR(ONNX, name, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},                       \
                 .params_size = sizeof(softmax_params), .variant = &(const softmax_kind){kind},     \
                 .parse = parse_softmax, .infer = infer_softmax, .run = run_softmax,                \
-                .expand = (expansion))
+                .expand = expand_softmax)
 
-SOFTMAX_OP(Softmax, SOFTMAX, expand_softmax);
-SOFTMAX_OP(LogSoftmax, LOG_SOFTMAX, expand_softmax);
-SOFTMAX_OP(Hardmax, HARDMAX, NULL);
+SOFTMAX_OP(Softmax, SOFTMAX);
+SOFTMAX_OP(LogSoftmax, LOG_SOFTMAX);
+SOFTMAX_OP(Hardmax, HARDMAX);

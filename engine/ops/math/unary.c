@@ -126,6 +126,11 @@ static tc_value *compose_scaled_tanh(tc_builder *b, tc_value *x, coefficients c)
     return tc_emit_times(b, tc_emit_unary(b, TC_TANH, tc_emit_times(b, x, c.beta)), c.alpha);
 }
 
+static tc_value *compose_thresholded_relu(tc_builder *b, tc_value *x, coefficients c) {
+    return TC_OP(b, TC_ONNX_Where, tc_emit_with_number(b, TC_ONNX_Greater, x, c.alpha), x,
+                 tc_emit_scalar(b, x->tensor.type, 0));
+}
+
 typedef struct unary_params {
     tc_opcode code;
     coefficients c;
@@ -183,6 +188,14 @@ static tc_status expand_unary(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+static tc_status expand_relu(tc_builder *b, const tc_site *site) {
+    tc_value *x = site->inputs[0];
+    if (x->tensor.type != TERCEL_FLOAT64 && !tc_type_is(x->tensor.type, TC_INTEGERS))
+        return expand_unary(b, site);
+    site->outputs[0] = TC_OP(b, TC_ONNX_Clip, x, tc_emit_scalar(b, x->tensor.type, 0));
+    return TERCEL_OK;
+}
+
 /* Microsoft's Gelu variants, which first add input 1. `variant` names the approximation. */
 static tc_status expand_bias_gelu(tc_builder *b, const tc_site *site) {
     const char *approximation = site->op->variant;
@@ -234,7 +247,8 @@ UNARY(Mish, 18, TC_FLOATS, .function = mish, .compose = compose_mish);
 UNARY(Neg, 1, TC_NUMBERS, TC_NEGATE, .integer = negate_integer);
 PLAIN(Not, 1, TC_BOOLS, .function = logical_not);
 UNARY(Reciprocal, 1, TC_FLOATS, TC_RECIPROCAL);
-UNARY(Relu, 1, TC_NUMBERS, TC_CLAMP, .integer = relu_integer, .defaults = {0, INFINITY});
+UNARY_ROW(ONNX, Relu, 1, expand_relu, TC_NUMBERS, TC_CLAMP, .integer = relu_integer,
+          .defaults = {0, INFINITY});
 UNARY(Round, 11, TC_FLOATS, TC_ROUND);
 UNARY(Selu, 1, TC_FLOATS, .formula = selu, .compose = compose_selu, ALPHA(1.6732632F),
       BETA("gamma", 1.050701F));
@@ -255,7 +269,8 @@ UNARY(Affine, 1, TC_FLOATS, .formula = affine, .compose = compose_affine, ALPHA(
       BETA("beta", 0));
 UNARY(ScaledTanh, 1, TC_FLOATS, .formula = scaled_tanh, .compose = compose_scaled_tanh, ALPHA(1),
       BETA("beta", 1));
-PLAIN(ThresholdedRelu, 1, TC_FLOATS, .formula = thresholded_relu, ALPHA(1));
+UNARY(ThresholdedRelu, 1, TC_FLOATS, .formula = thresholded_relu,
+      .compose = compose_thresholded_relu, ALPHA(1));
 UNARY_ROW(MS, Gelu, 1, expand_unary, TC_FLOATS, TC_GELU);
 UNARY_ROW(MS, QuickGelu, 1, expand_unary, TC_FLOATS, .formula = swish, .compose = compose_swish,
           ALPHA(1.702F));

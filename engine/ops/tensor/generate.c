@@ -1,6 +1,7 @@
 /* Operators that make a tensor from a description: ConstantOfShape, Range, EyeLike and OneHot. */
 #include "engine/graph/builder.h"
 #include "engine/ops/tensor/axes.h"
+#include "engine/ops/tensor/params.h"
 
 #include <math.h>
 
@@ -111,13 +112,9 @@ static tc_status run_eye(const tc_call *call) {
     return TERCEL_OK;
 }
 
-typedef struct one_hot_params {
-    int64_t axis;
-    bool wraps; /* negative indices count from the end */
-} one_hot_params;
-
 static tc_status parse_one_hot(tc_parse *p, void *params) {
-    *(one_hot_params *)params = (one_hot_params){tc_attribute_int(p, "axis", -1), p->opset >= 11};
+    *(tc_one_hot_params *)params =
+        (tc_one_hot_params){tc_attribute_int(p, "axis", -1), p->opset >= 11};
     return TERCEL_OK;
 }
 
@@ -128,7 +125,7 @@ static tc_status infer_one_hot(const tc_call *call) {
     TC_TRY(tc_expect_scalar(depth, "depth"));
     TC_TRY(tc_expect_type(values, "values", TC_ELEMENTS));
     TC_TRY(tc_expect_shape(values, "values", TC_SHAPE(2)));
-    TC_TRY(tc_resolve_axis(((const one_hot_params *)call->params)->axis, indices->shape.rank + 1,
+    TC_TRY(tc_resolve_axis(((const tc_one_hot_params *)call->params)->axis, indices->shape.rank + 1,
                            &axis));
     tc_shape shape = indices->shape;
     shape.rank = axis;
@@ -139,7 +136,7 @@ static tc_status infer_one_hot(const tc_call *call) {
 }
 
 static tc_status run_one_hot(const tc_call *call) {
-    const one_hot_params *hot = call->params;
+    const tc_one_hot_params *hot = call->params;
     const tc_tensor *indices = call->inputs[0], *values = call->inputs[2], *y = call->outputs[0];
     int axis;
     TC_TRY(tc_resolve_axis(hot->axis, y->shape.rank, &axis));
@@ -166,5 +163,5 @@ TC_OPERATOR(ONNX, EyeLike, .since = 9, .inputs = {1, 1}, .outputs = {1, 1},
             .params_size = sizeof(eye_params), .parse = parse_eye, .infer = infer_eye,
             .run = run_eye);
 TC_OPERATOR(ONNX, OneHot, .since = 9, .inputs = {3, 3}, .outputs = {1, 1},
-            .shape_inputs = TC_BIT(1), .params_size = sizeof(one_hot_params),
+            .shape_inputs = TC_BIT(1), .params_size = sizeof(tc_one_hot_params),
             .parse = parse_one_hot, .infer = infer_one_hot, .run = run_one_hot);

@@ -25,6 +25,15 @@ typedef struct tc_scatter_params {
     tc_scatter_reduction reduction;
 } tc_scatter_params;
 
+/* What indices select. Walking `shape` visits each selected element in order. `data_strides` lead
+ * to it but for the indexed axes, and `index_strides` to its `depth` indices. */
+typedef struct tc_indexing {
+    tc_shape shape;
+    int64_t data_strides[TC_MAX_RANK], index_strides[TC_MAX_RANK];
+    int depth;
+    int64_t sizes[TC_MAX_RANK], steps[TC_MAX_RANK]; /* of the indexed axes */
+} tc_indexing;
+
 /* For the Elements operators: checks inputs 0 and 1, the data and the indices. */
 tc_status tc_check_element_indices(const tc_call *call, int64_t axis);
 

@@ -1,6 +1,7 @@
 /* DepthToSpace, SpaceToDepth, ReverseSequence and Trilu. */
 #include "engine/graph/builder.h"
 #include "engine/ops/tensor/axes.h"
+#include "engine/ops/tensor/params.h"
 
 typedef struct block_params {
     int64_t size;
@@ -99,12 +100,8 @@ static tc_status run_reverse(const tc_call *call) {
     return TERCEL_OK;
 }
 
-typedef struct triangle_params {
-    bool upper;
-} triangle_params;
-
 static tc_status parse_triangle(tc_parse *p, void *params) {
-    ((triangle_params *)params)->upper = tc_attribute_flag(p, "upper", true);
+    ((tc_triangle_params *)params)->upper = tc_attribute_flag(p, "upper", true);
     return TERCEL_OK;
 }
 
@@ -116,7 +113,7 @@ static tc_status infer_triangle(const tc_call *call) {
 }
 
 static tc_status run_triangle(const tc_call *call) {
-    const bool upper = ((const triangle_params *)call->params)->upper;
+    const bool upper = ((const tc_triangle_params *)call->params)->upper;
     const tc_tensor *x = call->inputs[0], *y = call->outputs[0];
     const int64_t height = x->shape.dims[x->shape.rank - 2], width = tc_shape_last(&x->shape);
     const int64_t asked = tc_input(call, 1) ? tc_integer_at(call->inputs[1], 0) : 0;
@@ -141,5 +138,5 @@ TC_OPERATOR(ONNX, ReverseSequence, .since = 10, .inputs = {2, 2}, .outputs = {1,
             .params_size = sizeof(reverse_params), .parse = parse_reverse, .infer = infer_reverse,
             .run = run_reverse);
 TC_OPERATOR(ONNX, Trilu, .since = 14, .inputs = {1, 2}, .outputs = {1, 1},
-            .params_size = sizeof(triangle_params), .parse = parse_triangle,
+            .params_size = sizeof(tc_triangle_params), .parse = parse_triangle,
             .infer = infer_triangle, .run = run_triangle);
