@@ -144,6 +144,16 @@ static bool stays_in_range(const tc_node *node) {
     return true;
 }
 
+/* Whether it is cheaper to cast the node's inputs than its output. A crop's maps may well be
+ * float32, as they are when an earlier segment has made them. */
+static bool grows(const tc_node *node, behavior how) {
+    if (!tc_node_is(node, TC_PRIM_Crop)) return tc_node_is(node, TC_PRIM_Pad);
+    int64_t elements = 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (is_data(how, node, i)) elements += tc_count(&node->inputs[i]->tensor);
+    return elements < tc_count(&node->outputs[0]->tensor);
+}
+
 static bool becomes_half(const narrowing *n, const tc_node *node, behavior how) {
     if (how.role == OTHER || how.role == LAYER) return how.role == LAYER;
     bool any = false, all = true;
@@ -155,8 +165,8 @@ static bool becomes_half(const narrowing *n, const tc_node *node, behavior how) 
     const demand asked = n->demands[node->outputs[0]->id];
     if (how.role == PROGRAM)
         return asked == ROUNDED_ANYWAY || (asked == MAY_BE_HALF && any && stays_in_range(node));
-    const bool grows = tc_node_is(node, TC_PRIM_Pad); /* so it is cheaper to cast first */
-    if (how.role == MOVES) return all || ((any || grows) && asked == ROUNDED_ANYWAY);
+    if (asked == ROUNDED_ANYWAY && grows(node, how)) return true;
+    if (how.role == MOVES) return all || (any && asked == ROUNDED_ANYWAY);
     return all && asked != STAYS_FLOAT;
 }
 
