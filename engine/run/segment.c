@@ -50,7 +50,11 @@ static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_pla
             tc_slot_show(slot, &port->value->tensor, TC_HOST);
             continue;
         }
+        /* Padding must not reach the caller's memory. */
+        const tc_span offered = slot->offered[port->side];
+        if (port->extent.is_bounded) slot->offered[port->side] = (tc_span){0};
         TC_TRY(tc_slot_allocate(runner, slot, &port->value->tensor, port->side));
+        slot->offered[port->side] = offered;
         *bases = slot->data[port->side];
     }
     return TERCEL_OK;

@@ -15,9 +15,9 @@ static tc_value *emit_selection(tc_builder *b, tc_op_id padded_op, const void *p
 
 static tc_status pad(tc_graph *graph, tc_node *node, tc_op_id padded_op, int axis) {
     tc_builder b = tc_builder_at(graph, node);
+    const void *params = node->op->params_size ? node->params : NULL;
     return tc_replace_unshaped_node(
-        &b, node,
-        emit_selection(&b, padded_op, node->params, node->inputs, node->input_count, axis));
+        &b, node, emit_selection(&b, padded_op, params, node->inputs, node->input_count, axis));
 }
 
 /* As a Gather at the positions that NonZero finds. */

@@ -140,8 +140,19 @@ __device__ int walk_tile(const tc_nms_problem &p, kept_boxes boxes, int kept, co
     return min(kept, p.capacity);
 }
 
+__device__ void end_list(const tc_nms_problem &p, int64_t total, tc_fault_word *fault) {
+    tc_nms_end_list(&p, total, (int)threadIdx.x, (int)blockDim.x);
+    if (threadIdx.x == 0 && !tc_nms_iou_input_is_valid(&p))
+        tc_report_fault(fault, TC_FAULT_IOU_THRESHOLD, 0);
+}
+
+/* Such a group has no others to wait for, and writes its list itself. */
+__host__ __device__ bool is_sole_list(const tc_nms_problem &p) {
+    return p.groups == 1 && p.params.form == TC_NMS_SELECTED;
+}
+
 __global__ void __launch_bounds__(TC_LARGEST_BLOCK, 1)
-    walk_groups(score_source source, tc_ranking ranking, kept_boxes boxes) {
+    walk_groups(score_source source, tc_ranking ranking, kept_boxes boxes, tc_fault_word *fault) {
     __shared__ tc_batch batch;
     const tc_nms_problem &p = source.p;
     const int group = (int)blockIdx.x;
@@ -160,6 +171,10 @@ __global__ void __launch_bounds__(TC_LARGEST_BLOCK, 1)
     if (threadIdx.x == 0) p.counts[group] = kept;
     if (p.params.form == TC_NMS_DETECTIONS)
         tc_nms_write_image(&p, group, kept, (int)threadIdx.x, (int)blockDim.x);
+    if (!is_sole_list(p)) return;
+    __syncthreads();
+    tc_nms_list_group(&p, 0, 0, (int)threadIdx.x, (int)blockDim.x);
+    end_list(p, kept, fault);
 }
 
 __global__ void merge_groups(tc_nms_problem p) {
@@ -174,13 +189,10 @@ __global__ void list_groups(tc_nms_problem p, tc_fault_word *fault) {
     long long share = 0;
     for (int earlier = first; earlier < group; earlier += step) share += p.counts[earlier];
     const int64_t before = tc_block_prefix(share).total;
-    if (group < p.groups) {
+    if (group < p.groups)
         tc_nms_list_group(&p, group, before, first, step);
-        return;
-    }
-    tc_nms_end_list(&p, before, first, step);
-    if (first == 0 && !tc_nms_iou_input_is_valid(&p))
-        tc_report_fault(fault, TC_FAULT_IOU_THRESHOLD, 0);
+    else
+        end_list(p, before, fault);
 }
 
 size_t kept_box_bytes(const tc_nms_problem &p) {
@@ -204,8 +216,9 @@ cudaError_t tc_launch_nms(const tc_nms_problem *p, void *workspace, tc_fault_wor
     cudaError_t error =
         tc_start_ranking(source, p->groups, p->candidates,
                          static_cast<char *>(workspace) + kept_box_bytes(*p), stream, &ranking);
-    if (!error) error = tc_launch(walk_groups, {groups, threads}, stream, source, ranking, boxes);
-    if (error || p->params.form == TC_NMS_DETECTIONS) return error;
+    if (!error)
+        error = tc_launch(walk_groups, {groups, threads}, stream, source, ranking, boxes, fault);
+    if (error || p->params.form == TC_NMS_DETECTIONS || is_sole_list(*p)) return error;
     if (p->params.form == TC_NMS_MERGED)
         return tc_launch(merge_groups, {groups, TC_BLOCK_SIZE}, stream, *p);
     return tc_launch(list_groups, {groups + 1, TC_BLOCK_SIZE}, stream, *p, fault);

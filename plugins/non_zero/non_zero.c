@@ -1,5 +1,7 @@
 /* NonZero, and TC_PRIM_PaddedNonZero, the same with a static shape: a column for every element,
  * and the count of those in use, int64 [1]. Tuned kernels leave spare columns alone. */
+#include "plugins/non_zero/non_zero.h"
+
 #include "engine/graph/op.h"
 
 #include <string.h>
@@ -31,20 +33,33 @@ static tc_status run(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static bool is_by_row(const tc_call *call) {
+    return ((const tc_non_zero_params *)call->params)->by_row;
+}
+
 static tc_status infer_padded(const tc_call *call) {
     const tc_tensor *x = call->inputs[0];
-    tc_set_output(call, 0, TERCEL_INT64, TC_SHAPE(x->shape.rank, tc_count(x)));
-    tc_set_output(call, 1, TERCEL_INT64, TC_SHAPE(1));
+    tc_set_output(call, 0, TERCEL_INT64,
+                  is_by_row(call) ? x->shape : TC_SHAPE(x->shape.rank, tc_count(x)));
+    tc_set_output(call, 1, TERCEL_INT64, TC_SHAPE(is_by_row(call) ? x->shape.dims[0] : 1));
     return tc_expect_type(x, "X", TC_SCALARS | TC_STRINGS);
 }
 
 static tc_status run_padded(const tc_call *call) {
     const tc_tensor *positions = call->outputs[0];
     if (tc_count(positions)) memset(positions->data, 0, tc_bytes(positions));
-    tc_set_integer(call->outputs[1], 0, list_positions(call->inputs[0], positions));
+    tc_tensor x = *call->inputs[0], found = *positions;
+    if (is_by_row(call)) x.shape = TC_SHAPE(x.shape.dims[1]);
+    for (int64_t list = 0; list < tc_count(call->outputs[1]); list++) {
+        if (list > 0) {
+            x.data = (char *)x.data + tc_bytes(&x);
+            found.data = (int64_t *)found.data + tc_count(&x);
+        }
+        tc_set_integer(call->outputs[1], list, list_positions(&x, &found));
+    }
     return TERCEL_OK;
 }
 
 TC_OPERATOR(ONNX, NonZero, .since = 9, .inputs = {1, 1}, .outputs = {1, 1}, .run = run);
-TC_OPERATOR(PRIM, PaddedNonZero, .inputs = {1, 1}, .outputs = {2, 2}, .infer = infer_padded,
-            .run = run_padded);
+TC_OPERATOR(PRIM, PaddedNonZero, .inputs = {1, 1}, .outputs = {2, 2},
+            .params_size = sizeof(tc_non_zero_params), .infer = infer_padded, .run = run_padded);

@@ -29,7 +29,16 @@ __device__ int64_t run_start(int64_t rounds, int64_t round) {
     return (blockIdx.x * rounds + round) * ROUND + threadIdx.x * RUN;
 }
 
+/* Each row of the grid has a list of its own. */
+__device__ void move_to_own_list(tc_non_zero_problem &p) {
+    p.x = static_cast<const char *>(p.x) + blockIdx.y * p.total * p.element_bytes;
+    p.positions += blockIdx.y * p.total;
+    p.count += blockIdx.y;
+    p.block_counts += blockIdx.y * gridDim.x;
+}
+
 __global__ void count_stretches(tc_non_zero_problem p, int64_t rounds) {
+    move_to_own_list(p);
     long long count = 0;
     for (int64_t round = 0; round < rounds; round++)
         count += __popc(read_run(p, run_start(rounds, round)));
@@ -46,6 +55,7 @@ __device__ void write_position(const tc_non_zero_problem &p, int64_t column, int
 }
 
 __global__ void list_stretches(tc_non_zero_problem p, int64_t rounds) {
+    move_to_own_list(p);
     long long listed = 0;
     for (unsigned block = threadIdx.x; block < blockIdx.x; block += blockDim.x)
         listed += p.block_counts[block];
@@ -64,8 +74,12 @@ __global__ void list_stretches(tc_non_zero_problem p, int64_t rounds) {
 } // namespace
 
 cudaError_t tc_launch_non_zero(const tc_non_zero_problem *p, cudaStream_t stream) {
-    const int64_t rounds = p->total / ((int64_t)ROUND * TC_NON_ZERO_MOST_BLOCKS) + 1;
-    const tc_grid grid = {(unsigned)(p->total / (rounds * ROUND) + 1), TC_BLOCK_SIZE};
+    /* A few rounds in one block take less time than a second launch. */
+    enum { FEW_ROUNDS = 8 };
+    const int64_t blocks = p->total < FEW_ROUNDS * ROUND ? 1 : TC_NON_ZERO_MOST_BLOCKS;
+    const int64_t rounds = p->total / (ROUND * blocks) + 1;
+    const tc_grid grid = {dim3((unsigned)(p->total / (rounds * ROUND) + 1), (unsigned)p->lists),
+                          TC_BLOCK_SIZE};
     const cudaError_t error =
         grid.blocks.x > 1 ? tc_launch(count_stretches, grid, stream, *p, rounds) : cudaSuccess;
     return error ? error : tc_launch(list_stretches, grid, stream, *p, rounds);

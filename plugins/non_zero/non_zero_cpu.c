@@ -1,12 +1,13 @@
 /* TC_PRIM_PaddedNonZero on the CPU, for masks: runs of zero bytes are skipped eight at a time. */
 #include "engine/cpu/cpu.h"
+#include "plugins/non_zero/non_zero.h"
 
 #include <string.h>
 
 static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
     const tc_tensor *x = &node->inputs[0]->tensor;
-    return x->shape.rank > 0 && tc_type_size(x->type) == 1 &&
-           tc_type_is(x->type, TC_BOOLS | TC_INTEGERS);
+    return !((const tc_non_zero_params *)node->params)->by_row && x->shape.rank > 0 &&
+           tc_type_size(x->type) == 1 && tc_type_is(x->type, TC_BOOLS | TC_INTEGERS);
 }
 
 /* Writes the flat index of each nonzero byte, and returns their count. */

@@ -9,7 +9,7 @@ static bool supports(const tc_device *device TC_UNUSED, const tc_node *node) {
 }
 
 static tc_status prepare(tc_setup *setup) {
-    setup->workspace_bytes = TC_NON_ZERO_MOST_BLOCKS * sizeof(int64_t);
+    setup->workspace_bytes = TC_NON_ZERO_MOST_BLOCKS * tc_bytes(setup->operands.outputs[1]);
     return TERCEL_OK;
 }
 
@@ -20,9 +20,11 @@ static tc_status run(const tc_launch *launch) {
     p.x = x->data;
     p.element_bytes = (int)tc_type_size(x->type);
     p.magnitude = UINT64_MAX >> (64 - 8 * p.element_bytes + tc_type_is(x->type, TC_FLOATS));
-    p.rank = x->shape.rank;
-    p.total = tc_count(x);
-    memcpy(p.dims, x->shape.dims, (size_t)p.rank * sizeof *p.dims);
+    const bool by_row = ((const tc_non_zero_params *)launch->operands.params)->by_row;
+    p.lists = tc_count(launch->operands.outputs[1]);
+    p.rank = x->shape.rank - by_row;
+    p.total = tc_count(x) / p.lists;
+    memcpy(p.dims, x->shape.dims + by_row, (size_t)p.rank * sizeof *p.dims);
     p.positions = launch->operands.outputs[0]->data;
     p.count = launch->operands.outputs[1]->data;
     p.block_counts = launch->workspace;
