@@ -12,6 +12,7 @@
 #include "engine/ops/control/loop.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
+#include "plugins/common/region_loop.h"
 #include "plugins/crop/crop.h"
 
 static const tc_shape TO_CHANNELS_FIRST = {4, {0, 3, 1, 2}}, TO_CHANNELS_LAST = {4, {0, 2, 3, 1}};
@@ -144,18 +145,12 @@ static bool runs_once_for_each_index(const match *m) {
     return input_of(tc_made_by(trips, TC_ONNX_Size), 0) == m->indices;
 }
 
-/* A constant may belong to the body. */
-static tc_value *hoist(tc_builder *b, tc_value *value) {
-    if (!value->constant) return value;
-    return tc_emit_constant(b, value->tensor.type, value->tensor.shape, value->tensor.data);
-}
-
 static tc_status replace(tc_graph *graph, tc_node *loop, const match *m) {
     tc_builder b = tc_builder_at(graph, loop);
-    tc_value *x = hoist(&b, m->x);
+    tc_value *x = tc_hoist(&b, m->x);
     if (m->reads_channels_last) x = TC_EMIT(&b, TC_ONNX_Transpose, &TO_CHANNELS_FIRST, x);
-    tc_value *crops = TC_EMIT(&b, TC_PRIM_CropAndResize, &m->crop, x, hoist(&b, m->boxes),
-                              hoist(&b, m->indices), hoist(&b, m->size));
+    tc_value *crops = TC_EMIT(&b, TC_PRIM_CropAndResize, &m->crop, x, tc_hoist(&b, m->boxes),
+                              tc_hoist(&b, m->indices), tc_hoist(&b, m->size));
     if (m->gives_channels_last) crops = TC_EMIT(&b, TC_ONNX_Transpose, &TO_CHANNELS_LAST, crops);
     return tc_replace_unshaped_node(&b, loop, crops);
 }

@@ -84,9 +84,13 @@ TC_SHARED int32_t tc_nearest_cell(const tc_heatmap_axis *a, int32_t cell) {
     return cell < 0 ? 0 : cell < a->cells ? cell : a->cells - 1;
 }
 
+TC_SHARED const float *tc_heatmap_row(const tc_heatmap *h, int32_t row) {
+    return h->cells + (int64_t)tc_nearest_cell(&h->y, row) * h->x.cells;
+}
+
 /* A row of the map, resized along x alone. */
 TC_SHARED float tc_heatmap_across(const tc_heatmap *h, int32_t row, const tc_cubic_tap *x) {
-    const float *cells = h->cells + (int64_t)tc_nearest_cell(&h->y, row) * h->x.cells;
+    const float *cells = tc_heatmap_row(h, row);
     float values[TC_CUBIC_TAPS];
     for (int i = 0; i < TC_CUBIC_TAPS; i++) values[i] = cells[tc_nearest_cell(&h->x, x->first + i)];
     return TC_CUBIC_SUM(*x, values);

@@ -15,28 +15,54 @@ typedef struct band {
     tc_cubic_tap taps[BAND_ROWS];
 } band;
 
-TC_INLINE tc_vec resize_across(const tc_heatmap *h, int32_t row, const tc_cubic_tap *columns) {
-    tc_vec values = {0};
-    TC_FOR (lane, TC_LANES) values[lane] = tc_heatmap_across(h, row, &columns[lane]);
-    return values;
-}
+/* A tc_cubic_tap for each lane, with the cells that it reads. */
+typedef struct strip {
+    tc_vec weights[TC_CUBIC_TAPS];
+    tc_ivec cells[TC_CUBIC_TAPS]; /* counted from `first` */
+    int32_t first, count;
+} strip;
 
 /* Lanes past the last column repeat it, which changes nothing. */
 static int32_t column_of(const tc_heatmap *h, int32_t left, int lane) {
     return TC_MIN(left + lane, h->x.pixels - 1);
 }
 
+static void place_strip(const tc_heatmap *h, int32_t left, strip *s) {
+    s->first = tc_nearest_cell(&h->x, tc_cubic_tap_at(&h->x, left).first);
+    for (int lane = 0; lane < TC_LANES; lane++) {
+        const tc_cubic_tap x = tc_cubic_tap_at(&h->x, column_of(h, left, lane));
+        for (int k = 0; k < TC_CUBIC_TAPS; k++) {
+            s->weights[k][lane] = x.weights[k];
+            s->cells[k][lane] = tc_nearest_cell(&h->x, x.first + k) - s->first;
+        }
+    }
+    s->count = s->cells[TC_CUBIC_TAPS - 1][TC_LANES - 1] + 1;
+}
+
+/* tc_heatmap_across() for a strip. In all but small boxes, its cells fit one vector. */
+TC_INLINE tc_vec resize_across(const tc_heatmap *h, int32_t row, const strip *s) {
+    const float *cells = tc_heatmap_row(h, row) + s->first;
+    tc_vec values[TC_CUBIC_TAPS] = {{0}};
+    if (s->count <= TC_LANES) {
+        const tc_vec all = tc_load_some(cells, s->count);
+        TC_FOR (k, TC_CUBIC_TAPS) values[k] = tc_permute(all, s->cells[k]);
+    } else {
+        TC_FOR (k, TC_CUBIC_TAPS)
+            TC_FOR (lane, TC_LANES) values[k][lane] = cells[s->cells[k][lane]];
+    }
+    return TC_CUBIC_SUM(*s, values);
+}
+
 static tc_peak search_strip(const tc_heatmap *h, const band *b, int32_t left, tc_peak best) {
-    tc_cubic_tap columns[TC_LANES];
-    for (int lane = 0; lane < TC_LANES; lane++)
-        columns[lane] = tc_cubic_tap_at(&h->x, column_of(h, left, lane));
+    strip columns;
+    place_strip(h, left, &columns);
     tc_vec window[TC_CUBIC_TAPS] = {{0}}, highest = tc_splat(-INFINITY), found_at = {0};
     int32_t next = INT32_MIN; /* the row of the map after the window */
     for (int32_t i = 0; i < b->rows; i++) {
         const tc_cubic_tap *y = &b->taps[i];
         for (next = TC_MAX(next, y->first); next < y->first + TC_CUBIC_TAPS; next++) {
             TC_FOR (k, TC_CUBIC_TAPS - 1) window[k] = window[k + 1];
-            window[TC_CUBIC_TAPS - 1] = resize_across(h, next, columns);
+            window[TC_CUBIC_TAPS - 1] = resize_across(h, next, &columns);
         }
         const tc_vec values = TC_CUBIC_SUM(*y, window);
         found_at = tc_select(values > highest, tc_splat((float)i), found_at);
