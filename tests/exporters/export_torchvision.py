@@ -107,25 +107,81 @@ class TinyPyramid(nn.Module):
         return self.pyramid({"0": fine, "1": self.coarse(fine)})
 
 
+def tiny_anchors():
+    return detection.rpn.AnchorGenerator([[16], [40]], [[0.5, 1.0, 2.0]] * 2)
+
+
+def tiny_pooling(side):
+    return ops.MultiScaleRoIAlign(["0", "1"], side, sampling_ratio=2, canonical_scale=64)
+
+
+def tiny_box_stages(classes, width):
+    """The arguments that all the tiny R-CNNs share."""
+    return {
+        "backbone": TinyPyramid(),
+        "min_size": 96,
+        "image_mean": [0.5] * 3,
+        "rpn_anchor_generator": tiny_anchors(),
+        "rpn_pre_nms_top_n_test": 100,
+        "rpn_post_nms_top_n_test": 40,
+        "box_roi_pool": tiny_pooling(3),
+        "box_head": detection.faster_rcnn.TwoMLPHead(8 * 3 * 3, width),
+        "box_predictor": detection.faster_rcnn.FastRCNNPredictor(width, classes),
+        "box_detections_per_img": MANY + 2,
+    }
+
+
 def tiny_mask_rcnn():
     """Mask R-CNN's control flow around very few weights, small enough to keep in tests/models."""
-    pooling = {"featmap_names": ["0", "1"], "sampling_ratio": 2, "canonical_scale": 64}
     network = detection.MaskRCNN(
-        TinyPyramid(),
-        min_size=96,
-        image_mean=[0.5] * 3,
-        rpn_anchor_generator=detection.rpn.AnchorGenerator([[16], [40]], [[0.5, 1.0, 2.0]] * 2),
-        rpn_pre_nms_top_n_test=100,
-        rpn_post_nms_top_n_test=40,
-        box_roi_pool=ops.MultiScaleRoIAlign(output_size=3, **pooling),
-        box_head=detection.faster_rcnn.TwoMLPHead(8 * 3 * 3, 32),
-        box_predictor=detection.faster_rcnn.FastRCNNPredictor(32, 6),
-        box_detections_per_img=MANY + 2,
-        mask_roi_pool=ops.MultiScaleRoIAlign(output_size=4, **pooling),
+        **tiny_box_stages(6, 32),
+        mask_roi_pool=tiny_pooling(4),
         mask_head=detection.mask_rcnn.MaskRCNNHeads(8, [8], 1),
         mask_predictor=detection.mask_rcnn.MaskRCNNPredictor(8, 8, 6),
     )
     return rcnn_case(network, 48, 64)
+
+
+def tiny_keypoint_rcnn():
+    network = detection.KeypointRCNN(
+        **tiny_box_stages(6, 32),
+        keypoint_roi_pool=tiny_pooling(4),
+        keypoint_head=detection.keypoint_rcnn.KeypointRCNNHeads(8, [8]),
+        keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor(8, 5),
+    )
+    return rcnn_case(network, 48, 64)
+
+
+def tiny_retinanet():
+    network = detection.RetinaNet(
+        TinyPyramid(),
+        3,
+        min_size=96,
+        image_mean=[0.5] * 3,
+        anchor_generator=tiny_anchors(),
+        topk_candidates=100,
+        detections_per_img=MANY + 2,
+    )
+    classes, boxes = network.head.classification_head, network.head.regression_head
+    classes.conv, boxes.conv = nn.Identity(), nn.Identity()
+    return detector_case(network, {classes.cls_logits: 0.7, boxes.bbox_reg: 0.2}, network, 48, 64)
+
+
+def tiny_ssd():
+    backbone = TinyPyramid()
+    backbone.out_channels = [8, 8]
+    network = detection.ssd.SSD(
+        backbone,
+        detection.anchor_utils.DefaultBoxGenerator([[2], [2]]),
+        (64, 64),
+        4,
+        image_mean=[0.5] * 3,
+        topk_candidates=50,
+        detections_per_img=MANY + 2,
+    )
+    heads = dict.fromkeys(network.head.classification_head.module_list, 0.7)
+    heads |= dict.fromkeys(network.head.regression_head.module_list, 1.0)
+    return detector_case(network, heads, network, 48, 64)
 
 
 def ssdlite():
@@ -141,6 +197,9 @@ EXPORTS = {
     "torchvision-faster-rcnn": faster_rcnn,
     "torchvision-mask-rcnn": mask_rcnn,
     "torchvision-tiny-mask-rcnn": tiny_mask_rcnn,
+    "torchvision-tiny-keypoint-rcnn": tiny_keypoint_rcnn,
+    "torchvision-tiny-retinanet": tiny_retinanet,
+    "torchvision-tiny-ssd": tiny_ssd,
     "torchvision-ssdlite": ssdlite,
 }
 

@@ -1,4 +1,4 @@
-"""Two small files as real exporters wrote them, against ONNX Runtime.
+"""Small files as real exporters wrote them, against ONNX Runtime.
 
 tests/exporters made them: they are the models of its cases of the same names. Each case runs a
 picture with no detections, then one with many, through one context.
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 
 from bench.models.cases import oracle
 from bench.models.files import write_case
@@ -33,6 +34,16 @@ def test_torchvision_mask_rcnn(device, tmp_path):
     pictures = [grey.transpose(0, 2, 1), busy, grey]
     results = write_export_case(tmp_path, "torchvision-tiny-mask-rcnn", pictures)
     require_none_then_many(*(scores for _, _, scores, _ in results[:2]))
+    device("verify", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["keypoint-rcnn", "retinanet", "ssd"])
+def test_torchvision_detector(device, tmp_path, name):
+    """A Loop that finds keypoints; a threshold and a TopK for each level, or for each class."""
+    grey, busy, _ = (picture[0] / 255 for picture in grey_and_busy(48, 64))
+    results = write_export_case(tmp_path, f"torchvision-tiny-{name}", [grey, busy])
+    scores = 2 if name == "keypoint-rcnn" else 1
+    require_none_then_many(*(outputs[scores] for outputs in results))
     device("verify", tmp_path)
 
 
