@@ -2,6 +2,7 @@
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct reporting {
@@ -26,21 +27,42 @@ static tc_status add(reporting *r, const tc_node *node, tercel_step_info step) {
     return TERCEL_OK;
 }
 
+/* "float32[3 of 100,4]" for a step that left out its padding, and "float32[up to 100,4]" where the
+ * count is not known. */
+static tc_status describe_live_rows(const reporting *r, const tc_step *step,
+                                    tercel_step_info *info) {
+    tc_pool *pool = &r->context->report;
+    const int axis = step->node->live.axis;
+    const bool is_known = step->live_count && r->context->has_run;
+    const char *size = strchr(info->output, '[') + 1;
+    for (int skipped = 0; skipped < axis; skipped++) size = strchr(size, ',') + 1;
+    const char *live = is_known ? tc_pool_format(pool, "%" PRId64 " of", step->live_rows) : "up to";
+    TC_TRY_MEMORY(live);
+    TC_TRY_MEMORY(info->output = tc_pool_format(pool, "%.*s%s %s", (int)(size - info->output),
+                                                info->output, live, size));
+    if (is_known)
+        info->flops *= (double)step->live_rows / (double)step->call.outputs[0]->shape.dims[axis];
+    return TERCEL_OK;
+}
+
+static tc_status add_step(reporting *r, const tc_step *step) {
+    const tc_op *op = step->node->op;
+    const tc_label output = tc_tensor_label(step->call.outputs[0]);
+    tercel_step_info info = {.kernel = step->kernel_name,
+                             .device = device_name(r, step->side),
+                             .output = output.text,
+                             .flops = op->flops ? op->flops(&step->call) : 0,
+                             .start_ms = step->timing.start_ms,
+                             .duration_ms = step->timing.duration_ms};
+    if (step->live_count || step->launch.live_count) TC_TRY(describe_live_rows(r, step, &info));
+    return add(r, step->node, info);
+}
+
 static tc_status add_plan(reporting *r, const tc_plan *plan) {
     for (int side = 0; side < TC_SIDES; side++)
         r->arena_bytes[side] = TC_MAX(r->arena_bytes[side], plan->arena_bytes[side]);
     tc_add_workload(&r->workload, plan->workload);
-    for (size_t i = 0; i < plan->steps.count; i++) {
-        const tc_step *step = &plan->steps.items[i];
-        const tc_op *op = step->node->op;
-        TC_TRY(add(r, step->node,
-                   (tercel_step_info){.kernel = step->kernel_name,
-                                      .device = device_name(r, step->side),
-                                      .output = TC_TENSOR_TEXT(step->call.outputs[0]),
-                                      .flops = op->flops ? op->flops(&step->call) : 0,
-                                      .start_ms = step->timing.start_ms,
-                                      .duration_ms = step->timing.duration_ms}));
-    }
+    for (size_t i = 0; i < plan->steps.count; i++) TC_TRY(add_step(r, &plan->steps.items[i]));
     return TERCEL_OK;
 }
 

@@ -112,8 +112,8 @@ static tc_status limit(walk *w, tc_node *node, tc_value *count, int64_t factor, 
         w->prefixes[node->outputs[i]->id] =
             (prefix){count, factor * tc_shape_span(y, tc_leading_axis(y) + 1, y->rank)};
     }
-    const bool is_heavy = works_on_regions(node) || tc_node_has_trait(node, TC_OP_PRODUCT) ||
-                          TC_NODE_IS_ANY(node, TC_PRIM_LayerGroup, TC_PRIM_IntegerConv);
+    const bool is_heavy = works_on_regions(node) || tc_node_is(node, TC_PRIM_IntegerConv) ||
+                          tc_node_has_trait(node, TC_OP_PRODUCT | TC_OP_FUSED_LAYERS);
     if (w->only_heavy && !is_heavy) return TERCEL_OK;
     size_t place = 0;
     while (place < w->outputs.count && w->outputs.items[place] != count) place++;

@@ -37,6 +37,7 @@ typedef struct tc_step {
     /* On the host, where only the first rows are needed: their count, and the sizes to lower. */
     const tc_tensor *live_count;
     TC_LIST(int64_t *) live_dims;
+    int64_t live_rows; /* when it last ran */
     /* On the first of a group of consecutive device kernels: their number, their order, and their
      * recording. Without strands they are a chain. */
     size_t group_size, strand_count;

@@ -50,8 +50,9 @@ static tc_status run_step(tc_frame *frame, tc_step *step) {
     if (!step->live_count) return run_whole_step(frame, step);
     const int64_t capacity = *step->live_dims.items[0];
     const int64_t rows = *(const int64_t *)step->live_count->data * step->node->live.factor;
+    step->live_rows = TC_MIN(rows, capacity);
     if (rows == 0) return TERCEL_OK;
-    set_rows(step, TC_MIN(rows, capacity));
+    set_rows(step, step->live_rows);
     const tc_status status = run_whole_step(frame, step);
     set_rows(step, capacity);
     return status;

@@ -10,10 +10,12 @@ from bench.models import Options, generate
 from tests.cuda.budgets import assert_within, in_float16
 
 GENERATED = {
-    "ssd-mobilenet-v2": (80, 70),
-    "ssd-resnet50-fpn": (120, 735),
-    "faster-rcnn-resnet50": (70, 1450),
-    "resnet50": (58, 111),
+    ("ssd-mobilenet-v2", "plugin"): (80, 70),
+    ("ssd-mobilenet-v2", "standard"): (90, 70),
+    ("ssd-resnet50-fpn", "plugin"): (120, 735),
+    ("faster-rcnn-resnet50", "plugin"): (70, 1450),
+    ("faster-rcnn-resnet50", "standard"): (80, 1450),
+    ("resnet50", "standard"): (58, 111),
 }
 TRAINED = {
     "deimv2-atto": ((160, 45), ()),
@@ -22,11 +24,11 @@ TRAINED = {
 }
 
 
-@pytest.fixture(scope="module", params=GENERATED)
+@pytest.fixture(scope="module", params=GENERATED, ids="-".join)
 def generated(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.onnx"
-    form = "standard" if request.param == "resnet50" else "plugin"
-    onnx.save(generate(request.param, Options(form)), path)
+    family, form = request.param
+    onnx.save(generate(family, Options(form)), path)
     yield path, GENERATED[request.param]
     path.unlink()
 

@@ -56,7 +56,7 @@ def calibrate(network, grey, busy, deviations):
 
 
 @torch.no_grad()
-def detector_case(network, heads, last_stage, height, width):
+def detector_case(network, heads, last_stage, height, width, batch=1):
     """The score threshold goes just above the best that the grey picture reaches."""
     grey, busy, _ = (torch.from_numpy(x[0]) / 255 for x in grey_and_busy(height, width))
     grey = grey.transpose(1, 2)  # So that the image's shape changes between runs.
@@ -66,19 +66,34 @@ def detector_case(network, heads, last_stage, height, width):
     last_stage.score_thresh = float(network([grey])[0]["scores"][0]) + 0.01
     none, many = network([grey])[0], network([busy])[0]
     require_none_then_many(none["scores"].numpy(), many["scores"].numpy())
+    if batch > 1:
+        return batch_case(network, [busy, busy.flip(1), busy.flip(2)][:batch])
     axes = {"image": {1: "height", 2: "width"}} | {name: {0: "detections"} for name in many}
     model = export(network, ([busy],), ["image"], list(many), axes)
     sequence = [(grey, none), (busy, many), (grey, none)]
     return model, [data_set(model, [picture], found.values()) for picture, found in sequence]
 
 
-def rcnn_case(network, height, width):
+def batch_case(network, pictures):
+    """torchvision's batch is a list, so each picture has inputs and outputs of its own."""
+    inputs = {f"image{i}": {1: f"height{i}", 2: f"width{i}"} for i in range(len(pictures))}
+    found = {
+        f"{name}{i}": value
+        for i, result in enumerate(network(pictures))
+        for name, value in result.items()
+    }
+    axes = inputs | {name: {0: f"detections{name[-1]}"} for name in found}
+    model = export(network, (pictures,), list(inputs), list(found), axes)
+    return model, [data_set(model, pictures, found.values())]
+
+
+def rcnn_case(network, height, width, batch=1):
     proposer, predictor = network.rpn.head, network.roi_heads.box_predictor
     heads = {proposer.cls_logits: 1.0, proposer.bbox_pred: 0.1}
     heads |= {predictor.cls_score: 1.5, predictor.bbox_pred: 1.0}
     if network.roi_heads.has_mask():
         heads[network.roi_heads.mask_predictor.mask_fcn_logits] = 1.5
-    return detector_case(network, heads, network.roi_heads, height, width)
+    return detector_case(network, heads, network.roi_heads, height, width, batch)
 
 
 def faster_rcnn():
@@ -131,7 +146,7 @@ def tiny_box_stages(classes, width):
     }
 
 
-def tiny_mask_rcnn():
+def tiny_mask_rcnn(batch=1):
     """Mask R-CNN's control flow around very few weights, small enough to keep in tests/models."""
     network = detection.MaskRCNN(
         **tiny_box_stages(6, 32),
@@ -139,20 +154,20 @@ def tiny_mask_rcnn():
         mask_head=detection.mask_rcnn.MaskRCNNHeads(8, [8], 1),
         mask_predictor=detection.mask_rcnn.MaskRCNNPredictor(8, 8, 6),
     )
-    return rcnn_case(network, 48, 64)
+    return rcnn_case(network, 48, 64, batch)
 
 
-def tiny_keypoint_rcnn():
+def tiny_keypoint_rcnn(batch=1):
     network = detection.KeypointRCNN(
         **tiny_box_stages(6, 32),
         keypoint_roi_pool=tiny_pooling(4),
         keypoint_head=detection.keypoint_rcnn.KeypointRCNNHeads(8, [8]),
         keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor(8, 5),
     )
-    return rcnn_case(network, 48, 64)
+    return rcnn_case(network, 48, 64, batch)
 
 
-def tiny_retinanet():
+def tiny_retinanet(batch=1):
     network = detection.RetinaNet(
         TinyPyramid(),
         3,
@@ -164,10 +179,12 @@ def tiny_retinanet():
     )
     classes, boxes = network.head.classification_head, network.head.regression_head
     classes.conv, boxes.conv = nn.Identity(), nn.Identity()
-    return detector_case(network, {classes.cls_logits: 0.7, boxes.bbox_reg: 0.2}, network, 48, 64)
+    return detector_case(
+        network, {classes.cls_logits: 0.7, boxes.bbox_reg: 0.2}, network, 48, 64, batch
+    )
 
 
-def tiny_ssd():
+def tiny_ssd(batch=1):
     backbone = TinyPyramid()
     backbone.out_channels = [8, 8]
     network = detection.ssd.SSD(
@@ -181,7 +198,7 @@ def tiny_ssd():
     )
     heads = dict.fromkeys(network.head.classification_head.module_list, 0.7)
     heads |= dict.fromkeys(network.head.regression_head.module_list, 1.0)
-    return detector_case(network, heads, network, 48, 64)
+    return detector_case(network, heads, network, 48, 64, batch)
 
 
 def ssdlite():
@@ -202,6 +219,7 @@ EXPORTS = {
     "torchvision-tiny-ssd": tiny_ssd,
     "torchvision-ssdlite": ssdlite,
 }
+EXPORTS |= {f"{name}-batch3": partial(make, 3) for name, make in EXPORTS.items() if "tiny" in name}
 
 if __name__ == "__main__":
     main(EXPORTS, torch.manual_seed)

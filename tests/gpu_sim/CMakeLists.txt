@@ -88,6 +88,10 @@ foreach(suite operators plugin vision)
            COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_${suite}>)
   set_tests_properties(${suite}_simulated PROPERTIES ENVIRONMENT TERCEL_TEST_DEVICE=cuda)
 endforeach()
+add_test(NAME counts_simulated COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_engine>
+                                       --filter differential/shapes_that*)
+set_tests_properties(counts_simulated PROPERTIES
+                     ENVIRONMENT "TERCEL_TEST_DEVICE=cuda;TERCEL_TEST_MODELS=30")
 if(NOT TERCEL_SANITIZE)
   function(add_operator_test name filter)
     add_test(NAME operators_simulated_${name}

@@ -82,7 +82,7 @@ Test(crop, computes_repeated_regions_once_on_the_cpu) {
         for (size_t i = 0; i < run.plan.step_count; i++)
             if (strcmp(run.steps[i].op, "Crop") == 0) shape = run.steps[i].output;
         const int64_t regions = 2 * TC_MIN(distinct + 1, 8);
-        cr_assert_str_eq(shape, test_format(g, "float32[%d,1,1,512]", (int)regions));
+        cr_assert_str_eq(shape, test_format(g, "float32[%d of 16,1,1,512]", (int)regions));
     }
 }
 

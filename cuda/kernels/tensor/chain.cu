@@ -43,6 +43,7 @@ struct arguments {
     tc_int_divisor blocks[2];
     patch patches[TC_CHAIN_LAYERS + 1];
     layer layers[TC_CHAIN_LAYERS];
+    tc_live_product live;
 };
 
 /* Of the block's last patch. */
@@ -257,11 +258,27 @@ struct stage {
     }
 };
 
+/* As tc_clear_if_padding() does for a tile. */
+__device__ bool clear_if_padding(const arguments &args, corner at) {
+    const patch &last = args.patches[args.count];
+    const layer &l = args.layers[args.count - 1];
+    if (!args.live.count || at.locate(last, 0) < *args.live.count * args.live.rows_each)
+        return false;
+    TC_KEEP_LOOP
+    for (int cell = (int)threadIdx.x; cell < last.pixels * l.channels; cell += THREADS) {
+        const int row = at.locate(last, cell / l.channels);
+        float zero[1] = {};
+        if (row >= 0) l.finisher.y.store(row, cell % l.channels, zero, nullptr);
+    }
+    return true;
+}
+
 __global__ void __launch_bounds__(THREADS, 2) run_chain(const __grid_constant__ arguments args) {
     const patch &last = args.patches[args.count];
     corner at = {(int)blockIdx.x};
     at.left = args.blocks[1].split(at.image) * last.size[1];
     at.top = args.blocks[0].split(at.image) * last.size[0];
+    if (clear_if_padding(args, at)) return;
     fetch_all(args, at);
     TC_KEEP_LOOP
     for (int i = 0; i < args.count; i++) {
@@ -301,6 +318,7 @@ cudaError_t tc_launch_chain(const tc_chain_layout *layout, const tc_chain_operan
                             cudaStream_t stream) {
     arguments args = {static_cast<const char *>(operands->x->data),
                       tc_pitch(operands->x) * (int64_t)sizeof(__half), operands->fused->count};
+    args.live = operands->live;
     for (int i = 0; i < args.count; i++) args.layers[i] = layer_for(layout, operands, i);
     for (int i = 0; i <= args.count; i++) {
         const tc_patch &p = layout->patches[i];

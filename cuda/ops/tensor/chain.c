@@ -192,14 +192,15 @@ static tc_status run(const tc_launch *launch) {
     tc_chain_operands operands = {.fused = &c->packed.fused,
                                   .weights = c->packed.weights,
                                   .x = launch->operands.inputs[TC_IN_X],
-                                  .y = launch->operands.outputs[0]};
+                                  .y = launch->operands.outputs[0],
+                                  .live = tc_live_product_of(launch)};
     for (int i = 0; i < operands.fused->count; i++)
         operands.finish[i] = tc_epilogue_of_layer(launch, operands.fused, i);
     return tc_cuda_launched(tc_launch_chain(&c->layout, &operands, tc_cuda_stream(launch)));
 }
 
 #define CHAIN(op, label)                                                                           \
-    TC_KERNEL(op, label, .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL,                     \
+    TC_KERNEL(op, label, .flags = TC_PITCHED | TC_PACKS_WEIGHTS | TC_ON_TRIAL | TC_SKIPS_PADDING,  \
               .supports = supports, .prepare = prepare, .run = run, .variants = VARIANTS,          \
               .estimate = estimate)
 

@@ -3,6 +3,7 @@
 #include "cuda/cost.h"
 #include "cuda/ops/integer_weights.h"
 #include "cuda/ops/support.h"
+#include "cuda/ops/tensor/layers.h"
 #include "cuda/ops/tensor/tiling.h"
 
 #include <string.h>

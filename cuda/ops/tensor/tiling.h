@@ -25,11 +25,3 @@ double tc_cost_of_library(const tc_device *device, const tc_node *node, bool is_
 
 /* As in "mma_64x64". */
 tc_status tc_name_tiling(tc_setup *setup, const tc_tiling *tiling);
-
-/* For a kernel with TC_SKIPS_PADDING. */
-static inline tc_live_product tc_live_product_of(const tc_launch *launch) {
-    const tc_live_rows *live = &launch->operands.node->live;
-    const tc_shape *y = &launch->operands.outputs[0]->shape;
-    return (tc_live_product){launch->live_count ? launch->live_count->data : NULL,
-                             live->factor * tc_shape_span(y, live->axis + 1, y->rank - 1)};
-}
