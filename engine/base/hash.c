@@ -49,3 +49,27 @@ tc_status tc_names_set(tc_names *names, tc_pool *pool, const char *name, void *i
     *entry = (tc_named){name, item};
     return TERCEL_OK;
 }
+
+typedef struct spelling {
+    char letters[2 * 16 + 1];
+} spelling;
+
+static spelling spell(tc_digest digest) {
+    spelling s = {0};
+    for (int i = 0; i < 16; i++, digest.low >>= 4, digest.high >>= 4) {
+        s.letters[i] = (char)('a' + (digest.low & 15));
+        s.letters[16 + i] = (char)('a' + (digest.high & 15));
+    }
+    return s;
+}
+
+void *tc_names_find_digest(const tc_names *names, tc_digest digest) {
+    const spelling name = spell(digest);
+    return tc_names_find(names, name.letters);
+}
+
+tc_status tc_names_set_digest(tc_names *names, tc_pool *pool, tc_digest digest, void *item) {
+    const spelling name = spell(digest), *kept = tc_pool_copy(pool, &name, 1, sizeof name);
+    TC_TRY_MEMORY(kept);
+    return tc_names_set(names, pool, kept->letters, item);
+}

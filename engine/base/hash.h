@@ -27,3 +27,7 @@ typedef struct tc_names {
 
 void *tc_names_find(const tc_names *names, const char *name);
 tc_status tc_names_set(tc_names *names, tc_pool *pool, const char *name, void *item);
+
+/* The same table, for things that are known by a digest of their parts. */
+void *tc_names_find_digest(const tc_names *names, tc_digest digest);
+tc_status tc_names_set_digest(tc_names *names, tc_pool *pool, tc_digest digest, void *item);

@@ -8,6 +8,8 @@ static tc_rule *const rules[TC_OP_COUNT] = {
 
     [TC_PRIM_PaddedNonZero] = tc_carry_non_zero,
     [TC_PRIM_PaddedNMS] = tc_carry_nms,
+    [TC_PRIM_Select] = tc_carry_fixed_nms,
+    [TC_TRT_EfficientNMS_TRT] = tc_carry_fixed_nms,
     [TC_PRIM_DistinctRegions] = tc_carry_counted,
     [TC_ONNX_TopK] = tc_carry_top_k,
 

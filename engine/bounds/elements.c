@@ -67,7 +67,6 @@ static tc_status read_computed(tc_sizes *s, tc_value *list, tc_size ***elements)
     for (int64_t i = 0; i < count; i++)
         (*elements)[i] =
             tc_size_counted(s, tc_emit_slice(b, flat, 0, i, 1), -INT32_MAX, limit, NULL);
-    TC_PUSH(s->pool, &s->lists, ((tc_size_list){list, *elements}));
     return b->status;
 }
 
@@ -75,9 +74,13 @@ tc_status tc_read_any_sizes(tc_sizes *s, const tc_bounded *x, tc_extents *list) 
     if (!x || is_known(x) || x->extents || !is_short_list(&x->value->tensor))
         return tc_read_sizes(s, x, list);
     tc_bounded computed = {tc_before_reshapes(x->value)};
-    for (size_t i = 0; i < s->lists.count; i++)
-        if (s->lists.items[i].value == computed.value) computed.elements = s->lists.items[i].sizes;
-    if (!computed.elements) TC_TRY(read_computed(s, computed.value, &computed.elements));
+    tc_digest name = {0};
+    TC_DIGEST_INTEGERS(&name, (intptr_t)computed.value);
+    computed.elements = tc_names_find_digest(&s->lists, name);
+    if (!computed.elements) {
+        TC_TRY(read_computed(s, computed.value, &computed.elements));
+        TC_TRY(tc_names_set_digest(&s->lists, s->pool, name, computed.elements));
+    }
     return tc_read_sizes(s, &computed, list);
 }
 

@@ -122,5 +122,5 @@ tc_rule tc_carry_gather, tc_carry_gather_elements, tc_carry_gather_nd, tc_carry_
 tc_rule tc_carry_pointwise, tc_carry_reduction, tc_carry_arg_extreme, tc_carry_softmax,
     tc_carry_cumulative_sum, tc_carry_layer_norm;
 tc_rule tc_carry_matmul, tc_carry_gemm, tc_carry_batch, tc_carry_resize, tc_carry_regions;
-tc_rule tc_carry_non_zero, tc_carry_nms, tc_carry_counted, tc_carry_top_k;
+tc_rule tc_carry_non_zero, tc_carry_nms, tc_carry_fixed_nms, tc_carry_counted, tc_carry_top_k;
 tc_rule tc_carry_if;

@@ -1,9 +1,8 @@
 /* The algebra of sizes. */
 #include "engine/bounds/sizes.h"
 
-#include <string.h>
-
-/* Lookups are linear. A detector with a branch for each of 90 classes needs a few hundred. */
+/* A detector with a branch for each of 90 classes needs a few hundred sizes. A sum can have a term
+ * for each size before it, so the limit bounds their memory. */
 enum { MOST_SIZES = 8192, DEEPEST_PROOF = 8 };
 
 static tc_size *give_up(tc_sizes *s, tc_status status) {
@@ -34,50 +33,41 @@ static bool find_range(tc_size *size) {
     return true;
 }
 
-static tc_status keep_size(tc_sizes *s, const tc_size *size) {
-    tc_size *kept = tc_pool_copy(s->pool, size, 1, sizeof *size);
-    TC_TRY_MEMORY(kept);
-    TC_PUSH(s->pool, &s->all, kept);
-    return TERCEL_OK;
-}
-
 static tc_size *intern(tc_sizes *s, tc_size size) {
     if (s->b->status != TERCEL_OK) return &s->failed;
-    for (size_t i = s->all.count; i-- > 0;) {
-        tc_size *known = s->all.items[i];
-        if (known->offset == size.offset && known->term_count == size.term_count &&
-            (tc_is_fixed(known) ||
-             memcmp(known->terms, size.terms, size.term_count * sizeof(tc_term)) == 0))
-            return known;
-    }
+    tc_digest parts = {0};
+    TC_DIGEST_INTEGERS(&parts, size.offset);
+    for (const tc_term *t = size.terms; t < size.terms + size.term_count; t++)
+        TC_DIGEST_INTEGERS(&parts, (int64_t)t->atom->age, t->factor);
+    tc_size *kept = tc_names_find_digest(&s->all, parts);
+    if (kept) return kept;
     if (s->all.count == MOST_SIZES || !find_range(&size)) return too_complex(s);
-    const tc_status status = keep_size(s, &size);
-    return status == TERCEL_OK ? s->all.items[s->all.count - 1] : give_up(s, status);
+    kept = tc_pool_copy(s->pool, &size, 1, sizeof size);
+    if (kept && tc_names_set_digest(&s->all, s->pool, parts, kept) == TERCEL_OK) return kept;
+    return give_up(s, TERCEL_ERROR_MEMORY);
 }
 
 tc_size *tc_size_fixed(tc_sizes *s, int64_t number) {
     return intern(s, (tc_size){.offset = number});
 }
 
-static bool is_same_atom(const tc_atom *x, const tc_atom *y) {
-    if (x->kind != y->kind) return false;
-    if (x->kind == TC_ATOM_COUNT) return x->value == y->value;
-    return (x->a == y->a && x->b == y->b) ||
-           (x->kind != TC_ATOM_QUOTIENT && x->a == y->b && x->b == y->a);
+static tc_digest digest_of(const tc_atom *atom) {
+    const int64_t a = (intptr_t)atom->a, b = (intptr_t)atom->b;
+    tc_digest parts = {0};
+    if (atom->kind == TC_ATOM_COUNT) TC_DIGEST_INTEGERS(&parts, atom->kind, (intptr_t)atom->value);
+    else if (atom->kind == TC_ATOM_QUOTIENT) TC_DIGEST_INTEGERS(&parts, atom->kind, a, b);
+    else TC_DIGEST_INTEGERS(&parts, atom->kind, TC_MIN(a, b), TC_MAX(a, b));
+    return parts;
 }
 
 static tc_status find_atom(tc_sizes *s, tc_atom atom, tc_term **term) {
-    size_t age = 0;
-    while (age < s->atoms.count && !is_same_atom(s->atoms.items[age], &atom)) age++;
-    if (age == s->atoms.count) {
-        atom.age = age;
-        tc_atom *kept = tc_pool_copy(s->pool, &atom, 1, sizeof atom);
-        TC_TRY_MEMORY(kept);
-        TC_PUSH(s->pool, &s->atoms, kept);
-    }
+    const tc_digest parts = digest_of(&atom);
     TC_NEW(*term, s->pool, 1);
-    **term = (tc_term){s->atoms.items[age], 1};
-    return TERCEL_OK;
+    **term = (tc_term){tc_names_find_digest(&s->atoms, parts), 1};
+    if ((*term)->atom) return TERCEL_OK;
+    atom.age = s->atoms.count;
+    TC_TRY_MEMORY((*term)->atom = tc_pool_copy(s->pool, &atom, 1, sizeof atom));
+    return tc_names_set_digest(&s->atoms, s->pool, parts, (*term)->atom);
 }
 
 static tc_size *size_of_atom(tc_sizes *s, tc_atom atom) {
@@ -247,14 +237,13 @@ tc_size *tc_size_steps(tc_sizes *s, tc_size *first, tc_size *end, int64_t step) 
 
 /* ---- Computing them in the run --------------------------------------------------------------- */
 
-static tc_value *emit_atom(tc_sizes *s, const tc_atom *atom) {
+static tc_value *emit_atom(tc_sizes *s, tc_atom *atom) {
     static const tc_op_id ops[] = {[TC_ATOM_MINIMUM] = TC_ONNX_Min,
                                    [TC_ATOM_PRODUCT] = TC_ONNX_Mul,
                                    [TC_ATOM_QUOTIENT] = TC_ONNX_Div};
-    tc_value **value = &s->atoms.items[atom->age]->value;
-    if (*value) return *value;
+    if (atom->value) return atom->value;
     tc_value *a = tc_size_value(s, atom->a);
-    return *value = TC_OP(s->b, ops[atom->kind], a, tc_size_value(s, atom->b));
+    return atom->value = TC_OP(s->b, ops[atom->kind], a, tc_size_value(s, atom->b));
 }
 
 tc_value *tc_size_value(tc_sizes *s, tc_size *size) {

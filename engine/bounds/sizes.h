@@ -8,7 +8,7 @@
 #include "engine/graph/builder.h"
 
 typedef struct tc_term {
-    const struct tc_atom *atom;
+    struct tc_atom *atom;
     int64_t factor;
 } tc_term;
 
@@ -35,18 +35,11 @@ typedef struct tc_atom {
     tc_value *value;
 } tc_atom;
 
-/* A computed list of integers that has been taken as sizes. */
-typedef struct tc_size_list {
-    const tc_value *value;
-    tc_size **sizes;
-} tc_size_list;
-
 typedef struct tc_sizes {
     tc_builder *b;
     tc_pool *pool;
-    TC_LIST(tc_size *) all;
-    TC_LIST(tc_atom *) atoms;
-    TC_LIST(tc_size_list) lists;
+    tc_names all, atoms; /* by a digest of their parts */
+    tc_names lists;      /* the sizes that a computed list of integers has been taken as */
     tc_size failed;
 } tc_sizes;
 

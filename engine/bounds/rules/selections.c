@@ -44,9 +44,33 @@ tc_status tc_carry_non_zero(tc_carry *c) {
     return note_count(c, 1, tc_extents_span(c->sizes, &shape, 0, shape.rank));
 }
 
+/* ---- Suppression ----------------------------------------------------------------------------- */
+
+enum { BOXES, SCORES };
+
 /* A score of NaN is never selected. */
+static tc_status suppress(tc_carry *c) {
+    const tc_bounded *scores = c->inputs[SCORES];
+    if (scores->extents)
+        c->operands[SCORES] = tc_emit_filled(c->bounds, scores, ~0U,
+                                             tc_emit_scalar(c->b, scores->value->tensor.type, NAN));
+    return tc_emit_padded(c);
+}
+
+/* The plugins' outputs have fixed sizes. Every input has a row for each box, on axis 1. */
+tc_status tc_carry_fixed_nms(tc_carry *c) {
+    const tc_bounded *scores = c->inputs[SCORES];
+    for (size_t i = 0; i < c->source->input_count; i++) {
+        const tc_bounded *x = c->inputs[i];
+        if (x && (tc_sole_bounded_axis(x) != 1 || tc_sole_bounded_axis(scores) != 1 ||
+                  x->extents[1] != scores->extents[1]))
+            return TC_DECLINE("its boxes are not known to fit its scores");
+    }
+    return suppress(c);
+}
+
 tc_status tc_carry_nms(tc_carry *c) {
-    enum { BOXES, SCORES, IOU_THRESHOLD = 3 };
+    enum { IOU_THRESHOLD = 3 };
     const tc_extents boxes = tc_extents_of(c->sizes, c->inputs[BOXES]);
     const tc_extents scores = tc_extents_of(c->sizes, c->inputs[SCORES]);
     const tc_bounded *threshold = tc_carry_input(c, IOU_THRESHOLD);
@@ -56,11 +80,7 @@ tc_status tc_carry_nms(tc_carry *c) {
         return TC_DECLINE("its boxes are not known to fit its scores");
     if (threshold && !threshold->value->constant)
         TC_TRY(tc_expect_guarded(c, tc_size_fixed(c->sizes, 1)));
-    if (c->inputs[SCORES]->extents)
-        c->operands[SCORES] =
-            tc_emit_filled(c->bounds, c->inputs[SCORES], ~0U,
-                           tc_emit_scalar(c->b, c->operands[SCORES]->tensor.type, NAN));
-    TC_TRY(tc_emit_padded(c));
+    TC_TRY(suppress(c));
     return note_count(c, 0, tc_extents_span(c->sizes, &scores, 0, 3));
 }
 
