@@ -107,6 +107,17 @@ Test(formulas, a_layer_does_not_wait_for_another_branch) {
     }
 }
 
+Test(formulas, an_overflow_of_float16_is_noticed) {
+    TEST_CASES(g, 2) {
+        const bool overflows = test_case == 1;
+        test_value *x = test_input(g, F32, TC_SHAPE(3, 16, 4, 4), 1, overflows ? 1e6 : 9);
+        gpu_conv(g, TEST_OP(g, "Gather", x, TEST_INPUT(g, I64, TC_SHAPE(1), 2)), 16, 16, 3, 1);
+        g->options.disable = "fuse-rows";
+        const test_result result = gpu_compare(g, TERCEL_PRECISION_FAST);
+cr_assert_eq(gpu_count_steps(&result, "formula", "float16"), !overflows);
+    }
+}
+
 /* ---- Limits ---------------------------------------------------------------------------------- */
 
 Test(formulas, large_tensors_keep_their_kernels_unless_little_of_them_is_read) {
@@ -241,6 +252,8 @@ static void clip(test_graph *g, term *x, const term *other TC_UNUSED) {
 }
 
 static void convert(test_graph *g, term *x, const term *other TC_UNUSED) {
+    if (test_pick(g, 0, 2) == 0)
+        x->value = cast(g, x->value, test_pick(g, 0, 1) ? TERCEL_FLOAT16 : TERCEL_BOOL);
     x->type = any_type(g);
     x->value = cast(g, x->value, x->type);
 }

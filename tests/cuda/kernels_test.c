@@ -154,7 +154,8 @@ Test(kernels, a_program_keeps_results_that_it_needs_again) {
 }
 
 Test(kernels, exact_arithmetic_stays_on_the_device) {
-    TEST_CASE(g) {
+    TEST_CASES(g, 2) {
+        g->options.disable = test_case ? "fuse-formulas" : NULL;
         test_value *x = test_input(g, TERCEL_INT64, TC_SHAPE(4, 9), -0x1p60, 0x1p60);
         test_value *y = TEST_INPUT(g, TERCEL_INT64, TC_SHAPE(4, 1), -1, 7, -90, 1000003);
         test_value *odd = TEST_OP(g, "Not", TEST_OP(g, "Less", TEST_OP(g, "Mod", x, y), y));

@@ -15,6 +15,7 @@ Test(kernels_walks, transposes_in_whole_and_partial_patches) {
             TEST_OP_WITH(g, "Transpose", TC_ATTRIBUTES(TEST_INTS("perm", 3, 0, 2, 1)), part);
         }
         g->tolerance = TEST_EXACT;
+        g->options.disable = "fuse-formulas";
         const test_result result = gpu_compare(g, TERCEL_PRECISION_FP32);
         cr_assert_eq(gpu_count_steps(&result, "copy", ""), 2);
     }

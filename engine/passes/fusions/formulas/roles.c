@@ -7,8 +7,8 @@
 #include "engine/passes/match.h"
 
 /* What a launch is taken to cost, in interpreted instructions: those of one thread in a row, and
- * those of all threads together. These are estimates, from some 25 machine instructions and 60 ns
- * for each, and 2 us for a small kernel. */
+ * those of all threads together. These are estimates: 60 ns for an instruction, half a million of
+ * them in a microsecond on a large card, and 2 us for a small kernel. */
 enum { LENGTH_OF_A_LAUNCH = 32, WORK_OF_A_LAUNCH = 1 << 20 };
 
 enum { MOST_ELEMENTS = 1 << 18, MOST_PLAIN_ELEMENTS = 1 << 15 };

@@ -5,7 +5,7 @@
 #include "engine/ops/math/scalar_code.h"
 #include "engine/passes/match.h"
 
-enum { MOST_PARTS = 16, LONGEST_REDUCTION = 8 * TC_FORMULA_TEAM };
+enum { LONGEST_REDUCTION = 8 * TC_FORMULA_TEAM };
 
 static bool is_gather(const tc_node *node) {
     return TC_NODE_IS_ANY(node, TC_ONNX_Gather, TC_ONNX_GatherElements, TC_ONNX_GatherND);
@@ -31,7 +31,7 @@ static bool has_translation(const tc_node *node) {
     case TC_PRIM_Elementwise:
     case TC_PRIM_Position: return true;
     case TC_PRIM_Pad: return ((const tc_pad_params *)node->params)->mode == TC_PAD_CONSTANT;
-    case TC_ONNX_Concat: return node->input_count <= MOST_PARTS;
+    case TC_ONNX_Concat: return node->input_count <= TC_TRANSLATED_PARTS;
     case TC_ONNX_ReduceMax:
     case TC_ONNX_ReduceMin:
     case TC_ONNX_ReduceProd:

@@ -3,6 +3,8 @@
 
 #include "engine/graph/graph.h"
 
+enum { TC_TRANSLATED_PARTS = 16 }; /* of a Concat */
+
 /* Whether a formula can compute an element of the node's one output. */
 bool tc_is_translatable(const tc_node *node);
 

@@ -5,6 +5,7 @@
 #include "engine/ops/math/reduce.h"
 #include "engine/ops/math/scalar_code.h"
 #include "engine/ops/tensor/selected.h"
+#include "engine/passes/fusions/formulas/translatable.h"
 #include "engine/passes/match.h"
 
 enum { DEEPEST_NESTING = 48 };
@@ -52,8 +53,7 @@ typedef struct choice {
     scope outside;
     tc_register result;
     int misses[TC_MAX_RANK], miss_count; /* the jumps from this case's conditions to the next */
-    uint8_t exits[TC_FORMULA_LENGTH];    /* the jumps from earlier cases to the end */
-    int exit_count;
+    int exits[TC_TRANSLATED_PARTS], exit_count; /* those from earlier cases to the end */
 } choice;
 
 static bool has_conditions(const choice *c) {
@@ -69,7 +69,7 @@ static void require(tc_translation *t, choice *c, tc_register a, int64_t start, 
 static void end_case(tc_translation *t, choice *c, tc_register value) {
     if (c->exit_count == 0) c->result = tc_new_variable(&t->program);
     assign(t, c->result, value);
-    c->exits[c->exit_count++] = (uint8_t)tc_write_jump(&t->program, TC_REGISTER_ZERO, 0, 0);
+    c->exits[c->exit_count++] = tc_write_jump(&t->program, TC_REGISTER_ZERO, 0, 0);
     while (has_conditions(c)) tc_land_jump(&t->program, c->misses[--c->miss_count]);
     leave(t, c->outside);
 }
