@@ -114,7 +114,7 @@ Test(formulas, an_overflow_of_float16_is_noticed) {
         gpu_conv(g, TEST_OP(g, "Gather", x, TEST_INPUT(g, I64, TC_SHAPE(1), 2)), 16, 16, 3, 1);
         g->options.disable = "fuse-rows";
         const test_result result = gpu_compare(g, TERCEL_PRECISION_FAST);
-cr_assert_eq(gpu_count_steps(&result, "formula", "float16"), !overflows);
+        cr_assert_eq(gpu_count_steps(&result, "formula", "float16"), !overflows);
     }
 }
 
@@ -151,6 +151,15 @@ Test(formulas, recomputation_is_bounded) {
                         TEST_OP(g, "Gather", x, test_input(g, I64, TC_SHAPE(16), 0, 15)));
         const test_result result = compare_exactly(g);
         cr_assert_leq(result.plan.step_count, 15);
+    }
+}
+
+Test(formulas, what_many_read_is_computed_once_if_it_is_large) {
+    TEST_CASES(g, 2) {
+        const bool is_large = test_case == 1;
+        test_value *x = masked(g, masked(g, GPU_INPUT(g, is_large ? 30000 : 300)));
+        for (int i = 0; i < 12; i++) TEST_OP(g, "Less", x, NUMBER(g, F32, i / 12.0));
+        expect_formulas(g, 1 + is_large, 0);
     }
 }
 

@@ -41,26 +41,24 @@ static bool is_layer(const tc_node *node) {
            TC_NODE_IS_ANY(node, TC_PRIM_IntegerConv, TC_PRIM_Attention);
 }
 
-static neighbourhood *layers_of_input(const fusion *f, const tc_node *node, size_t index) {
-    const tc_value *input = node->inputs[index];
-    return input && input->producer ? &f->layers[input->producer->id] : NULL;
+static const tc_node *producer_of(const tc_node *node, size_t input) {
+    return node->inputs[input] ? node->inputs[input]->producer : NULL;
 }
 
 static void find_layers(const fusion *f) {
     size_t count = 0;
     TC_FOR_NODES (node, f->graph) {
-        size_t *last = &f->layers[node->id].last_layer;
-        if (is_layer(node)) *last = ++count;
-        for (size_t i = 0; i < node->input_count; i++) {
-            const neighbourhood *before = layers_of_input(f, node, i);
-            if (before) *last = TC_MAX(*last, before->last_layer);
-        }
+        size_t last = is_layer(node) ? ++count : 0;
+        for (size_t i = 0; i < node->input_count; i++)
+            if (producer_of(node, i))
+                last = TC_MAX(last, f->layers[producer_of(node, i)->id].last_layer);
+        f->layers[node->id].last_layer = last;
     }
-    for (const tc_node *node = f->graph->last; node; node = node->previous)
-        for (size_t i = 0; i < node->input_count; i++) {
-            neighbourhood *before = layers_of_input(f, node, i);
-            if (before) before->feeds_layer |= is_layer(node) || f->layers[node->id].feeds_layer;
-        }
+    for (const tc_node *node = f->graph->last; node; node = node->previous) {
+        if (!is_layer(node) && !f->layers[node->id].feeds_layer) continue;
+        for (size_t i = 0; i < node->input_count; i++)
+            if (producer_of(node, i)) f->layers[producer_of(node, i)->id].feeds_layer = true;
+    }
 }
 
 /* Whether sharing a launch would make a layer wait for a layer on another branch. */

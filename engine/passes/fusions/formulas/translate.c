@@ -220,6 +220,7 @@ static tc_register extreme(tc_translation *t, bool is_real_number, bool highest)
     return tc_write_integer(&t->program, highest ? INT64_MAX : INT64_MIN);
 }
 
+/* A Clip that lacks a bound gets one that no number passes. */
 static tc_register translate_scalar(tc_translation *t, const tc_node *node, const tc_place *place) {
     tc_scalar_code code;
     tc_find_scalar_code(node, &code);
@@ -228,8 +229,8 @@ static tc_register translate_scalar(tc_translation *t, const tc_node *node, cons
     for (size_t i = 0; i < (code == TC_SCALAR_CLIP ? TC_SCALAR_OPERANDS : node->input_count); i++) {
         tc_value *input = tc_node_input(node, i);
         operands[i] = input ? broadcast_element(t, input, place, shape_of(node))
-                            : extreme(t, is_real(node->inputs[0]), i == 2);
-        if (is_real(input ? input : node->inputs[0])) reals |= TC_BIT(i);
+                            : extreme(t, is_real(node->outputs[0]), i == 2);
+        if (is_real(input ? input : node->outputs[0])) reals |= TC_BIT(i);
     }
     return tc_write_value(&t->program,
                           (instruction){TC_DO_SCALAR, code, node->outputs[0]->tensor.type, reals,
