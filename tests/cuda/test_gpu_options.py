@@ -15,13 +15,13 @@ def layers(tmp_path):
 
 
 def test_a_node_without_a_kernel_runs_on_the_cpu_unless_that_is_forbidden(simulated_gpu, tmp_path):
-    model = save(tmp_path, "r = Relu(x) a = Asinh(r) y = Neg(a)")
+    model = save(tmp_path, "r = Relu(x) a = Shrink(r) y = Neg(a)")
     assert_right(simulated_gpu, model)
-    assert "(Asinh) has no kernel on cuda:0" in simulated_gpu("bench", model).stderr
+    assert "(Shrink) has no kernel on cuda:0" in simulated_gpu("bench", model).stderr
     plan = simulated_gpu.json("inspect", model, "--plan")
-    assert [step["op"] for step in plan["steps"] if step["device"] == "cpu"] == ["Asinh"]
+    assert [step["op"] for step in plan["steps"] if step["device"] == "cpu"] == ["Shrink"]
     assert plan["host_syncs"] == 1
-    assert "Asinh" in simulated_gpu("bench", model, "--strict-device", status=2).stderr
+    assert "Shrink" in simulated_gpu("bench", model, "--strict-device", status=2).stderr
 
 
 def test_devices_go_by_number(simulated_gpu, layers):
