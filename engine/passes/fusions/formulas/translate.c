@@ -5,6 +5,7 @@
 #include "engine/ops/math/reduce.h"
 #include "engine/ops/math/scalar_code.h"
 #include "engine/ops/tensor/selected.h"
+#include "engine/passes/fusions/formulas/translatable.h"
 #include "engine/passes/match.h"
 
 enum { DEEPEST_NESTING = 48 };
@@ -52,8 +53,7 @@ typedef struct choice {
     scope outside;
     tc_register result;
     int misses[TC_MAX_RANK], miss_count; /* the jumps from this case's conditions to the next */
-    uint8_t exits[TC_FORMULA_LENGTH];    /* the jumps from earlier cases to the end */
-    int exit_count;
+    int exits[TC_TRANSLATED_PARTS], exit_count; /* those from earlier cases to the end */
 } choice;
 
 static bool has_conditions(const choice *c) {
@@ -69,7 +69,7 @@ static void require(tc_translation *t, choice *c, tc_register a, int64_t start, 
 static void end_case(tc_translation *t, choice *c, tc_register value) {
     if (c->exit_count == 0) c->result = tc_new_variable(&t->program);
     assign(t, c->result, value);
-    c->exits[c->exit_count++] = (uint8_t)tc_write_jump(&t->program, TC_REGISTER_ZERO, 0, 0);
+    c->exits[c->exit_count++] = tc_write_jump(&t->program, TC_REGISTER_ZERO, 0, 0);
     while (has_conditions(c)) tc_land_jump(&t->program, c->misses[--c->miss_count]);
     leave(t, c->outside);
 }
@@ -220,6 +220,7 @@ static tc_register extreme(tc_translation *t, bool is_real_number, bool highest)
     return tc_write_integer(&t->program, highest ? INT64_MAX : INT64_MIN);
 }
 
+/* A Clip that lacks a bound gets one that no number passes. */
 static tc_register translate_scalar(tc_translation *t, const tc_node *node, const tc_place *place) {
     tc_scalar_code code;
     tc_find_scalar_code(node, &code);
@@ -228,8 +229,8 @@ static tc_register translate_scalar(tc_translation *t, const tc_node *node, cons
     for (size_t i = 0; i < (code == TC_SCALAR_CLIP ? TC_SCALAR_OPERANDS : node->input_count); i++) {
         tc_value *input = tc_node_input(node, i);
         operands[i] = input ? broadcast_element(t, input, place, shape_of(node))
-                            : extreme(t, is_real(node->inputs[0]), i == 2);
-        if (is_real(input ? input : node->inputs[0])) reals |= TC_BIT(i);
+                            : extreme(t, is_real(node->outputs[0]), i == 2);
+        if (is_real(input ? input : node->outputs[0])) reals |= TC_BIT(i);
     }
     return tc_write_value(&t->program,
                           (instruction){TC_DO_SCALAR, code, node->outputs[0]->tensor.type, reals,
