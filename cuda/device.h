@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/kernels/fault.h"
+#include "cuda/kernels/needed_rows.h"
 #include "engine/backend/backend.h"
 
 #include <cuda_runtime_api.h>
@@ -58,6 +59,14 @@ tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
 /* For tc_report_fault() in a kernel. The next `wait` or run fails with what it wrote. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
     return ((const tc_cuda_queue *)launch->queue)->fault;
+}
+
+/* For a kernel with TC_SKIPS_PADDING, whose rows are the first `axes` axes of its output. */
+static inline tc_needed_rows tc_cuda_needed_rows(const tc_launch *launch, int axes) {
+    const tc_live_rows *live = &launch->operands.node->live;
+    if (!launch->live_count || live->axis >= axes) return (tc_needed_rows){0};
+    const int64_t each = tc_shape_span(&launch->operands.outputs[0]->shape, live->axis + 1, axes);
+    return (tc_needed_rows){launch->live_count->data, live->factor * each};
 }
 
 /* For tc_watch_range() in a kernel. NULL unless the precision is `fast`. */

@@ -54,9 +54,12 @@ tc_size *tc_size_fixed(tc_sizes *s, int64_t number) {
 static tc_digest digest_of(const tc_atom *atom) {
     const int64_t a = (intptr_t)atom->a, b = (intptr_t)atom->b;
     tc_digest parts = {0};
-    if (atom->kind == TC_ATOM_COUNT) TC_DIGEST_INTEGERS(&parts, atom->kind, (intptr_t)atom->value);
-    else if (atom->kind == TC_ATOM_QUOTIENT) TC_DIGEST_INTEGERS(&parts, atom->kind, a, b);
-    else TC_DIGEST_INTEGERS(&parts, atom->kind, TC_MIN(a, b), TC_MAX(a, b));
+    if (atom->kind == TC_ATOM_COUNT)
+        TC_DIGEST_INTEGERS(&parts, atom->kind, (intptr_t)atom->value);
+    else if (atom->kind == TC_ATOM_QUOTIENT)
+        TC_DIGEST_INTEGERS(&parts, atom->kind, a, b);
+    else
+        TC_DIGEST_INTEGERS(&parts, atom->kind, TC_MIN(a, b), TC_MAX(a, b));
     return parts;
 }
 

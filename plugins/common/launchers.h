@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/kernels/fault.h"
-#include "plugins/common/live.h"
+#include "cuda/kernels/needed_rows.h"
 #include "plugins/crop/crop.h"
 #include "plugins/grid_sample/grid_sample.h"
 #include "plugins/keypoints/keypoints.h"
@@ -27,11 +27,11 @@ cudaError_t tc_launch_nms(const tc_nms_problem *p, void *workspace, tc_fault_wor
 /* `workspace` has tc_ranking_bytes(p->lanes, p->length). */
 cudaError_t tc_launch_top_k(const tc_top_k_problem *p, void *workspace, cudaStream_t stream);
 
-cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_live_regions live, tc_fault_word *fault,
+cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_needed_rows live, tc_fault_word *fault,
                            cudaStream_t stream);
-cudaError_t tc_launch_paste_masks(const tc_paste_problem *p, tc_live_regions live,
+cudaError_t tc_launch_paste_masks(const tc_paste_problem *p, tc_needed_rows live,
                                   cudaStream_t stream);
-cudaError_t tc_launch_find_keypoints(const tc_keypoints_problem *p, tc_live_regions live,
+cudaError_t tc_launch_find_keypoints(const tc_keypoints_problem *p, tc_needed_rows live,
                                      cudaStream_t stream);
 cudaError_t tc_launch_grid_sample(const tc_grid_problem *p, int *overflow, cudaStream_t stream);
 

@@ -86,7 +86,7 @@ template <typename T, int N> __device__ void clear_row(const tc_crop_problem &p,
 enum class variant { any, tensorrt, align_mean, pooled_bins };
 
 template <typename T, int N, variant V>
-__global__ void crop_rows(tc_crop_problem p, tc_live_regions live, tc_fault_word *fault) {
+__global__ void crop_rows(tc_crop_problem p, tc_needed_rows live, tc_fault_word *fault) {
     p.params.pools_bins = V == variant::pooled_bins;
     if (V != variant::any) {
         p.params.kind = V == variant::tensorrt ? TC_CROP_TENSORRT : TC_CROP_ALIGN;
@@ -95,7 +95,7 @@ __global__ void crop_rows(tc_crop_problem p, tc_live_regions live, tc_fault_word
     }
     const unsigned region = blockIdx.x / p.params.cells[0], row = blockIdx.x % p.params.cells[0];
     T *cells = static_cast<T *>(p.output) + p.output_pitch * p.params.cells[1] * blockIdx.x;
-    if (tc_is_spare_region(live, region) || !tc_crop_has_map(&p, region)) {
+    if (tc_is_spare_row(live, region) || !tc_crop_has_map(&p, region)) {
         clear_row<T, N>(p, cells);
         return;
     }
@@ -120,7 +120,7 @@ __global__ void crop_rows(tc_crop_problem p, tc_live_regions live, tc_fault_word
 }
 
 template <typename T, int N>
-cudaError_t launch(const tc_crop_problem &p, tc_live_regions live, tc_fault_word *fault,
+cudaError_t launch(const tc_crop_problem &p, tc_needed_rows live, tc_fault_word *fault,
                    cudaStream_t stream) {
     const int64_t packs = p.channels / N, columns = p.params.cells[1];
     const int64_t across = packs < TC_BLOCK_SIZE ? packs : TC_BLOCK_SIZE;
@@ -139,7 +139,7 @@ cudaError_t launch(const tc_crop_problem &p, tc_live_regions live, tc_fault_word
 
 } // namespace
 
-cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_live_regions live, tc_fault_word *fault,
+cudaError_t tc_launch_crop(const tc_crop_problem *p, tc_needed_rows live, tc_fault_word *fault,
                            cudaStream_t stream) {
     uintptr_t addresses = reinterpret_cast<uintptr_t>(p->output);
     int64_t counts = p->channels | p->output_pitch;

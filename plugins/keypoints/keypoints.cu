@@ -57,9 +57,9 @@ __device__ tc_peak highest_in_block(tc_peak best) {
     return best;
 }
 
-__global__ void search_maps(tc_keypoints_problem p, tc_live_regions live) {
+__global__ void search_maps(tc_keypoints_problem p, tc_needed_rows live) {
     const int64_t map = blockIdx.x;
-    if (tc_is_spare_region(live, map / p.keypoints)) {
+    if (tc_is_spare_row(live, map / p.keypoints)) {
         if (threadIdx.x == 0) tc_store_keypoint(&p, map, 0, 0, 0, 0);
         return;
     }
@@ -72,7 +72,7 @@ __global__ void search_maps(tc_keypoints_problem p, tc_live_regions live) {
 
 } // namespace
 
-cudaError_t tc_launch_find_keypoints(const tc_keypoints_problem *p, tc_live_regions live,
+cudaError_t tc_launch_find_keypoints(const tc_keypoints_problem *p, tc_needed_rows live,
                                      cudaStream_t stream) {
     const dim3 blocks = tc_grid_for(p->regions * p->keypoints, 1).blocks;
     return tc_launch(search_maps, {blocks, dim3(TC_BLOCK_SIZE)}, stream, *p, live);

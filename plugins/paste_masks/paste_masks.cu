@@ -7,9 +7,9 @@ namespace {
 
 constexpr int BAND_ROWS = 8;
 
-__global__ void paste_bands(tc_paste_problem p, tc_live_regions live, unsigned bands) {
+__global__ void paste_bands(tc_paste_problem p, tc_needed_rows live, unsigned bands) {
     const int64_t region = blockIdx.x / bands;
-    if (tc_is_spare_region(live, region)) return;
+    if (tc_is_spare_row(live, region)) return;
     const int top = (int)(blockIdx.x % bands) * BAND_ROWS;
     const tc_pasting box = tc_pasting_of(&p, region);
     tc_paste_tap rows[BAND_ROWS];
@@ -29,7 +29,7 @@ __global__ void paste_bands(tc_paste_problem p, tc_live_regions live, unsigned b
 
 } // namespace
 
-cudaError_t tc_launch_paste_masks(const tc_paste_problem *p, tc_live_regions live,
+cudaError_t tc_launch_paste_masks(const tc_paste_problem *p, tc_needed_rows live,
                                   cudaStream_t stream) {
     constexpr int THREADS = 128;
     const unsigned bands = (p->height + BAND_ROWS - 1) / BAND_ROWS;

@@ -43,7 +43,7 @@ struct arguments {
     tc_int_divisor blocks[2];
     patch patches[TC_CHAIN_LAYERS + 1];
     layer layers[TC_CHAIN_LAYERS];
-    tc_live_product live;
+    tc_needed_rows live;
 };
 
 /* Of the block's last patch. */
@@ -262,8 +262,7 @@ struct stage {
 __device__ bool clear_if_padding(const arguments &args, corner at) {
     const patch &last = args.patches[args.count];
     const layer &l = args.layers[args.count - 1];
-    if (!args.live.count || at.locate(last, 0) < *args.live.count * args.live.rows_each)
-        return false;
+    if (!tc_is_spare_row(args.live, at.locate(last, 0))) return false;
     TC_KEEP_LOOP
     for (int cell = (int)threadIdx.x; cell < last.pixels * l.channels; cell += THREADS) {
         const int row = at.locate(last, cell / l.channels);

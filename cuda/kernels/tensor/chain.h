@@ -40,7 +40,7 @@ typedef struct tc_chain_operands {
     const void *const *weights; /* [M,kH,kW,C] in float16, or if depthwise [kH,kW,C] in float32 */
     tc_epilogue_operands finish[TC_CHAIN_LAYERS];
     const tc_tensor *x, *y;
-    tc_live_product live;
+    tc_needed_rows live;
 } tc_chain_operands;
 
 cudaError_t tc_launch_chain(const tc_chain_layout *layout, const tc_chain_operands *operands,

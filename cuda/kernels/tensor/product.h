@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/integer.h"
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/needed_rows.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -37,19 +38,13 @@ typedef struct tc_tiling {
 
 tc_tiling tc_tiling_for(unsigned index, int64_t depth_bytes, bool is_turing);
 
-/* Only the first *count * rows_each rows of the product are needed; all of them without a count. */
-typedef struct tc_live_product {
-    const int64_t *count;
-    int64_t rows_each;
-} tc_live_product;
-
 /* The image that is read, as TC_PRIM_LayerGroup has it. A matrix is one line of pixels. */
 typedef struct tc_product_input {
     const tc_tensor *sources[2];
     int shifts[2];
     bool is_matrix;
     tc_window2d window;
-    tc_live_product live;
+    tc_needed_rows live;
 } tc_product_input;
 
 typedef struct tc_product_member {

@@ -65,7 +65,7 @@ struct tc_unfolded {
     int height, width;
     int stride[2], dilation[2], pad[2];
     tc_int_divisor pixel_chunks, kernel_width, output_height, output_width, column_tiles;
-    tc_live_product live;
+    tc_needed_rows live;
 };
 
 inline tc_unfolded tc_unfolded_for(const tc_product_input *input, int64_t column_tiles) {
@@ -304,7 +304,7 @@ __device__ void tc_gather_sums(const tc_unfolded &x, tc_tile_origin origin, Fini
  * for an overflow by the next layer. `store` takes a row and a column. */
 template <typename Tile, typename Store>
 __device__ bool tc_clear_if_padding(const tc_unfolded &x, tc_tile_origin origin, Store store) {
-    if (!x.live.count || origin.row < *x.live.count * x.live.rows_each) return false;
+    if (!tc_is_spare_row(x.live, origin.row)) return false;
     const int cells = TC_MIN(x.rows - origin.row, Tile::ROWS) * Tile::COLUMNS;
     TC_KEEP_LOOP
     for (int cell = (int)threadIdx.x; cell < cells; cell += Tile::THREADS)

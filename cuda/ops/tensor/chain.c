@@ -193,7 +193,7 @@ static tc_status run(const tc_launch *launch) {
                                   .weights = c->packed.weights,
                                   .x = launch->operands.inputs[TC_IN_X],
                                   .y = launch->operands.outputs[0],
-                                  .live = tc_live_product_of(launch)};
+                                  .live = tc_needed_pixels(launch)};
     for (int i = 0; i < operands.fused->count; i++)
         operands.finish[i] = tc_epilogue_of_layer(launch, operands.fused, i);
     return tc_cuda_launched(tc_launch_chain(&c->layout, &operands, tc_cuda_stream(launch)));

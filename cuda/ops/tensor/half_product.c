@@ -48,7 +48,7 @@ static tc_status run(const tc_launch *launch) {
         .shifts = {fused->source_shifts[0], fused->source_shifts[1]},
         .is_matrix = tc_is_matrix_layer(&fused->layers[0]),
         .window = fused->layers[0].window,
-        .live = tc_live_product_of(launch)};
+        .live = tc_needed_pixels(launch)};
     tc_product_member members[TC_MOST_LAYERS];
     for (int i = 0; i < fused->count; i++)
         members[i] = (tc_product_member){.weights = p->packed.weights[i],

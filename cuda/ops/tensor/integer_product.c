@@ -103,7 +103,7 @@ static tc_status run(const tc_launch *launch) {
         x.shape.dims[3] = x.pitch; /* whatever the spare channels hold meets weights of zero */
     }
     const tc_product_input input = {.sources = {&x},
-                                    .live = tc_live_product_of(launch),
+                                    .live = tc_needed_pixels(launch),
                                     .window = ((const tc_conv_params *)o->params)->window};
     const tc_integer_finish finish = {
         .params = o->params, .residual = tc_operand(o, TC_IN_RESIDUAL), .y = o->outputs[0]};

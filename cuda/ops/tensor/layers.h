@@ -17,10 +17,7 @@ tc_status tc_pack_layers(tc_setup *setup, tc_packed_layers *packed);
 tc_epilogue_operands tc_epilogue_of_layer(const tc_launch *launch, const tc_fused_layers *fused,
                                           int index);
 
-/* For a kernel with TC_SKIPS_PADDING. */
-static inline tc_live_product tc_live_product_of(const tc_launch *launch) {
-    const tc_live_rows *live = &launch->operands.node->live;
-    const tc_shape *y = &launch->operands.outputs[0]->shape;
-    return (tc_live_product){launch->live_count ? launch->live_count->data : NULL,
-                             live->factor * tc_shape_span(y, live->axis + 1, y->rank - 1)};
+/* A product has a row for each pixel of its output. */
+static inline tc_needed_rows tc_needed_pixels(const tc_launch *launch) {
+    return tc_cuda_needed_rows(launch, launch->operands.outputs[0]->shape.rank - 1);
 }
