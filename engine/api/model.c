@@ -19,11 +19,25 @@ static tc_status read_document(tercel_model *model, const tc_model_source *from)
     return tc_graph_copy_to(model->pool, model->settings, from->document->graph, &document->graph);
 }
 
+static bool has_free_sides(const tercel_port *port) {
+    enum { PICTURE_RANK = 3 };
+    size_t free_axes = 0;
+    if (!port->has_shape || port->rank < PICTURE_RANK) return false;
+    for (size_t axis = 1; axis < port->rank; axis++) free_axes += port->shape[axis] < 0;
+    return free_axes >= 2;
+}
+
+static void note_free_sides(tercel_model *model) {
+    for (size_t i = 0; i < model->ports.input_count; i++)
+        model->devices.on[TC_HOST]->traits.free_sides |= has_free_sides(model->ports.inputs[i]);
+}
+
 static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
     if (from->edit) TC_TRY(from->edit(model, from->argument));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
+    note_free_sides(model);
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(tc_apply_threshold_options(document->graph));
     TC_TRY(from->bind ? from->bind(model, from->argument) : tc_bind_graph(document->graph));

@@ -58,7 +58,7 @@ static void evict_oldest(tc_cache *cache) {
     cache->entry_count--;
     cache->bytes -= e->bytes;
     cache->idle_bytes -= e->bytes;
-    if (e->bytes >= LEAST_REMEMBERED_BYTES)
+    if (e->bytes >= LEAST_REMEMBERED_BYTES && !e->cached.is_cheap)
         cache->evicted_keys[cache->evictions++ % TC_COUNT(cache->evicted_keys)] = e->key.low;
     free_entry(e);
 }
@@ -169,6 +169,32 @@ tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
     TC_TRY(status);
     *item = e->cached.item;
     return tc_pool_defer(holder, let_go, h);
+}
+
+static bool is_held_by(const entry *e, const tc_pool *holder) {
+    for (const hold *h = LIST_FIRST(&e->holds); h; h = LIST_NEXT(h, in_entry))
+        if (h->holder == holder) return true;
+    return false;
+}
+
+static tc_status keep_locked(tc_cache *cache, const tc_pool *holder, tc_pool *keeper) {
+    for (size_t i = 0; i < cache->bucket_count; i++)
+        for (entry *e = LIST_FIRST(&cache->buckets[i]); e; e = LIST_NEXT(e, in_bucket)) {
+            if (!is_held_by(e, holder) || is_held_by(e, keeper)) continue;
+            hold *h;
+            TC_NEW(h, keeper, 1);
+            *h = (hold){.entry = e, .holder = keeper};
+            LIST_INSERT_HEAD(&e->holds, h, in_entry);
+            TC_TRY(tc_pool_defer(keeper, let_go, h));
+        }
+    return TERCEL_OK;
+}
+
+tc_status tc_cache_keep(tc_cache *cache, const tc_pool *holder, tc_pool *keeper) {
+    tc_cache_lock(cache);
+    const tc_status status = keep_locked(cache, holder, keeper);
+    tc_cache_unlock(cache);
+    return status;
 }
 
 size_t tc_cache_bytes(tc_cache *cache) {

@@ -11,6 +11,7 @@ typedef struct tc_cached {
     tc_pool pool; /* for the item; defer the release of anything else to it */
     void *item;
     size_t device_bytes; /* held outside the pool */
+    bool is_cheap;       /* to build again, so tc_cache_rebuilt_bytes() leaves it out */
 } tc_cached;
 
 /* The cache goes with `owner`, which must outlive every holder. */
@@ -21,6 +22,9 @@ tc_status tc_cache_create(tc_pool *owner, tc_cache **cache);
 tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
                        tc_status (*build)(void *argument, tc_cached *cached), void *argument,
                        void **item);
+
+/* Has `keeper` hold every entry that `holder` holds. */
+tc_status tc_cache_keep(tc_cache *cache, const tc_pool *holder, tc_pool *keeper);
 
 /* The lock under which entries are built and freed, for whatever else a model makes lazily. It is
  * recursive, and safe across fork(). */

@@ -11,6 +11,7 @@ typedef struct tc_device_traits {
     bool fused_residual_last;   /* whether an epilogue may add its residual after the activation */
     int channel_multiple;       /* what dense convolutions like their channels padded to, or 0 */
     bool avx512;                /* with which Winograd gains little on a dozen channels */
+    bool free_sides;            /* the model takes pictures of any size */
     size_t view_alignment; /* bytes that every tensor's address and any pitch are a multiple of */
     /* For devices that run chains of convolutions a band of rows at a time: the cache that one
      * thread has for that, and how many threads share the rows. */

@@ -1,6 +1,8 @@
 /* Shape inference and constant folding, one node at a time. */
 #include "engine/graph/evaluate.h"
 
+#include "engine/graph/identity.h"
+#include "engine/graph/uniform.h"
 #include "engine/graph/weight.h"
 
 #include <string.h>
@@ -118,22 +120,68 @@ static tc_status fold_reshape(const tc_graph *graph, const tc_node *node) {
     return tc_is_weight_like(&output->tensor) ? TERCEL_OK : tc_constant_load(output, graph->pool);
 }
 
+/* The results go into `pool`. */
+static tc_status compute(tc_call call, tc_pool *pool) {
+    call.payload = pool;
+    for (size_t i = 0; !(call.op->traits & TC_OP_DYNAMIC) && i < call.output_count; i++) {
+        TC_TRY(allocate_in_payload(&call, i));
+        tc_populate(call.outputs[i]->data, tc_bytes(call.outputs[i]));
+    }
+    tc_pool scratch = {.allocator = call.settings->allocator};
+    call.scratch = &scratch;
+    const tc_status status =
+        tc_has_uniform_result(&call) ? tc_compute_uniform(&call) : tc_call_reference(&call);
+    tc_pool_free(&scratch);
+    return status;
+}
+
+static tc_status compute_for_cache(void *argument, tc_cached *cached) {
+    const tc_call *call = argument;
+    TC_TRY(compute(*call, &cached->pool));
+    cached->item = call->outputs[0]->data;
+    cached->is_cheap = true;
+    return TERCEL_OK;
+}
+
+/* A large result is kept in the model's cache. So it is computed once if several layers need it, as
+ * they do a mask, or if it stays the same at another shape, as a decoder's first layer does. */
+static bool find_shared_key(const tc_graph *graph, const tc_node *node, const tc_call *call,
+                            tc_digest *key) {
+    enum { LEAST_SHARED_WORK = 4096 };
+    const tc_tensor *output = call->outputs[0];
+    if (!graph->cache || call->output_count != 1 || !tc_type_is(output->type, TC_SCALARS) ||
+        (call->op->traits & (TC_OP_DYNAMIC | TC_OP_SHAPE_ONLY)) ||
+        tc_call_work(call) + (double)tc_count(output) < LEAST_SHARED_WORK)
+        return false;
+    for (size_t i = 0; i < call->input_count; i++)
+        if (call->inputs[i] && !tc_type_is(call->inputs[i]->type, TC_SCALARS)) return false;
+    if (!tc_digest_params(node, key)) {
+        if (!node->has_model_params) return false;
+        TC_DIGEST_INTEGERS(key, (intptr_t)node->params);
+    }
+    tc_digest_add_text(key, "folded");
+    tc_digest_operands(node, key);
+    return true;
+}
+
+static bool keeps_elements(const tc_node *node) {
+    return tc_node_has_trait(node, TC_OP_RESHAPES) ||
+           (tc_node_is(node, TC_ONNX_Cast) && tc_type_is(node->inputs[0]->tensor.type, TC_FLOATS) &&
+            node->inputs[0]->tensor.type == node->outputs[0]->tensor.type);
+}
+
 static tc_status fold(const tc_graph *graph, const tc_node *node, tc_call *call) {
-    if (call->op->traits & TC_OP_RESHAPES) return fold_reshape(graph, node);
+    if (keeps_elements(node)) return fold_reshape(graph, node);
     if (!(call->op->traits & TC_OP_SHAPE_ONLY)) {
         bool is_lazy;
         TC_TRY(tc_fold_lazily(graph, node, &is_lazy));
         if (is_lazy) return TERCEL_OK;
         TC_TRY(load_inputs(graph, node, ~0U));
     }
-    for (size_t i = 0; !(call->op->traits & TC_OP_DYNAMIC) && i < call->output_count; i++)
-        TC_TRY(allocate_in_payload(call, i));
-    tc_pool scratch = {.allocator = call->settings->allocator};
-    call->scratch = &scratch;
-    const tc_status status = tc_call_reference(call);
-    call->scratch = NULL;
-    tc_pool_free(&scratch);
-    return status;
+    tc_digest key = {0};
+    if (!find_shared_key(graph, node, call, &key)) return compute(*call, graph->pool);
+    return tc_cache_get(graph->cache, graph->pool, key, compute_for_cache, call,
+                        &call->outputs[0]->data);
 }
 
 tc_status tc_node_evaluate(tc_graph *graph, tc_node *node, bool must_fold, bool *folded) {

@@ -86,8 +86,9 @@ struct tc_node {
     tc_use *input_uses;
     tc_node *previous, *next;
     bool removed;
-    bool float32;   /* pinned to strict float32, whatever the model's precision */
-    unsigned needs; /* what later nodes need of its results: see engine/passes/needs.h */
+    bool has_model_params; /* in a plan: they are the model's, so their address identifies them */
+    bool float32;          /* pinned to strict float32, whatever the model's precision */
+    unsigned needs;        /* what later nodes need of its results: see engine/passes/needs.h */
     /* In a plan, the winner of the node's contest; without a kernel, it has the usual one. */
     const struct tc_kernel *kernel;
     unsigned variant;
@@ -112,6 +113,7 @@ struct tc_graph {
     tc_node *sink;        /* outside the list of nodes; its inputs are the graph's outputs */
     size_t value_count, node_count;
     const tc_notes *notes;
+    struct tc_cache *cache;            /* of a plan's: where large results of folding are shared */
     double folding_work;               /* spent so far, of a budget; see evaluate.c */
     TC_LIST(tc_value *) folded_inputs; /* constants that folding has read, and may have orphaned */
 };

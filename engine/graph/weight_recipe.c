@@ -1,6 +1,6 @@
 /* Weights that are derived from others, and computed only when they are read. */
 #include "engine/graph/evaluate.h"
-#include "engine/graph/primitives/primitives.h"
+#include "engine/graph/identity.h"
 #include "engine/graph/weight.h"
 
 /* Bounds a read's recursion, and its work where a recipe uses one result twice. */
@@ -48,47 +48,6 @@ static tc_status read_recipe(const tc_weight *weight, tc_pool *pool, void **data
     return status;
 }
 
-static bool digest_attributes(const tc_node *node, tc_digest *digest) {
-    for (size_t i = 0; i < node->attribute_count; i++) {
-        const tc_attribute *a = &node->attributes[i];
-        if (!a->ints && !a->floats) return false;
-        tc_digest_add_text(digest, a->name);
-        if (a->ints) tc_digest_add(digest, a->ints, a->count * sizeof *a->ints);
-        if (a->floats) tc_digest_add(digest, a->floats, a->count * sizeof *a->floats);
-    }
-    return true;
-}
-
-/* Field by field, since padding and pointers say nothing of what the node computes. False for
- * parameters of an unknown form. The outputs' shapes are mixed in by the caller. */
-static bool digest_params(const tc_node *node, tc_digest *digest) {
-    const int rank = node->outputs[0]->tensor.shape.rank;
-    if (node->attributes) return digest_attributes(node, digest);
-    if (tc_node_is(node, TC_PRIM_Copy)) {
-        const tc_copy_params *copy = node->params;
-        for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, copy->source[k], copy->step[k]);
-        tc_digest_add(digest, copy->start,
-                      (size_t)node->inputs[0]->tensor.shape.rank * sizeof *copy->start);
-    } else if (tc_node_is(node, TC_PRIM_Pad)) {
-        const tc_pad_params *pad = node->params;
-        for (int k = 0; k < rank; k++) TC_DIGEST_INTEGERS(digest, pad->mode, pad->begin[k]);
-    } else if (tc_node_is(node, TC_PRIM_Elementwise)) {
-        const tc_program *program = node->params;
-        for (const tc_instruction *i = program->code; i < program->code + program->length; i++) {
-            TC_DIGEST_INTEGERS(digest, i->code, i->a, i->b);
-            tc_digest_add(digest, (const float[]){i->alpha, i->beta}, 2 * sizeof(float));
-        }
-    } else if (tc_node_is(node, TC_ONNX_Concat)) {
-        TC_DIGEST_INTEGERS(digest, ((const tc_axis_params *)node->params)->axis);
-    } else if (tc_node_is(node, TC_ONNX_DequantizeLinear)) {
-        const tc_quantization_params *linear = node->params;
-        TC_DIGEST_INTEGERS(digest, linear->axis, linear->block_size, linear->precision);
-    } else {
-        return node->op->params_size == 0;
-    }
-    return true;
-}
-
 static bool widens_half(const tc_node *node) {
     const tc_value *input = node->inputs[0];
     return tc_node_is(node, TC_ONNX_Cast) && input && input->tensor.type == TERCEL_FLOAT16 &&
@@ -105,20 +64,13 @@ static tc_weight describe(const tc_node *node) {
         weight.recipe_length += source->recipe_length;
         weight.in_sole_plan |= source->in_sole_plan;
     }
+    for (size_t i = 0; i < node->output_count; i++)
+        if (!tc_is_weight_like(&node->outputs[i]->tensor)) return (tc_weight){0};
     if (!weight.store || weight.recipe_length > LONGEST_RECIPE ||
-        !digest_params(node, &weight.identity))
+        !tc_digest_params(node, &weight.identity))
         return (tc_weight){0};
     if (widens_half(node)) weight.original = node->inputs[0]->weight->original;
-    TC_DIGEST_INTEGERS(&weight.identity, (intptr_t)node->op);
-    for (size_t i = 0; i < node->input_count; i++)
-        tc_digest_add_constant(&weight.identity, node->inputs[i]);
-    for (size_t i = 0; i < node->output_count; i++) {
-        const tc_tensor *output = &node->outputs[i]->tensor;
-        if (!tc_is_weight_like(output)) return (tc_weight){0};
-        TC_DIGEST_INTEGERS(&weight.identity, output->type);
-        tc_digest_add(&weight.identity, output->shape.dims,
-                      (size_t)output->shape.rank * sizeof(int64_t));
-    }
+    tc_digest_operands(node, &weight.identity);
     return weight;
 }
 

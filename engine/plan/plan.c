@@ -22,6 +22,7 @@ static tc_status start(tc_planner *p, size_t input_count, size_t output_count) {
     TC_NEW(plan->inputs, &plan->pool, input_count);
     TC_NEW(plan->outputs, &plan->pool, output_count);
     TC_TRY_MEMORY(p->graph = tc_graph_create(&plan->pool, settings, TC_SHAPED));
+    p->graph->cache = p->devices->main->cache;
     return TERCEL_OK;
 }
 

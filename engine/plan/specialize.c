@@ -80,6 +80,7 @@ static tc_status copy_node(const copying *c, const tc_node *source) {
     tc_node *node = tc_node_clone(graph, source, values);
     TC_TRY_MEMORY(node);
     node->needs = source->needs;
+    node->has_model_params = true;
     for (size_t i = 0; i < node->output_count; i++)
         node->outputs[i]->name = source->outputs[i]->name;
     tc_builder b = {graph, .name = node->name,

@@ -67,10 +67,21 @@ static bool is_eligible(const tc_node *node) {
     return params->groups == 1 && node->inputs[TC_IN_W]->constant && !(node->needs & TC_NEED_EXACT);
 }
 
+/* Each tile has weights of its own, and packing them costs more than a run. So where pictures have
+ * any size, every map counts as no smaller than the last of a picture of 640x640. A small picture
+ * then runs a little slower, but the weights are packed once. */
+static tc_shape judged_output(const tc_device *device, const tc_node *node) {
+    enum { LEAST_SIDE = 20 };
+    tc_shape y = node->outputs[0]->tensor.shape;
+    for (int axis = 1; device->traits.free_sides && axis <= 2; axis++)
+        y.dims[axis] = tc_round_up(TC_MAX(y.dims[axis], LEAST_SIDE), 4);
+    return y;
+}
+
 /* The cheapest size of tile; 0 if direct convolution is cheaper still. */
-static int cheapest_tile(const tc_node *node) {
-    const int64_t *y = node->outputs[0]->tensor.shape.dims,
-                  channels = tc_shape_last(&node->inputs[TC_IN_X]->tensor.shape);
+static int cheapest_tile(const tc_device *device, const tc_node *node) {
+    const tc_shape output = judged_output(device, node);
+    const int64_t *y = output.dims, channels = tc_shape_last(&node->inputs[TC_IN_X]->tensor.shape);
     /* Maps that fit inside one tile are too little of a network's time, at any batch size, to be
      * worth weights of up to four times the size. */
     if (y[1] < 4 && y[2] < 4) return 0;
@@ -83,20 +94,20 @@ static int cheapest_tile(const tc_node *node) {
 
 /* Layers that share their weights, as the levels of a pyramid do, follow the largest of them: the
  * weights are then packed once, and the small layers find them in the cache. */
-static int best_tile(const tc_node *node) {
+static int best_tile(const tc_device *device, const tc_node *node) {
     enum { MOST_SHARERS = 16 };
-    int tile = cheapest_tile(node), seen = 0;
+    int tile = cheapest_tile(device, node), seen = 0;
     TC_FOR_USES (use, node->inputs[TC_IN_W]) {
         if (++seen > MOST_SHARERS) break;
         if (use->index == TC_IN_W && use->node->op == node->op && is_eligible(use->node))
-            tile = TC_MAX(tile, cheapest_tile(use->node));
+            tile = TC_MAX(tile, cheapest_tile(device, use->node));
     }
     return tile;
 }
 
 static bool supports(const tc_device *device, const tc_node *node) {
     return tc_takes_float32(device, node) && is_eligible(node) &&
-           !tc_is_disabled(device->settings, "winograd") && best_tile(node) > 0;
+           !tc_is_disabled(device->settings, "winograd") && best_tile(device, node) > 0;
 }
 
 /* An odd number of cache lines, so that rows this far apart spread over the cache's sets. */
@@ -104,10 +115,10 @@ static int64_t staggered(int64_t floats) {
     return (tc_divide_up(floats, 16) | 1) * 16;
 }
 
-static tc_winograd describe(const tc_operands *o) {
+static tc_winograd describe(const tc_device *device, const tc_operands *o) {
     const int64_t *y = o->outputs[0]->shape.dims,
                   channels = tc_shape_last(&o->inputs[TC_IN_X]->shape);
-    const int tile = best_tile(o->node) == 2 ? 2 : 4;
+    const int tile = best_tile(device, o->node) == 2 ? 2 : 4;
     tc_winograd w = {.tile = tile,
                      .positions = (tile + 2) * (tile + 2),
                      .tiles_down = tc_divide_up(y[1], tile),
@@ -155,7 +166,7 @@ static tc_status prepare(tc_setup *setup) {
     state *s;
     float *zeros;
     TC_NEW(s, setup->pool, 1);
-    s->w = describe(&setup->operands);
+    s->w = describe(setup->queue->device, &setup->operands);
     TC_NEW(zeros, setup->pool, (size_t)s->w.input_width);
     s->w.zeros = zeros;
     s->weights = (tc_packed){.format = &s->w,

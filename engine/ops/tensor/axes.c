@@ -39,15 +39,3 @@ tc_status tc_shape_extend(tc_shape *shape, const tc_shape *from, int first, int 
     for (int axis = first; axis < end; axis++) TC_TRY(tc_shape_append(shape, from->dims[axis]));
     return TERCEL_OK;
 }
-
-void tc_fill_elements(const tc_tensor *tensor, const void *element) {
-    const size_t bytes = tc_bytes(tensor), size = tc_type_size(tensor->type);
-    if (bytes == 0) return;
-    if (!element) {
-        memset(tensor->data, 0, bytes);
-        return;
-    }
-    memcpy(tensor->data, element, size);
-    for (size_t done = size; done < bytes; done *= 2)
-        memcpy((char *)tensor->data + done, tensor->data, TC_MIN(done, bytes - done));
-}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/graph/attributes.h"
+#include "engine/graph/uniform.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,9 +21,6 @@ tc_status tc_resolve_axes_or_first(tc_shape *axes, int rank, int count);
 
 /* dims[first, end) of `from`, added to `shape`. */
 tc_status tc_shape_extend(tc_shape *shape, const tc_shape *from, int first, int end);
-
-/* Sets every element to `element`, or to zero if that is NULL. */
-void tc_fill_elements(const tc_tensor *tensor, const void *element);
 
 /* Element `at` of an integer tensor, as a position in an axis of `size`; negative ones wrap. */
 static inline tc_status tc_position_at(const tc_tensor *indices, int64_t at, int64_t size,
