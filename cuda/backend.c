@@ -2,6 +2,7 @@
 #include "cuda/bulk.h"
 #include "cuda/context.h"
 #include "cuda/counting.h"
+#include "cuda/faults.h"
 #include "cuda/kernels/kernels.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
@@ -142,6 +143,9 @@ static const tc_backend backend = {
     .download = tc_cuda_download,
     .copy = tc_cuda_copy,
     .wait = tc_cuda_wait,
+    .set_faults_aside = tc_cuda_set_faults_aside,
+    .check_queued = tc_cuda_check_queued,
+    .check_captured = tc_cuda_check_captured,
     .follow_caller = tc_cuda_follow_caller,
     .count_launches = tc_cuda_count_launches,
     .record = tc_cuda_record,

@@ -25,13 +25,20 @@ typedef struct tc_cuda_device {
     struct cublasLtContext *cublas;
 } tc_cuda_device;
 
+/* In mapped host memory: see faults.h. */
+typedef struct tc_fault_words {
+    tc_fault_word current;  /* for kernels that we launch */
+    tc_fault_word captured; /* for kernels in the caller's graphs */
+    tc_fault_word queued;   /* what `current` held after runs that did not wait */
+} tc_fault_words;
+
 typedef struct tc_cuda_queue {
     tc_queue base;
     /* Where our kernels go; read it anew in every `run`. It may stand for a graph that is being
      * built, so only tc_launch() and tc_clear() may be given it there: see
      * tc_cuda_lend_stream(). */
     cudaStream_t stream;
-    tc_fault_word *fault;
+    tc_fault_words *faults;
     int *overflow; /* two flags, of runs and of planning; see tc_cuda_overflow() */
     struct tc_staging *staging;
     struct tc_bulk *bulk;
@@ -55,9 +62,10 @@ static inline cudaStream_t tc_cuda_stream(const tc_launch *launch) {
 /* The stream for one call of a library in a kernel's `run`. It serves until our next launch. */
 tc_status tc_cuda_lend_stream(tc_cuda_queue *queue, cudaStream_t *stream);
 
-/* For tc_report_fault() in a kernel. The next `wait` or run fails with what it wrote. */
+/* For tc_report_fault() in a kernel. */
 static inline tc_fault_word *tc_cuda_fault(const tc_launch *launch) {
-    return ((const tc_cuda_queue *)launch->queue)->fault;
+    tc_fault_words *words = ((const tc_cuda_queue *)launch->queue)->faults;
+    return launch->queue->captured ? &words->captured : &words->current;
 }
 
 /* For tc_watch_range() in a kernel. NULL unless the precision is `fast`. */

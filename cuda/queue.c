@@ -3,11 +3,10 @@
 
 #include "cuda/bulk.h"
 #include "cuda/context.h"
+#include "cuda/faults.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
 #include "cuda/staging.h"
-
-#include <inttypes.h>
 
 static void destroy_stream(void *stream) {
     (void)cudaStreamDestroy(stream);
@@ -41,32 +40,6 @@ tc_status tc_cuda_create_queue(tc_pool *pool, tc_device *device, void *stream, t
     return status;
 }
 
-static tc_status explain_fault(tc_fault_word word) {
-    const tc_fault fault = (tc_fault)(word & (TC_FAULT_KINDS - 1));
-    const int64_t value = (word - fault) / TC_FAULT_KINDS;
-    if (fault == TC_FAULT_ZERO_DIVISOR)
-        tc_message_set("an integer is divided by zero");
-    else if (fault == TC_FAULT_IOU_THRESHOLD)
-        tc_message_set("iou_threshold must be from 0 to 1");
-    else if (fault == TC_FAULT_LENGTH)
-        tc_message_set("%" PRId64 " elements are wanted of an axis that does not have them", value);
-    else if (fault == TC_FAULT_BATCH_INDEX)
-        tc_message_set("a region's batch index %" PRId64 " is out of range", value);
-    else
-        tc_message_set("index %" PRId64 " of a %s is out of range", value,
-                       fault == TC_FAULT_GATHER_INDEX ? "gather" : "scatter");
-    tc_message_append("; a run on the CPU would name the node");
-    return TERCEL_ERROR_INVALID;
-}
-
-/* Runs that only queue work never wait, so what their kernels found is looked for afterwards. */
-static tc_status take_earlier_fault(tc_cuda_queue *queue) {
-    const volatile tc_fault_word *fault = queue->fault;
-    if (*fault != TC_FAULT_NONE && !queue->base.captured)
-        TC_TRY_IN(tc_cuda_wait(&queue->base), "an earlier run, which was only queued");
-    return TERCEL_OK;
-}
-
 static tc_status notice_capture(tc_cuda_queue *queue) {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     const cudaError_t error = cudaStreamIsCapturing(queue->stream, &capture);
@@ -83,7 +56,6 @@ tc_status tc_cuda_enclose(tc_queue *queue, tc_status (*work)(void *), void *argu
     TC_TRY(tc_cuda_enter(tc_cuda_device_of(queue), &scope));
     q->callers_context = scope.callers_context;
     tc_status status = notice_capture(q);
-    if (status == TERCEL_OK) status = take_earlier_fault(q);
     if (status == TERCEL_OK) status = work(argument);
     queue->captured = false;
     tc_staging_abandon(q->staging);
@@ -125,8 +97,6 @@ tc_status tc_cuda_wait(tc_queue *queue) {
     queue->reads_lent = false;
     tc_bulk_settle(q->bulk);
     take_overflow(q);
-    volatile tc_fault_word *fault = q->fault;
-    if (status == TERCEL_OK && *fault != TC_FAULT_NONE) status = explain_fault(*fault);
-    *fault = TC_FAULT_NONE;
-    return status;
+    const tc_status fault = tc_take_fault(q);
+    return fault != TERCEL_OK ? fault : status;
 }

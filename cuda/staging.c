@@ -12,7 +12,7 @@ enum { RING_BYTES = SLOTS * SLOT_BYTES, PINNED_BYTES = RING_BYTES + GRAIN };
 
 /* Kernels reach mapped memory at the same address, so a run that raises none costs no copy. */
 typedef struct flags {
-    tc_fault_word fault;
+    tc_fault_words faults;
     int overflow[2];
 } flags;
 
@@ -58,8 +58,8 @@ tc_status tc_staging_create(tc_pool *pool, tc_cuda_queue *queue) {
     s->pinned = pinned;
     tc_meter_confirm(s->settings, TERCEL_HOST);
     flags *after_ring = (flags *)(s->pinned + RING_BYTES);
-    *after_ring = (flags){.fault = TC_FAULT_NONE};
-    queue->fault = &after_ring->fault;
+    *after_ring = (flags){0};
+    queue->faults = &after_ring->faults;
     if (queue->base.device->info.precision == TERCEL_PRECISION_FAST)
         queue->overflow = after_ring->overflow;
     for (int i = 0; i < SLOTS; i++) {

@@ -5,7 +5,7 @@
 
 #include "cuda/device.h"
 
-/* Sets the queue's `staging`, and its fault word and overflow flags, which lie in the same pinned
+/* Sets the queue's `staging`, and its fault words and overflow flags, which lie in the same pinned
  * memory. */
 tc_status tc_staging_create(tc_pool *pool, tc_cuda_queue *queue);
 

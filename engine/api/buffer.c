@@ -109,11 +109,18 @@ tercel_status tercel_context_copy_output(tercel_context *context, size_t index,
 
 static tc_status wait_for(void *argument) {
     tc_queue *queue = argument;
-    return queue->device->backend->wait(queue);
+    TC_TRY(queue->device->backend->wait(queue));
+    return queue->device->backend->check_queued(queue);
 }
 
 tercel_status tercel_context_wait(tercel_context *context) {
     TC_REQUIRE_POINTER(context);
     tc_queue *queue = context->runner.queues[TC_DEVICE];
     return queue ? queue->device->backend->enclose(queue, wait_for, queue) : TERCEL_OK;
+}
+
+tercel_status tercel_context_graph_status(tercel_context *context) {
+    TC_REQUIRE_POINTER(context);
+    tc_queue *queue = context->runner.queues[TC_DEVICE];
+    return queue ? queue->device->backend->check_captured(queue) : TERCEL_OK;
 }

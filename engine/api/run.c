@@ -33,10 +33,24 @@ static bool must_wait(const tercel_context *context) {
     return !context->on_callers_stream || is_fast(context);
 }
 
+/* Even a run that ends without waiting does so on its way, if the host needs one of its results. */
+static bool expects_to_wait(const tercel_context *context) {
+    return context->waits || context->runner.profile || context->runner.host_syncs > 0;
+}
+
+/* A run that waits must not find the faults of those before it that did not. */
+static tc_status leave_earlier_faults(tercel_context *context) {
+    tc_queue *queue = context->runner.queues[TC_DEVICE];
+    if (!queue || !queue->has_queued_runs || queue->captured || !expects_to_wait(context))
+        return TERCEL_OK;
+    return queue->device->backend->set_faults_aside(queue);
+}
+
 static tc_status begin(tercel_context *context, bool executes) {
     tc_runner *runner = &context->runner;
     context->has_run = executes;
     context->waits = must_wait(context);
+    if (executes) TC_TRY(leave_earlier_faults(context));
     runner->serial++;
     runner->host_syncs = runner->graph_launches = runner->direct_steps = 0;
     runner->workload = (tc_workload){0};
@@ -50,7 +64,11 @@ static tc_status begin(tercel_context *context, bool executes) {
 
 static tc_status wait_if_needed(tercel_context *context) {
     tc_runner *runner = &context->runner;
-    if (!context->waits && !runner->downloading) return TERCEL_OK;
+    if (!context->waits && !runner->downloading) {
+        tc_queue *queue = runner->queues[TC_DEVICE];
+        if (queue && !queue->captured) queue->has_queued_runs = true;
+        return TERCEL_OK;
+    }
     TC_TRY(tc_wait_for_device(runner));
     return tc_check_progress(runner);
 }

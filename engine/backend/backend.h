@@ -47,6 +47,9 @@ typedef struct tc_queue {
     bool overflowed;
     bool is_planning; /* so kernels run on made-up data, and their overflows do not count */
     bool reads_lent;  /* set by `upload_lent` until the next `wait`, if it has yet to read */
+    /* The engine sets this after a run that has not waited. The faults that the next `wait` finds
+     * may then be that run's, so it keeps them for `check_queued`, and clears this. */
+    bool has_queued_runs;
     /* The engine's count of recordings that failed in a row, and of chances to let pass. */
     unsigned failed_recordings, recordings_to_skip;
     tc_launch_tally *tally; /* set during `count_launches` */
@@ -193,6 +196,13 @@ struct tc_backend {
     tc_status (*upload_rows_ahead)(tc_queue *queue, const tc_row_upload *pieces, size_t count);
     /* Also reports faults that kernels found in the data, such as an index out of range. */
     tc_status (*wait)(tc_queue *queue);
+    /* Keeps the faults of all that is queued so far for `check_queued`, without waiting, and
+     * clears `has_queued_runs`. */
+    tc_status (*set_faults_aside)(tc_queue *queue);
+    /* Each reports a fault once: one that was kept, after a `wait`; or one that a launch of the
+     * caller's graph has met. The latter is safe from any thread, outside `enclose`. */
+    tc_status (*check_queued)(tc_queue *queue);
+    tc_status (*check_captured)(tc_queue *queue);
     /* Makes later work wait for what the caller has put on its default streams so far. */
     tc_status (*follow_caller)(tc_queue *queue);
     /* Calls the kernel's `run` without queueing anything, so the addresses need not be real. */

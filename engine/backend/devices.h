@@ -8,8 +8,9 @@ typedef enum tc_side { TC_HOST, TC_DEVICE, TC_SIDES } tc_side;
 
 typedef struct tc_devices {
     tc_device *on[TC_SIDES];
-    tc_device *main;          /* the discrete one if there is one */
-    struct tc_tuning *tuning; /* if that lets its kernels compete */
+    tc_device *main;                  /* the discrete one if there is one */
+    struct tc_tuning *tuning;         /* if that lets its kernels compete */
+    struct tc_blueprints *blueprints; /* what the model's contexts have planned; may be NULL */
 } tc_devices;
 
 /* The device's usual kernel for the node: the first that supports it and is not on trial. */

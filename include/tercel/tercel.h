@@ -361,6 +361,11 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_offer_output(tercel_conte
  * data-dependent shape are planned when a run reaches them. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_prepare(tercel_context *context);
 
+/* Contexts share what they have planned, but only while one of them has the plan. This has the
+ * model keep all that the context has planned so far, so that those shapes stay cheap for every
+ * context, whatever others come between. The memory is held until the model goes. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_keep_plans(tercel_context *context);
+
 /* Runs the model. It returns when the outputs are complete, except on a caller's stream with
  * every output in device memory: then it returns once the work is queued. Repeating a run with
  * the same shapes allocates nothing. While the stream is being captured, a run that repeats earlier
@@ -386,8 +391,14 @@ TERCEL_API void tercel_context_trim(tercel_context *context);
  * that run failed. */
 TERCEL_API const tercel_tensor *tercel_context_output(const tercel_context *context, size_t index);
 
-/* Waits for what the context has queued on a caller's stream, and reports a fault that it met. */
+/* Waits for the runs that have only queued their work, and gives their status. A fault in their
+ * data, such as an index out of range, fails no other run: it is kept for this call, and reported
+ * once. To know which run met it, wait after each. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_wait(tercel_context *context);
+
+/* The same status for the launches of your own CUDA graphs that hold captured runs of the context.
+ * It does not wait: call it once those launches are complete. Safe from any thread. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_context_graph_status(tercel_context *context);
 
 /* ---- Memory on the GPU, and pinned memory ---------------------------------------------------- */
 
@@ -524,6 +535,10 @@ typedef struct tercel_tensor_spec {
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_set_batch(tercel_graph *graph, int64_t batch);
 TERCEL_API TERCEL_CHECKED tercel_status
 tercel_graph_set_shapes(tercel_graph *graph, const tercel_tensor_spec *const *inputs, size_t count);
+
+/* Lets the model take a batch of any size, under the name "batch". The result is run on the CPU,
+ * and refused unless a batch of different items gives what the original gives for each. */
+TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_make_batch_free(tercel_graph *graph);
 
 /* Keeps only what lies between `inputs` and `outputs`. Inputs of the file that are still needed
  * stay, and with no `outputs` so do the file's. */

@@ -101,6 +101,10 @@ class Context(Pooled):
         else:
             library.tercel_case_add(c_string(folder), self._handle)
 
+    def check_graph_launches(self) -> None:
+        """Any thread may call this."""
+        library.tercel_context_graph_status(self._handle)
+
     def _complete(self, gpu: int) -> None:
         """On a caller's stream, the library returns once the work is queued, or captured."""
         if _driver.is_capturing(gpu, self._stream):

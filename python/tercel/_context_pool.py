@@ -67,6 +67,9 @@ class ContextPool(Generic[Context]):
         if len(self._idle) > self._spare:
             self._free_surplus()
 
+    def captured(self) -> list[Context]:
+        return list(self._captured.copy())
+
     def _start_counting(self) -> None:
         self._process = os.getpid()
         self._contexts: set[weakref.ref[Context]] = set()

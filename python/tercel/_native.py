@@ -281,6 +281,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_prepare": (STATUS, HANDLE),
     "context_run": (STATUS, HANDLE),
     "context_wait": (STATUS, HANDLE),
+    "context_graph_status": (STATUS, HANDLE),
     "context_output": (POINTER(Tensor), HANDLE, c_size_t),
     "context_copy_output": (STATUS, HANDLE, c_size_t, HANDLE),
     "buffer_create": (STATUS, HANDLE, c_size_t, NEW_HANDLE),

@@ -92,6 +92,12 @@ class InferenceSession:
         wanted = self._check_names(output_names, input_feed)
         return self._contexts.call(Context.run_dlpack, input_feed, wanted, run_options)
 
+    def check_graph_launches(self) -> None:
+        """Raises `InvalidModel` if a run that you captured in a CUDA graph has met bad data, such
+        as an index out of range. Call it once the graph's launches are complete."""
+        for context in self._contexts.captured():
+            context.check_graph_launches()
+
     def _check_names(self, outputs: Sequence[str] | None, feed: Mapping[str, Any]) -> list[int]:
         self._model.check_inputs(feed)
         return self._indices(outputs) if outputs else list(range(len(self._model.outputs)))

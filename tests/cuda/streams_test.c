@@ -81,27 +81,6 @@ Test(streams, an_output_is_not_overwritten_while_the_default_stream_reads_it) {
     }
 }
 
-Test(streams, a_bad_index_in_a_run_that_was_only_queued_fails_the_next) {
-    TEST_CASE(g) {
-        test_value *indices = TEST_INPUT(g, TERCEL_INT32, TC_SHAPE(2), 1, 2);
-        TEST_OP(g, "Gather", test_constant(g, TERCEL_FLOAT32, TC_SHAPE(5, 4), -1, 1), indices);
-        const caller_buffers buffers = caller_allocate(g);
-        void *stream = caller_stream(NON_BLOCKING);
-        gpu_session s = gpu_open(g, "cuda", stream);
-        caller_bind(&s, &buffers);
-        OK(driver.copy(buffers.input, &(int32_t){9}, sizeof(int32_t), stream));
-        OK(tercel_context_run(s.context));
-        OK(driver.copy(buffers.input, indices->tensor.data, sizeof(int32_t), stream));
-        OK(driver.wait(stream));
-        cr_assert_eq(tercel_context_run(s.context), TERCEL_ERROR_INVALID);
-        cr_assert(strstr(tercel_last_error(), "earlier run") &&
-                  strstr(tercel_last_error(), "index 9"));
-        OK(tercel_context_run(s.context));
-        caller_expect(g, buffers.output, stream);
-        gpu_close(&s);
-    }
-}
-
 /* ---- The driver's contexts ------------------------------------------------------------------- */
 
 static void *current_context(void) {

@@ -188,6 +188,30 @@ def test_a_run_inside_the_callers_capture():
     assert_same(y.read(), 2 * X)
 
 
+def test_a_bad_index_in_the_callers_graph_fails_no_later_run():
+    gpu, graph, ready = framework.Gpu(0), c_void_p(), c_void_p()
+    stream = gpu.new_stream()
+    model = from_text(
+        "g (float[4] x, float[1] at) => (float[1] y) { i = Cast<to = 6>(at) y = Gather(x, i) }"
+    )
+    session = tercel.InferenceSession(model, device="cuda", stream=stream)
+    x, good, bad = floats(4), np.float32([2]), np.float32([9])
+    feed = {"x": gpu.tensor(x, stream), "at": gpu.tensor(good, stream)}
+    out = {"y": gpu.tensor(good, stream)}
+    session.run(None, feed, out=out)
+    gpu.call("cuStreamBeginCapture_v2", c_void_p(stream), 0)
+    session.run(None, feed, out=out)
+    gpu.call("cuStreamEndCapture", c_void_p(stream), byref(graph))
+    gpu.call("cuGraphInstantiateWithFlags", byref(ready), graph, c_uint64(0))
+    gpu.queue_copy(feed["at"], gpu.tensor(bad))
+    gpu.call("cuGraphLaunch", ready, c_void_p(stream))
+    gpu.call("cuCtxSynchronize")
+    assert_same(session.run(None, {"x": x, "at": good}), [x[2:3]])
+    with pytest.raises(tercel.InvalidModel, match="index 9"):
+        session.check_graph_launches()
+    session.check_graph_launches()
+
+
 def test_a_buffer_takes_only_an_output_that_is_there_and_fits(double):
     library, buffer = import_tercel("tercel._native").library, c_void_p()
     on_cpu = tercel.InferenceSession(DOUBLE, device="cpu")
