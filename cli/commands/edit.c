@@ -13,6 +13,7 @@
 #include "cli/model/specs.h"
 
 enum { MOST_CHANNELS = 64 };
+#define FREE_BATCH SIZE_MAX
 
 typedef struct channels {
     double values[MOST_CHANNELS];
@@ -55,6 +56,12 @@ static tc_exit parse_class(const char *text, void *field) {
     return TC_EXIT_OK;
 }
 
+static tc_exit parse_batch(const char *text, void *field) {
+    if (strcmp(text, "free") != 0) return tc_flag_count(text, field);
+    *(size_t *)field = FREE_BATCH;
+    return TC_EXIT_OK;
+}
+
 #define FIELD(name) offsetof(edit_settings, name)
 
 static const tc_flag general_flags[] = {
@@ -66,7 +73,7 @@ static const tc_flag general_flags[] = {
     {"outputs", "NAME[=TYPE:SHAPE]", tc_flag_tensors, FIELD(outputs), "end at these tensors"},
     {"add-outputs", "NAME[=TYPE:SHAPE]", tc_flag_tensors, FIELD(added),
      "make these tensors outputs as well"},
-    {"batch", "N", tc_flag_count, FIELD(batch), "fix the batch size"},
+    {"batch", "N", parse_batch, FIELD(batch), "fix the batch size, or with 'free' allow any"},
     {"shapes", "NAME:1x3x640x640", tc_flag_shapes, FIELD(shapes), "fix or change inputs' sizes"},
     {"plugin", "LIBRARY", tc_flag_plugin, FIELD(engine.registry),
      "know the shape rules of this library's operators; repeatable"},
@@ -194,7 +201,10 @@ static tc_exit apply_edits(const edit_settings *s, tercel_graph *graph) {
     if (s->inputs.count || s->outputs.count)
         TC_NEED(tc_from_library(tercel_graph_cut(graph, tc_specs_of(&s->inputs), s->inputs.count,
                                                  tc_specs_of(&s->outputs), s->outputs.count)));
-    if (s->batch) TC_NEED(tc_from_library(tercel_graph_set_batch(graph, (int64_t)s->batch)));
+    if (s->batch == FREE_BATCH)
+        TC_NEED(tc_from_library(tercel_graph_make_batch_free(graph)));
+    else if (s->batch)
+        TC_NEED(tc_from_library(tercel_graph_set_batch(graph, (int64_t)s->batch)));
     if (s->shapes.count)
         TC_NEED(tc_from_library(
             tercel_graph_set_shapes(graph, tc_specs_of(&s->shapes), s->shapes.count)));

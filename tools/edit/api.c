@@ -51,6 +51,10 @@ tercel_status tercel_graph_set_batch(tercel_graph *graph, int64_t batch) {
     TC_RETURN_EDITED(graph, tc_edit_set_batch(&edit, batch));
 }
 
+tercel_status tercel_graph_make_batch_free(tercel_graph *graph) {
+    TC_RETURN_EDITED(graph, tc_edit_make_batch_free(&edit));
+}
+
 tercel_status tercel_graph_set_shapes(tercel_graph *graph, const tercel_tensor_spec *const *inputs,
                                       size_t count) {
     tc_specs specs;

@@ -75,7 +75,8 @@ static bool works_along(const tc_resizing *r, const tc_node *node, int axis, int
     const tc_operand operand = tc_find_operand(r, node, "axes", 1);
     if (tc_node_is(node, TC_ONNX_CumSum)) return lists_axis(&operand, axis, rank);
     if (tc_node_is(node, TC_ONNX_Tile))
-        return operand.is_hard_coded && tc_operand_at(&operand, axis, 1) != 1;
+        return operand.is_hard_coded && tc_operand_at(&operand, axis, 1) != 1 &&
+               !r->step->frees_batch;
     if (tc_node_is(node, TC_ONNX_MeanVarianceNormalization))
         return operand.list.type ? lists_axis(&operand, axis, rank) : axis != 1;
     if (tc_node_is(node, TC_ONNX_ScatterND))
@@ -111,6 +112,16 @@ static int64_t rounds_after_reshape(const tc_resizing *r, const tc_value *x, con
     return rounds && to->dims[axis] % (rounds * r->step->new_batch) == 0 ? rounds : 0;
 }
 
+static int64_t rounds_after(const tc_resizing *r, const tc_node *node, const tc_value *x,
+                            const tc_value *y) {
+    if (TC_NODE_IS_ANY(node, TC_ONNX_Reshape, TC_ONNX_Flatten))
+        return rounds_after_reshape(r, x, y);
+    const int64_t rounds = TC_MAX(tc_trail_of(r, x).rounds, 1);
+    if (!tc_node_is(node, TC_ONNX_Tile) || !r->step->frees_batch) return rounds;
+    const tc_operand repeats = tc_find_operand(r, node, NULL, 1);
+    return rounds * tc_operand_at(&repeats, tc_batch_axis(r, x), 1);
+}
+
 /* Regions and rows that name their own image need not come in a batch. */
 static bool picks_by_image(const tc_resizing *r, const tc_node *node) {
     if (tc_node_is(node, TC_ONNX_RoiAlign)) return !tc_hard_coded(r, tc_node_input(node, 2));
@@ -124,9 +135,7 @@ static tc_status check_known(tc_resizing *r, const tc_node *node, const tc_value
         /* An image's own range, when it is quantized on the fly, is a matter of rounding. */
         if (i > 0 && tc_node_is(node, TC_ONNX_DynamicQuantizeLinear)) continue;
         if (!holds_batch(r, y)) return refuse(r, node);
-        r->trails[y->id].rounds = TC_NODE_IS_ANY(node, TC_ONNX_Reshape, TC_ONNX_Flatten)
-                                      ? rounds_after_reshape(r, batched, y)
-                                      : TC_MAX(tc_trail_of(r, batched).rounds, 1);
+        r->trails[y->id].rounds = rounds_after(r, node, batched, y);
         if (r->trails[y->id].rounds == 0) return refuse(r, node);
     }
     return TERCEL_OK;
@@ -190,23 +199,38 @@ static tc_status check_unknown(const tc_resizing *r, const tc_node *node) {
 }
 
 /* What is computed from shapes alone, such as a repeated class token, belongs to no image. */
+bool tc_holds_images(const tc_resizing *r, const tc_value *value) {
+    return tc_batch_axis(r, value) >= 0 && !tc_inferred(&r->before, value)->data;
+}
+
 static const tc_value *first_batched_input(const tc_resizing *r, const tc_node *node) {
     for (size_t i = 0; i < node->input_count - node->capture_count; i++)
-        if (tc_batch_axis(r, node->inputs[i]) >= 0 &&
-            !tc_inferred(&r->before, node->inputs[i])->data)
-            return node->inputs[i];
+        if (tc_holds_images(r, node->inputs[i])) return node->inputs[i];
     return NULL;
 }
 
+/* Operands of one shape may still have their images in another order. */
+static bool have_one_order(const tc_resizing *r, const tc_node *node, const tc_value *batched) {
+    for (size_t i = 0; i < node->input_count - node->capture_count; i++)
+        if (tc_holds_images(r, node->inputs[i]) &&
+            TC_MAX(tc_trail_of(r, node->inputs[i]).rounds, 1) !=
+                TC_MAX(tc_trail_of(r, batched).rounds, 1))
+            return false;
+    return true;
+}
+
 /* The images follow each other, or have an axis to themselves. */
+bool tc_suits_output(const tc_resizing *r, const tc_value *value) {
+    const int axis = tc_batch_axis(r, value);
+    const tc_shape *shape = &tc_inferred(&r->before, value)->shape;
+    const bool leads = r->step->frees_batch ? axis == 0 : tc_shape_span(shape, 0, axis) == 1;
+    return shape->dims[axis] == r->step->old_batch || (leads && tc_trail_of(r, value).rounds <= 1);
+}
+
 static tc_status check_outputs(const tc_resizing *r, const tc_node *sink) {
     for (size_t i = 0; i < sink->input_count; i++) {
         const tc_value *output = sink->inputs[i];
-        const int axis = tc_batch_axis(r, output);
-        if (axis < 0) continue;
-        const tc_shape *shape = &tc_inferred(&r->before, output)->shape;
-        TC_REQUIRE(shape->dims[axis] == r->step->old_batch ||
-                       (tc_shape_span(shape, 0, axis) == 1 && tc_trail_of(r, output).rounds <= 1),
+        TC_REQUIRE(tc_batch_axis(r, output) < 0 || tc_suits_output(r, output),
                    "the images of a batch would be interleaved in output '%s'", output->name);
     }
     return TERCEL_OK;
@@ -221,6 +245,7 @@ tc_status tc_check_batch(tc_resizing *r, const tc_node *node) {
         tc_inferred(&r->before, node->outputs[0]) && tc_inferred(&r->after, node->outputs[0]);
     if (!is_known) TC_TRY(check_unknown(r, node));
     if (!batched) return TERCEL_OK;
+    if (is_known && !have_one_order(r, node, batched)) return mixes_images();
     const bool is_operand = batched == node->inputs[0] || tc_node_is(node, TC_ONNX_Concat);
     /* Rows that a selection has picked may be looked up across the batch. */
     const bool looks_up = !is_known && tc_node_is(node, TC_ONNX_Gather);

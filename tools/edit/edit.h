@@ -33,6 +33,7 @@ tc_status tc_finish_edit(tercel_graph *graph, tc_edit *edit, tc_status status);
 /* The public header describes these. */
 tc_status tc_edit_fold(tc_edit *edit);
 tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch);
+tc_status tc_edit_make_batch_free(tc_edit *edit);
 tc_status tc_edit_set_shapes(tc_edit *edit, tc_specs inputs);
 tc_status tc_edit_cut(tc_edit *edit, tc_specs inputs, tc_specs outputs);
 tc_status tc_edit_add_outputs(tc_edit *edit, tc_specs outputs);

@@ -129,10 +129,34 @@ static int axis_of_size(const tc_node *node, int index, int rank) {
     return (int)(axes->ints[index] + rank) % rank;
 }
 
+/* The one size that holds the batch becomes 0 if it is the input's too, and otherwise -1. */
+static tc_shape for_any_batch(const tc_node *reshape, const tc_shape *x, const tc_shape *old,
+                              const tc_shape *wanted, tc_shape sizes) {
+    int axis = 0;
+    while (axis < old->rank && old->dims[axis] == wanted->dims[axis]) axis++;
+    if (axis == old->rank) return sizes;
+    const bool is_copied = axis < x->rank && x->dims[axis] == wanted->dims[axis] &&
+                           tc_written_number(reshape, "allowzero", 0) == 0;
+    for (int k = 0; k < sizes.rank; k++)
+        if (sizes.dims[k] > 0 || !is_copied) sizes.dims[k] = wanted->dims[k];
+    sizes.dims[axis] = is_copied ? 0 : -1;
+    return sizes;
+}
+
+/* Sizes such as [-1,C] take the batch in as they are, wherever it lies among the rows. */
+static bool has_room_for_batch(const tc_resizing *r, const tc_value *x, const tc_tensor *sizes,
+                               const tc_shape *old) {
+    const int axis = tc_batch_axis(r, x);
+    if (axis < 0 || tc_count(sizes) == 0 || tc_integer_at(sizes, 0) != -1) return false;
+    const int64_t outer = tc_shape_span(&tc_inferred(&r->before, x)->shape, 0, axis) *
+                          TC_MAX(tc_trail_of(r, x).rounds, 1);
+    return old->dims[0] % (outer * r->step->old_batch) == 0;
+}
+
 tc_status tc_repair_sizes(tc_resizing *r, tc_node *node) {
     const bool reshapes = tc_node_is(node, TC_ONNX_Reshape);
-    if ((!reshapes && !tc_node_is(node, TC_ONNX_Resize)) || node->output_count != 1)
-        return TERCEL_OK;
+    const bool resizes = tc_node_is(node, TC_ONNX_Resize) && !r->step->frees_batch;
+    if ((!reshapes && !resizes) || node->output_count != 1) return TERCEL_OK;
     const size_t index = reshapes ? RESHAPE_SIZES : RESIZE_SIZES;
     const tc_value *x = tc_node_input(node, 0), *target = tc_node_input(node, index);
     const tc_tensor *was = tc_inferred(&r->before, x), *is = tc_inferred(&r->after, x);
@@ -142,6 +166,7 @@ tc_status tc_repair_sizes(tc_resizing *r, tc_node *node) {
         tc_depends_on_stand_in(&r->after, target) || was->shape.rank != is->shape.rank ||
         tc_count(was) == 0 || tc_count(sizes) > output->shape.rank)
         return TERCEL_OK;
+    if (r->step->frees_batch && has_room_for_batch(r, x, sizes, &output->shape)) return TERCEL_OK;
     tc_shape wanted = output->shape, repaired = {.rank = (int)tc_count(sizes)};
     (reshapes ? follow_reshape : follow_resize)(r, x, &wanted);
     /* A size that still has its old value, though it should have changed, was hard-coded. */
@@ -153,6 +178,8 @@ tc_status tc_repair_sizes(tc_resizing *r, tc_node *node) {
         is_stale |= repaired.dims[i] != size;
     }
     if (!is_stale) return TERCEL_OK;
+    if (r->step->frees_batch)
+        repaired = for_any_batch(node, &is->shape, &output->shape, &wanted, repaired);
     tc_builder b = {.graph = r->graph, .name = tc_node_label(node)};
     tc_value *constant = tc_emit_list(&b, repaired);
     TC_TRY(b.status);

@@ -299,23 +299,26 @@ static tc_status visit(tc_resizing *r, tc_node *node) {
 }
 
 static tc_status walk(tc_resizing *r) {
-    TC_FOR_NODES (node, r->graph) TC_TRY(visit(r, node));
-    return r->is_subgraph ? TERCEL_OK : check(r, r->graph->sink);
+    TC_FOR_NODES (node, r->graph) TC_TRY(visit(r, r->current = node));
+    return r->is_subgraph ? TERCEL_OK : check(r, r->current = r->graph->sink);
+}
+
+tc_status tc_walk_resizing(tc_resizing *r, const tc_shape *shapes) {
+    tc_graph *graph = r->graph;
+    TC_TRY(tc_inference_start(&r->before, r->step->scratch, graph, TC_SMALL_STAND_INS));
+    TC_TRY(tc_redeclare_inputs(graph, shapes));
+    TC_TRY(tc_inference_start(&r->after, r->step->scratch, graph, TC_SMALL_STAND_INS));
+    TC_TRY(start_trails(r));
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const tc_value *input = graph->inputs.items[i];
+        r->trails[input->id].affected = shapes[i].rank >= 0;
+        r->trails[input->id].rounds = 1;
+        TC_TRY(note_changes(r, input));
+    }
+    return walk(r);
 }
 
 tc_status tc_resize_in_step(tc_edit *edit, tc_resize_step step, const tc_shape *shapes) {
-    tc_graph *graph = edit->document.graph;
-    tc_resizing r = {.step = &step, .graph = graph};
     step.scratch = &edit->scratch;
-    TC_TRY(tc_inference_start(&r.before, step.scratch, graph, TC_SMALL_STAND_INS));
-    TC_TRY(tc_redeclare_inputs(graph, shapes));
-    TC_TRY(tc_inference_start(&r.after, step.scratch, graph, TC_SMALL_STAND_INS));
-    TC_TRY(start_trails(&r));
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const tc_value *input = graph->inputs.items[i];
-        r.trails[input->id].affected = shapes[i].rank >= 0;
-        r.trails[input->id].rounds = 1;
-        TC_TRY(note_changes(&r, input));
-    }
-    return walk(&r);
+    return tc_walk_resizing(&(tc_resizing){.step = &step, .graph = edit->document.graph}, shapes);
 }

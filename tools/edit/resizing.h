@@ -19,6 +19,8 @@ typedef struct tc_flattening {
 typedef struct tc_resize_step {
     tc_pool *scratch;
     int64_t old_batch, new_batch;       /* 0 when other axes are changing */
+    bool frees_batch;                   /* so repairs must suit any batch: see free_batch.h */
+    int64_t opset;                      /* of the file, if it does */
     TC_LIST(tc_size_change) changes;    /* each that has been met so far, once */
     TC_LIST(tc_flattening) flattenings; /* likewise */
 } tc_resize_step;
@@ -40,12 +42,17 @@ typedef struct tc_resizing {
     tc_inference before, after;
     tc_trail *trails; /* by value, for those that the inferences know */
     bool is_subgraph;
+    tc_node *current; /* the node that the walk has reached, or the sink */
 } tc_resizing;
 
 /* ---- resizing.c ---- */
 
 /* Gives the inputs these shapes; a negative rank leaves an input alone. */
 tc_status tc_resize_in_step(tc_edit *edit, tc_resize_step step, const tc_shape *shapes);
+
+/* The same for an `r` that has only its step, with `scratch`, and its graph. What the walk has
+ * found stays there, even if it fails. */
+tc_status tc_walk_resizing(tc_resizing *r, const tc_shape *shapes);
 
 /* Whether it is a constant that a repair has made in this step. */
 static inline bool tc_is_repaired(const tc_resizing *r, const tc_value *value) {
@@ -85,6 +92,12 @@ static inline int64_t tc_operand_at(const tc_operand *operand, int64_t index, in
     return index < tc_operand_count(operand) ? tc_integer_at(&operand->list, index) : fallback;
 }
 
+/* ---- shapes.c ---- */
+
+/* By input, with that batch; of negative rank for an input that has none. */
+tc_status tc_shapes_with_batch(tc_edit *edit, int64_t batch, tc_shape **shapes);
+tc_status tc_redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed);
+
 /* ---- repair_sizes.c ---- */
 
 /* Renews the sizes that a Reshape or Resize node hard-codes. The first inference has passed the
@@ -115,3 +128,8 @@ tc_status tc_check_batch(tc_resizing *r, const tc_node *node);
 
 /* The first axis of the value whose size changes, or -1. */
 int tc_batch_axis(const tc_resizing *r, const tc_value *value);
+
+/* Whether the value grows with the batch, and is not computed from shapes alone. May be NULL. */
+bool tc_holds_images(const tc_resizing *r, const tc_value *value);
+/* Whether the images in such a value lie as a caller expects them in an output. */
+bool tc_suits_output(const tc_resizing *r, const tc_value *value);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Where inference does not reach an output, its declared sizes can no longer be trusted. */
-static tc_status redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
+tc_status tc_redeclare_outputs(tc_edit *edit, bool fixed_sizes_changed) {
     tc_graph *graph = edit->document.graph;
     for (size_t i = 0; fixed_sizes_changed && i < graph->sink->input_count; i++)
         if (graph->sink->inputs[i]->producer) TC_TRY(tc_free_sizes(graph, graph->sink->inputs[i]));
@@ -139,27 +139,32 @@ static tc_status make_changes(const request *q, bool *fixed_sizes_changed) {
 static tc_status change_shapes(const request *q) {
     bool fixed_sizes_changed = false;
     const tc_status status = make_changes(q, &fixed_sizes_changed);
-    if (status == TERCEL_OK) return redeclare_outputs(q->edit, fixed_sizes_changed);
+    if (status == TERCEL_OK) return tc_redeclare_outputs(q->edit, fixed_sizes_changed);
     tc_message_prefix("the model cannot take the new size");
     if (status == TERCEL_ERROR_INVALID) tc_message_append("; export the model again at that size");
     return status;
 }
 
-tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch) {
+tc_status tc_shapes_with_batch(tc_edit *edit, int64_t batch, tc_shape **shapes) {
     const tc_graph *graph = edit->document.graph;
     size_t first;
-    tc_shape *shapes;
-    if (batch < 1) return TC_BAD_EDIT("the batch must be at least 1, but is %" PRId64, batch);
     TC_TRY(tc_find_input(graph, NULL, &first));
     const tercel_port *leader = graph->inputs.items[first]->declared;
     if (leader->rank == 0) return TC_BAD_EDIT("input '%s' declares no batch axis", leader->name);
-    TC_TRY(unchanged_shapes(edit, &shapes));
+    TC_TRY(unchanged_shapes(edit, shapes));
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const tercel_port *port = graph->inputs.items[i]->declared;
         if (port->rank == 0 || port->shape[0] != leader->shape[0]) continue;
-        TC_TRY(tc_shape_from(port->shape, port->rank, &shapes[i]));
-        shapes[i].dims[0] = batch;
+        TC_TRY(tc_shape_from(port->shape, port->rank, &(*shapes)[i]));
+        (*shapes)[i].dims[0] = batch;
     }
+    return TERCEL_OK;
+}
+
+tc_status tc_edit_set_batch(tc_edit *edit, int64_t batch) {
+    tc_shape *shapes;
+    if (batch < 1) return TC_BAD_EDIT("the batch must be at least 1, but is %" PRId64, batch);
+    TC_TRY(tc_shapes_with_batch(edit, batch, &shapes));
     return change_shapes(&(request){.edit = edit, .shapes = shapes, .is_batch = true});
 }
 
