@@ -132,6 +132,14 @@ void tercel_context_trim(tercel_context *context) {
     tc_unclaim(context);
 }
 
+tercel_status tercel_context_keep_plans(tercel_context *context) {
+    TC_REQUIRE_POINTER(context);
+    TC_TRY(tc_claim(context));
+    const tc_status status = tc_public_status(tc_keep_plans(&context->runner));
+    tc_unclaim(context);
+    return status;
+}
+
 void *tercel_context_stream(const tercel_context *context) {
     const tc_queue *queue = context ? context->runner.queues[TC_DEVICE] : NULL;
     return queue ? queue->device->backend->stream(queue) : NULL;

@@ -4,6 +4,7 @@
 #include "engine/graph/copy.h"
 #include "engine/graph/patterns.h"
 #include "engine/passes/passes.h"
+#include "engine/plan/blueprint.h"
 #include "engine/plan/load.h"
 #include "plugins/nms/thresholds.h"
 
@@ -56,6 +57,7 @@ static tc_status build(tc_pool *pool, const tc_settings *settings, const tc_mode
     TC_TRY(tc_lock_init(&model->contexts->lock));
     TC_TRY(tc_check_disabled(settings));
     TC_TRY(tc_open_devices(pool, settings, &model->devices));
+    TC_TRY(tc_open_blueprints(pool, &model->devices));
     if (from->document)
         TC_TRY(read_and_optimize(model, from));
     else

@@ -51,16 +51,20 @@ static void free_entry(entry *e) {
     tc_release(e->cache->allocator, e);
 }
 
+static void remove_entry(entry *e) {
+    LIST_REMOVE(e, in_bucket);
+    e->cache->entry_count--;
+    e->cache->bytes -= e->bytes;
+    free_entry(e);
+}
+
 static void evict_oldest(tc_cache *cache) {
     entry *e = TAILQ_FIRST(&cache->idle);
     TAILQ_REMOVE(&cache->idle, e, in_idle);
-    LIST_REMOVE(e, in_bucket);
-    cache->entry_count--;
-    cache->bytes -= e->bytes;
     cache->idle_bytes -= e->bytes;
-    if (e->bytes >= LEAST_REMEMBERED_BYTES && !e->cached.is_cheap)
+    if (e->bytes >= LEAST_REMEMBERED_BYTES)
         cache->evicted_keys[cache->evictions++ % TC_COUNT(cache->evicted_keys)] = e->key.low;
-    free_entry(e);
+    remove_entry(e);
 }
 
 void tc_cache_trim(tc_cache *cache) {
@@ -91,7 +95,9 @@ static void let_go(void *argument) {
     tc_cache *cache = e->cache;
     tc_cache_lock(cache);
     LIST_REMOVE(h, in_entry);
-    if (LIST_EMPTY(&e->holds)) {
+    if (LIST_EMPTY(&e->holds) && e->cached.is_cheap) {
+        remove_entry(e);
+    } else if (LIST_EMPTY(&e->holds)) {
         TAILQ_INSERT_TAIL(&cache->idle, e, in_idle);
         cache->idle_bytes += e->bytes;
         while (cache->idle_bytes && cache->bytes > cache->most_held_bytes + SPARE_IDLE_BYTES)

@@ -11,7 +11,7 @@ typedef struct tc_cached {
     tc_pool pool; /* for the item; defer the release of anything else to it */
     void *item;
     size_t device_bytes; /* held outside the pool */
-    bool is_cheap;       /* to build again, so tc_cache_rebuilt_bytes() leaves it out */
+    bool is_cheap;       /* to build again, so it goes with its last holder */
 } tc_cached;
 
 /* The cache goes with `owner`, which must outlive every holder. */

@@ -135,11 +135,17 @@ static tc_status compute(tc_call call, tc_pool *pool) {
     return status;
 }
 
+typedef struct folding {
+    tc_graph *graph;
+    const tc_call *call;
+} folding;
+
 static tc_status compute_for_cache(void *argument, tc_cached *cached) {
-    const tc_call *call = argument;
-    TC_TRY(compute(*call, &cached->pool));
-    cached->item = call->outputs[0]->data;
+    const folding *f = argument;
+    TC_TRY(compute(*f->call, &cached->pool));
+    cached->item = f->call->outputs[0]->data;
     cached->is_cheap = true;
+    f->graph->cached_bytes += cached->pool.bytes;
     return TERCEL_OK;
 }
 
@@ -170,7 +176,7 @@ static bool keeps_elements(const tc_node *node) {
             node->inputs[0]->tensor.type == node->outputs[0]->tensor.type);
 }
 
-static tc_status fold(const tc_graph *graph, const tc_node *node, tc_call *call) {
+static tc_status fold(tc_graph *graph, const tc_node *node, tc_call *call) {
     if (keeps_elements(node)) return fold_reshape(graph, node);
     if (!(call->op->traits & TC_OP_SHAPE_ONLY)) {
         bool is_lazy;
@@ -180,7 +186,7 @@ static tc_status fold(const tc_graph *graph, const tc_node *node, tc_call *call)
     }
     tc_digest key = {0};
     if (!find_shared_key(graph, node, call, &key)) return compute(*call, graph->pool);
-    return tc_cache_get(graph->cache, graph->pool, key, compute_for_cache, call,
+    return tc_cache_get(graph->cache, graph->pool, key, compute_for_cache, &(folding){graph, call},
                         &call->outputs[0]->data);
 }
 

@@ -114,6 +114,7 @@ struct tc_graph {
     size_t value_count, node_count;
     const tc_notes *notes;
     struct tc_cache *cache;            /* of a plan's: where large results of folding are shared */
+    size_t cached_bytes;               /* that its folding has added there */
     double folding_work;               /* spent so far, of a budget; see evaluate.c */
     TC_LIST(tc_value *) folded_inputs; /* constants that folding has read, and may have orphaned */
 };

@@ -44,9 +44,17 @@ bool tc_digest_params(const tc_node *node, tc_digest *digest) {
     return true;
 }
 
+/* Exporters give each node its own copy of a scalar, so small constants count by their content. */
+static void digest_input(const tc_value *input, tc_digest *digest) {
+    enum { SMALL_BYTES = 64 };
+    const bool is_small =
+        input && input->tensor.data && !input->weight && tc_bytes(&input->tensor) <= SMALL_BYTES;
+    tc_digest_add_constant(digest, is_small ? &(tc_value){.tensor = input->tensor} : input);
+}
+
 void tc_digest_operands(const tc_node *node, tc_digest *digest) {
     TC_DIGEST_INTEGERS(digest, (intptr_t)node->op);
-    for (size_t i = 0; i < node->input_count; i++) tc_digest_add_constant(digest, node->inputs[i]);
+    for (size_t i = 0; i < node->input_count; i++) digest_input(node->inputs[i], digest);
     for (size_t i = 0; i < node->output_count; i++) {
         const tc_tensor *output = &node->outputs[i]->tensor;
         TC_DIGEST_INTEGERS(digest, output->type);

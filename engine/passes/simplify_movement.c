@@ -1,4 +1,5 @@
 /* Merges chains of copies and reshapes, and drops those that move nothing. */
+#include "engine/graph/uniform.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
@@ -132,11 +133,30 @@ static tc_value *simplify_matmul(tc_builder *b, const tc_node *node) {
                    tc_node_input(node, TC_IN_BIAS), NULL, tc_node_input(node, TC_IN_RESIDUAL));
 }
 
+static bool hides_nothing(const tc_value *mask) {
+    return mask->constant && mask->tensor.data && tc_is_uniform(&mask->tensor) &&
+           tc_real_at(&mask->tensor, 0) == 0;
+}
+
+/* Adding the mask of a picture without padding only copies the scores. It may change the sign of a
+ * zero, which a softmax cannot tell. */
+static tc_value *drop_idle_mask(const tc_node *node) {
+    const tc_value *sum = node->outputs[0];
+    tc_operation add;
+    if (!tc_node_is(tc_sole_consumer(sum), TC_PRIM_Softmax) || !tc_match_opcode(sum, TC_ADD, &add))
+        return NULL;
+    tc_value *scores = hides_nothing(add.b) ? add.a : hides_nothing(add.a) ? add.b : NULL;
+    const bool is_whole = scores && scores->tensor.type == sum->tensor.type &&
+                          tc_shape_equal(&scores->tensor.shape, &sum->tensor.shape);
+    return is_whole ? scores : NULL;
+}
+
 static tc_value *simplify(tc_builder *b, const tc_node *node, const void *argument TC_UNUSED) {
     if (tc_node_is(node, TC_PRIM_Reshape))
         return reshaped(b, node->inputs[0], node->outputs[0]->tensor.shape);
     if (tc_node_is(node, TC_PRIM_Copy)) return simplify_copy(b, node);
     if (tc_node_is(node, TC_ONNX_Concat)) return simplify_concat(b, node);
+    if (tc_node_is(node, TC_PRIM_Elementwise)) return drop_idle_mask(node);
     return tc_node_is(node, TC_PRIM_MatMul) ? simplify_matmul(b, node) : NULL;
 }
 

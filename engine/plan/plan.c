@@ -1,7 +1,7 @@
 /* Making, matching and freeing plans. */
 #include "engine/graph/weight.h"
 #include "engine/passes/passes.h"
-#include "engine/plan/planner.h"
+#include "engine/plan/blueprint.h"
 #include "engine/plan/strands.h"
 
 #include <string.h>
@@ -41,9 +41,13 @@ tc_status tc_place_excerpt(tc_planner *p, const tc_excerpt *excerpt) {
     return place(p);
 }
 
-static tc_status specialize(tc_planner *p, const tc_tensor *inputs) {
+static tc_status start_segment(tc_planner *p) {
     const tc_stage *segment = p->segment;
-    TC_TRY(start(p, segment->inputs.count, segment->outputs.count + tc_is_merged(segment)));
+    return start(p, segment->inputs.count, segment->outputs.count + tc_is_merged(segment));
+}
+
+static tc_status specialize(tc_planner *p, const tc_tensor *inputs) {
+    TC_TRY(start_segment(p));
     return tc_specialize(p, inputs);
 }
 
@@ -55,14 +59,33 @@ static tc_status add_range_checks(tc_planner *p) {
     return tc_run_plan_passes(p->graph, &traits);
 }
 
-static tc_status optimize_and_place(tc_planner *p) {
-    TC_TRY(p->misfits ? add_range_checks(p) : tc_optimize(p));
-    return place(p);
+static tc_status optimize(tc_planner *p, const tc_tensor *inputs) {
+    TC_TRY(specialize(p, inputs));
+    return p->misfits ? add_range_checks(p) : tc_optimize(p);
+}
+
+static tc_status make_blueprint(tc_planner *p, const tc_tensor *inputs, tc_blueprint **blueprint) {
+    TC_TRY(optimize(p, inputs));
+    tc_pool_free(&p->scratch);
+    return tc_add_blueprint(p, blueprint);
+}
+
+/* The nodes that check ranges report to one context, so they are not shared. */
+static tc_status find_graph(tc_planner *p, const tc_tensor *inputs) {
+    if (p->misfits || !p->devices->blueprints) return optimize(p, inputs);
+    tc_blueprint *blueprint = tc_find_blueprint(p->devices, p->segment, inputs);
+    if (!blueprint) TC_TRY(make_blueprint(p, inputs, &blueprint));
+    const tc_status status = start_segment(p);
+    if (p->plan)
+        p->plan->blueprint = blueprint;
+    else
+        tc_release_blueprint(blueprint);
+    return status != TERCEL_OK ? status : tc_copy_blueprint(blueprint, p);
 }
 
 static tc_status build(tc_planner *p, const tc_tensor *inputs) {
-    TC_TRY(specialize(p, inputs));
-    TC_TRY(optimize_and_place(p));
+    TC_TRY(find_graph(p, inputs));
+    TC_TRY(place(p));
     TC_TRY(tc_prepare_steps(p));
     TC_TRY(tc_lay_out_memory(p));
     if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_count_workload));
@@ -114,7 +137,8 @@ tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
                            const tc_devices *devices, tc_plan **plan, const tc_node **culprit) {
     tc_planner p = {segment, devices};
     tc_status status = specialize(&p, inputs);
-    if (status == TERCEL_OK && devices->on[TC_DEVICE]) status = optimize_and_place(&p);
+    if (status == TERCEL_OK && devices->on[TC_DEVICE]) status = tc_optimize(&p);
+    if (status == TERCEL_OK && devices->on[TC_DEVICE]) status = place(&p);
     *culprit = p.culprit;
     return finish(&p, status, plan);
 }
@@ -154,7 +178,9 @@ void tc_free_plan(tc_plan *plan) {
         return;
     }
     tc_forget_recordings(plan);
+    tc_blueprint *blueprint = plan->blueprint;
     tc_pool_free(&plan->pool);
+    tc_release_blueprint(blueprint);
 }
 
 static bool same_elements(const tc_tensor *a, const tc_tensor *b) {

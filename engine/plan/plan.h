@@ -69,10 +69,12 @@ static inline void tc_add_workload(tc_workload *sum, tc_workload more) {
 }
 
 typedef struct tc_plan {
-    tc_pool pool; /* holds the plan itself */
+    tc_pool pool;                   /* holds the plan itself */
+    struct tc_blueprint *blueprint; /* which has its constants and parameters; or NULL */
     tc_plan_port *inputs, *outputs;
     size_t input_count, output_count; /* a merged segment has one more output: see its `extent` */
-    bool is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
+    bool
+        is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
     TC_LIST(tc_step) steps;
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];
@@ -97,6 +99,10 @@ typedef struct tc_plan {
 tc_status tc_make_plan(const tc_stage *segment, const tc_tensor *inputs, const tc_devices *devices,
                        tc_queue *const *queues, struct tc_name_set *misfits, tc_plan **plan);
 void tc_free_plan(tc_plan *plan);
+/* With its blueprint's, but not the packed weights. */
+size_t tc_plan_bytes(const tc_plan *plan);
+/* Has the model keep the plan's blueprint, and all that its kernels have put in the cache. */
+tc_status tc_keep_plan(const tc_plan *plan);
 /* Points its tensors and workspaces into the memory at `bases`. */
 void tc_bind_plan(const tc_plan *plan);
 /* Calls `examine` on a plan that has no memory, with made-up bases that lie far apart. */
@@ -118,7 +124,8 @@ tc_status tc_rehearse_plan(const tc_stage *segment, const tc_tensor *inputs,
 /* The waits for a discrete device that a run will make, the final one aside. `inputs` holds the
  * types and shapes of the graph's inputs, by slot. The run begins with `first`, whose plan may be
  * NULL. */
-tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs, const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
+tc_status tc_predict_waits(const tc_stage *first, const tc_tensor *inputs,
+                           const tc_plan *first_plan, const tc_devices *devices, tc_pool *pool,
                            size_t *waits);
 
 /* Warns once for each operator, or refuses if the device is strict. */

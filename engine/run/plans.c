@@ -64,6 +64,14 @@ void tc_drop_plans(tc_runner *runner, bool keep_current) {
         }
 }
 
+tc_status tc_keep_plans(const tc_runner *runner) {
+    for (const tc_frame *frame = runner->frames; frame; frame = frame->next)
+        for (size_t i = 0; i < frame->schedule->stages.count; i++)
+            for (const tc_plan *plan = frame->stages[i].plans; plan; plan = plan->next)
+                TC_TRY(tc_keep_plan(plan));
+    return TERCEL_OK;
+}
+
 /* One that the last run did not use. A segment's latest is never old: it holds the weights of a
  * branch that is seldom taken. */
 typedef struct old_plan {
@@ -100,7 +108,7 @@ static tc_status list_old_plans(tc_runner *runner, old_plans *list) {
 }
 
 static size_t weight_of(const old_plan *old) {
-    return old->plan->pool.bytes + old->holder.bytes;
+    return tc_plan_bytes(old->plan) + old->holder.bytes;
 }
 
 static bool outgrows_arenas(const tc_runner *runner, const tc_plan *plan) {
@@ -155,8 +163,8 @@ static void evict_early(tc_runner *runner, const tc_stage *stage, tc_stage_state
     size_t bytes = 0, rank = 1;
     for (tc_plan *plan = state->plans, *next; plan; plan = next, rank++) {
         next = plan->next;
-        if (plan->pool.bytes < HEAVY_BYTES || plan->held_by_capture) continue;
-        bytes += plan->pool.bytes;
+        if (tc_plan_bytes(plan) < HEAVY_BYTES || plan->held_by_capture) continue;
+        bytes += tc_plan_bytes(plan);
         if (bytes > budget && !is_spared(runner, plan))
             evict(runner, &(old_plan){.stage = stage, .state = state, .plan = plan, .rank = rank});
     }

@@ -104,7 +104,7 @@ typedef struct tc_stage_state {
     tc_plan *plans; /* the latest used first */
     uint64_t plans_made;
     tc_frame *subgraphs;
-    tc_slot *sizes; /* of a merged segment's bounded outputs */
+    tc_slot *sizes;   /* of a merged segment's bounded outputs */
     uint64_t serial;  /* of the run that last reached it */
     tc_timing timing; /* of a dynamic node, without its subgraphs' steps */
 } tc_stage_state;
@@ -143,6 +143,8 @@ tc_status tc_find_plan(tc_runner *runner, const tc_stage *stage, tc_stage_state 
 void tc_bound_plans(tc_runner *runner, bool has_shrunk);
 /* `keep_current` spares the last plan of each segment that the last run reached. */
 void tc_drop_plans(tc_runner *runner, bool keep_current);
+/* As tc_keep_plan(), for each. */
+tc_status tc_keep_plans(const tc_runner *runner);
 
 /* ---- slot.c ---- */
 

@@ -62,6 +62,46 @@ Test(tuning, any_choice_is_right_and_an_impossible_one_is_ignored) {
     OK(unlink(path));
 }
 
+/* Contests and proofs execute kernels, and nothing else does while a context is prepared. */
+static sim_counters prepare_context(gpu_session *s, bool keep) {
+    const tc_tensor *x = &s->g->inputs.items[0]->tensor;
+    const tercel_tensor shape = {TERCEL_INIT(tercel_tensor), .type = x->type,
+                                 .rank = (size_t)x->shape.rank, .shape = x->shape.dims};
+    OK(tercel_context_set_input(s->context, s->g->inputs.items[0]->name, &shape));
+    OK(tercel_context_prepare(s->context));
+    if (keep) OK(tercel_context_keep_plans(s->context));
+    return gpu_counters();
+}
+
+Test(tuning, a_size_that_one_context_has_met_costs_another_nothing, .init = gpu_require_simulated) {
+    enum { STAYS, IS_FREED, IS_KEPT_AND_FREED, FATES };
+    TEST_CASES(g, FATES) {
+        add_layers(g);
+        g->inputs.items[0]->has_no_shape = true;
+        const tercel_options options = {TERCEL_INIT(tercel_options), .device = "cuda",
+                                        .precision = TERCEL_PRECISION_FP16, .tune = true,
+                                        .disable = "tuning-cache"};
+        const tercel_string file = test_serialize(g);
+        gpu_session first = {g}, second = {g};
+        OK(tercel_model_load_memory(file.data, file.size, &options, &second.model));
+        OK(tercel_context_create(second.model, NULL, &first.context));
+        OK(tercel_context_create(second.model, NULL, &second.context));
+        const sim_counters cold = gpu_counters();
+        const sim_counters warm = prepare_context(&first, test_case == IS_KEPT_AND_FREED);
+        cr_assert_gt(warm.executed_kernels, cold.executed_kernels);
+        cr_assert_gt(warm.cudnn_plans, cold.cudnn_plans);
+        if (test_case == STAYS) cr_assert_gt(warm.cudnn_compilations, cold.cudnn_compilations);
+        if (test_case != STAYS) tercel_context_free(first.context);
+        const sim_counters shared = prepare_context(&second, false);
+        cr_assert_eq(shared.executed_kernels, warm.executed_kernels);
+        cr_assert_eq(shared.cudnn_plans, warm.cudnn_plans);
+        cr_assert_eq(shared.cudnn_compilations, warm.cudnn_compilations);
+        cr_assert_eq(shared.uploaded_bytes, warm.uploaded_bytes);
+        if (test_case == STAYS) tercel_context_free(first.context);
+        gpu_close(&second);
+    }
+}
+
 static bool runs_within(test_graph *g, const char *disable, size_t device_bytes) {
     const tercel_limits limits = {TERCEL_INIT(tercel_limits), .device_bytes = device_bytes};
     tercel_options options = g->options;

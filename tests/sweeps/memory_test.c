@@ -101,6 +101,27 @@ Test(memory, may_run_out_in_loading_planning_and_running) {
     }
 }
 
+static uint64_t share_plans(const void *g, const tercel_options *options) {
+    tercel_model *model;
+    PERSIST(tercel_model_load(source, options, &model));
+    tercel_context *first = run_in_new_context(g, model);
+    PERSIST(tercel_context_keep_plans(first));
+    tercel_context_free(first);
+    const uint64_t digest = digest_run(g, model);
+    tercel_model_free(model);
+    return digest;
+}
+
+Test(memory, may_run_out_while_plans_are_kept_and_shared) {
+    TEST_CASE(g) {
+        test_value *y = CONV(g, image(g, 1, 3, 40, 40), 3, 4, 1);
+        test_value *ones = TEST_OP(g, "Expand", scalar(g, 1), TEST_OP(g, "Shape", y));
+        TEST_OP(g, "Add", y, TEST_OP(g, "Exp", ones));
+        write_source(test_serialize(g));
+        sweep(share_plans, g);
+    }
+}
+
 static uint64_t feed_back(const void *argument, const tercel_options *options) {
     const test_graph *g = argument;
     tercel_model *model;
@@ -165,6 +186,21 @@ static uint64_t reshape(const void *argument, const tercel_options *options) {
     PERSIST(tercel_graph_add_outputs(graph, SPECS(h->features)));
     PERSIST(tercel_graph_describe(graph, &info));
     return digest_saved(graph);
+}
+
+static uint64_t free_batch(const void *argument TC_UNUSED, const tercel_options *options) {
+    tercel_graph *graph;
+    PERSIST(tercel_graph_load(source, options, &graph));
+    PERSIST(tercel_graph_make_batch_free(graph));
+    return digest_saved(graph);
+}
+
+Test(memory, may_run_out_in_making_a_batch_free) {
+    TEST_CASE(g) {
+        RESHAPE(g, TRANSPOSE(g, image(g, 1, 3, 2, 2), 1, 0, 2, 3), 6, 2);
+        write_source(test_serialize(g));
+        sweep(free_batch, g);
+    }
 }
 
 static uint64_t append_and_lower(const void *argument, const tercel_options *options) {

@@ -68,6 +68,7 @@ static void *serve(void *argument) {
                           tercel_context_plan(context, &plan) == TERCEL_OK &&
                           tercel_model_peak_memory(s->model, TERCEL_HOST) > plan->arena_bytes;
         }
+        if (first % 2) CHECK(tercel_context_keep_plans(context) == TERCEL_OK);
         tercel_context_free(context);
     }
     return NULL;
