@@ -18,7 +18,7 @@ from tercel._model import Model
 from tercel._native import library
 from tercel._options import RunOptions, c_string
 from tercel._types import DTYPES, Array, type_number
-from tercel._values import Lender, copy_out, is_numeric, numeric_bytes, shape_of
+from tercel._values import Lender, ShapeOnly, copy_out, is_numeric, numeric_bytes, shape_of
 
 # Below this, copying an output costs less than binding it.
 _LEAST_BOUND_BYTES = 32 * 1024
@@ -90,6 +90,15 @@ class Context(Pooled):
         lender = Lender(self._model.gpu, self._stream)
         self._set_inputs(feed, lender)
         library.tercel_context_prepare(self._handle)
+
+    def warm_up(self, feeds: list[dict[str, Any]]) -> None:
+        """A feed with all of its data is run, and any other is planned."""
+        for feed in feeds:
+            if any(isinstance(value, ShapeOnly) for value in feed.values()):
+                self.prepare(feed)
+            else:
+                self.run(feed, [], {}, None)
+            library.tercel_context_keep_plans(self._handle)
 
     def save_case(self, feed: Mapping[str, Any], folder: FilePath, graph: Graph | None) -> None:
         """Runs, and starts a case with the graph, or else adds to one."""

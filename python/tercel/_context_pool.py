@@ -43,7 +43,15 @@ class ContextPool(Generic[Context]):
     def call(self, method: Callable[..., _Result], *arguments: object) -> _Result:
         """After any other exception than ours, such as a Ctrl-C between any two steps, the context
         may still be bound to memory that is gone, so it is not used again."""
-        context = self.take()
+        return self._lend(self.take(), method, *arguments)
+
+    def call_new(self, method: Callable[..., _Result], *arguments: object) -> _Result:
+        """The same with a context that has done nothing yet."""
+        return self._lend(self._create(), method, *arguments)
+
+    def _lend(
+        self, context: Context, method: Callable[..., _Result], *arguments: object
+    ) -> _Result:
         try:
             result = method(context, *arguments)
         except TercelError:

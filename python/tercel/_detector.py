@@ -3,11 +3,12 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
+import numpy as np
 from typing_extensions import Unpack
 
 from tercel import _native as native
@@ -114,6 +115,23 @@ class Detector:
         is_live = not (Path(source).is_dir() or Path(source).is_file())
         groups = read_ahead(entries, 1 if is_live else self._loaded.info.group)
         return (found for group in groups for found in self._contexts.call(self._detect, group))
+
+    def warm_up(self, sizes: Iterable[tuple[int, int]], batches: Iterable[int] = (1,)) -> None:
+        """Runs blank pictures of each (width, height), in lists of each length in `batches`.
+
+        The first real ones are then quick on any thread, and the plans stay with the detector.
+        """
+        groups = list(itertools.product(sizes, batches))
+        for size, batch in groups:
+            if np.shape(size) != (2,) or min(*size, batch) < 1:
+                raise InvalidArgument(f"cannot warm up {batch} pictures of the size {size}")
+        self._contexts.call_new(self._warm_up, groups)
+
+    def _warm_up(self, context: DetectorContext, groups: list[tuple[tuple[int, int], int]]) -> None:
+        for (width, height), batch in groups:
+            blank = np.zeros((batch, height, width, 3), np.uint8)
+            self._detect_value(context, blank, FrameReader("rgb", "bt601"))
+            context.keep_plans()
 
     def _read_labels(self, given: Any) -> dict[int, str]:
         if given is not None and not isinstance(given, str | os.PathLike):

@@ -66,6 +66,9 @@ class DetectorContext(Pooled):
         vision().tercel_detect_batch(self._handle, frames, count, handles)
         return results
 
+    def keep_plans(self) -> None:
+        library.tercel_context_keep_plans(self._context)
+
     def crop(self, picture: Picture, boxes: Array, options: CropOptions) -> Array | DLPackTensor:
         """The library's crops last only until its next, so these are a copy."""
         crops = ctypes.POINTER(native.Tensor)()

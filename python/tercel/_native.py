@@ -279,6 +279,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_offer_output": (STATUS, HANDLE, c_char_p, c_int, c_void_p, c_size_t),
     "context_set_cancel_flag": (None, HANDLE, POINTER(CancelFlag)),
     "context_prepare": (STATUS, HANDLE),
+    "context_keep_plans": (STATUS, HANDLE),
     "context_run": (STATUS, HANDLE),
     "context_wait": (STATUS, HANDLE),
     "context_graph_status": (STATUS, HANDLE),

@@ -12,6 +12,7 @@ from tercel._context_pool import ContextPool
 from tercel._model import Memory, Model, ModelMetadata, NodeArg, Source, describe, unknown_name
 from tercel._native import DEVICE, HOST
 from tercel._options import Options, RunOptions, SessionOptions, merge_options
+from tercel._warm_up import Shapes, read_feed
 
 
 class InferenceSession:
@@ -91,6 +92,16 @@ class InferenceSession:
         """Like `run`, but numeric outputs stay on the session's device, as `DLPackTensor`."""
         wanted = self._check_names(output_names, input_feed)
         return self._contexts.call(Context.run_dlpack, input_feed, wanted, run_options)
+
+    def warm_up(self, shapes: Iterable[Shapes] | Mapping[str, Any]) -> None:
+        """Plans, and on a GPU tunes, so that the first run of each shape is quick on any thread.
+
+        Each item is a shape for the one input that has free sizes, or a dict by input. A dict may
+        hold arrays too. If it has one for every input, the model is run on them, which also reaches
+        the steps whose shapes depend on data. The plans stay for as long as the session does.
+        """
+        items = [shapes] if isinstance(shapes, Mapping) else shapes
+        self._contexts.call_new(Context.warm_up, [read_feed(self._model, item) for item in items])
 
     def check_graph_launches(self) -> None:
         """Raises `InvalidModel` if a run that you captured in a CUDA graph has met bad data, such

@@ -4,6 +4,7 @@ for an empty optional."""
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,13 @@ from tercel import _dlpack
 from tercel import _native as native
 from tercel._errors import InvalidArgument
 from tercel._types import DTYPES, Array, type_number, view_bytes
+
+
+@dataclass(frozen=True)
+class ShapeOnly:
+    """An input without data, which is enough for planning."""
+
+    shape: tuple[int, ...]
 
 
 class Lender:
@@ -25,6 +33,8 @@ class Lender:
         """`element` is the type for what has none of its own, such as a list of numbers."""
         if value is None:
             return native.Tensor()
+        if isinstance(value, ShapeOnly):
+            return self._describe(declared, value.shape, 0)
         if isinstance(value, Mapping):
             keys = self.value(list(value), native.UNDEFINED, _key_type(value))
             values = self.value(list(value.values()), native.UNDEFINED, element)

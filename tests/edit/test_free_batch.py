@@ -45,7 +45,9 @@ def export(text, n):
     model = parse(f"net (float[{n},6,4] x) => (y) {{ {text} }}")
     words = set(text.replace("(", " ").replace(")", " ").replace(",", " ").split())
     constants = constants_for(n).items()
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants if k in words)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(v, k) for k, v in constants if k in words
+    )
     return model
 
 
