@@ -69,7 +69,8 @@ static tc_weight describe(const tc_node *node) {
     if (!weight.store || weight.recipe_length > LONGEST_RECIPE ||
         !tc_digest_params(node, &weight.identity))
         return (tc_weight){0};
-    if (widens_half(node)) weight.original = node->inputs[0]->weight->original;
+    const tc_weight *half = widens_half(node) ? node->inputs[0]->weight : NULL;
+    if (half) weight.original = half->original;
     tc_digest_operands(node, &weight.identity);
     return weight;
 }
