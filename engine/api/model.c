@@ -28,17 +28,20 @@ static bool has_free_sides(const tercel_port *port) {
     return free_axes >= 2;
 }
 
+/* Before any edit, since a detector's input is a table of frames whatever its network takes. */
 static void note_free_sides(tercel_model *model) {
-    for (size_t i = 0; i < model->ports.input_count; i++)
-        model->devices.on[TC_HOST]->traits.free_sides |= has_free_sides(model->ports.inputs[i]);
+    const tc_graph *graph = model->document.graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (has_free_sides(graph->inputs.items[i]->declared))
+            model->devices.on[TC_HOST]->traits.free_sides = true;
 }
 
 static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
+    note_free_sides(model);
     if (from->edit) TC_TRY(from->edit(model, from->argument));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
-    note_free_sides(model);
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(tc_apply_threshold_options(document->graph));
     TC_TRY(from->bind ? from->bind(model, from->argument) : tc_bind_graph(document->graph));
