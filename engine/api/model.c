@@ -4,6 +4,7 @@
 #include "engine/graph/copy.h"
 #include "engine/graph/patterns.h"
 #include "engine/passes/passes.h"
+#include "engine/plan/blueprint.h"
 #include "engine/plan/load.h"
 #include "plugins/nms/thresholds.h"
 
@@ -19,9 +20,26 @@ static tc_status read_document(tercel_model *model, const tc_model_source *from)
     return tc_graph_copy_to(model->pool, model->settings, from->document->graph, &document->graph);
 }
 
+static bool has_free_sides(const tercel_port *port) {
+    enum { PICTURE_RANK = 3 };
+    size_t free_axes = 0;
+    if (!port->has_shape || port->rank < PICTURE_RANK) return false;
+    for (size_t axis = 1; axis < port->rank; axis++) free_axes += port->shape[axis] < 0;
+    return free_axes >= 2;
+}
+
+/* Before any edit, since a detector's input is a table of frames whatever its network takes. */
+static void note_free_sides(tercel_model *model) {
+    const tc_graph *graph = model->document.graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (has_free_sides(graph->inputs.items[i]->declared))
+            model->devices.on[TC_HOST]->traits.free_sides = true;
+}
+
 static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
+    note_free_sides(model);
     if (from->edit) TC_TRY(from->edit(model, from->argument));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
@@ -42,6 +60,7 @@ static tc_status build(tc_pool *pool, const tc_settings *settings, const tc_mode
     TC_TRY(tc_lock_init(&model->contexts->lock));
     TC_TRY(tc_check_disabled(settings));
     TC_TRY(tc_open_devices(pool, settings, &model->devices));
+    TC_TRY(tc_open_blueprints(pool, &model->devices));
     if (from->document)
         TC_TRY(read_and_optimize(model, from));
     else

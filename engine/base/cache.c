@@ -51,16 +51,20 @@ static void free_entry(entry *e) {
     tc_release(e->cache->allocator, e);
 }
 
+static void remove_entry(entry *e) {
+    LIST_REMOVE(e, in_bucket);
+    e->cache->entry_count--;
+    e->cache->bytes -= e->bytes;
+    free_entry(e);
+}
+
 static void evict_oldest(tc_cache *cache) {
     entry *e = TAILQ_FIRST(&cache->idle);
     TAILQ_REMOVE(&cache->idle, e, in_idle);
-    LIST_REMOVE(e, in_bucket);
-    cache->entry_count--;
-    cache->bytes -= e->bytes;
     cache->idle_bytes -= e->bytes;
     if (e->bytes >= LEAST_REMEMBERED_BYTES)
         cache->evicted_keys[cache->evictions++ % TC_COUNT(cache->evicted_keys)] = e->key.low;
-    free_entry(e);
+    remove_entry(e);
 }
 
 void tc_cache_trim(tc_cache *cache) {
@@ -91,7 +95,9 @@ static void let_go(void *argument) {
     tc_cache *cache = e->cache;
     tc_cache_lock(cache);
     LIST_REMOVE(h, in_entry);
-    if (LIST_EMPTY(&e->holds)) {
+    if (LIST_EMPTY(&e->holds) && e->cached.is_cheap) {
+        remove_entry(e);
+    } else if (LIST_EMPTY(&e->holds)) {
         TAILQ_INSERT_TAIL(&cache->idle, e, in_idle);
         cache->idle_bytes += e->bytes;
         while (cache->idle_bytes && cache->bytes > cache->most_held_bytes + SPARE_IDLE_BYTES)
@@ -169,6 +175,32 @@ tc_status tc_cache_get(tc_cache *cache, tc_pool *holder, tc_digest key,
     TC_TRY(status);
     *item = e->cached.item;
     return tc_pool_defer(holder, let_go, h);
+}
+
+static bool is_held_by(const entry *e, const tc_pool *holder) {
+    for (const hold *h = LIST_FIRST(&e->holds); h; h = LIST_NEXT(h, in_entry))
+        if (h->holder == holder) return true;
+    return false;
+}
+
+static tc_status keep_locked(tc_cache *cache, const tc_pool *holder, tc_pool *keeper) {
+    for (size_t i = 0; i < cache->bucket_count; i++)
+        for (entry *e = LIST_FIRST(&cache->buckets[i]); e; e = LIST_NEXT(e, in_bucket)) {
+            if (!is_held_by(e, holder) || is_held_by(e, keeper)) continue;
+            hold *h;
+            TC_NEW(h, keeper, 1);
+            *h = (hold){.entry = e, .holder = keeper};
+            LIST_INSERT_HEAD(&e->holds, h, in_entry);
+            TC_TRY(tc_pool_defer(keeper, let_go, h));
+        }
+    return TERCEL_OK;
+}
+
+tc_status tc_cache_keep(tc_cache *cache, const tc_pool *holder, tc_pool *keeper) {
+    tc_cache_lock(cache);
+    const tc_status status = keep_locked(cache, holder, keeper);
+    tc_cache_unlock(cache);
+    return status;
 }
 
 size_t tc_cache_bytes(tc_cache *cache) {

@@ -65,6 +65,7 @@ tc_status tc_add_clone(tc_builder *b, const tc_node *source, tc_value *const *in
     tc_node *node = tc_node_clone(b->graph, source, inputs);
     TC_TRY_MEMORY(node);
     node->needs = source->needs;
+    node->has_model_params = true;
     for (size_t i = 0; i < node->output_count; i++)
         node->outputs[i]->name = source->outputs[i]->name;
     return tc_add_node(b, node, outputs);

@@ -43,7 +43,15 @@ class ContextPool(Generic[Context]):
     def call(self, method: Callable[..., _Result], *arguments: object) -> _Result:
         """After any other exception than ours, such as a Ctrl-C between any two steps, the context
         may still be bound to memory that is gone, so it is not used again."""
-        context = self.take()
+        return self._lend(self.take(), method, *arguments)
+
+    def call_new(self, method: Callable[..., _Result], *arguments: object) -> _Result:
+        """The same with a context that has done nothing yet."""
+        return self._lend(self._create(), method, *arguments)
+
+    def _lend(
+        self, context: Context, method: Callable[..., _Result], *arguments: object
+    ) -> _Result:
         try:
             result = method(context, *arguments)
         except TercelError:
@@ -66,6 +74,9 @@ class ContextPool(Generic[Context]):
         self._idle.append(context)
         if len(self._idle) > self._spare:
             self._free_surplus()
+
+    def captured(self) -> list[Context]:
+        return list(self._captured.copy())
 
     def _start_counting(self) -> None:
         self._process = os.getpid()
