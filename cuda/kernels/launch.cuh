@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/graph_builder.h"
+#include "cuda/kernels/needed_rows.h"
 
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
@@ -30,6 +31,10 @@ inline tc_grid tc_grid_for(int64_t count, int threads = TC_BLOCK_SIZE) {
 /* This thread's item in a grid from tc_grid_for. */
 __device__ inline int64_t tc_thread_index() {
     return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__device__ inline bool tc_is_spare_row(tc_needed_rows live, int64_t row) {
+    return live.count && row >= *live.count * live.factor;
 }
 
 /* The block's tc_grid::shared_bytes of shared memory, aligned to 16 bytes. */

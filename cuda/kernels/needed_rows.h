@@ -8,9 +8,3 @@ typedef struct tc_needed_rows {
     const int64_t *count;
     int64_t factor;
 } tc_needed_rows;
-
-#ifdef __CUDACC__
-static __device__ __forceinline__ bool tc_is_spare_row(tc_needed_rows live, int64_t row) {
-    return live.count && row >= *live.count * live.factor;
-}
-#endif
