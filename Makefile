@@ -38,7 +38,8 @@ demo: configure
 
 test: test-packages all $(VENV)/requirements.txt
 	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
-	TERCEL_COMMAND="$(abspath $(BUILD))/tercel" $(VENV)/bin/python -m pytest tests $(PYTEST_FLAGS)
+	TERCEL_COMMAND="$(abspath $(BUILD))/tercel" $(VENV)/bin/python -m pytest tests \
+	    --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: test-packages all $(VENV)/requirements.txt
 	@scripts/install-packages scripts/lint-packages.txt

@@ -357,8 +357,8 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_offer_output(tercel_conte
                                                                     void *data, size_t capacity);
 
 /* Plans for the shapes of the bound inputs and packs the weights, without executing, so the
- * inputs' data may be NULL. Optional: it moves that cost out of the first run. Steps after a
- * data-dependent shape are planned when a run reaches them. */
+ * inputs' data may be NULL. Optional: it moves that cost out of the first run. Steps after a shape
+ * that depends on data and has no bound are planned when a run reaches them. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_prepare(tercel_context *context);
 
 /* Contexts share what they have planned, but only while one of them has the plan. This has the
@@ -429,7 +429,7 @@ typedef struct tercel_plan_info {
     size_t step_count;
     size_t arena_bytes;  /* for intermediate tensors and workspaces */
     size_t weight_bytes; /* packed or uploaded, shared by all contexts of the model */
-    size_t segments;     /* stretches of the graph whose shapes are known beforehand */
+    size_t segments;     /* stretches of the graph whose shapes are known or bounded beforehand */
     size_t host_syncs;   /* waits for the device inside one run, the final one aside */
     /* Counted over the last run, on a GPU: */
     size_t graph_launches;

@@ -98,7 +98,7 @@ class InferenceSession:
 
         Each item is a shape for the one input that has free sizes, or a dict by input. A dict may
         hold arrays too. If it has one for every input, the model is run on them, which also reaches
-        the steps whose shapes depend on data. The plans stay for as long as the session does.
+        the steps after a shape that has no bound. The plans stay for as long as the session does.
         """
         items = [shapes] if isinstance(shapes, Mapping) else shapes
         self._contexts.call_new(Context.warm_up, [read_feed(self._model, item) for item in items])
