@@ -15,6 +15,7 @@ GENERATED = {
     ("ssd-resnet50-fpn", "plugin"): (120, 735),
     ("faster-rcnn-resnet50", "plugin"): (70, 1450),
     ("faster-rcnn-resnet50", "standard"): (80, 1450),
+    ("mask-rcnn-resnet50", "standard"): (100, 1250),
     ("resnet50", "standard"): (58, 111),
 }
 TRAINED = {

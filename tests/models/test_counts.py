@@ -15,6 +15,7 @@ from tests.models.counts import (
     write_counts_case,
 )
 
+ROOT = Path(__file__).parents[2]
 EXPORTS = Path(__file__).with_name("exports")
 TORCHVISION = ["mask-rcnn", "mask-rcnn-batch3", "keypoint-rcnn", "retinanet", "ssd"]
 GENERATED = ["ssd-mobilenet-v2", "faster-rcnn-resnet50", "mask-rcnn-resnet50"]
@@ -44,6 +45,16 @@ def test_torchvision_matches_onnx_runtime(tuned, exported_case, padding):
 
 def test_torchvision_waits_only_for_its_sizes(simulated_gpu, exported_case):
     assert_same_launches(simulated_gpu, exported_case, waits=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "waits"), [("retinanet", 0), ("keypoint-rcnn", 0), ("mask-rcnn", 1)]
+)
+def test_a_preset_adds_no_segment(simulated_gpu, name, waits):
+    model, picture = EXPORTS / f"torchvision-tiny-{name}.onnx", ROOT / "examples/demo/scene.png"
+    flags = ["--warmup", 0, "--duration", 0, "--iterations", 2]
+    run = simulated_gpu.json("bench", "--detect", model, picture, *flags)
+    assert (run["segments"], run["graph_launches"], run["host_syncs"]) == (1, 1, waits)
 
 
 @pytest.fixture(scope="module", params=GENERATED)
