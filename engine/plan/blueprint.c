@@ -1,6 +1,8 @@
 /* The model's list of blueprints, which changes under the lock of its cache. */
 #include "engine/plan/blueprint.h"
 
+#include "engine/graph/copy.h"
+
 #include <sys/queue.h>
 
 enum { BUCKET_BITS = 8 };
@@ -108,74 +110,13 @@ tc_status tc_keep_plan(const tc_plan *plan) {
 
 /* ---- Copying --------------------------------------------------------------------------------- */
 
-typedef struct copying {
-    tc_graph *graph;
-    tc_value **copies; /* by the blueprint's value */
-    tc_pool *scratch;
-} copying;
-
-static void adopt(const copying *c, const tc_value *value, tc_value *copy) {
-    const tc_value place = *copy;
-    *copy = *value;
-    copy->id = place.id;
-    copy->producer = place.producer;
-    copy->uses = NULL;
-    copy->use_count = 0;
-    c->copies[value->id] = copy;
-}
-
-/* Inputs and constants are copied when they are first met. */
-static tc_status find_copy(const copying *c, const tc_value *value, tc_value **copy) {
-    *copy = value ? c->copies[value->id] : NULL;
-    if (!value || *copy) return TERCEL_OK;
-    TC_TRY_MEMORY(*copy = tc_value_create(c->graph, ""));
-    adopt(c, value, *copy);
-    return TERCEL_OK;
-}
-
-static tc_status find_inputs(const copying *c, const tc_node *source, tc_value ***inputs) {
-    TC_NEW(*inputs, c->scratch, source->input_count);
-    for (size_t i = 0; i < source->input_count; i++)
-        TC_TRY(find_copy(c, source->inputs[i], &(*inputs)[i]));
-    return TERCEL_OK;
-}
-
-/* Every field but the links is the source's, so whatever a pass has noted on a node stays. */
-static tc_status copy_node(const copying *c, const tc_node *source) {
-    tc_value **inputs;
-    TC_TRY(find_inputs(c, source, &inputs));
-    tc_node *node = tc_node_create(c->graph, inputs, source->input_count, source->output_count);
-    TC_TRY_MEMORY(node);
-    const tc_node place = *node;
-    *node = *source;
-    node->id = place.id;
-    node->inputs = place.inputs;
-    node->input_uses = place.input_uses;
-    node->outputs = place.outputs;
-    for (size_t i = 0; i < node->output_count; i++) adopt(c, source->outputs[i], node->outputs[i]);
-    tc_node_insert(c->graph, node, NULL);
-    return TERCEL_OK;
-}
-
-static tc_status copy_graph(const copying *c, const tc_graph *source) {
-    tc_value *input, **outputs;
-    for (size_t i = 0; i < source->inputs.count; i++) {
-        TC_TRY(find_copy(c, source->inputs.items[i], &input));
-        TC_PUSH(c->graph->pool, &c->graph->inputs, input);
-    }
-    TC_FOR_NODES (node, source) TC_TRY(copy_node(c, node));
-    TC_TRY(find_inputs(c, source->sink, &outputs));
-    return tc_node_set_inputs(c->graph, c->graph->sink, outputs, source->sink->input_count);
-}
-
 tc_status tc_copy_blueprint(const tc_blueprint *blueprint, tc_planner *p) {
     const tc_plan *draft = blueprint->draft;
     tc_plan *plan = p->plan;
-    copying c = {.graph = p->graph, .scratch = &p->scratch};
-    TC_NEW(c.copies, c.scratch, blueprint->graph->value_count);
-    TC_TRY(copy_graph(&c, blueprint->graph));
+    tc_copying c = {p->graph};
+    TC_TRY(tc_copy_shaped(&c, &p->scratch, blueprint->graph));
     for (size_t i = 0; i < draft->input_count; i++)
-        TC_TRY(find_copy(&c, draft->inputs[i].value, &plan->inputs[i].value));
+        TC_TRY(tc_find_copy(&c, draft->inputs[i].value, &plan->inputs[i].value));
     for (size_t i = 0; i < draft->output_count; i++)
         plan->outputs[i].extent = draft->outputs[i].extent;
     plan->revision = draft->revision;
