@@ -205,7 +205,7 @@ static tc_size *apply(tc_sizes *s, const tc_node *node, tercel_type result, tc_s
     case TC_ONNX_Where:
         if (x[1] == x[2]) return x[1];
         return tc_is_fixed(x[0]) ? x[x[0]->offset ? 1 : 2] : NULL;
-    default: return node->input_count == 2 ? apply_binary(s, tc_op_of(node), x[0], x[1]) : NULL;
+    default: return x[0] && x[1] && !x[2] ? apply_binary(s, tc_op_of(node), x[0], x[1]) : NULL;
     }
 }
 

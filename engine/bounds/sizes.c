@@ -93,6 +93,10 @@ tc_size *tc_size_counted(tc_sizes *s, tc_value *count, int64_t least, int64_t mo
 
 /* ---- Arithmetic ------------------------------------------------------------------------------ */
 
+static bool is_older(const tc_term *a, const tc_term *b) {
+    return a->atom->age < b->atom->age;
+}
+
 /* a + factor * b */
 static tc_size *combine(tc_sizes *s, const tc_size *a, const tc_size *b, int64_t factor) {
     tc_term *terms = tc_pool_zeroed(s->pool, a->term_count + b->term_count, sizeof *terms);
@@ -100,10 +104,11 @@ static tc_size *combine(tc_sizes *s, const tc_size *a, const tc_size *b, int64_t
     tc_size sum = {.offset = a->offset, .terms = terms};
     bool fits = add_product(&sum.offset, b->offset, factor);
     for (size_t i = 0, j = 0; i < a->term_count || j < b->term_count;) {
-        const size_t left = i < a->term_count ? a->terms[i].atom->age : SIZE_MAX;
-        const size_t right = j < b->term_count ? b->terms[j].atom->age : SIZE_MAX;
-        tc_term term = left <= right ? a->terms[i++] : (tc_term){b->terms[j].atom};
-        if (right <= left) fits &= add_product(&term.factor, b->terms[j++].factor, factor);
+        const bool has_left = i < a->term_count, has_right = j < b->term_count;
+        const bool takes_left = has_left && !(has_right && is_older(&b->terms[j], &a->terms[i]));
+        tc_term term = takes_left ? a->terms[i++] : (tc_term){b->terms[j].atom};
+        if (has_right && b->terms[j].atom == term.atom)
+            fits &= add_product(&term.factor, b->terms[j++].factor, factor);
         if (term.factor) terms[sum.term_count++] = term;
     }
     return fits ? intern(s, sum) : too_complex(s);

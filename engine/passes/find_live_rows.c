@@ -160,7 +160,7 @@ static tc_status begin_padding(walk *w, tc_node *node) {
 
 static bool skips(const walk *w, const tc_use *use, const tc_value *count) {
     const tc_live_rows *live = &use->node->live;
-    return live->factor && live->inputs & TC_BIT(use->index) &&
+    return live->factor && live->inputs & TC_BIT(use->index) && live->count < w->outputs.count &&
            w->outputs.items[live->count] == count &&
            TC_NODE_IS_ANY(use->node, TC_ONNX_Gather, TC_ONNX_GatherND, TC_ONNX_GatherElements,
                           TC_ONNX_Div, TC_ONNX_Mod);

@@ -17,11 +17,12 @@ static bool has_fixed_shape(const tc_stage_input *input) {
 static const tc_stage *find_sole_segment(const tc_schedule *schedule, const tc_devices *devices) {
     if (schedule->stages.count == 0 || devices->on[TC_DEVICE]) return NULL;
     const tc_stage *first = schedule->stages.items[0];
+    if (first->dynamic) return NULL;
     /* With fixed shapes, it is the same one of these that every context comes to run. */
     for (const tc_stage *stage = first; stage; stage = stage->wider)
         for (size_t i = 0; i < stage->inputs.count; i++)
             if (!has_fixed_shape(&stage->inputs.items[i])) return NULL;
-    return first->dynamic ? NULL : first;
+    return first;
 }
 
 tc_status tc_optimize_model(tc_graph *graph, const tc_devices *devices,

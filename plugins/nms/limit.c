@@ -22,7 +22,8 @@ static bool keeps_rows(const tc_node *node) {
 /* `value` has one reader, which takes no more than so many rows. */
 static tc_status limit_source(tc_graph *graph, const tc_value *value, int64_t rows) {
     while (value->use_count == 1 && keeps_rows(value->producer)) value = value->producer->inputs[0];
-    tc_node *node = value->use_count == 1 ? value->producer : NULL;
+    tc_node *node = value->producer;
+    if (!node || value->use_count != 1) return TERCEL_OK;
     for (size_t i = 0; tc_node_is(node, TC_ONNX_If) && i < node->attribute_count; i++) {
         tc_graph *branch = node->attributes[i].graph;
         for (size_t output = 0; branch && output < node->output_count; output++)

@@ -24,8 +24,9 @@ static void select_last(session s, int64_t count) {
     OK(feed_data(s, 1, TERCEL_BOOL, TC_SHAPE(ROWS), mask));
     OK(tercel_context_run(s.context));
     cr_assert_eq(result(s, 0)->shape[0], count);
-    for (int64_t i = 0; i < count * COLUMNS; i++)
-        cr_assert_eq(floats(s, 0)[i], (float)(ROWS - count + i / COLUMNS));
+    for (int64_t row = 0; row < count; row++)
+        for (int64_t column = 0; column < COLUMNS; column++)
+            cr_assert_eq(floats(s, 0)[row * COLUMNS + column], (float)(ROWS - count + row));
 }
 
 Test(counts, a_new_count_needs_no_plan_and_no_memory) {

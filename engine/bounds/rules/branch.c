@@ -10,11 +10,11 @@ typedef struct branch {
 
 static branch find_branch(const tc_carry *c, bool then) {
     const tc_node *node = c->source;
-    const tc_graph *graph = tc_node_attribute(node, then ? "then_branch" : "else_branch")->graph;
+    const tc_attribute *branch_of = tc_node_attribute(node, then ? "then_branch" : "else_branch");
     size_t first = node->input_count - node->capture_count;
-    for (const tc_attribute *a = node->attributes; a->graph != graph; a++)
+    for (const tc_attribute *a = node->attributes; a < branch_of; a++)
         if (a->graph) first += a->graph->capture_count;
-    return (branch){graph, c->inputs + first};
+    return (branch){branch_of->graph, c->inputs + first};
 }
 
 static bool gives_nothing(branch b) {

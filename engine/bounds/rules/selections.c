@@ -49,8 +49,7 @@ tc_status tc_carry_non_zero(tc_carry *c) {
 enum { BOXES, SCORES };
 
 /* A score of NaN is never selected. */
-static tc_status suppress(tc_carry *c) {
-    const tc_bounded *scores = c->inputs[SCORES];
+static tc_status suppress(tc_carry *c, const tc_bounded *scores) {
     if (scores->extents)
         c->operands[SCORES] = tc_emit_filled(c->bounds, scores, ~0U,
                                              tc_emit_scalar(c->b, scores->value->tensor.type, NAN));
@@ -60,13 +59,12 @@ static tc_status suppress(tc_carry *c) {
 /* The plugins' outputs have fixed sizes. Every input has a row for each box, on axis 1. */
 tc_status tc_carry_fixed_nms(tc_carry *c) {
     const tc_bounded *scores = c->inputs[SCORES];
-    for (size_t i = 0; i < c->source->input_count; i++) {
+    bool fits = scores->extents && tc_sole_bounded_axis(scores) == 1;
+    for (size_t i = 0; fits && i < c->source->input_count; i++) {
         const tc_bounded *x = c->inputs[i];
-        if (x && (tc_sole_bounded_axis(x) != 1 || tc_sole_bounded_axis(scores) != 1 ||
-                  x->extents[1] != scores->extents[1]))
-            return TC_DECLINE("its boxes are not known to fit its scores");
+        fits = !x || (tc_sole_bounded_axis(x) == 1 && x->extents[1] == scores->extents[1]);
     }
-    return suppress(c);
+    return fits ? suppress(c, scores) : TC_DECLINE("its boxes are not known to fit its scores");
 }
 
 tc_status tc_carry_nms(tc_carry *c) {
@@ -80,7 +78,7 @@ tc_status tc_carry_nms(tc_carry *c) {
         return TC_DECLINE("its boxes are not known to fit its scores");
     if (threshold && !threshold->value->constant)
         TC_TRY(tc_expect_guarded(c, tc_size_fixed(c->sizes, 1)));
-    TC_TRY(suppress(c));
+    TC_TRY(suppress(c, c->inputs[SCORES]));
     return note_count(c, 0, tc_extents_span(c->sizes, &scores, 0, 3));
 }
 
