@@ -79,7 +79,8 @@ static void sleep_while_idle(helper *h) {
     tc_team *team = h->team;
     team->sleepers++;
     const unsigned wakeups = team->wakeups;
-    if (atomic_load(&h->assigned).seat == 0 && !team->stopping)
+    const assignment now = h->assigned;
+    if (now.seat == 0 && !team->stopping)
         syscall(SYS_futex, &team->wakeups, FUTEX_WAIT_PRIVATE, wakeups, NULL);
     team->sleepers--;
 }
@@ -252,8 +253,10 @@ size_t tc_team_join(tc_member *member) {
 
 static void give_board_back(tc_team *team, tc_board *board) {
     board->is_taken = false;
-    for (helper *h = team->helpers; h < team->helpers + team->started; h++)
-        if (&team->boards[atomic_load(&h->assigned).board] == board) h->assigned = (assignment){0};
+    for (helper *h = team->helpers; h < team->helpers + team->started; h++) {
+        const assignment now = h->assigned;
+        if (&team->boards[now.board] == board) h->assigned = (assignment){0};
+    }
 }
 
 /* The others deal again at their next job. If this caller is back by then, no helper was woken
