@@ -10,3 +10,25 @@ Test(fuzzed, attention_refuses_an_empty_past_of_another_shape) {
         test_expect_error(g, TERCEL_ERROR_INVALID, "past_key must have shape [0,2,3,4]");
     }
 }
+
+/* No rows, of room for four. */
+static test_value *no_rows(test_graph *g, tercel_type type) {
+    test_value *x = test_input(g, type, TC_SHAPE(4, 1), 0, 9);
+    return TEST_OP_WITH(g, "Compress", TC_ATTRIBUTES(TC_INT("axis", 0)), x,
+                        test_input(g, TERCEL_BOOL, TC_SHAPE(4), 0, 0));
+}
+
+Test(fuzzed, concat_counts_the_columns_of_an_input_without_rows) {
+    TEST_CASE(g) {
+        TEST_OP_WITH(g, "Concat", TC_ATTRIBUTES(TC_INT("axis", 1)), FLOATS(g, 0, 2),
+                     no_rows(g, TERCEL_FLOAT32));
+        test_compare(g);
+    }
+}
+
+Test(fuzzed, log_sum_exp_of_no_integers_ignores_their_padding) {
+    TEST_CASE(g) {
+        TEST_OP(g, "ReduceLogSumExp", no_rows(g, TERCEL_INT32), TEST_INTEGERS(g, 0));
+        test_compare(g);
+    }
+}

@@ -6,10 +6,6 @@
 
 #include <string.h>
 
-static bool is_empty(const tc_bounded *x) {
-    return tc_count(&x->value->tensor) == 0;
-}
-
 /* Where the live rows lie among parts of these lengths. */
 static tc_status find_places(tc_carry *c, tc_joining *joining, tc_size *total) {
     tc_builder *b = c->b;
@@ -63,8 +59,9 @@ static bool has_gaps(const tc_joining *joining) {
 static tc_status measure_parts(tc_carry *c, int axis, tc_extents *shape, tc_joining *joining) {
     TC_NEW(joining->lengths, c->sizes->pool, c->source->input_count);
     for (size_t i = 0; i < c->source->input_count; i++) {
-        if (is_empty(c->inputs[i])) continue;
         tc_extents part = tc_extents_of(c->sizes, c->inputs[i]);
+        if (part.rank != tc_capacity(&c->outputs[0])->rank || tc_size_is(part.of[axis], 0))
+            continue; /* Concat passes over an empty input, whatever its shape */
         tc_size *length = joining->lengths[joining->count++] = part.of[axis];
         if (joining->count == 1) {
             *shape = part;

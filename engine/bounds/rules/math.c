@@ -43,6 +43,14 @@ static tc_value *emit_identity(const tc_carry *c) {
     return tc_emit_scalar(c->b, type, tc_node_is(c->source, TC_ONNX_ReduceProd));
 }
 
+/* Whether padding can be made to leave the result as it is, or to be corrected for. */
+static bool has_identity(const tc_node *node, tercel_type type) {
+    if (tc_node_is(node, TC_ONNX_ReduceMean))
+        return type == TERCEL_FLOAT32 || type == TERCEL_FLOAT64;
+    if (tc_node_is(node, TC_ONNX_ReduceLogSumExp) && tc_type_is(type, TC_INTEGERS)) return false;
+    return !tc_type_is(type, TC_MINIFLOATS);
+}
+
 /* How many elements lie along the axes with these bits. */
 static tc_size *span_of(const tc_carry *c, unsigned axes) {
     const tc_extents x = tc_extents_of(c->sizes, c->inputs[0]);
@@ -82,8 +90,7 @@ tc_status tc_carry_reduction(tc_carry *c) {
     if (!axes && !tc_carry_integer(c, "noop_with_empty_axes", 0)) axes = TC_BIT(rank) - 1;
     tc_size *length = span_of(c, axes);
     const bool averages = !tc_is_fixed(length) && tc_node_is(c->source, TC_ONNX_ReduceMean);
-    if ((averages && type != TERCEL_FLOAT32 && type != TERCEL_FLOAT64) ||
-        (!tc_is_fixed(length) && tc_type_is(type, TC_MINIFLOATS)))
+    if (!tc_is_fixed(length) && !has_identity(c->source, type))
         return TC_DECLINE("padding would change its result in this type");
     c->operands[0] = tc_emit_filled(c->bounds, c->inputs[0], axes, emit_identity(c));
     TC_TRY(tc_emit_padded(c));

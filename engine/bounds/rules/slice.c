@@ -130,7 +130,9 @@ tc_status tc_carry_pad(tc_carry *c) {
         if (!tc_is_fixed(begin) || (!is_plain && (!is_constant || begin->offset < 0)))
             return TC_DECLINE("what it adds depends on data");
         fixed[i] = begin->offset;
-        fixed[axes.rank + i] = padded->most - begin->offset - (*size)->most;
+        if (__builtin_sub_overflow(padded->most, begin->offset, &fixed[axes.rank + i]) ||
+            __builtin_sub_overflow(fixed[axes.rank + i], (*size)->most, &fixed[axes.rank + i]))
+            return TC_DECLINE("its amounts are too large");
         if (end->most > 0) lengthened |= TC_BIT(axes.dims[i]);
         *size = padded;
     }
