@@ -32,9 +32,9 @@ typedef struct tc_bounds {
     /* In a branch that is computed whether it is taken or not: 1 if it is taken, and 0 if not. */
     tc_size *guard;
     TC_LIST(tc_joining) joinings;
-    /* Copies the nodes of a subgraph that has no inputs of its own. */
+    /* Copies the nodes of a subgraph that has no inputs of its own, and gives its first outputs. */
     tc_status (*copy_branch)(struct tc_bounds *bounds, const tc_graph *branch,
-                             tc_bounded *const *captured, tc_bounded *outputs);
+                             tc_bounded *const *captured, tc_bounded *outputs, size_t output_count);
 } tc_bounds;
 
 /* `inputs` has NULL where the node has. */

@@ -104,14 +104,14 @@ static tc_status copy_node(copying *c, const copies *known, const tc_node *sourc
 }
 
 static tc_status copy_branch(tc_bounds *bounds, const tc_graph *branch, tc_bounded *const *captured,
-                             tc_bounded *outputs) {
+                             tc_bounded *outputs, size_t output_count) {
     copying *c = (copying *)bounds;
     copies known;
     TC_TRY(make_table(c, branch->value_count, &known));
     for (size_t i = 0; i < branch->inputs.count; i++)
         *copy_of(&known, branch->inputs.items[i]) = *captured[i];
     TC_FOR_NODES (node, branch) TC_TRY(tc_node_blame(node, copy_node(c, &known, node, false)));
-    for (size_t i = 0; i < branch->sink->input_count; i++) {
+    for (size_t i = 0; i < output_count; i++) {
         tc_bounded *output;
         TC_TRY(find_copy(c, &known, branch->sink->inputs[i], &output));
         outputs[i] = *output;

@@ -126,6 +126,8 @@ static test_value *suppress_unless_empty(test_graph *g, table x) {
     test_graph *empty = test_subgraph(g), *full = test_subgraph(g);
     test_output(empty, test_constant(empty, TERCEL_INT64, TC_SHAPE(0), 0, 0));
     test_output(full, suppress(full, x));
+    /* A branch may give more than its node takes. */
+    if (test_pick(g, 0, 3) == 0) test_output(full, TEST_OP(full, "Neg", x.value));
     test_value *size = TEST_OP(g, "Size", x.value);
     const bool asks_if_empty = test_pick(g, 0, 1);
     return TEST_OP_WITH(

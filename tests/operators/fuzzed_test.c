@@ -1,6 +1,9 @@
 /* What the model fuzzer has found, each in its smallest form. */
 #include "tests/support/harness.h"
 
+#include <math.h>
+#include <string.h>
+
 #define FLOATS(g, ...) test_input((g), TERCEL_FLOAT32, TC_SHAPE(__VA_ARGS__), 0, 1)
 
 Test(fuzzed, attention_refuses_an_empty_past_of_another_shape) {
@@ -29,6 +32,24 @@ Test(fuzzed, concat_counts_the_columns_of_an_input_without_rows) {
 Test(fuzzed, log_sum_exp_of_no_integers_ignores_their_padding) {
     TEST_CASE(g) {
         TEST_OP(g, "ReduceLogSumExp", no_rows(g, TERCEL_INT32), TEST_INTEGERS(g, 0));
+        test_compare(g);
+    }
+}
+
+Test(fuzzed, max_pool_prefers_minus_infinity_to_nan) {
+    TEST_CASE(g) {
+        test_value *x = FLOATS(g, 1, 1, 1, 4);
+        memcpy(x->tensor.data, (float[]){NAN, NAN, -INFINITY, NAN}, 4 * sizeof(float));
+        TEST_OP_WITH(g, "MaxPool", TC_ATTRIBUTES(TEST_INTS("kernel_shape", 1, 2)), x);
+        test_compare(g);
+    }
+}
+
+Test(fuzzed, a_computed_bound_of_nan_clips_nothing) {
+    TEST_CASE(g) {
+        test_value *bound = FLOATS(g, 1);
+        *(float *)bound->tensor.data = NAN;
+        TEST_OP(g, "Clip", FLOATS(g, 5), bound, bound);
         test_compare(g);
     }
 }

@@ -41,10 +41,15 @@ static tc_status empty_unless(tc_carry *c, tc_size *taken, tc_bounded *y,
                  : TC_DECLINE("its branches give different shapes");
 }
 
+static tc_status copy_branch(tc_carry *c, branch b) {
+    return c->bounds->copy_branch(c->bounds, b.graph, b.captured, c->outputs,
+                                  c->source->output_count);
+}
+
 static tc_status copy_guarded(tc_carry *c, branch b, tc_size *taken) {
     tc_size *outer = c->bounds->guard;
     c->bounds->guard = outer ? tc_size_minimum(c->sizes, outer, taken) : taken;
-    const tc_status status = c->bounds->copy_branch(c->bounds, b.graph, b.captured, c->outputs);
+    const tc_status status = copy_branch(c, b);
     c->bounds->guard = outer;
     return status;
 }
@@ -55,10 +60,7 @@ tc_status tc_carry_if(tc_carry *c) {
     if (condition.rank != 1 || c->operands[0]->tensor.type != TERCEL_BOOL)
         return TC_DECLINE("its condition is not one bool");
     tc_size *holds = condition.of[0];
-    if (tc_is_fixed(holds)) {
-        const branch b = find_branch(c, holds->offset != 0);
-        return c->bounds->copy_branch(c->bounds, b.graph, b.captured, c->outputs);
-    }
+    if (tc_is_fixed(holds)) return copy_branch(c, find_branch(c, holds->offset != 0));
     const bool works_if = !gives_nothing(find_branch(c, true));
     const branch idle = find_branch(c, !works_if);
     if (!gives_nothing(idle)) return TC_DECLINE("both of its branches give results");

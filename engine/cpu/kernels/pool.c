@@ -26,16 +26,20 @@ static int64_t counted_taps(const tc_pooling_params *pool, int axis, int64_t at,
     return taps_within(w, axis, at, -w->pad_begin[axis], size + w->pad_end[axis]).count;
 }
 
-/* A maximum passes over NaN, unless there is nothing else. */
+/* A maximum passes over NaN, unless there is nothing else. Where it comes out as -infinity, the
+ * bits that all taps share tell which it is: those of quiet NaNs alone are still a NaN. */
 TC_INLINE void combine_lanes(bool maximum, const float *source, int64_t count, int64_t step,
                              float divisor, float *target, int64_t lanes) {
     const tc_vec first = tc_load_some(source, lanes);
     tc_vec result = maximum ? tc_max(first, tc_splat(-INFINITY)) : first;
+    tc_ivec shared = (tc_ivec)first;
     _Pragma("GCC unroll 2") for (int64_t k = 1; k < count; k++) {
         const tc_vec next = tc_load_some(source + k * step, lanes);
+        shared &= (tc_ivec)next;
         result = maximum ? tc_max(next, result) : result + next;
     }
-    result = maximum ? tc_select(result == -INFINITY, first, result) : result / divisor;
+    const tc_vec least = (tc_vec)(shared | INT32_MIN);
+    result = maximum ? tc_select(result == -INFINITY, least, result) : result / divisor;
     tc_store_some(target, result, lanes);
 }
 

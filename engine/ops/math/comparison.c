@@ -127,9 +127,12 @@ static tc_status run_clip(const tc_call *call) {
     return TERCEL_OK;
 }
 
+/* A bound of NaN limits nothing. */
 static tc_value *emit_bound(tc_builder *b, tc_opcode code, tc_value *x, tc_value *bound) {
     if (!bound) return x;
     bound = tc_emit_reshape(b, tc_emit_cast(b, bound, TERCEL_FLOAT32), (tc_shape){0});
+    tc_value *none = tc_emit_scalar(b, TERCEL_FLOAT32, code == TC_MAXIMUM ? -INFINITY : INFINITY);
+    bound = TC_OP(b, TC_ONNX_Where, TC_OP(b, TC_ONNX_IsNaN, bound), none, bound);
     return tc_emit_binary(b, code, x, bound);
 }
 
