@@ -15,10 +15,6 @@ static tc_size *too_complex(tc_sizes *s) {
     return give_up(s, TC_UNSUPPORTED("the arithmetic on its sizes cannot be followed"));
 }
 
-static const tc_term *end_of(const tc_size *size) {
-    return size->terms ? size->terms + size->term_count : NULL;
-}
-
 static bool add_product(int64_t *sum, int64_t a, int64_t b) {
     int64_t product;
     return !__builtin_mul_overflow(a, b, &product) && !__builtin_add_overflow(*sum, product, sum);
@@ -28,7 +24,8 @@ static bool add_product(int64_t *sum, int64_t a, int64_t b) {
 
 static bool find_range(tc_size *size) {
     size->least = size->most = size->offset;
-    for (const tc_term *t = size->terms; t != end_of(size); t++) {
+    for (size_t i = 0; i < size->term_count; i++) {
+        const tc_term *t = &size->terms[i];
         const bool rises = t->factor > 0;
         if (!add_product(&size->least, t->factor, rises ? t->atom->least : t->atom->most) ||
             !add_product(&size->most, t->factor, rises ? t->atom->most : t->atom->least))
@@ -41,8 +38,8 @@ static tc_size *intern(tc_sizes *s, tc_size size) {
     if (s->b->status != TERCEL_OK) return &s->failed;
     tc_digest parts = {0};
     TC_DIGEST_INTEGERS(&parts, size.offset);
-    for (const tc_term *t = size.terms; t != end_of(&size); t++)
-        TC_DIGEST_INTEGERS(&parts, (int64_t)t->atom->age, t->factor);
+    for (size_t i = 0; i < size.term_count; i++)
+        TC_DIGEST_INTEGERS(&parts, (int64_t)size.terms[i].atom->age, size.terms[i].factor);
     tc_size *kept = tc_names_find_digest(&s->all, parts);
     if (kept) return kept;
     if (s->all.count == MOST_SIZES || !find_range(&size)) return too_complex(s);
@@ -132,8 +129,8 @@ tc_size *tc_size_scale(tc_sizes *s, tc_size *a, int64_t factor) {
 
 static int64_t common_factor(const tc_size *size) {
     int64_t a = size->offset;
-    for (const tc_term *t = size->terms; t != end_of(size); t++)
-        for (int64_t b = t->factor; b != 0;) {
+    for (size_t i = 0; i < size->term_count; i++)
+        for (int64_t b = size->terms[i].factor; b != 0;) {
             const int64_t rest = b == -1 ? 0 : a % b;
             a = b;
             b = rest;
@@ -263,7 +260,8 @@ tc_value *tc_size_value(tc_sizes *s, tc_size *size) {
     tc_builder *b = s->b;
     tc_value *sum =
         size->offset || tc_is_fixed(size) ? tc_emit_integers(b, &size->offset, 1) : NULL;
-    for (const tc_term *t = size->terms; t != end_of(size); t++) {
+    for (size_t i = 0; i < size->term_count; i++) {
+        const tc_term *t = &size->terms[i];
         tc_value *term = emit_atom(s, t->atom);
         if (t->factor != 1) term = TC_OP(b, TC_ONNX_Mul, term, tc_emit_integers(b, &t->factor, 1));
         sum = sum ? TC_OP(b, TC_ONNX_Add, sum, term) : term;
