@@ -54,11 +54,6 @@ cudaError_t tc_launch_program(const tc_cuda_program *program, const tc_tensor *c
 
 /* ---- Exact operations on scalars ------------------------------------------------------------- */
 
-/* The types that the kernels here read as double or int64, without loss. */
-static inline bool tc_cuda_is_scalar(tercel_type type) {
-    return tc_is_scalar_operand(type);
-}
-
 /* The operands broadcast, may have pitches, and are NULL where there is none. */
 cudaError_t tc_launch_scalar(tc_scalar_code code, const tc_tensor *const *operands,
                              const tc_tensor *y, tc_fault_word *fault, int *overflow,

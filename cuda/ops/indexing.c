@@ -4,7 +4,7 @@
 
 static bool supports_gather(const tc_device *device TC_UNUSED, const tc_node *node) {
     return tc_cuda_is_movable(node->inputs[0]->tensor.type) &&
-           tc_cuda_is_scalar(node->inputs[1]->tensor.type);
+           tc_is_scalar_operand(node->inputs[1]->tensor.type);
 }
 
 static bool supports_scatter(const tc_device *device, const tc_node *node) {

@@ -27,7 +27,7 @@ static tc_status run_concat(const tc_launch *launch) {
 }
 
 static bool supports_one_hot(const tc_device *device, const tc_node *node) {
-    return supports_movement(device, node) && tc_cuda_is_scalar(node->inputs[0]->tensor.type);
+    return supports_movement(device, node) && tc_is_scalar_operand(node->inputs[0]->tensor.type);
 }
 
 static tc_status run_one_hot(const tc_launch *launch) {

@@ -28,10 +28,5 @@ static inline bool tc_supports_floats(const tc_device *device TC_UNUSED, const t
 }
 
 static inline bool tc_supports_scalars(const tc_device *device TC_UNUSED, const tc_node *node) {
-    return tc_all_types(node, tc_cuda_is_scalar);
-}
-
-/* For an axis that the shape rule has checked. */
-static inline int tc_axis_in(const tc_tensor *tensor, int64_t axis) {
-    return (int)(axis < 0 ? axis + tensor->shape.rank : axis);
+    return tc_all_types(node, tc_is_scalar_operand);
 }

@@ -40,6 +40,11 @@ static inline int64_t tc_shape_last(const tc_shape *shape) {
     return shape->rank ? shape->dims[shape->rank - 1] : 1;
 }
 
+/* For an axis that the shape rule has checked. */
+static inline int tc_axis_in(const tc_tensor *tensor, int64_t axis) {
+    return (int)(axis < 0 ? axis + tensor->shape.rank : axis);
+}
+
 static inline int64_t tc_count(const tc_tensor *tensor) {
     return tc_shape_count(&tensor->shape);
 }

@@ -173,14 +173,14 @@ static tc_size *difference(tc_sizes *s, tc_size *a, tc_size *b) {
 /* NULL where the algebra has no answer. */
 static tc_size *apply_binary(tc_sizes *s, tc_op_id op, tc_size *a, tc_size *b) {
     switch (op) {
-    case TC_ONNX_Add: return tc_size_add(s, a, b);
+    case TC_ONNX_Add:
+    case TC_ONNX_ReduceSum: return tc_size_add(s, a, b);
     case TC_ONNX_Sub: return tc_size_subtract(s, a, b);
     case TC_ONNX_Mul:
     case TC_ONNX_ReduceProd: return tc_size_multiply(s, a, b);
     case TC_ONNX_Div:
         return a->least >= 0 && tc_is_fixed(b) && b->offset > 0 ? tc_size_divide(s, a, b->offset)
                                                                 : NULL;
-    case TC_ONNX_ReduceSum: return tc_size_add(s, a, b);
     case TC_ONNX_And:
     case TC_ONNX_Min:
     case TC_ONNX_ReduceMin: return tc_size_minimum(s, a, b);

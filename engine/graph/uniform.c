@@ -3,16 +3,21 @@
 
 #include <string.h>
 
+/* Doubles what has been written, so that a long run takes few copies. */
+void tc_repeat_bytes(void *target, size_t bytes, const void *pattern, size_t pattern_bytes) {
+    size_t done = TC_MIN(pattern_bytes, bytes);
+    memcpy(target, pattern, done);
+    for (; done < bytes; done *= 2)
+        memcpy((char *)target + done, target, TC_MIN(done, bytes - done));
+}
+
 void tc_fill_elements(const tc_tensor *tensor, const void *element) {
-    const size_t bytes = tc_bytes(tensor), size = tc_type_size(tensor->type);
+    const size_t bytes = tc_bytes(tensor);
     if (bytes == 0) return;
-    if (!element) {
+    if (element)
+        tc_repeat_bytes(tensor->data, bytes, element, tc_type_size(tensor->type));
+    else
         memset(tensor->data, 0, bytes);
-        return;
-    }
-    memcpy(tensor->data, element, size);
-    for (size_t done = size; done < bytes; done *= 2)
-        memcpy((char *)tensor->data + done, tensor->data, TC_MIN(done, bytes - done));
 }
 
 bool tc_is_uniform(const tc_tensor *tensor) {

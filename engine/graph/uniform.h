@@ -3,6 +3,7 @@
 
 #include "engine/graph/op.h"
 
+void tc_repeat_bytes(void *target, size_t bytes, const void *pattern, size_t pattern_bytes);
 /* Sets every element to `element`, or to zero if that is NULL. */
 void tc_fill_elements(const tc_tensor *tensor, const void *element);
 

@@ -28,10 +28,6 @@ static const tc_shape *shape_of(const tc_value *value) {
     return &value->tensor.shape;
 }
 
-static int axis_in(const tc_value *value, int64_t axis) {
-    return (int)(axis < 0 ? axis + shape_of(value)->rank : axis);
-}
-
 static bool works_on_regions(const tc_node *node) {
     return TC_NODE_IS_ANY(node, TC_PRIM_Crop, TC_PRIM_PasteMasks, TC_PRIM_FindKeypoints);
 }
@@ -47,7 +43,8 @@ static bool copies_rows(const tc_copy_params *copy, int axis, int row_axis) {
 }
 
 static bool gathers_rows(const tc_node *node, size_t input, int axis, int row_axis) {
-    const int along = axis_in(node->inputs[0], ((const tc_axis_params *)node->params)->axis);
+    const int along =
+        tc_axis_in(&node->inputs[0]->tensor, ((const tc_axis_params *)node->params)->axis);
     return input == 0 ? axis == row_axis && axis < along : axis + along == row_axis;
 }
 
@@ -84,7 +81,8 @@ static bool keeps_rows_apart(const tc_node *node, size_t input, int axis, int ro
                (axis == 0 || ((const tc_normalize_params *)node->params)->groups == 0);
     case TC_ONNX_ArgMax:
     case TC_ONNX_ArgMin:
-        return in_place && axis < axis_in(x, ((const tc_arg_params *)node->params)->axis);
+        return in_place &&
+               axis < tc_axis_in(&x->tensor, ((const tc_arg_params *)node->params)->axis);
     default: return false;
     }
 }

@@ -47,8 +47,7 @@ static inline tc_value *tc_before_reshapes(tc_value *value) {
 
 /* Never negative. */
 static inline int tc_concat_axis(const tc_node *concat) {
-    const int64_t axis = ((const tc_axis_params *)concat->params)->axis;
-    return (int)(axis < 0 ? axis + concat->outputs[0]->tensor.shape.rank : axis);
+    return tc_axis_in(&concat->outputs[0]->tensor, ((const tc_axis_params *)concat->params)->axis);
 }
 
 /* Whether the value is a range of a channels-last image's channels. */

@@ -74,8 +74,8 @@ typedef struct tc_plan {
     struct tc_blueprint *blueprint; /* which has its constants and parameters; or NULL */
     tc_plan_port *inputs, *outputs;
     size_t input_count, output_count; /* a merged segment has one more output: see its `extent` */
-    bool
-        is_refused; /* a merged segment cannot be planned for these inputs, and this has no steps */
+    /* A merged segment cannot be planned for these inputs, and this has no steps. */
+    bool is_refused;
     TC_LIST(tc_step) steps;
     TC_LIST(tc_binding) bindings;
     size_t arena_bytes[TC_SIDES];

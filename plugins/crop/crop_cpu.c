@@ -156,7 +156,7 @@ typedef struct job {
 /* In whole cache lines, so that no two threads write to one. */
 static size_t spare_bin_floats(int64_t channels) {
     const int64_t line = 16;
-    return (size_t)(tc_divide_up(channels, line) * line);
+    return (size_t)tc_round_up(channels, line);
 }
 
 static void compute_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {

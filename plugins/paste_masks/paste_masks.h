@@ -7,8 +7,6 @@
 #include "plugins/common/shared.h"
 
 enum { TC_PASTE_MASKS, TC_PASTE_BOXES, TC_PASTE_HEIGHT, TC_PASTE_WIDTH, TC_PASTE_INPUTS };
-/* The inputs before this one have a row for each region. */
-enum { TC_PASTE_REGION_INPUTS = TC_PASTE_HEIGHT };
 
 /* Of a mask or a picture, so that float32 holds every position. */
 enum { TC_PASTE_LONGEST = 1 << 24 };

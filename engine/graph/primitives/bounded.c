@@ -2,6 +2,7 @@
 #include "engine/graph/primitives/bounded.h"
 
 #include "engine/graph/op.h"
+#include "engine/graph/uniform.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -22,13 +23,6 @@ static runs find_runs(const tc_call *call) {
                   TC_MIN(tc_integer_at(count, 0) * bound->factor, capacity) * inner};
 }
 
-/* Doubles what has been written, so that a long run takes few copies. */
-static void repeat(char *target, size_t bytes, const tc_tensor *pattern) {
-    size_t done = TC_MIN(tc_bytes(pattern), bytes);
-    memcpy(target, pattern->data, done);
-    for (; done < bytes; done *= 2) memcpy(target + done, target, TC_MIN(done, bytes - done));
-}
-
 static tc_status run_bound(const tc_call *call) {
     const tc_tensor *x = call->inputs[TC_BOUND_X], *fill = tc_input(call, TC_BOUND_FILL);
     const runs r = find_runs(call);
@@ -36,7 +30,7 @@ static tc_status run_bound(const tc_call *call) {
     char *y = call->outputs[0]->data;
     for (size_t at = 0; at < tc_bytes(x); at += whole) {
         memcpy(y + at, (const char *)x->data + at, live);
-        if (fill) repeat(y + at + live, whole - live, fill);
+        if (fill) tc_repeat_bytes(y + at + live, whole - live, fill->data, tc_bytes(fill));
     }
     return TERCEL_OK;
 }
@@ -66,7 +60,9 @@ static tc_status run_position(const tc_call *call) {
         for (int64_t i = at; i < at + r.live; i++)
             TC_TRY(resolve(call->params, tc_integer_at(x, i), sizes[depth > 1 ? i % depth : 0],
                            &y[i]));
-        if (fill) repeat((char *)(y + at + r.live), (r.whole - r.live) * sizeof *y, fill);
+        if (fill)
+            tc_repeat_bytes(y + at + r.live, (r.whole - r.live) * sizeof *y, fill->data,
+                            tc_bytes(fill));
     }
     return TERCEL_OK;
 }

@@ -6,8 +6,7 @@
 #include "engine/ops/tensor/indexing.h"
 
 static inline tc_indexing tc_selected_slices(const tc_shape *data, const tc_shape *indices,
-                                             int64_t given_axis) {
-    const int axis = (int)(given_axis < 0 ? given_axis + data->rank : given_axis);
+                                             int axis) {
     const int64_t size = data->dims[axis], inner = tc_shape_span(data, axis + 1, data->rank);
     return (tc_indexing){TC_SHAPE(tc_shape_span(data, 0, axis), tc_shape_count(indices), inner),
                          .data_strides = {size * inner, 0, 1},
@@ -18,8 +17,7 @@ static inline tc_indexing tc_selected_slices(const tc_shape *data, const tc_shap
 }
 
 static inline tc_indexing tc_selected_elements(const tc_shape *data, const tc_shape *indices,
-                                               int64_t given_axis) {
-    const int axis = (int)(given_axis < 0 ? given_axis + data->rank : given_axis);
+                                               int axis) {
     tc_indexing indexing = {*indices, .depth = 1, .sizes = {data->dims[axis]}};
     tc_shape_strides(indices, indexing.index_strides);
     tc_shape_strides(data, indexing.data_strides);
@@ -45,16 +43,20 @@ static inline tc_indexing tc_selected_tuples(const tc_shape *data, const tc_shap
 
 /* For Gather, GatherElements, GatherND, ScatterElements and ScatterND. */
 static inline tc_indexing tc_selected_by(const tc_node *node) {
-    const tc_shape *data = &node->inputs[0]->tensor.shape;
+    const tc_tensor *x = &node->inputs[0]->tensor;
+    const tc_shape *data = &x->shape;
     const tc_shape *indices = &node->inputs[1]->tensor.shape;
     const void *params = node->params;
     switch (tc_op_of(node)) {
     case TC_ONNX_Gather:
-        return tc_selected_slices(data, indices, ((const tc_axis_params *)params)->axis);
+        return tc_selected_slices(data, indices,
+                                  tc_axis_in(x, ((const tc_axis_params *)params)->axis));
     case TC_ONNX_GatherElements:
-        return tc_selected_elements(data, indices, ((const tc_axis_params *)params)->axis);
+        return tc_selected_elements(data, indices,
+                                    tc_axis_in(x, ((const tc_axis_params *)params)->axis));
     case TC_ONNX_ScatterElements:
-        return tc_selected_elements(data, indices, ((const tc_scatter_params *)params)->axis);
+        return tc_selected_elements(data, indices,
+                                    tc_axis_in(x, ((const tc_scatter_params *)params)->axis));
     case TC_ONNX_GatherND:
         return tc_selected_tuples(data, indices,
                                   (int)((const tc_gather_nd_params *)params)->batch_dims);
