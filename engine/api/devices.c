@@ -88,7 +88,7 @@ tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices
     TC_TRY((strcmp(settings->device, "auto") == 0 ? open_best : open_named)(pool, settings, on));
     if (!on[TC_HOST]) TC_TRY(tc_device_kind_cpu.open(pool, settings, 0, &on[TC_HOST]));
     devices->main = on[on[TC_DEVICE] ? TC_DEVICE : TC_HOST];
-    if (devices->main->info.precision == TERCEL_PRECISION_FAST)
+    if (on[TC_DEVICE] && devices->main->info.precision == TERCEL_PRECISION_FAST)
         TC_TRY(list_wide_nodes(pool, devices->main));
     tc_cache *cache; /* made last, so that it is emptied while the devices are still open */
     TC_TRY(tc_cache_create(pool, &cache));

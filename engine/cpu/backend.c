@@ -40,27 +40,34 @@ tc_status tc_open_cpu(tc_pool *pool, const tc_settings *settings, const tc_cpu_k
     TC_NEW(cpu, pool, 1);
     TC_TRY(tc_team_create(pool, settings, threads, cores, &cpu->team));
     cpu->caches = tc_measure_caches();
-    cpu->base = (tc_device){.backend = &tc_cpu_backend,
-                            .settings = settings,
-                            .traits = {.tuned = true,
-                                       .fused_activations = UINT64_MAX,
-                                       .fused_residual_last = true,
-                                       .avx512 = set == TC_AVX512,
-                                       .band_bytes = cpu->caches.level2,
-                                       .band_threads = (int64_t)threads,
-                                       .level_type = TERCEL_UINT8,
-                                       .integer_sums = true},
-                            .info = {.name = "cpu",
-                                     .description = description,
-                                     .precision = TERCEL_PRECISION_FP32,
-                                     .threads = threads},
-                            .kernels = kernels->lists[set]};
+    cpu->uses_vnni = tc_processor_has_vnni(set) && !tc_is_disabled(settings, "vnni");
+    const bool is_fast = settings->precision == TERCEL_PRECISION_FAST;
+    cpu->base =
+        (tc_device){.backend = &tc_cpu_backend,
+                    .settings = settings,
+                    .traits = {.tuned = true,
+                               .fused_activations = UINT64_MAX,
+                               .fused_residual_last = true,
+                               .avx512 = set == TC_AVX512,
+                               .band_bytes = cpu->caches.level2,
+                               .band_threads = (int64_t)threads,
+                               .level_type = TERCEL_UINT8,
+                               .integer_sums = true},
+                    .info = {.name = "cpu",
+                             .description = description,
+                             .precision = is_fast ? TERCEL_PRECISION_FAST : TERCEL_PRECISION_FP32,
+                             .threads = threads},
+                    .kernels = kernels->lists[set]};
     *device = &cpu->base;
     return TERCEL_OK;
 }
 
 tc_cache_sizes tc_cpu_caches(const tc_queue *queue) {
     return ((const tc_cpu_device *)queue->device)->caches;
+}
+
+bool tc_cpu_uses_vnni(const tc_device *device) {
+    return ((const tc_cpu_device *)device)->uses_vnni;
 }
 
 const tc_backend tc_cpu_backend = {

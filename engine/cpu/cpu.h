@@ -40,6 +40,9 @@ typedef struct tc_cache_sizes {
 
 tc_cache_sizes tc_cpu_caches(const tc_queue *queue);
 
+/* Whether the instructions that multiply integers and add them to a sum are there, and allowed. */
+bool tc_cpu_uses_vnni(const tc_device *device);
+
 /* A `supports` for kernels that take float32 alone. */
 static inline bool tc_takes_float32(const tc_device *device TC_UNUSED, const tc_node *node) {
     return node->inputs[0]->tensor.type == TERCEL_FLOAT32;

@@ -10,6 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 /* Hyperthreads share the FMA units, so each core counts once. */
 static size_t cores_in_affinity(void) {
     cpu_set_t allowed, cores;
@@ -62,4 +66,15 @@ bool tc_processor_has(tc_instruction_set set) {
                __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
 #endif
     return set == TC_PORTABLE;
+}
+
+bool tc_processor_has_vnni(tc_instruction_set set TC_UNUSED) {
+#ifdef __x86_64__
+    unsigned features, other;
+    if (set == TC_AVX512) return __builtin_cpu_supports("avx512vnni");
+    if (set == TC_AVX2)
+        return __get_cpuid_count(7, 1, &features, &other, &other, &other) &&
+               (features & bit_AVXVNNI);
+#endif
+    return false;
 }

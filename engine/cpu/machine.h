@@ -11,3 +11,5 @@ tc_cache_sizes tc_measure_caches(void);
 void tc_processor_name(char *name, size_t size);
 
 bool tc_processor_has(tc_instruction_set set);
+/* For the vectors of a set that it has. */
+bool tc_processor_has_vnni(tc_instruction_set set);

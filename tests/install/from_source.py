@@ -64,7 +64,7 @@ def test_fetch_content(repository, variables, tmp_path):
     definitions = [f"-DREPOSITORY={repository.as_uri()}", "-DTERCEL_CUDA=OFF"]
     check_cmake_project(tmp_path / "project", *definitions, **variables)
     commands = run("ninja", "-t", "commands", cwd=tmp_path / "project/build").splitlines()
-    [gemm, *_] = (line for line in commands if line.endswith("kernels/gemm.c"))
+    [gemm, *_] = (line for line in commands if line.endswith("kernels/product/float32.c"))
     assert " -O2 " in gemm
     assert not any("/cli/" in line for line in commands)
 

@@ -46,7 +46,8 @@ static tercel_precision chosen_precision(void) {
     const char *name = getenv("TERCEL_TEST_PRECISION");
     if (!name || strcmp(name, "fp32") == 0) return TERCEL_PRECISION_FP32;
     if (strcmp(name, "tf32") == 0) return TERCEL_PRECISION_TF32;
-    cr_assert(strcmp(name, "fp16") == 0, "TERCEL_TEST_PRECISION must be fp32, tf32 or fp16");
+    if (strcmp(name, "fast") == 0) return TERCEL_PRECISION_FAST;
+    cr_assert(strcmp(name, "fp16") == 0, "TERCEL_TEST_PRECISION must be fp32, tf32, fp16 or fast");
     return TERCEL_PRECISION_FP16;
 }
 
@@ -112,9 +113,7 @@ test_result test_run_target(test_graph *g) {
  * between the inputs and an output. */
 static test_tolerance tolerance_for(const test_graph *g, const target *t, tercel_type type) {
     test_tolerance tolerance = g->tolerance;
-    const bool is_reduced =
-        t->precision == TERCEL_PRECISION_TF32 || t->precision == TERCEL_PRECISION_FP16;
-    if (is_reduced) {
+    if (t->precision > TERCEL_PRECISION_FP32) {
         tolerance.relative = fmax(tolerance.relative, 16 * 0x1p-11);
         tolerance.absolute = fmax(tolerance.absolute, 2 * 0x1p-11);
     }

@@ -22,7 +22,7 @@
  *
  * The targets are `cpu` with each instruction set that the machine has, on 1 and on 3 threads. If
  * TERCEL_TEST_DEVICE is set, that device is the only target, at TERCEL_TEST_PRECISION (fp32, the
- * default, tf32 or fp16; the last two have tolerances that fit their 11-bit mantissas).
+ * default, or tf32, fp16 or fast, whose tolerances fit an 11-bit mantissa).
  * TERCEL_TEST_MODELS=N gives a short form, which checks only the first N cases of each TEST_CASES.
  * TERCEL_TEST_DISABLE is the option `disable` of tests that set none themselves.
  *

@@ -85,6 +85,7 @@ static int64_t read_windows_in_place(const tc_factors *f, int64_t row, tc_gemm_a
 
 tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const tc_shape *w,
                          bool has_residual) {
+    enum { LONG_ROW = 4 * TC_TILE_ROWS }; /* shorter ones would be mostly edges and partial tiles */
     const tc_window2d *window = &params->window;
     const int64_t channels = w->dims[1], taps = w->dims[2] * w->dims[3],
                   columns = w->dims[0] / params->groups;
@@ -102,6 +103,9 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
                                            .channel_stride = taps,
                                            .tap_stride = 1},
                                 .gathers = !pointwise,
+                                .has_runs = !pointwise && window->dilation[1] == 1 &&
+                                            taps * channels <= TC_MOST_DEPTH &&
+                                            window->output[1] >= LONG_ROW,
                                 .finish = tc_split_epilogue(params->epilogue, has_residual, true)};
     return (tc_conv){.product = product,
                      .window = *window,
@@ -111,11 +115,8 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
 }
 
 tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
-    enum { LONG_ROW = 4 * TC_TILE_ROWS }; /* shorter ones would be mostly edges and partial tiles */
     const tc_product *p = &conv->product;
-    const bool has_runs = p->gathers && x.pitch == conv->channels &&
-                          conv->window.dilation[1] == 1 && p->depth == p->packing.depth_block &&
-                          conv->window.output[1] >= LONG_ROW;
+    const bool has_runs = p->has_runs && x.pitch == conv->channels && !p->microkernel->converts;
     return (tc_factors){.a = x,
                         .gather = p->gathers ? gather_windows : NULL,
                         .in_place = has_runs ? read_windows_in_place : NULL,
@@ -129,9 +130,10 @@ static tc_status prepare(tc_setup *setup) {
     *conv = tc_describe_conv(o->params, &o->inputs[TC_IN_X]->shape, &o->inputs[TC_IN_W]->shape,
                              tc_operand(o, TC_IN_RESIDUAL));
     setup->state = conv;
-    setup->name = conv->product.gathers ? "conv" : "pointwise";
     tc_offer_residual(setup, &conv->product);
-    return tc_prepare_product(setup, &conv->product);
+    TC_TRY(tc_prepare_product(setup, &conv->product));
+    return tc_name_step(setup, conv->product.gathers ? "conv" : "pointwise",
+                        conv->product.microkernel);
 }
 
 static tc_factors find_factors(const void *argument, const float *packed, int64_t group) {
@@ -141,7 +143,7 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
     const int64_t column = group * conv->product.columns;
     tc_factors f = tc_conv_factors(
         conv, tc_rows_from(tc_rows_of(o->inputs[TC_IN_X]), 0, group * conv->channels));
-    f.packed = packed + group * tc_packed_floats(&conv->product.packing);
+    f.weights = tc_matrix_of(&conv->product, packed, group);
     f.bias = tc_any_rows_of(o, TC_IN_BIAS, 0, column).data;
     f.y = tc_rows_from(tc_rows_of(o->outputs[0]), 0, column);
     f.residual = tc_any_rows_of(o, TC_IN_RESIDUAL, 0, column);

@@ -1,7 +1,7 @@
 /* Convolution as a matrix product, for any window and any groups. */
 #pragma once
 
-#include "engine/cpu/kernels/product.h"
+#include "engine/cpu/kernels/product/product.h"
 
 #define tc_describe_conv TC_ISA(tc_describe_conv)
 #define tc_conv_factors TC_ISA(tc_conv_factors)

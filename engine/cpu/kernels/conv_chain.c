@@ -81,10 +81,11 @@ static tc_status prepare(tc_setup *setup) {
     size_buffers(c);
     c->buffers = tc_add_workspace(setup, c->thread_floats * (int64_t)tc_cpu_threads(setup->queue));
     setup->state = c;
-    setup->name = !c->has_before ? "depthwise+pointwise"
-                  : c->has_after ? "conv+depthwise+pointwise"
-                                 : "conv+depthwise";
-    return TERCEL_OK;
+    const char *kind = !c->has_before ? "depthwise+pointwise"
+                       : c->has_after ? "conv+depthwise+pointwise"
+                                      : "conv+depthwise";
+    const bool names_first = !c->has_after || c->before.product.converted;
+    return tc_name_step(setup, kind, (names_first ? c->before : c->after).product.microkernel);
 }
 
 static worker worker_for(const tc_launch *launch, size_t thread) {
@@ -102,10 +103,8 @@ static worker worker_for(const tc_launch *launch, size_t thread) {
 static void multiply(const worker *w, const tc_conv *conv, tc_factors f, int64_t row,
                      int64_t rows) {
     const tc_product *p = &conv->product;
-    float *buffer = p->buffer_floats
-                        ? tc_workspace_at(w->launch, p->buffers) + w->thread * p->buffer_floats
-                        : NULL;
-    f.packed = p->weights.shared;
+    float *buffer = tc_product_buffer(w->launch, p, w->thread);
+    f.weights = tc_matrix_of(p, p->weights.shared, 0);
     f.bias = bias_of(&w->launch->operands, &p->weights);
     f.first_y_row = row;
     for (int64_t done = 0; done < rows; done += p->block_rows)

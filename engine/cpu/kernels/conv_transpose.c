@@ -3,7 +3,7 @@
  *
  * A head that ends in a channel or two would leave most of each vector empty. There all the taps
  * are columns of one matrix, as W has them, and are summed a channel at a time. */
-#include "engine/cpu/kernels/product.h"
+#include "engine/cpu/kernels/product/product.h"
 
 typedef struct state {
     tc_product product; /* for each group and tap: [pixels, channels] x [channels, outputs] */
@@ -43,6 +43,7 @@ static tc_product a_matrix_for_each_tap(const state *s, const tc_shape *w) {
                         .depth = w->dims[0] / s->groups,
                         .columns = w->dims[1],
                         .weight_count = count,
+                        .layout.channels = w->dims[0] / s->groups,
                         .weights = {.format = s, .task = pack_taps, .items = count}};
 }
 
@@ -66,13 +67,14 @@ static tc_status prepare(tc_setup *setup) {
     s->taps = w->dims[2] * w->dims[3];
     s->groups = params->groups;
     s->finish = tc_split_epilogue(params->epilogue, tc_operand(o, TC_IN_RESIDUAL), false);
-    s->finish.activation = params->epilogue.activation; /* nothing here clamps in registers */
+    s->finish.activation = params->epilogue.activation; /* no sum stays in a register here */
     s->narrow = s->groups == 1 && w->dims[1] <= TC_LANES / 2;
     s->product = s->narrow ? one_matrix(s, w) : a_matrix_for_each_tap(s, w);
     s->product.rows = x->dims[1] * x->dims[2];
     s->products = tc_add_workspace(setup, s->product.rows * s->product.count * s->product.columns);
     setup->state = s;
-    return tc_prepare_product(setup, &s->product);
+    TC_TRY(tc_prepare_product(setup, &s->product));
+    return tc_name_step(setup, "conv_transpose", s->product.microkernel);
 }
 
 static tc_factors find_factors(const void *argument, const float *packed, int64_t matrix) {
@@ -83,7 +85,7 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
     return (tc_factors){
         .a = tc_rows_from(tc_rows_of(j->launch->operands.inputs[TC_IN_X]), j->image * p->rows,
                           group * p->depth),
-        .packed = packed + matrix * tc_packed_floats(&p->packing),
+        .weights = tc_matrix_of(p, packed, matrix),
         .y = {j->products + (tap * s->groups + group) * p->columns, p->count * p->columns}};
 }
 

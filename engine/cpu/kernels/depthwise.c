@@ -13,7 +13,7 @@
  * spread over that group's lanes. */
 #include "engine/cpu/kernels/depthwise.h"
 
-#include "engine/cpu/kernels/vector.h"
+#include "engine/cpu/kernels/activate.h"
 
 enum { WIDEST_RUN = 8, WIDEST_WINDOW = 7 };
 
@@ -81,10 +81,7 @@ TC_INLINE void run_of_pixels(form f, int run, uint32_t inside, const tc_depthwis
                 if (a->rows[r])
                     slide(f, run, inside, a->rows[r] + offset + c, pitch,
                           (part){lanes, (tc_lane_numbers() & -group) + member}, filter, sum);
-        if (d->finish.clamps) {
-            const tc_vec low = tc_splat(d->finish.low), high = tc_splat(d->finish.high);
-            TC_FOR (i, run) sum[i] = tc_min(high, tc_max(low, sum[i]));
-        }
+        tc_activate(&d->finish.early, run, sum);
         float *y = a->y.data + x * y_pitch + c;
         TC_FOR (i, run, y += y_pitch) tc_store_some(y, sum[i], lanes);
     }
@@ -140,8 +137,7 @@ static void any_pixel(const tc_depthwise *d, const tc_depthwise_args *a, int64_t
                 if (at >= 0 && at < d->width)
                     sum = tc_fma(tc_load_some(a->rows[r] + at * a->pitch + c, lanes),
                                  tc_load(filter + k * TC_LANES), sum);
-        if (d->finish.clamps)
-            sum = tc_min(tc_splat(d->finish.high), tc_max(tc_splat(d->finish.low), sum));
+        tc_activate(&d->finish.early, 1, &sum);
         tc_store_some(a->y.data + x * a->y.pitch + c, sum, lanes);
     }
 }
@@ -236,9 +232,8 @@ static void run_rows(const void *argument, size_t thread TC_UNUSED, int64_t begi
 static tc_status run(const tc_launch *launch) {
     const tc_depthwise *d = launch->state;
     const job j = {launch, tc_weights_for_run(launch, &d->weights)};
-    const double cycles =
-        (double)(d->window.output[1] * d->weights.floats) / TC_LANES +
-        (double)(d->window.output[1] * d->channels) * tc_opcode_cost(d->finish.activation.code);
+    const double cycles = (double)(d->window.output[1] * d->weights.floats) / TC_LANES +
+                          (double)(d->window.output[1] * d->channels) * tc_finish_cost(&d->finish);
     tc_parallel(launch->queue, launch->operands.outputs[0]->shape.dims[0] * d->window.output[0],
                 cycles, run_rows, &j);
     return TERCEL_OK;

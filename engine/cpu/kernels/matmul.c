@@ -1,5 +1,5 @@
 /* TC_PRIM_MatMul. */
-#include "engine/cpu/kernels/product.h"
+#include "engine/cpu/kernels/product/product.h"
 
 /* Weights that are packed without their scale can replace the original. From this depth on, scaling
  * the sums instead costs under a hundredth of the product. */
@@ -40,7 +40,8 @@ static tc_status prepare(tc_setup *setup) {
     scale_late_if_that_frees_weights(o, p);
     setup->state = p;
     tc_offer_residual(setup, p);
-    return tc_prepare_product(setup, p);
+    TC_TRY(tc_prepare_product(setup, p));
+    return tc_name_step(setup, "gemm", p->microkernel);
 }
 
 /* Which matrix of `operand` the output's matrix `index` is made from. */
@@ -62,8 +63,7 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
     return (tc_factors){
         .a =
             tc_rows_from(tc_rows_of(x), broadcast_matrix(&x->shape, &y->shape, index) * p->rows, 0),
-        .packed =
-            packed + broadcast_matrix(&w->shape, &y->shape, index) * tc_packed_floats(&p->packing),
+        .weights = tc_matrix_of(p, packed, broadcast_matrix(&w->shape, &y->shape, index)),
         .bias = tc_floats_of(tc_operand(o, TC_IN_BIAS)),
         .y = tc_rows_from(tc_rows_of(y), index * p->rows, 0),
         .residual = tc_any_rows_of(o, TC_IN_RESIDUAL, index * p->rows, 0)};

@@ -156,6 +156,17 @@ void tc_apply_binary(tc_opcode code, const float *a, const float *b, float *y, i
 #undef CASE
 }
 
+/* Rows within a wider tensor are short, so the commonest activation is set up once for all. */
+static void silu_rows(tc_rows y, int64_t rows, int64_t columns) {
+    for (; rows > 0; rows--, y.data += y.pitch)
+        unary_loop(TC_SILU, (tc_activation){0}, y.data, y.data, columns);
+}
+
+static void add_rows(tc_rows y, tc_rows residual, int64_t rows, int64_t columns) {
+    for (; rows > 0; rows--, y.data += y.pitch, residual.data += residual.pitch)
+        binary_loop(TC_ADD, y.data, residual.data, y.data, columns);
+}
+
 void tc_finish_rows(const tc_finish *finish, tc_rows y, tc_rows residual, int64_t rows,
                     int64_t columns) {
     const bool adds = finish->adds_first || finish->adds_last,
@@ -165,12 +176,11 @@ void tc_finish_rows(const tc_finish *finish, tc_rows y, tc_rows residual, int64_
         columns *= rows;
         rows = 1;
     }
-    for (int64_t r = 0; r < rows; r++) {
-        float *row = y.data + r * y.pitch;
-        if (finish->adds_first)
-            binary_loop(TC_ADD, row, residual.data + r * residual.pitch, row, columns);
-        if (activates) tc_apply_unary(finish->activation, row, row, columns);
-        if (finish->adds_last)
-            binary_loop(TC_ADD, row, residual.data + r * residual.pitch, row, columns);
-    }
+    if (finish->adds_first) add_rows(y, residual, rows, columns);
+    if (finish->activation.code == TC_SILU)
+        silu_rows(y, rows, columns);
+    else
+        for (int64_t r = 0; activates && r < rows; r++)
+            tc_apply_unary(finish->activation, y.data + r * y.pitch, y.data + r * y.pitch, columns);
+    if (finish->adds_last) add_rows(y, residual, rows, columns);
 }

@@ -36,23 +36,33 @@ static inline tc_rows tc_any_rows_of(const tc_operands *o, size_t input, int64_t
     return tensor ? tc_rows_from(tc_rows_of(tensor), row, column) : (tc_rows){0};
 }
 
-/* An epilogue, split by where it is cheapest. A kernel clamps its sums while they are in registers,
+/* What a kernel does to its sums while they are in registers. */
+typedef struct tc_register_activation {
+    enum { TC_KEEPS_SUMS, TC_FLOORS_SUMS, TC_CLAMPS_SUMS, TC_SILU_OF_SUMS } kind;
+    float low, high;
+} tc_register_activation;
+
+/* An epilogue, split by where it is cheapest. A kernel applies the commonest activations itself,
  * and leaves the rest for tc_finish_rows(), while its output is still in the cache. */
 typedef struct tc_finish {
-    bool clamps;
-    float low, high;
-    bool adds_first, adds_last; /* the residual, before or after `activation` */
+    tc_register_activation early;
+    bool adds_first, adds_last; /* the residual, before or after the activation */
     tc_activation activation;
 } tc_finish;
 
-/* `adds_residual` says whether the kernel itself can add one before it clamps. */
-static inline tc_finish tc_split_epilogue(tc_epilogue e, bool has_residual, bool adds_residual) {
-    const bool first = has_residual && (!e.residual_last || e.activation.code == TC_COPY);
-    tc_finish f = {.adds_first = first && !adds_residual, .adds_last = has_residual && !first};
-    f.clamps = e.activation.code == TC_CLAMP && !f.adds_first;
-    f.low = e.activation.alpha;
-    f.high = e.activation.beta;
-    if (!f.clamps) f.activation = e.activation;
+/* A product's tile adds a residual itself, but leaves SiLU, which took 10 cycles for a vector there
+ * and takes 6 in a loop of its own. */
+static inline tc_finish tc_split_epilogue(tc_epilogue e, bool has_residual, bool is_product) {
+    const tc_activation a = e.activation;
+    const bool first = has_residual && (!e.residual_last || a.code == TC_COPY);
+    tc_finish f = {.adds_first = first && !is_product, .adds_last = has_residual && !first};
+    if (a.code == TC_CLAMP && !f.adds_first)
+        f.early = (tc_register_activation){a.beta < INFINITY ? TC_CLAMPS_SUMS : TC_FLOORS_SUMS,
+                                           a.alpha, a.beta};
+    else if (a.code == TC_SILU && !f.adds_first && !is_product)
+        f.early.kind = TC_SILU_OF_SUMS;
+    else
+        f.activation = a;
     return f;
 }
 
@@ -82,4 +92,8 @@ static inline double tc_opcode_cost(tc_opcode code) {
     case TC_RECIPROCAL: return 1.5;
     default: return 0.25;
     }
+}
+
+static inline double tc_finish_cost(const tc_finish *f) {
+    return tc_opcode_cost(f->early.kind == TC_SILU_OF_SUMS ? TC_SILU : f->activation.code);
 }

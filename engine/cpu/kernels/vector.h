@@ -42,6 +42,7 @@
 typedef float tc_vec __attribute__((vector_size(4 * TC_LANES)));
 /* Integers, and the result of a comparison: all ones where it holds. */
 typedef int32_t tc_ivec __attribute__((vector_size(4 * TC_LANES)));
+typedef uint32_t tc_uvec __attribute__((vector_size(4 * TC_LANES))); /* which may wrap around */
 typedef float tc_unaligned_vec __attribute__((vector_size(4 * TC_LANES), aligned(4), may_alias));
 
 TC_INLINE tc_vec tc_splat(float value) {

@@ -52,8 +52,7 @@ TC_INLINE tc_vec tc_round(tc_vec x) {
 
 /* 2^n, from n + TC_ROUNDER + 127. */
 TC_INLINE tc_vec tc_power_of_two(tc_vec shifted) {
-    typedef uint32_t bits __attribute__((vector_size(4 * TC_LANES)));
-    return (tc_vec)((bits)shifted << 23);
+    return (tc_vec)((tc_uvec)shifted << 23);
 }
 
 /* As 2^n e^r. Accurate from -87.3 to 88.3; 0 below that and infinity above. */

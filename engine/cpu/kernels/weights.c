@@ -39,13 +39,17 @@ static void populate_pieces(const void *argument, size_t thread TC_UNUSED, int64
 }
 
 /* Where the system gives huge pages, threads that met one together would each clear it. */
-static void populate_in_parallel(tc_queue *queue, void *memory, size_t bytes) {
+float *tc_populated_floats(tc_queue *queue, tc_pool *pool, int64_t count) {
     enum { SMALL_PIECE = 64 << 10 };
+    void *memory = tc_pool_uninitialized(pool, (size_t)count, sizeof(float));
+    if (!memory) return NULL;
+    const size_t bytes = (size_t)count * sizeof(float);
     const pieces p = {memory, bytes,
                       bytes >= (size_t)2 * TC_HUGE_PAGE ? TC_HUGE_PAGE : SMALL_PIECE};
     const double cycles = (double)p.piece_bytes; /* about one for each byte */
     tc_parallel(queue, tc_divide_up((int64_t)bytes, (int64_t)p.piece_bytes), cycles,
                 populate_pieces, &p);
+    return memory;
 }
 
 static tc_status pack_for_model(void *argument, tc_cached *cached) {
@@ -59,9 +63,7 @@ static tc_status pack_for_model(void *argument, tc_cached *cached) {
     if (scale && p->unpack)
         TC_TRY_MEMORY(item->scale = tc_pool_copy(&cached->pool, scale->tensor.data,
                                                  tc_bytes(&scale->tensor), 1));
-    TC_TRY_MEMORY(item->packed =
-                      tc_pool_uninitialized(&cached->pool, (size_t)p->floats, sizeof(float)));
-    populate_in_parallel(r->queue, item->packed, (size_t)p->floats * sizeof(float));
+    TC_TRY_MEMORY(item->packed = tc_populated_floats(r->queue, &cached->pool, p->floats));
     tc_pool scratch = {.allocator = cached->pool.allocator};
     tc_tensor weights;
     const tc_status status =
@@ -102,6 +104,7 @@ tc_status tc_prepare_weights(tc_setup *setup, tc_digest key, tc_packed *packed) 
     void *item;
     TC_TRY(tc_cache_get_from_weight(setup->queue->device->cache, setup->pool, weights, &derivative,
                                     &item));
+    packed->key = key;
     packed->shared = ((const tc_repack *)item)->packed;
     setup->baked_inputs |= TC_BIT(packed->first_input + TC_IN_W);
     return TERCEL_OK;

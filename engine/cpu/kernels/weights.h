@@ -7,6 +7,7 @@
 
 #define tc_prepare_weights TC_ISA(tc_prepare_weights)
 #define tc_weights_for_run TC_ISA(tc_weights_for_run)
+#define tc_populated_floats TC_ISA(tc_populated_floats)
 #define tc_add_workspace TC_ISA(tc_add_workspace)
 
 typedef struct tc_repack {
@@ -28,6 +29,7 @@ typedef struct tc_packed {
     tc_unpack *unpack;
     size_t format_bytes;
 
+    tc_digest key;       /* of `shared` in the cache */
     const float *shared; /* NULL if they are packed in each run, */
     size_t offset;       /* this far into the workspace */
 } tc_packed;
@@ -36,6 +38,9 @@ typedef struct tc_packed {
  * weights count as baked, and a kernel that reads them only through this is TC_PACKS_WEIGHTS. */
 tc_status tc_prepare_weights(tc_setup *setup, tc_digest key, tc_packed *packed);
 const float *tc_weights_for_run(const tc_launch *launch, const tc_packed *packed);
+
+/* New memory of a pool, with its pages in place. */
+float *tc_populated_floats(tc_queue *queue, tc_pool *pool, int64_t count);
 
 /* Enlarges the workspace, and gives the offset of the new part in bytes. */
 size_t tc_add_workspace(tc_setup *setup, int64_t floats);

@@ -10,14 +10,9 @@
 #include "engine/cpu/kernels/vector_math.h"
 #include "engine/graph/primitives/integer.h"
 
-#if defined(__AVX2__)
-#include <cpuid.h>
-#endif
-
 enum { TC_PAIRS = 2, TC_QUADS = 4 }; /* the numbers in a group */
 enum { TC_GROUP_BYTES = 4, TC_VECTOR_BYTES = 4 * TC_LANES };
 
-typedef uint32_t tc_uvec __attribute__((vector_size(TC_VECTOR_BYTES)));
 typedef uint8_t tc_lane_bytes __attribute__((vector_size(TC_LANES)));
 
 /* An exclusive or with this makes levels of the type unsigned, and 128 larger if they were not. */
@@ -25,16 +20,8 @@ static inline uint8_t tc_sign_flip(tercel_type type) {
     return type == TERCEL_INT8 ? 0x80 : 0;
 }
 
-static inline int tc_group_size(const tc_settings *settings) {
-    bool has_vnni = false;
-#if defined(__AVX512F__)
-    has_vnni = __builtin_cpu_supports("avx512vnni");
-#elif defined(__AVX2__)
-    unsigned features, other;
-    has_vnni =
-        __get_cpuid_count(7, 1, &features, &other, &other, &other) && (features & bit_AVXVNNI);
-#endif
-    return has_vnni && !tc_is_disabled(settings, "vnni") ? TC_QUADS : TC_PAIRS;
+static inline int tc_group_size(const tc_device *device) {
+    return tc_cpu_uses_vnni(device) ? TC_QUADS : TC_PAIRS;
 }
 
 /* Puts a weight at `place` in its group. */

@@ -152,7 +152,7 @@ static tc_status prepare(tc_setup *setup) {
     TC_NEW(l, setup->pool, 1);
     l->filters = tc_filters_of(params, o->inputs[TC_IN_W]);
     l->window = params->conv.window;
-    l->group_size = tc_group_size(setup->queue->device->settings);
+    l->group_size = tc_group_size(setup->queue->device);
     l->groups = params->conv.groups;
     l->columns = l->filters.outputs / l->groups;
     l->panels = tc_divide_up(l->columns, TC_SUM_COLUMNS);

@@ -67,7 +67,7 @@ static tc_status prepare(tc_setup *setup) {
     layer *l;
     TC_NEW(l, setup->pool, 1);
     l->window = *w;
-    l->group_size = tc_group_size(setup->queue->device->settings);
+    l->group_size = tc_group_size(setup->queue->device);
     l->channels = y->dims[3];
     l->blocks = tc_divide_up(l->channels, TC_SUM_COLUMNS);
     l->row_groups = tc_divide_up(w->kernel[1], l->group_size);

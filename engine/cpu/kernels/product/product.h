@@ -2,10 +2,11 @@
  * cut into blocks that fit the caches and shared among threads. */
 #pragma once
 
-#include "engine/cpu/kernels/gemm.h"
+#include "engine/cpu/kernels/product/microkernel.h"
 #include "engine/cpu/kernels/weights.h"
 
 #define tc_prepare_product TC_ISA(tc_prepare_product)
+#define tc_add_product_buffers TC_ISA(tc_add_product_buffers)
 #define tc_product_block TC_ISA(tc_product_block)
 #define tc_product_of_rows TC_ISA(tc_product_of_rows)
 #define tc_run_product TC_ISA(tc_run_product)
@@ -16,16 +17,45 @@ typedef struct tc_product {
     int64_t weight_count, weight_stride; /* distinct weight matrices, and floats between them */
     int64_t scale_stride;
     tc_weights layout; /* its pointers are ignored */
-    bool gathers;      /* its rows must be gathered into a buffer */
+    bool gathers;      /* its rows must be gathered into a buffer, */
+    bool has_runs;     /* though float32 can read most of them in place */
+    bool pads_output;  /* y has room for whole vectors */
     tc_finish finish;
     const float *late_scale; /* for the sums, if the packed weights leave it out; else NULL */
     tc_packed weights;       /* only if `layout` cannot describe them */
+    const tc_microkernel *microkernel; /* NULL for the quickest */
 
     tc_packing packing;
+    const float *converted; /* the weights, if the microkernel converts */
     int64_t block_rows, row_blocks, column_blocks;
     int64_t buffer_floats; /* for each thread */
     size_t buffers;
 } tc_product;
+
+/* Where the block that starts at row `k` lies in a converted matrix. */
+static inline int64_t tc_converted_block(const tc_product *p, int64_t k) {
+    if (k == 0) return 0;
+    const tc_block_layout whole = p->microkernel->converts->lay_out(p->packing.depth_block);
+    return k / p->packing.depth_block *
+           (whole.head + whole.column * tc_round_up(p->columns, TC_LANES));
+}
+
+static inline int64_t tc_converted_words(const tc_product *p) {
+    const int64_t k = (p->depth - 1) / p->packing.depth_block * p->packing.depth_block;
+    const tc_block_layout last = p->microkernel->converts->lay_out(p->depth - k);
+    return tc_converted_block(p, k) + last.head + last.column * tc_round_up(p->columns, TC_LANES);
+}
+
+/* A matrix of weights in float32, and as a microkernel has converted it. */
+typedef struct tc_matrix {
+    const float *floats, *words;
+} tc_matrix;
+
+/* `packed` is the first of the float32 matrices. */
+static inline tc_matrix tc_matrix_of(const tc_product *p, const float *packed, int64_t index) {
+    return (tc_matrix){packed + index * tc_packed_floats(&p->packing),
+                       p->converted ? p->converted + index * tc_converted_words(p) : NULL};
+}
 
 /* One of the products, in one run. */
 typedef struct tc_factors {
@@ -37,15 +67,34 @@ typedef struct tc_factors {
      * gathered. */
     int64_t (*in_place)(const struct tc_factors *f, int64_t row, tc_gemm_args *g);
     const void *source;
-    const float *packed, *bias;
+    tc_matrix weights;
+    /* Instead of weights.floats: the rows that the microkernel declines are only marked here. */
+    atomic_bool *declined;
+    const float *bias;
     tc_rows y, residual;
     int64_t first_y_row; /* the row of the product that y and the residual start at */
 } tc_factors;
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 
+/* For a product whose microkernel, packing and block_rows are set. */
+void tc_add_product_buffers(tc_setup *setup, tc_product *product);
+
+/* NULL if it needs none. */
+static inline float *tc_product_buffer(const tc_launch *launch, const tc_product *p,
+                                       size_t thread) {
+    return p->buffer_floats ? tc_workspace_at(launch, p->buffers) + thread * p->buffer_floats
+                            : NULL;
+}
+
 /* A prepared product, for a run that needs only its first rows. */
 tc_product tc_product_of_rows(const tc_product *product, const tc_queue *queue, int64_t rows);
+
+/* Names a step after its kind and its arithmetic. */
+static inline tc_status tc_name_step(tc_setup *setup, const char *kind, const tc_microkernel *m) {
+    TC_TRY_MEMORY(setup->name = tc_pool_join(setup->pool, kind, m->suffix));
+    return TERCEL_OK;
+}
 
 /* For a kernel that is this product alone: it reads a residual before it writes over it. */
 static inline void tc_offer_residual(tc_setup *setup, const tc_product *product) {
@@ -53,7 +102,7 @@ static inline void tc_offer_residual(tc_setup *setup, const tc_product *product)
         setup->may_overwrite = tc_node_input(setup->operands.node, TC_IN_RESIDUAL);
 }
 
-/* Some rows and panels of a product. `buffer` has buffer_floats, and `rows` <= block_rows. */
+/* Some rows and panels of a product. `buffer` is a thread's, and `rows` <= block_rows. */
 void tc_product_block(const tc_product *product, const tc_factors *f, int64_t row, int64_t rows,
                       int64_t first_panel, int64_t end_panel, float *buffer);
 

@@ -1,16 +1,16 @@
-/* The matrix product under every dense layer: rows of activations, read where they lie, times
- * weights that are packed into panels a few vectors wide. */
+/* How a matrix of weights is packed: as blocks of its depth, each a row of panels a few vectors
+ * wide. Every arithmetic has the same blocks and panels. */
 #pragma once
 
-#include "engine/cpu/kernels/opcodes.h"
+#include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector.h"
 
-#define tc_gemm TC_ISA(tc_gemm)
-#define tc_gemm_first_layer TC_ISA(tc_gemm_first_layer)
 #define tc_pack_columns TC_ISA(tc_pack_columns)
+#define tc_unpack_row TC_ISA(tc_unpack_row)
 
 /* A tile of sums fills the registers: 6 by 2 vectors of 16, or 6 by 4 of 32. */
 enum { TC_TILE_ROWS = 6, TC_PANEL = (TC_LANES == 16 ? 4 : 2) * TC_LANES };
+enum { TC_WIDEST_PANEL = (TC_LANES == 16 ? 4 : 3) * TC_LANES };
 
 /* The depth of a block. With narrow vectors a panel stays in the first-level cache. Wide ones would
  * leave it too shallow, and their tile is large enough to be fed from the second level. */
@@ -20,7 +20,7 @@ enum { TC_PANEL_STAYS = TC_LANES < 16, TC_MOST_DEPTH = TC_PANEL_STAYS ? 6144 / T
  * joins the last panel, as 4 rows by 3 keep the FMA units busy and 8 by 1 do not. */
 static inline int64_t tc_panel_width(int64_t remaining) {
     const int64_t padded = tc_round_up(remaining, TC_LANES);
-    return padded <= TC_MAX(TC_PANEL, 3 * TC_LANES) ? padded : TC_PANEL;
+    return padded <= TC_WIDEST_PANEL ? padded : TC_PANEL;
 }
 
 static inline int64_t tc_panel_count(int64_t columns) {
@@ -49,10 +49,26 @@ static inline int64_t tc_packed_floats(const tc_packing *packing) {
     return packing->depth * tc_round_up(packing->columns, TC_LANES);
 }
 
+/* Of the block that starts at row `k`. */
+static inline int64_t tc_block_depth(const tc_packing *packing, int64_t k) {
+    return TC_MIN(packing->depth_block, packing->depth - k);
+}
+
 /* Of the panel at `column`, in the block that starts at row `k`. */
 static inline int64_t tc_packed_offset(const tc_packing *packing, int64_t k, int64_t column) {
-    return k * tc_round_up(packing->columns, TC_LANES) +
-           column * TC_MIN(packing->depth_block, packing->depth - k);
+    return k * tc_round_up(packing->columns, TC_LANES) + column * tc_block_depth(packing, k);
+}
+
+/* Of row `k` of that panel. */
+static inline int64_t tc_packed_row(const tc_packing *packing, int64_t k, int64_t column) {
+    const int64_t inside = k % packing->depth_block;
+    return tc_packed_offset(packing, k - inside, column) +
+           inside * tc_panel_width(packing->columns - column);
+}
+
+/* An odd number of cache lines, so that rows this far apart spread over the cache's sets. */
+static inline int64_t tc_staggered(int64_t floats) {
+    return (tc_divide_up(floats, 16) | 1) * 16;
 }
 
 /* Weights as they come. Row k is channel k % channels of tap k / channels. */
@@ -66,28 +82,6 @@ typedef struct tc_weights {
 void tc_pack_columns(const tc_packing *packing, const tc_weights *weights, int64_t begin,
                      int64_t end, float *packed);
 
-/* y = clamp(start + a * panels + residual), for one block of the depth. */
-typedef struct tc_gemm_args {
-    int64_t rows, depth, columns; /* the columns are whole panels */
-    tc_rows a, y, residual;
-    const float *panels;
-    bool accumulates;    /* start from y, */
-    const float *bias;   /* or from this, or from zero */
-    bool fetches_output; /* y and the residual are wide and probably not in the cache */
-    bool clamps;
-    float low, high;
-    /* A row of `a` may go on in further runs of `depth` floats, each this far after the last. */
-    int64_t more_segments, segment_stride;
-} tc_gemm_args;
-
-void tc_gemm(const tc_gemm_args *args);
-
-/* The usual first layer: windows of three-channel pixels at stride 2, and few outputs. */
-enum { TC_FIRST_LAYER_PITCH = 6, TC_FIRST_LAYER_ROWS = 12, TC_FIRST_LAYER_VECTORS = 2 };
-
-static inline bool tc_suits_first_layer(const tc_gemm_args *g) {
-    return g->a.pitch == TC_FIRST_LAYER_PITCH && g->rows >= TC_FIRST_LAYER_ROWS &&
-           g->columns <= TC_FIRST_LAYER_VECTORS * TC_LANES && !g->accumulates && !g->residual.data;
-}
-
-void tc_gemm_first_layer(const tc_gemm_args *args);
+/* The reverse, for row `k`. It writes to `matrix`, and not to layout->data. */
+void tc_unpack_row(const tc_packing *packing, const tc_weights *layout, const float *packed,
+                   int64_t k, float *matrix);

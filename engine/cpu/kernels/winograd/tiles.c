@@ -1,48 +1,9 @@
-/* Winograd's two-dimensional transforms: of filters, of input tiles and of output tiles. */
-#include "engine/cpu/kernels/transpose.h"
-#include "engine/cpu/kernels/vector_math.h"
-#include "engine/cpu/kernels/winograd.h"
-#include "engine/cpu/kernels/winograd_transforms.h"
-
-#include <math.h>
+/* Winograd's two-dimensional transforms of input tiles and of output tiles. */
+#include "engine/cpu/kernels/activate.h"
+#include "engine/cpu/kernels/winograd/transforms.h"
+#include "engine/cpu/kernels/winograd/winograd.h"
 
 enum { SIDE = TC_WINOGRAD_MOST_SIDE };
-
-/* A vector of output channels for one input channel. */
-TC_INLINE void pack_filters(int tile, const tc_repack *r, int64_t column, int64_t channel,
-                            float *target) {
-    const tc_winograd *w = r->format;
-    const int64_t lanes = TC_MIN(w->packing.columns - column, TC_LANES),
-                  stride = w->packing.depth * 9;
-    const float *source = r->weights + column * stride + channel * 9;
-    tc_vec taps[9 + TC_LANES], halfway[3][SIDE];
-    TC_UNROLL for (int k = 0; k < 9; k += TC_LANES)
-        tc_load_transposed(source + k, stride, lanes, 9 - k, taps + k);
-    TC_FOR (row, 3) tc_winograd_filter(tile, taps + 3 * row, halfway[row]);
-    TC_FOR (x, tile + 2) {
-        tc_vec u[SIDE];
-        tc_winograd_filter(tile, (tc_vec[]){halfway[0][x], halfway[1][x], halfway[2][x]}, u);
-        TC_FOR (y, tile + 2) tc_store(target + (y * (tile + 2) + x) * w->position_floats, u[y]);
-    }
-}
-
-void tc_winograd_pack(const void *repack, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
-    const tc_repack *r = repack;
-    const tc_winograd *w = r->format;
-    const tc_packing *p = &w->packing;
-    for (int64_t column = begin * TC_PANEL; column < end * TC_PANEL; column += TC_PANEL) {
-        const int64_t width = tc_panel_width(p->columns - column);
-        for (int64_t k = 0; k < p->depth; k++) {
-            float *target = r->packed + tc_winograd_packed_row(p, k, column);
-            for (int64_t n = 0; n < width; n += TC_LANES) {
-                if (w->tile == 2)
-                    pack_filters(2, r, column + n, k, target + n);
-                else
-                    pack_filters(4, r, column + n, k, target + n);
-            }
-        }
-    }
-}
 
 typedef struct corner {
     int64_t image, top, left;
@@ -99,7 +60,7 @@ TC_INLINE void find_pixels(int tile, const tc_winograd *w, const tc_operands *o,
 
 TC_INLINE bool read_tile(int tile, const tc_winograd *w, const tc_operands *o, corner at,
                          float *target) {
-    const int64_t channels = w->packing.depth, width = w->input_width;
+    const int64_t channels = w->product.depth, width = w->input_width;
     const float *pixels[SIDE * SIDE];
     find_pixels(tile, w, o, at, pixels);
     tc_vec energy = tc_splat(0);
@@ -125,20 +86,13 @@ typedef struct destination {
     const float *scale, *bias;
 } destination;
 
-/* Turns a vector of sums into outputs, but for what tc_finish_rows() does. */
-typedef struct finisher {
-    tc_vec scale, shift, low, high;
-} finisher;
-
-TC_INLINE finisher finisher_at(const tc_winograd *w, destination to, int64_t c, int64_t lanes) {
-    return (finisher){.scale = to.scale ? tc_load_some(to.scale + c, lanes) : tc_splat(1),
-                      .shift = to.bias ? tc_load_some(to.bias + c, lanes) : tc_splat(0),
-                      .low = tc_splat(w->finish.clamps ? w->finish.low : -INFINITY),
-                      .high = tc_splat(w->finish.clamps ? w->finish.high : INFINITY)};
-}
-
-TC_INLINE tc_vec finish(finisher f, tc_vec sums) {
-    return tc_min(f.high, tc_max(f.low, tc_fma(sums, f.scale, f.shift)));
+/* Turns a row of sums into outputs, but for what tc_finish_rows() does. */
+TC_INLINE void finish(int count, const tc_winograd *w, destination to, int64_t c, int64_t lanes,
+                      tc_vec *sums) {
+    const tc_vec scale = to.scale ? tc_load_some(to.scale + c, lanes) : tc_splat(1),
+                 shift = to.bias ? tc_load_some(to.bias + c, lanes) : tc_splat(0);
+    TC_FOR (i, count) sums[i] = tc_fma(sums[i], scale, shift);
+    tc_activate(&w->finish.early, count, sums);
 }
 
 TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *products, int64_t c,
@@ -150,16 +104,15 @@ TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *produ
         TC_FOR (y, side) m[y] = tc_load(products + (y * side + x) * w->output_width + c);
         tc_winograd_output(tile, m, halfway[x]);
     }
-    const finisher f = finisher_at(w, to, c, lanes);
     TC_FOR (y, tile) {
         if (y >= to.rows) break;
         tc_vec m[SIDE], result[SIDE];
         TC_FOR (x, side) m[x] = halfway[x][y];
         tc_winograd_output(tile, m, result);
+        finish(tile, w, to, c, lanes, result);
         TC_FOR (x, tile)
             if (x < to.columns)
-                tc_store_some(to.data + y * to.down + x * to.across + c, finish(f, result[x]),
-                              lanes);
+                tc_store_some(to.data + y * to.down + x * to.across + c, result[x], lanes);
     }
 }
 
@@ -190,7 +143,7 @@ TC_INLINE void finish_rows(const tc_winograd *w, const tc_operands *o, corner at
 
 TC_INLINE void write_tile(int tile, const tc_winograd *w, const tc_operands *o, corner at,
                           const float *products) {
-    const int64_t channels = w->packing.columns;
+    const int64_t channels = w->product.columns;
     const destination to = destination_of(tile, o, at);
     if (channels < TC_LANES) write_channels(tile, w, products, 0, channels, to);
     for (int64_t c = 0; channels >= TC_LANES && c < channels; c += TC_LANES)
@@ -207,20 +160,20 @@ void tc_winograd_write_tile(const tc_winograd *w, const tc_operands *o, int64_t 
 }
 
 void tc_winograd_direct_tile(const tc_winograd *w, const tc_operands *o, int64_t tile,
-                             const float *weights, float *scratch) {
+                             float *scratch, float *buffer) {
     const corner at = corner_of(w, tile);
     const destination to = destination_of(w->tile, o, at);
     const float *pixels[SIDE * SIDE];
     find_pixels(w->tile, w, o, at, pixels);
-    tc_winograd_sum_directly(w, weights, pixels, scratch);
-    for (int64_t c = 0; c < w->packing.columns; c += TC_LANES) {
-        const int64_t lanes = w->packing.columns - c;
-        const finisher f = finisher_at(w, to, c, lanes);
+    tc_winograd_sum_directly(w, pixels, scratch, buffer);
+    for (int64_t c = 0; c < w->product.columns; c += TC_LANES) {
+        const int64_t lanes = w->product.columns - c;
         for (int64_t y = 0; y < to.rows; y++)
-            for (int64_t x = 0; x < to.columns; x++)
-                tc_store_some(to.data + y * to.down + x * to.across + c,
-                              finish(f, tc_load(scratch + (y * w->tile + x) * w->output_width + c)),
-                              lanes);
+            for (int64_t x = 0; x < to.columns; x++) {
+                tc_vec sum = tc_load_some(scratch + (y * w->tile + x) * w->output_width + c, lanes);
+                finish(1, w, to, c, lanes, &sum);
+                tc_store_some(to.data + y * to.down + x * to.across + c, sum, lanes);
+            }
     }
     finish_rows(w, o, at, to);
 }

@@ -1,8 +1,9 @@
 /* The way out of Winograd for a tile that holds an infinity, a NaN or a huge number. The transforms
- * mix every pixel of a tile, so such a one would spoil outputs whose windows it is not in. */
+ * mix every pixel of a tile, so such a one would spoil outputs whose windows it is not in. A tile
+ * that the microkernel declines comes this way too. */
 #include "engine/cpu/kernels/vector_math.h"
-#include "engine/cpu/kernels/winograd.h"
-#include "engine/cpu/kernels/winograd_transforms.h"
+#include "engine/cpu/kernels/winograd/transforms.h"
+#include "engine/cpu/kernels/winograd/winograd.h"
 
 enum { SIDE = TC_WINOGRAD_MOST_SIDE, MOST_TILE = SIDE - 2 };
 
@@ -22,7 +23,7 @@ TC_INLINE tc_vec peak_of_pixel(const float *pixel, int64_t channels) {
 bool tc_winograd_has_outlier(const tc_winograd *w, const float *const *pixels) {
     tc_vec peaks[SIDE * SIDE], overall = tc_splat(0);
     for (int64_t i = 0; i < w->positions; i++) {
-        peaks[i] = peak_of_pixel(pixels[i], w->packing.depth);
+        peaks[i] = peak_of_pixel(pixels[i], w->product.depth);
         overall = tc_max(overall, peaks[i]);
     }
     if (!tc_lane_bits(overall > TC_WINOGRAD_ORDINARY)) return false;
@@ -74,18 +75,52 @@ static void add_channel(const tc_winograd *w, const float *const *pixels, int64_
         }
 }
 
-void tc_winograd_sum_directly(const tc_winograd *w, const float *weights,
-                              const float *const *pixels, float *sums) {
-    const tc_packing *p = &w->packing;
+static void sum_from_transforms(const tc_winograd *w, const float *const *pixels, float *sums) {
+    const tc_packing *p = &w->product.packing;
+    const float *weights = w->product.weights.shared;
     for (int64_t column = 0, width; column < p->columns; column += width) {
         width = tc_panel_width(p->columns - column);
         for (int64_t n = 0; n < width; n += TC_LANES) {
             tc_vec totals[MOST_TILE * MOST_TILE] = {0};
             for (int64_t k = 0; k < p->depth; k++)
-                add_channel(w, pixels, k, weights + tc_winograd_packed_row(p, k, column) + n,
-                            totals);
+                add_channel(w, pixels, k, weights + tc_packed_row(p, k, column) + n, totals);
             for (int i = 0; i < w->tile * w->tile; i++)
                 tc_store(sums + i * w->output_width + column + n, totals[i]);
         }
     }
+}
+
+typedef struct input_tile {
+    const float *const *pixels;
+    int64_t tile, channels;
+} input_tile;
+
+static void gather_windows(const tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
+                           tc_rows target) {
+    const input_tile *t = f->source;
+    const int64_t side = t->tile + 2;
+    for (int64_t r = row; r < row + rows; r++, target.data += target.pitch) {
+        const float *const *window = t->pixels + r / t->tile * side + r % t->tile;
+        for (int64_t done = 0, count; done < depth; done += count) {
+            const int64_t tap = (k + done) / t->channels, channel = (k + done) % t->channels;
+            count = TC_MIN(t->channels - channel, depth - done);
+            tc_copy_floats(target.data + done, window[tap / 3 * side + tap % 3] + channel, count);
+        }
+    }
+}
+
+void tc_winograd_sum_directly(const tc_winograd *w, const float *const *pixels, float *sums,
+                              float *buffer) {
+    const tc_product *p = &w->direct;
+    if (!w->product.converted) {
+        sum_from_transforms(w, pixels, sums);
+        return;
+    }
+    const tc_factors f = {.gather = gather_windows,
+                          .source = &(input_tile){pixels, w->tile, w->product.depth},
+                          .weights.floats = p->weights.shared,
+                          .y = {sums, w->output_width}};
+    for (int64_t row = 0; row < p->rows; row += p->block_rows)
+        tc_product_block(p, &f, row, TC_MIN(p->block_rows, p->rows - row), 0,
+                         tc_panel_count(p->columns), buffer);
 }

@@ -1,5 +1,5 @@
-/* Packing weights into the panels that tc_gemm() reads. */
-#include "engine/cpu/kernels/gemm.h"
+/* Packing weights into the panels that the float32 tile reads. */
+#include "engine/cpu/kernels/product/packing.h"
 #include "engine/cpu/kernels/transpose.h"
 
 static void pack_row(const float *source, int64_t stride, const float *scale, int64_t columns,
@@ -65,5 +65,18 @@ void tc_pack_columns(const tc_packing *packing, const tc_weights *weights, int64
         else
             for (int64_t column = first; column < last; column += TC_LANES)
                 pack_runs(packing, weights, first, column, packed);
+    }
+}
+
+void tc_unpack_row(const tc_packing *packing, const tc_weights *layout, const float *packed,
+                   int64_t k, float *matrix) {
+    float *row = matrix + k % layout->channels * layout->channel_stride +
+                 k / layout->channels * layout->tap_stride;
+    for (int64_t panel = 0; panel < tc_panel_count(packing->columns); panel++) {
+        const int64_t first = panel * TC_PANEL, end = tc_panel_start(panel + 1, packing->columns);
+        const float *source = packed + tc_packed_row(packing, k, first);
+        for (int64_t n = first; n < end; n++)
+            row[n * layout->column_stride] =
+                layout->scale ? source[n - first] / layout->scale[n] : source[n - first];
     }
 }

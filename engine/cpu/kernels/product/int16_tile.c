@@ -1,0 +1,164 @@
+/* The register tile of the 16-bit product. A word holds two levels, and one instruction multiplies
+ * those of two words and adds both products.
+ *
+ *   for each panel                    it stays in L1, and the next is fetched meanwhile
+ *     for each 6 rows, or 4           their int32 sums fill the registers
+ *       for each two words            sum[row][vector] += broadcast(a[row][word]) . panel[word]
+ *       multiply by the row's and the column's scale, add the bias and the residual, clamp, store
+ *
+ * Without VNNI the sum takes an instruction of its own, and AVX2 uses Winograd's inner product:
+ *
+ *     x u + y v = (x + v)(y + u) - x y - u v
+ *
+ * The last two terms belong to the row alone and the column alone, so the sums start from them.
+ * That takes as many instructions, but half as many are multiplications. On Zen 3 it has 1.79 times
+ * the rate of float32, and the plain way 1.60. The sums may wrap around on the way. */
+#include "engine/cpu/kernels/product/int16.h"
+#include "engine/cpu/kernels/product/strip.h"
+
+typedef tc_ivec sums[TC_MOST_ROWS][TC_MOST_VECTORS];
+
+TC_INLINE tc_ivec load_words(const float *source) {
+    return (tc_ivec)tc_load(source);
+}
+
+TC_INLINE tc_ivec broadcast_word(const void *source) {
+    int32_t word;
+    memcpy(&word, source, sizeof word);
+    return word + (tc_ivec){0};
+}
+
+TC_INLINE tc_ivec add_products(tc_ivec sum, tc_ivec levels, tc_ivec weights) {
+#if defined(__AVX2__)
+    __asm__ volatile(TC_VNNI_ENCODING "vpdpwssd %2, %1, %0"
+                     : "+v"(sum)
+                     : "v"(levels), "v"(weights));
+    return sum;
+#else
+    return tc_dot(TC_PAIRS, sum, levels, weights);
+#endif
+}
+
+TC_INLINE void plain_step(int rows, int vectors, sums sum, const float *a, int64_t pitch,
+                          const float *w) {
+    TC_FOR (word, 2) {
+        tc_ivec weights[TC_MOST_VECTORS];
+        TC_FOR (v, vectors) weights[v] = load_words(w + (word * vectors + v) * TC_LANES);
+        TC_FOR (r, rows) {
+            const tc_ivec levels = broadcast_word(a + r * pitch + word);
+            TC_FOR (v, vectors) sum[r][v] = add_products(sum[r][v], levels, weights[v]);
+        }
+    }
+}
+
+#if TC_INT16_FACTORS
+/* In assembly, because the tile needs every register. */
+TC_INLINE void add_factored(tc_ivec *sum, tc_ivec x, tc_ivec y, tc_ivec u, tc_ivec v) {
+    tc_ivec left, right;
+    __asm__ volatile("vpaddw %[v], %[x], %[left]; vpaddw %[u], %[y], %[right];"
+                     "vpmaddwd %[left], %[right], %[left]; vpaddd %[left], %[sum], %[sum]"
+                     : [sum] "+x"(*sum), [left] "=&x"(left), [right] "=&x"(right)
+                     : [x] "x"(x), [y] "x"(y), [u] "x"(u), [v] "x"(v));
+}
+
+TC_INLINE void factored_step(int rows, int vectors, sums sum, const float *a, int64_t pitch,
+                             const float *w) {
+    tc_ivec first[TC_MOST_VECTORS], second[TC_MOST_VECTORS];
+    TC_FOR (v, vectors) first[v] = load_words(w + v * TC_LANES);
+    TC_FOR (v, vectors) second[v] = load_words(w + (vectors + v) * TC_LANES);
+    TC_FOR (r, rows, a += pitch) {
+        const tc_ivec x = broadcast_word(a), y = broadcast_word(a + 1);
+        TC_FOR (v, vectors) add_factored(&sum[r][v], x, y, first[v], second[v]);
+    }
+}
+#else
+#define factored_step plain_step
+#endif
+
+TC_INLINE void start_sums(bool factors, int rows, int vectors, sums sum, const tc_gemm_args *g,
+                          const tc_strip *s) {
+    TC_FOR (v, vectors) {
+        const tc_uvec start =
+            (tc_uvec)load_words(s->panel + (TC_COLUMN_STARTS * vectors + v) * TC_LANES);
+        TC_FOR (r, rows)
+            sum[r][v] = factors
+                            ? (tc_ivec)(start + (tc_uvec)broadcast_word(g->row_starts + s->row + r))
+                            : (tc_ivec){0};
+    }
+}
+
+TC_INLINE void scale_sums(int rows, int vectors, sums sum, const tc_gemm_args *g, const tc_strip *s,
+                          tc_float_sums results) {
+    const float *row_scales = g->row_scales + s->row;
+    TC_FOR (v, vectors) {
+        const tc_vec scale = tc_load(s->panel + (TC_COLUMN_SCALES * vectors + v) * TC_LANES);
+        TC_FOR (r, rows) results[r][v] = tc_to_floats(sum[r][v]) * scale;
+    }
+    if (g->accumulates) {
+        TC_FOR (r, rows)
+            TC_FOR (v, vectors)
+                results[r][v] = tc_fma(results[r][v], tc_splat(row_scales[r]),
+                                       tc_load_piece(s->y.data + r * s->y.pitch, v, vectors, s));
+        return;
+    }
+    TC_FOR (v, vectors) {
+        const tc_vec bias = tc_load_piece(s->bias, v, vectors, s);
+        TC_FOR (r, rows) results[r][v] = tc_fma(results[r][v], tc_splat(row_scales[r]), bias);
+    }
+}
+
+TC_INLINE void step(bool factors, int rows, int vectors, sums sum, const float *a, int64_t pitch,
+                    const float *w) {
+    if (factors)
+        factored_step(rows, vectors, sum, a, pitch, w);
+    else
+        plain_step(rows, vectors, sum, a, pitch, w);
+}
+
+TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, tc_strip *s) {
+    const int64_t pitch = s->a.pitch, pace = s->pace, words = tc_int16_words(g->depth);
+    const float *w = s->panel + TC_PANEL_HEAD * vectors * TC_LANES, *ahead = s->ahead;
+    const float *a = s->a.data, *unrolled_end = a + (words & -TC_TURN);
+    sums sum;
+    start_sums(factors, rows, vectors, sum, g, s);
+    tc_fetch_output(rows, vectors, 0, g, s);
+    while (a != unrolled_end) {
+        TC_FOR (i, tc_fetches_in_a_turn(vectors), ahead += pace) __builtin_prefetch(ahead, 0, 2);
+        step(factors, rows, vectors, sum, a, pitch, w);
+        step(factors, rows, vectors, sum, a + 2, pitch, w + 2 * vectors * TC_LANES);
+        a += TC_TURN;
+        w += TC_TURN * vectors * TC_LANES;
+    }
+    if (words % TC_TURN) step(factors, rows, vectors, sum, a, pitch, w);
+    s->ahead = ahead;
+    tc_float_sums results;
+    scale_sums(rows, vectors, sum, g, s, results);
+    tc_store_tile(rows, vectors, results, g, s);
+}
+
+TC_INLINE void tiles(bool factors, int vectors, int64_t last_lanes, const tc_gemm_args *g,
+                     int64_t column) {
+    const int rows = !factors ? tc_tile_rows(vectors) : vectors < 3 ? 4 : 2;
+    tc_strip s =
+        tc_start_strip(g, column, rows, vectors, last_lanes, tc_int16_layout(g->depth).column);
+    while (g->rows - s.row >= rows) tile(factors, rows, vectors, g, &s);
+    if (rows > 4 && g->rows - s.row >= 4) tile(factors, 4, vectors, g, &s);
+    if (rows > 2 && g->rows - s.row >= 2) tile(factors, 2, vectors, g, &s);
+    if (g->rows > s.row) tile(factors, 1, vectors, g, &s);
+}
+
+#define PLAIN_TILES(...) tiles(false, __VA_ARGS__)
+TC_STRIPS(plain_strips, PLAIN_TILES)
+
+void tc_int16_multiply(const tc_gemm_args *args) {
+    tc_run_strips(plain_strips, args);
+}
+
+#if TC_INT16_FACTORS
+#define FACTORED_TILES(...) tiles(true, __VA_ARGS__)
+TC_STRIPS(factored_strips, FACTORED_TILES)
+
+void tc_int16_multiply_factored(const tc_gemm_args *args) {
+    tc_run_strips(factored_strips, args);
+}
+#endif

@@ -1,0 +1,102 @@
+/* Prepares a product: its microkernel, its blocks and its weights. */
+#include "engine/cpu/kernels/product/convert.h"
+
+enum { ROW_MULTIPLE = 24, BLOCKS_FOR_BALANCE = 4 }; /* every tile's height divides the first */
+
+static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
+    const tc_repack *r = argument;
+    const tc_product *p = r->format;
+    const int64_t panels = tc_panel_count(p->columns);
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t matrix = item / panels, panel = item % panels;
+        tc_weights weights = p->layout;
+        weights.data = r->weights + matrix * p->weight_stride;
+        weights.scale = r->scale ? r->scale + matrix * p->scale_stride : NULL;
+        tc_pack_columns(&p->packing, &weights, panel, panel + 1,
+                        r->packed + matrix * tc_packed_floats(&p->packing));
+    }
+}
+
+static void unpack_panels(const void *item, float *weights) {
+    const tc_repack *r = item;
+    const tc_product *p = r->format;
+    tc_weights layout = p->layout;
+    for (int64_t matrix = 0; matrix < p->weight_count; matrix++) {
+        layout.scale = r->scale ? r->scale + matrix * p->scale_stride : NULL;
+        for (int64_t k = 0; k < p->depth; k++)
+            tc_unpack_row(&p->packing, &layout, r->packed + matrix * tc_packed_floats(&p->packing),
+                          k, weights + matrix * p->weight_stride);
+    }
+}
+
+static int64_t best_block_rows(const tc_product *p, tc_cache_sizes caches) {
+    const int64_t weight_bytes = tc_packed_floats(&p->packing) * p->microkernel->weight_bytes;
+    const int64_t row_bytes = p->packing.depth_block * p->microkernel->weight_bytes;
+    /* Weights that stay in the cache cost nothing to pass again, so the rows may stay closer. */
+    if (weight_bytes <= caches.level2 / 2) return 2 * ROW_MULTIPLE;
+    const int64_t room = caches.level2 * (TC_PANEL_STAYS ? 2 : 1) / 5;
+    return ROW_MULTIPLE * TC_MIN(TC_MAX(room / row_bytes / ROW_MULTIPLE, 2), 10);
+}
+
+/* With few blocks of rows, threads split whichever is larger, the weights or the activations, so
+ * that each reads only its part of that. */
+static void choose_blocks(tc_product *p, const tc_queue *queue) {
+    const int64_t threads = (int64_t)tc_cpu_threads(queue), panels = tc_panel_count(p->columns);
+    p->block_rows = best_block_rows(p, tc_cpu_caches(queue));
+    p->row_blocks = tc_divide_up(p->rows, p->block_rows);
+    p->column_blocks = 1;
+    if (p->count * p->row_blocks < 2 * BLOCKS_FOR_BALANCE * threads) {
+        const int64_t ways = tc_divide_up(threads, p->count);
+        if (p->rows < p->columns || p->rows < ways * TC_TILE_ROWS)
+            p->column_blocks = TC_MIN(ways, panels);
+        p->row_blocks = tc_round_up(p->row_blocks, tc_divide_up(ways, p->column_blocks));
+        const int64_t rows = tc_divide_up(p->rows, p->row_blocks);
+        p->block_rows = tc_round_up(rows, p->row_blocks > 2 * threads ? TC_TILE_ROWS : 2);
+    }
+    p->row_blocks = tc_divide_up(p->rows, p->block_rows);
+}
+
+/* Weights that change from run to run are not worth converting. */
+static const tc_microkernel *choose_microkernel(const tc_setup *setup, const tc_product *p) {
+    const tc_node *node = setup->operands.node;
+    if (!node->inputs[p->weights.first_input + TC_IN_W]->constant) return tc_float32_microkernel;
+    const double gathering =
+        2 * (double)p->depth / TC_LANES + 20 * (double)p->depth / (double)p->layout.channels;
+    return tc_choose_microkernel(setup->queue->device, node, p->depth, p->columns,
+                                 p->has_runs ? gathering : 0);
+}
+
+static tc_status pack_weights(tc_setup *setup, tc_product *p) {
+    if (!p->weights.task) {
+        p->weights.format = p;
+        p->weights.format_bytes = sizeof *p;
+        p->weights.task = pack_panels;
+        p->weights.unpack = unpack_panels;
+        p->weights.items = p->weight_count * tc_panel_count(p->columns);
+    }
+    p->weights.floats = p->weight_count * tc_packed_floats(&p->packing);
+    tc_digest key = {0};
+    TC_DIGEST_INTEGERS(&key, p->depth, p->columns, p->weight_count, p->layout.column_stride,
+                       p->layout.channels, p->layout.channel_stride, p->layout.tap_stride);
+    return tc_prepare_weights(setup, key, &p->weights);
+}
+
+tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
+    if (!p->microkernel) p->microkernel = choose_microkernel(setup, p);
+    p->packing = tc_choose_packing(p->depth, p->columns);
+    choose_blocks(p, setup->queue);
+    tc_add_product_buffers(setup, p);
+    TC_TRY(pack_weights(setup, p));
+    if (!p->microkernel->converts) return TERCEL_OK;
+    return tc_convert_weights(setup, &(tc_conversion){.source = p, .target = p}, &p->converted);
+}
+
+tc_product tc_product_of_rows(const tc_product *p, const tc_queue *queue, int64_t rows) {
+    tc_product fewer = *p;
+    if (rows == p->rows) return fewer;
+    fewer.rows = rows;
+    choose_blocks(&fewer, queue);
+    fewer.block_rows = TC_MIN(fewer.block_rows, p->block_rows); /* for which there are buffers */
+    fewer.row_blocks = tc_divide_up(rows, fewer.block_rows);
+    return fewer;
+}
