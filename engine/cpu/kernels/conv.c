@@ -2,36 +2,71 @@
  * each pixel's window into a row first, a cache-sized block at a time. */
 #include "engine/cpu/kernels/conv.h"
 
-/* These two may write a vector past the end, into the next row or the pitch's slack. */
-TC_INLINE void copy_run(float *target, const float *source, int64_t count) {
+/* These two may write a vector past the end, into the next run or the pitch's slack. */
+TC_INLINE void copy_floats(float *target, const float *source, int64_t count) {
     if (count >= TC_LANES)
         tc_copy_floats(target, source, count);
     else
         tc_store(target, tc_load_some(source, count));
 }
 
-TC_INLINE void clear_run(float *target, int64_t count) {
+TC_INLINE void clear_floats(float *target, int64_t count) {
     for (int64_t i = 0; i < count; i += TC_LANES) tc_store(target + i, tc_splat(0));
 }
 
-typedef struct tap {
-    int64_t row, column, channel;
-} tap;
+/* The same run of each of some neighbouring windows: floats that lie side by side in one row of
+ * the image. Places count floats from the start of that row. */
+typedef struct runs {
+    const float *row; /* NULL outside the image */
+    int64_t row_floats, first, step, length;
+} runs;
 
-/* `depth` values of one window from tap `at` on, checking each tap against the image's edges. */
-static void gather_taps(const tc_conv *c, tc_rows image, int64_t top, int64_t left, tap at,
-                        int64_t depth, float *target) {
+static void gather_runs(runs r, int64_t count, tc_rows target) {
+    for (int64_t at = r.first; count > 0; count--, at += r.step, target.data += target.pitch) {
+        if (r.row && at >= 0 && at + r.length <= r.row_floats) {
+            copy_floats(target.data, r.row + at, r.length);
+            continue;
+        }
+        const int64_t begin = TC_MAX(-at, 0), end = TC_MIN(r.row_floats - at, r.length);
+        clear_floats(target.data, r.length);
+        if (r.row && begin < end)
+            tc_copy_floats(target.data + begin, r.row + at + begin, end - begin);
+    }
+}
+
+/* Windows of one row of output. In a dense image a run is a row of the window, and otherwise a
+ * tap. */
+static void gather_line(const tc_conv *c, tc_rows image, int64_t y, int64_t x, int64_t count,
+                        int64_t k, int64_t depth, tc_rows target) {
     const tc_window2d *w = &c->window;
-    while (depth > 0) {
-        const int64_t y = top + at.row * w->dilation[0], x = left + at.column * w->dilation[1];
-        const int64_t count = TC_MIN(c->channels - at.channel, depth);
-        if (y >= 0 && y < c->height && x >= 0 && x < c->width)
-            copy_run(target, image.data + (y * c->width + x) * image.pitch + at.channel, count);
-        else
-            clear_run(target, count);
-        target += count;
-        depth -= count;
-        at = at.column + 1 < w->kernel[1] ? (tap){at.row, at.column + 1} : (tap){at.row + 1};
+    const int64_t taps = image.pitch == c->channels && w->dilation[1] == 1 ? w->kernel[1] : 1;
+    const int64_t length = taps * c->channels, first_tap = k / length * taps;
+    int64_t down = first_tap / w->kernel[1], across = first_tap % w->kernel[1];
+    for (int64_t skipped = k % length, done = 0; done < depth; skipped = 0) {
+        const int64_t row = y * w->stride[0] - w->pad_begin[0] + down * w->dilation[0],
+                      column = x * w->stride[1] - w->pad_begin[1] + across * w->dilation[1];
+        const runs r = {
+            .row = row >= 0 && row < c->height ? image.data + row * c->width * image.pitch : NULL,
+            .row_floats = c->width * image.pitch,
+            .first = column * image.pitch + skipped,
+            .step = w->stride[1] * image.pitch,
+            .length = TC_MIN(length - skipped, depth - done)};
+        gather_runs(r, count, tc_rows_from(target, 0, done));
+        done += r.length;
+        across += taps;
+        if (across == w->kernel[1]) across = 0, down++;
+    }
+}
+
+static void gather_windows(const tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
+                           tc_rows target) {
+    const tc_conv *c = f->source;
+    const int64_t height = c->window.output[0], width = c->window.output[1];
+    for (int64_t done = 0, line = row / width, x = row % width, count; done < rows;
+         done += count, line++, x = 0) {
+        count = TC_MIN(width - x, rows - done);
+        gather_line(c, tc_rows_from(f->a, line / height * c->height * c->width, 0), line % height,
+                    x, count, k, depth, tc_rows_from(target, done, 0));
     }
 }
 
@@ -42,25 +77,6 @@ static int64_t count_inner_windows(const tc_conv *c, int64_t top, int64_t left) 
     if (top < 0 || top + (w->kernel[0] - 1) * w->dilation[0] >= c->height || left < 0 || room < 0)
         return 0;
     return room / w->stride[1] + 1;
-}
-
-static void gather_windows(const tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
-                           tc_rows target) {
-    const tc_conv *c = f->source;
-    const tc_window2d *w = &c->window;
-    const tap first = {k / c->channels / w->kernel[1], k / c->channels % w->kernel[1],
-                       k % c->channels};
-    int64_t x = row % w->output[1], y = row / w->output[1] % w->output[0];
-    tc_rows image = tc_rows_from(f->a, row / w->output[1] / w->output[0] * c->height * c->width, 0);
-    for (; rows > 0; rows--, target.data += target.pitch) {
-        gather_taps(c, image, y * w->stride[0] - w->pad_begin[0],
-                    x * w->stride[1] - w->pad_begin[1], first, depth, target.data);
-        if (++x < w->output[1]) continue;
-        x = 0;
-        if (++y < w->output[0]) continue;
-        y = 0;
-        image.data += c->height * c->width * image.pitch;
-    }
 }
 
 /* In a dense image each row of a window is one run of memory, so windows clear of the edges need no

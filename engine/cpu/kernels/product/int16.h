@@ -24,6 +24,8 @@
 #define TC_INT16_FACTORS 0
 #endif
 
+enum { TC_FACTORED_ROWS = 4 };
+
 /* Rounding adds at most the root of the depth to a norm. */
 enum { TC_ROW_NORM = 24000, TC_COLUMN_NORM = 89000, TC_LARGEST_WEIGHT = 8700, TC_ROUNDING = 32 };
 _Static_assert(TC_MOST_DEPTH <= TC_ROUNDING * TC_ROUNDING, "rounding has too little room");
@@ -66,7 +68,7 @@ TC_INLINE tc_ivec tc_join_levels(tc_vec low, tc_vec high, tc_vec scale) {
 bool tc_int16_convert_panel(const float *source, int64_t depth, int64_t width, const float *head,
                             float *target);
 bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                           tc_converted_rows target);
+                           const tc_converted_rows *target);
 
 void tc_int16_multiply(const tc_gemm_args *args);
 void tc_int16_multiply_factored(const tc_gemm_args *args);

@@ -115,15 +115,15 @@ static bool accept_zero_rows(tc_rows source, int64_t rows, int64_t depth, float 
 }
 
 bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                           tc_converted_rows target) {
+                           const tc_converted_rows *target) {
     tc_ivec declined = {0};
     for (int64_t r = 0; r < rows; r += TC_LANES) {
         const tc_vec steps = measure_group(tc_rows_from(source, r, 0), rows - r, depth, head);
         declined |= tc_is_nan(steps) & (tc_lane_numbers() < (int32_t)(rows - r));
-        tc_store(target.scales + r, steps);
+        tc_store(target->scales + r, steps);
     }
     for (int64_t r = 0; r < rows; r += TC_LANES)
         convert_group(tc_rows_from(source, r, 0), rows - r, depth, head,
-                      tc_converted_from(target, r));
-    return !tc_lane_bits(declined) || accept_zero_rows(source, rows, depth, target.scales);
+                      tc_converted_from(*target, r));
+    return !tc_lane_bits(declined) || accept_zero_rows(source, rows, depth, target->scales);
 }

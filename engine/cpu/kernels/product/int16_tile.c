@@ -138,7 +138,7 @@ TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, 
 
 TC_INLINE void tiles(bool factors, int vectors, int64_t last_lanes, const tc_gemm_args *g,
                      int64_t column) {
-    const int rows = !factors ? tc_tile_rows(vectors) : vectors < 3 ? 4 : 2;
+    const int rows = !factors ? tc_tile_rows(vectors) : vectors < 3 ? TC_FACTORED_ROWS : 2;
     tc_strip s =
         tc_start_strip(g, column, rows, vectors, last_lanes, tc_int16_layout(g->depth).column);
     while (g->rows - s.row >= rows) tile(factors, rows, vectors, g, &s);

@@ -10,10 +10,11 @@ static bool always(const tc_device *device TC_UNUSED) {
 static const tc_conversions to_int16 = {
     .lay_out = tc_int16_layout, .panel = tc_int16_convert_panel, .rows = tc_int16_convert_rows};
 
+/* The times were measured on Zen 3, but for VNNI's, which follows from its throughput. */
 #define INT16(...)                                                                                 \
     {                                                                                              \
-        .suffix = "_int16", .converts = &to_int16, .weight_bytes = 2, .input_time = 5,             \
-        .output_time = 8, .row_time = 14, __VA_ARGS__                                              \
+        .suffix = "_int16", .converts = &to_int16, .weight_bytes = 2, .input_time = 13,            \
+        .output_time = 7, .row_time = 28, __VA_ARGS__                                              \
     }
 
 /* AVX-512 without VNNI multiplies integers no faster than floats. */
@@ -23,14 +24,18 @@ static const tc_microkernel microkernels[] = {
      .multiply = tc_float32_multiply,
      .weight_bytes = 4,
      .multiply_time = 1,
-     .output_time = 6},
+     .tile_rows = TC_TILE_ROWS,
+     .output_time = 3},
 #if defined(__AVX2__)
-    INT16(.is_usable = tc_cpu_uses_vnni, .multiply = tc_int16_multiply, .multiply_time = 0.5F),
+    INT16(.is_usable = tc_cpu_uses_vnni, .multiply = tc_int16_multiply, .tile_rows = TC_TILE_ROWS,
+          .multiply_time = 0.5F),
 #endif
 #if TC_INT16_FACTORS
-    INT16(.is_usable = always, .multiply = tc_int16_multiply_factored, .multiply_time = 0.58F),
+    INT16(.is_usable = always, .multiply = tc_int16_multiply_factored,
+          .tile_rows = TC_FACTORED_ROWS, .multiply_time = 0.58F),
 #elif defined(__SSE2__) && !defined(__AVX2__)
-    INT16(.is_usable = always, .multiply = tc_int16_multiply, .multiply_time = 0.6F),
+    INT16(.is_usable = always, .multiply = tc_int16_multiply, .tile_rows = TC_TILE_ROWS,
+          .multiply_time = 0.6F),
 #endif
 };
 

@@ -53,7 +53,7 @@ typedef struct tc_conversions {
                   float *target);
     /* False if it has declined any. It may write scales and starts up to a whole vector. */
     bool (*rows)(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                 tc_converted_rows target);
+                 const tc_converted_rows *target);
 } tc_conversions;
 
 typedef struct tc_microkernel {
@@ -61,9 +61,9 @@ typedef struct tc_microkernel {
     bool (*is_usable)(const tc_device *device);
     const tc_conversions *converts; /* NULL for float32 */
     void (*multiply)(const tc_gemm_args *args);
-    int weight_bytes;
-    /* Times, in float32 multiply-adds of whole vectors: for one such multiply-add, for each vector
-     * of a row that goes in, for each vector that comes out, and for a row. */
+    int weight_bytes, tile_rows;
+    /* Times, in float32 multiply-adds of whole vectors: for one such multiply-add, for each two
+     * vectors of a row that go in, for each vector that comes out, and for a row. */
     float multiply_time, input_time, output_time, row_time;
 } tc_microkernel;
 
@@ -78,5 +78,5 @@ const tc_microkernel *tc_choose_microkernel(const tc_device *device, const tc_no
 static inline double tc_row_time(const tc_microkernel *m, int64_t depth, int64_t columns) {
     const double vectors = (double)tc_divide_up(columns, TC_LANES);
     return vectors * ((double)depth * m->multiply_time + m->output_time) +
-           (double)tc_divide_up(depth, TC_LANES) * m->input_time + m->row_time;
+           (double)tc_divide_up(depth, 2 * TC_LANES) * m->input_time + m->row_time;
 }

@@ -51,17 +51,39 @@ static void choose_blocks(tc_product *p, const tc_queue *queue) {
             p->column_blocks = TC_MIN(ways, panels);
         p->row_blocks = tc_round_up(p->row_blocks, tc_divide_up(ways, p->column_blocks));
         const int64_t rows = tc_divide_up(p->rows, p->row_blocks);
-        p->block_rows = tc_round_up(rows, p->row_blocks > 2 * threads ? TC_TILE_ROWS : 2);
+        p->block_rows =
+            tc_round_up(rows, p->row_blocks > 2 * threads ? p->microkernel->tile_rows : 2);
     }
     p->row_blocks = tc_divide_up(p->rows, p->block_rows);
+}
+
+void tc_add_product_buffers(tc_setup *setup, tc_product *p, bool copies) {
+    enum { FLOATS_IN_LEVEL1 = 3072 }; /* where rows stay between a conversion's two passes */
+    const tc_conversions *converts = p->microkernel->converts;
+    const int64_t depth = p->packing.depth_block;
+    tc_product_buffers b = {.fetched_pitch = tc_staggered(depth + 16), /* a vector may overshoot */
+                            .fetched_rows = p->gathers || copies ? p->block_rows : 0};
+    if (converts) {
+        b.converted_rows = tc_round_up(p->block_rows, 16);
+        b.word_pitch = tc_staggered(converts->lay_out(depth).row);
+        b.rows_at_once = TC_MAX(FLOATS_IN_LEVEL1 / depth & -TC_LANES, TC_LANES);
+        b.fetched_rows = p->gathers ? b.rows_at_once : 0;
+    }
+    b.floats = b.converted_rows * (2 + b.word_pitch) + b.fetched_rows * b.fetched_pitch;
+    b.offset = tc_add_workspace(setup, b.floats * (int64_t)tc_cpu_threads(setup->queue));
+    p->buffers = b;
+}
+
+/* Long rows would crowd the cache's sets, so they are worth copying for many panels. */
+static bool copies_rows(const tc_product *p) {
+    return TC_PANEL_STAYS && p->depth > p->packing.depth_block && p->columns > 4 * TC_PANEL;
 }
 
 /* Weights that change from run to run are not worth converting. */
 static const tc_microkernel *choose_microkernel(const tc_setup *setup, const tc_product *p) {
     const tc_node *node = setup->operands.node;
     if (!node->inputs[p->weights.first_input + TC_IN_W]->constant) return tc_float32_microkernel;
-    const double gathering =
-        2 * (double)p->depth / TC_LANES + 20 * (double)p->depth / (double)p->layout.channels;
+    const double gathering = 2 * (double)p->depth / TC_LANES + 30;
     return tc_choose_microkernel(setup->queue->device, node, p->depth, p->columns,
                                  p->has_runs ? gathering : 0);
 }
@@ -85,7 +107,7 @@ tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     if (!p->microkernel) p->microkernel = choose_microkernel(setup, p);
     p->packing = tc_choose_packing(p->depth, p->columns);
     choose_blocks(p, setup->queue);
-    tc_add_product_buffers(setup, p);
+    tc_add_product_buffers(setup, p, copies_rows(p));
     TC_TRY(pack_weights(setup, p));
     if (!p->microkernel->converts) return TERCEL_OK;
     return tc_convert_weights(setup, &(tc_conversion){.source = p, .target = p}, &p->converted);

@@ -20,63 +20,19 @@ typedef struct job {
     const tc_launch *launch;
 } job;
 
-/* ---- A thread's buffer ----------------------------------------------------------------------- */
-
-/* With room for a vector's overshoot. */
-static int64_t float_pitch(const tc_product *p) {
-    return tc_staggered(p->packing.depth_block + 16);
-}
-
-static int64_t word_pitch(const tc_product *p) {
-    return tc_staggered(p->microkernel->converts->lay_out(p->packing.depth_block).row);
-}
-
-/* As many as stay in the first-level cache between the conversion's two passes. */
-static int64_t rows_converted_at_once(const tc_product *p) {
-    enum { FLOATS = 3072 };
-    return TC_MAX(FLOATS / (int32_t)p->packing.depth_block & -TC_LANES, TC_LANES);
-}
-
-/* Rows that lie far apart would crowd the cache's sets, and are worth copying for many panels. */
-static int64_t fetched_floats(const tc_product *p) {
-    if (p->microkernel->converts)
-        return p->gathers ? rows_converted_at_once(p) * float_pitch(p) : 0;
-    const bool copies = TC_PANEL_STAYS && !p->pads_output && p->depth > p->packing.depth_block &&
-                        p->columns > 4 * TC_PANEL;
-    return p->gathers || copies ? p->block_rows * float_pitch(p) : 0;
-}
-
-/* The converted rows with their scales and starts, if there are any, and then the fetched ones. */
-static int64_t converted_floats(const tc_product *p) {
-    return p->microkernel->converts ? tc_round_up(p->block_rows, 16) * (2 + word_pitch(p)) : 0;
-}
-
-void tc_add_product_buffers(tc_setup *setup, tc_product *p) {
-    p->buffer_floats = converted_floats(p) + fetched_floats(p);
-    p->buffers = tc_add_workspace(setup, p->buffer_floats * (int64_t)tc_cpu_threads(setup->queue));
-}
-
-static tc_converted_rows converted_rows_in(const tc_product *p, float *buffer) {
-    const int64_t rows = tc_round_up(p->block_rows, 16);
-    return (tc_converted_rows){.scales = buffer,
-                               .starts = (int32_t *)(buffer + rows),
-                               .words = {buffer + 2 * rows, word_pitch(p)}};
-}
-
 /* ---- One block of the depth ------------------------------------------------------------------ */
 
 typedef struct place {
     const tc_product *product;
     const tc_factors *factors;
     int64_t row, column, k;
-    float *fetched; /* NULL if the rows are read where they lie */
+    float *buffer;
 } place;
 
-static tc_rows fetch_rows(const place *at, int64_t first, int64_t rows, int64_t depth) {
+static tc_rows copy_rows(const place *at, int64_t row, int64_t rows, int64_t depth) {
+    const tc_product_buffers *b = &at->product->buffers;
     const tc_factors *f = at->factors;
-    const int64_t row = at->row + first;
-    if (!at->fetched) return tc_rows_from(f->a, row, at->k);
-    const tc_rows target = {at->fetched, float_pitch(at->product)};
+    const tc_rows target = {at->buffer + b->converted_rows * (2 + b->word_pitch), b->fetched_pitch};
     if (f->gather)
         f->gather(f, row, rows, at->k, depth, target);
     else
@@ -86,88 +42,88 @@ static tc_rows fetch_rows(const place *at, int64_t first, int64_t rows, int64_t 
     return target;
 }
 
-static tc_gemm_args some_rows(const tc_gemm_args *all, int64_t first, int64_t rows) {
-    tc_gemm_args g = *all;
-    g.rows = rows;
-    g.y = tc_rows_from(g.y, first, 0);
-    g.residual = tc_any_rows_from(g.residual, first, 0);
-    return g;
+TC_INLINE tc_rows fetch_rows(const place *at, int64_t first, int64_t rows, int64_t depth) {
+    return at->product->buffers.fetched_rows ? copy_rows(at, at->row + first, rows, depth)
+                                             : tc_rows_from(at->factors->a, at->row + first, at->k);
 }
 
-static void multiply_floats(const place *at, const tc_gemm_args *all, int64_t first, int64_t rows) {
-    tc_gemm_args g = some_rows(all, first, rows);
-    g.a = fetch_rows(at, first, rows, g.depth);
-    g.panels =
+TC_INLINE void multiply_floats(const place *at, tc_gemm_args *g, int64_t first) {
+    g->a = fetch_rows(at, first, g->rows, g->depth);
+    g->panels =
         at->factors->weights.floats + tc_packed_offset(&at->product->packing, at->k, at->column);
-    tc_float32_microkernel->multiply(&g);
+    tc_float32_microkernel->multiply(g);
 }
 
-static void multiply_words(const place *at, const tc_gemm_args *all, int64_t first, int64_t rows,
-                           tc_converted_rows converted) {
-    tc_gemm_args g = some_rows(all, first, rows);
-    g.a = tc_rows_from(converted.words, first, 0);
-    g.row_scales = converted.scales + first;
-    g.row_starts = converted.starts + first;
-    at->product->microkernel->multiply(&g);
+TC_INLINE void multiply_words(const place *at, tc_gemm_args *g, tc_converted_rows converted) {
+    g->a = converted.words;
+    g->row_scales = converted.scales;
+    g->row_starts = converted.starts;
+    at->product->microkernel->multiply(g);
 }
 
 /* Each stretch of rows that the microkernel has declined is left to float32. */
-static void multiply_stretches(const place *at, const tc_gemm_args *g,
+static void multiply_stretches(const place *at, const tc_gemm_args *all,
                                tc_converted_rows converted) {
-    for (int64_t first = 0, end = 0; first < g->rows; first = end) {
+    for (int64_t first = 0, end = 0; first < all->rows; first = end) {
         const bool declined = isnan(converted.scales[first]);
-        const int64_t most = declined ? rows_converted_at_once(at->product) : g->rows;
-        while (end < TC_MIN(first + most, g->rows) &&
-               (bool)isnan(converted.scales[end]) == declined)
-            end++;
+        const int64_t last =
+            TC_MIN(declined ? first + at->product->buffers.rows_at_once : all->rows, all->rows);
+        while (end < last && (bool)isnan(converted.scales[end]) == declined) end++;
+        tc_gemm_args g = *all;
+        g.rows = end - first;
+        g.y = tc_rows_from(g.y, first, 0);
+        g.residual = tc_any_rows_from(g.residual, first, 0);
         if (declined)
-            multiply_floats(at, g, first, end - first);
+            multiply_floats(at, &g, first);
         else
-            multiply_words(at, g, first, end - first, converted);
+            multiply_words(at, &g, tc_converted_from(converted, first));
     }
 }
 
-static void multiply_converted(const place *at, tc_gemm_args *g, float *buffer) {
+static void mark_declined(const float *scales, int64_t rows, atomic_bool *declined) {
+    for (int64_t r = 0; r < rows; r++)
+        if (isnan(scales[r])) atomic_store_explicit(&declined[r], true, memory_order_relaxed);
+}
+
+static void multiply_converted(const place *at, tc_gemm_args *g) {
     const tc_product *p = at->product;
+    const tc_product_buffers *b = &p->buffers;
     const tc_conversions *converts = p->microkernel->converts;
-    const tc_converted_rows converted = converted_rows_in(p, buffer);
-    const tc_block_layout layout = converts->lay_out(g->depth);
+    const tc_converted_rows converted = {
+        .scales = at->buffer,
+        .starts = (int32_t *)(at->buffer + b->converted_rows),
+        .words = {at->buffer + 2 * b->converted_rows, b->word_pitch}};
     const float *head = at->factors->weights.words + tc_converted_block(p, at->k);
     bool has_all = true;
-    for (int64_t done = 0, most = rows_converted_at_once(p); done < g->rows; done += most) {
-        const int64_t rows = TC_MIN(most, g->rows - done);
-        has_all &= converts->rows(fetch_rows(at, done, rows, g->depth), rows, g->depth, head,
-                                  tc_converted_from(converted, done));
+    for (int64_t done = 0; done < g->rows; done += b->rows_at_once) {
+        const int64_t rows = TC_MIN(b->rows_at_once, g->rows - done);
+        const tc_converted_rows target = tc_converted_from(converted, done);
+        has_all &=
+            converts->rows(fetch_rows(at, done, rows, g->depth), rows, g->depth, head, &target);
     }
-    atomic_bool *declined = at->factors->declined;
-    for (int64_t r = 0; declined && !has_all && r < g->rows; r++)
-        if (isnan(converted.scales[r]))
-            atomic_store_explicit(&declined[at->row + r], true, memory_order_relaxed);
+    const tc_block_layout layout = converts->lay_out(g->depth);
     g->panels = head + layout.head + at->column * layout.column;
+    atomic_bool *declined = at->factors->declined;
+    if (!has_all && declined) mark_declined(converted.scales, g->rows, declined + at->row);
     if (has_all || declined)
-        multiply_words(at, g, 0, g->rows, converted);
+        multiply_words(at, g, converted);
     else
         multiply_stretches(at, g, converted);
 }
 
 /* ---- One block of rows ----------------------------------------------------------------------- */
 
-/* The rows of `g`, which are those from `row` on, over the whole depth. */
-static void multiply_rows(const tc_product *p, const tc_factors *f, tc_gemm_args *g, int64_t row,
-                          int64_t column, float *buffer) {
-    const int64_t converted = converted_floats(p);
-    place at = {.product = p,
-                .factors = f,
-                .row = row,
-                .column = column,
-                .fetched = fetched_floats(p) && buffer ? buffer + converted : NULL};
-    for (; at.k < p->depth; at.k += g->depth, g->accumulates = true) {
+void tc_multiply_rows(const tc_product *p, const tc_factors *f, tc_gemm_args *g, int64_t row,
+                      int64_t column, float *buffer) {
+    place at = {.product = p, .factors = f, .row = row, .column = column, .buffer = buffer};
+    for (; at.k < p->depth; at.k += g->depth) {
         g->depth = tc_block_depth(&p->packing, at.k);
+        g->accumulates = at.k > 0;
         g->activation = at.k + g->depth == p->depth ? p->finish.early : (tc_register_activation){0};
-        if (converted)
-            multiply_converted(&at, g, buffer);
+        if (p->converted)
+            multiply_converted(&at, g);
         else
-            multiply_floats(&at, g, 0, g->rows);
+            multiply_floats(&at, g, 0);
         g->residual.data = NULL; /* it is added first, since y may be in its place */
     }
 }
@@ -190,7 +146,7 @@ void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int
     const tc_rows residual = tc_any_rows_from(f->residual, row - f->first_y_row, column);
     const float *bias = f->bias ? f->bias + column : NULL;
     for (int64_t done = 0; done < rows;) {
-        tc_gemm_args g = {.columns = p->pads_output ? tc_round_up(columns, TC_LANES) : columns,
+        tc_gemm_args g = {.columns = columns,
                           .y = tc_rows_from(y, done, 0),
                           .residual = p->finish.adds_last ? (tc_rows){0}
                                                           : tc_any_rows_from(residual, done, 0),
@@ -203,7 +159,7 @@ void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int
             g.panels = f->weights.floats + column * p->depth;
             tc_float32_microkernel->multiply(&g);
         } else {
-            multiply_rows(p, f, &g, row + done, column, buffer);
+            tc_multiply_rows(p, f, &g, row + done, column, buffer);
         }
         done += g.rows;
     }

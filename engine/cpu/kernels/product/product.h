@@ -7,9 +7,19 @@
 
 #define tc_prepare_product TC_ISA(tc_prepare_product)
 #define tc_add_product_buffers TC_ISA(tc_add_product_buffers)
+#define tc_multiply_rows TC_ISA(tc_multiply_rows)
 #define tc_product_block TC_ISA(tc_product_block)
 #define tc_product_of_rows TC_ISA(tc_product_of_rows)
 #define tc_run_product TC_ISA(tc_run_product)
+
+/* A thread's buffer has the scales, the starts and the words of converted rows, and then the rows
+ * that are gathered or copied. Either part may be empty. */
+typedef struct tc_product_buffers {
+    size_t offset; /* in the workspace */
+    int64_t floats, converted_rows, word_pitch;
+    int64_t fetched_rows, fetched_pitch;
+    int64_t rows_at_once; /* that are converted */
+} tc_product_buffers;
 
 typedef struct tc_product {
     /* For the layer to set: */
@@ -19,7 +29,6 @@ typedef struct tc_product {
     tc_weights layout; /* its pointers are ignored */
     bool gathers;      /* its rows must be gathered into a buffer, */
     bool has_runs;     /* though float32 can read most of them in place */
-    bool pads_output;  /* y has room for whole vectors */
     tc_finish finish;
     const float *late_scale; /* for the sums, if the packed weights leave it out; else NULL */
     tc_packed weights;       /* only if `layout` cannot describe them */
@@ -28,8 +37,7 @@ typedef struct tc_product {
     tc_packing packing;
     const float *converted; /* the weights, if the microkernel converts */
     int64_t block_rows, row_blocks, column_blocks;
-    int64_t buffer_floats; /* for each thread */
-    size_t buffers;
+    tc_product_buffers buffers;
 } tc_product;
 
 /* Where the block that starts at row `k` lies in a converted matrix. */
@@ -77,14 +85,14 @@ typedef struct tc_factors {
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 
-/* For a product whose microkernel, packing and block_rows are set. */
-void tc_add_product_buffers(tc_setup *setup, tc_product *product);
+/* For a product whose microkernel, packing and block_rows are set. With `copies`, float32 copies
+ * its rows even if it need not gather them. */
+void tc_add_product_buffers(tc_setup *setup, tc_product *product, bool copies);
 
-/* NULL if it needs none. */
 static inline float *tc_product_buffer(const tc_launch *launch, const tc_product *p,
                                        size_t thread) {
-    return p->buffer_floats ? tc_workspace_at(launch, p->buffers) + thread * p->buffer_floats
-                            : NULL;
+    if (p->buffers.floats == 0) return NULL;
+    return tc_workspace_at(launch, p->buffers.offset) + thread * p->buffers.floats;
 }
 
 /* A prepared product, for a run that needs only its first rows. */
@@ -102,7 +110,12 @@ static inline void tc_offer_residual(tc_setup *setup, const tc_product *product)
         setup->may_overwrite = tc_node_input(setup->operands.node, TC_IN_RESIDUAL);
 }
 
-/* Some rows and panels of a product. `buffer` is a thread's, and `rows` <= block_rows. */
+/* Takes the rows of `g`, which are those from `row` on, through the whole depth. The caller sets
+ * what concerns the output in `g`. `buffer` is a thread's, and there are at most block_rows. */
+void tc_multiply_rows(const tc_product *product, const tc_factors *f, tc_gemm_args *g, int64_t row,
+                      int64_t column, float *buffer);
+
+/* The same for some rows and panels, with all of the epilogue. */
 void tc_product_block(const tc_product *product, const tc_factors *f, int64_t row, int64_t rows,
                       int64_t first_panel, int64_t end_panel, float *buffer);
 

@@ -33,16 +33,16 @@ TC_INLINE tc_strip tc_start_strip(const tc_gemm_args *g, int64_t column, int row
                                   int64_t last_lanes, int64_t panel_rows) {
     static const float no_bias[TC_MOST_VECTORS * TC_LANES];
     const float *panel = g->panels + column * panel_rows;
-    const int64_t for_a_fetch = vectors * TC_LANES * TC_TURN / tc_fetches_in_a_turn(vectors);
-    return (tc_strip){
-        .panel = panel,
-        .bias = g->bias ? g->bias + column : no_bias,
-        .a = g->a,
-        .y = tc_rows_from(g->y, 0, column),
-        .residual = tc_any_rows_from(g->residual, 0, column),
-        .last_lanes = last_lanes,
-        .ahead = panel + vectors * TC_LANES * panel_rows,
-        .pace = TC_MIN(tc_divide_up(for_a_fetch, TC_MAX(g->rows / rows, 1)), TC_LINE_FLOATS)};
+    const unsigned for_a_fetch = vectors * TC_LANES * TC_TURN / tc_fetches_in_a_turn(vectors),
+                   tiles = TC_MAX((unsigned)g->rows / rows, 1);
+    return (tc_strip){.panel = panel,
+                      .bias = g->bias ? g->bias + column : no_bias,
+                      .a = g->a,
+                      .y = tc_rows_from(g->y, 0, column),
+                      .residual = tc_any_rows_from(g->residual, 0, column),
+                      .last_lanes = last_lanes,
+                      .ahead = panel + vectors * TC_LANES * panel_rows,
+                      .pace = TC_MIN((for_a_fetch + tiles - 1) / tiles, TC_LINE_FLOATS)};
 }
 
 TC_INLINE int64_t tc_lanes_of(int v, int vectors, const tc_strip *s) {

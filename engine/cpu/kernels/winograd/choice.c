@@ -30,7 +30,7 @@ static double product_cost(const layer *l, double rows, int64_t depth) {
 }
 
 static double winograd_cost(const layer *l, int tile) {
-    const double per_vector_transformed = 7, per_tile = 150;
+    const double per_vector_transformed = 8.5, per_tile = 150;
     const int64_t *y = l->y;
     const double tiles = (double)(y[0] * tc_divide_up(y[1], tile) * tc_divide_up(y[2], tile));
     const double positions = (tile + 2) * (tile + 2);

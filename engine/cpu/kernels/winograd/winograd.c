@@ -49,7 +49,6 @@ static tc_winograd describe(const tc_device *device, const tc_operands *o) {
         (tc_product){.depth = channels,
                      .columns = y[3],
                      .weight_count = w.positions,
-                     .pads_output = true,
                      .microkernel = tc_choose_microkernel(device, o->node, channels, y[3], 0),
                      .packing = tc_choose_packing(channels, y[3])};
     w.position_floats = w.product.microkernel->converts
@@ -81,8 +80,8 @@ static void choose_blocks(state *s, const tc_queue *queue) {
     const int64_t ways = s->together ? 1 : threads;
     const int64_t blocks =
         s->together ? 1 : ways * TC_MAX((w->tile_count + ways * wanted / 2) / (ways * wanted), 1);
-    s->block_tiles =
-        tc_round_up(tc_divide_up(w->tile_count, blocks), blocks > 8 * threads ? TC_TILE_ROWS : 1);
+    s->block_tiles = tc_round_up(tc_divide_up(w->tile_count, blocks),
+                                 blocks > 8 * threads ? w->product.microkernel->tile_rows : 1);
     s->block_count = tc_divide_up(w->tile_count, s->block_tiles);
 }
 
@@ -132,7 +131,7 @@ static tc_status prepare(tc_setup *setup) {
     s->buffers = tc_add_workspace(setup, workspace_floats(s, setup->queue));
     tc_product *p = &s->w.product;
     p->block_rows = s->block_tiles;
-    tc_add_product_buffers(setup, p);
+    tc_add_product_buffers(setup, p, false);
     setup->state = s;
     TC_TRY(tc_name_step(setup, s->w.tile == 2 ? "winograd_2x2" : "winograd_4x4", p->microkernel));
     return (p->microkernel->converts ? convert_weights : pack_weights)(setup, &s->w);
@@ -148,32 +147,35 @@ static void read_tiles(const void *argument, size_t thread TC_UNUSED, int64_t be
     }
 }
 
-static void multiply_position(const job *j, int64_t position, float *buffer) {
-    const tc_winograd *w = j->launch->state;
-    const tc_product *p = &w->product;
-    const int last = w->tile + 1;
-    const bool in_last_row = position / (last + 1) == last,
-               in_last_column = position % (last + 1) == last;
-    const int64_t first = in_last_column ? j->starts[WHOLE] : 0;
-    const int64_t end = j->starts[in_last_row ? LACKS_ROW : in_last_column ? LACKS_BOTH : KINDS];
-    const int64_t offset = position * w->position_floats;
-    const tc_factors f = {.a = {j->inputs + position * w->input_width, w->input_pitch},
-                          .weights = p->converted
-                                         ? (tc_matrix){.words = p->converted + offset}
-                                         : (tc_matrix){.floats = p->weights.shared + offset},
-                          .declined = j->is_direct,
-                          .y = {j->products + position * w->output_width, w->output_pitch}};
-    for (int64_t row = first; row < end; row += p->block_rows)
-        tc_product_block(p, &f, row, TC_MIN(p->block_rows, end - row), 0,
-                         tc_panel_count(p->columns), buffer);
+/* The first of the tiles that need a position, and the end of them. */
+static void find_tiles(const job *j, int position, int64_t *first, int64_t *end) {
+    const int side = ((const tc_winograd *)j->launch->state)->tile + 2;
+    const bool in_last_row = position >= side * (side - 1),
+               in_last_column = position % side == side - 1;
+    *first = in_last_column ? j->starts[WHOLE] : 0;
+    *end = j->starts[in_last_row ? LACKS_ROW : in_last_column ? LACKS_BOTH : KINDS];
 }
 
 static void multiply_positions(const void *argument, size_t thread, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_winograd *w = j->launch->state;
-    float *buffer = tc_product_buffer(j->launch, &w->product, thread);
-    for (int64_t position = begin; position < end; position++)
-        multiply_position(j, position, buffer);
+    const tc_product *p = &w->product;
+    float *buffer = tc_product_buffer(j->launch, p, thread);
+    tc_factors f = {.declined = j->is_direct};
+    tc_gemm_args g = {.columns = w->output_width, .fetches_output = p->depth >= 64};
+    for (int64_t position = begin, row, last; position < end; position++) {
+        const tc_rows y = {j->products + position * w->output_width, w->output_pitch};
+        f.a = (tc_rows){j->inputs + position * w->input_width, w->input_pitch};
+        if (p->converted)
+            f.weights.words = p->converted + position * w->position_floats;
+        else
+            f.weights.floats = p->weights.shared + position * w->position_floats;
+        for (find_tiles(j, (int)position, &row, &last); row < last; row += g.rows) {
+            g.rows = TC_MIN(p->block_rows, last - row);
+            g.y = tc_rows_from(y, row, 0);
+            tc_multiply_rows(p, &f, &g, row, 0, buffer);
+        }
+    }
 }
 
 static void write_tiles(const void *argument, size_t thread, int64_t begin, int64_t end) {
