@@ -17,11 +17,10 @@ from tercel._lifetime import free_with
 from tercel._model import Model
 from tercel._native import library
 from tercel._options import RunOptions, c_string
+from tercel._repeat import MOST_COPIED_BYTES, Repeat
 from tercel._types import DTYPES, Array, type_number
 from tercel._values import Lender, ShapeOnly, copy_out, is_numeric, numeric_bytes, shape_of
 
-# Below this, copying an output costs less than binding it.
-_LEAST_BOUND_BYTES = 32 * 1024
 _REMEMBERED_SHAPES = 64
 
 InputShapes = tuple[tuple[int, ...], ...]
@@ -41,6 +40,7 @@ class Context(Pooled):
         )
         # The bytes that each output last took, by the shapes of the inputs; 0 if that varies.
         self._output_bytes: dict[InputShapes, list[int]] = {}
+        self._repeat: Repeat | None = None
 
     def run(
         self,
@@ -50,13 +50,20 @@ class Context(Pooled):
         options: RunOptions | None,
     ) -> list[Any]:
         """Outputs with a target are written into it, and the others are returned as new values."""
+        if self._repeat and not targets and options is None:
+            results = self._repeat.run(feed, wanted)
+            if results is not None:
+                return results
         lender = Lender(self._model.gpu, self._stream)
-        shapes = self._set_inputs(feed, lender)
+        inputs = self._set_inputs(feed, lender)
+        shapes = tuple(map(shape_of, inputs))
         places = {index: self._borrow(index, target, lender) for index, target in targets.items()}
         buffers = self._make_buffers(shapes, wanted, targets)
         outputs = self._execute(places, buffers, options)
         if self._model.gpu is not None and self._model.context_options.stream:
             self._complete(self._model.gpu)
+        if shapes in self._output_bytes and self._suits_repeat(inputs, outputs):
+            self._repeat = Repeat(self._model, self._handle, inputs)
         self._remember(shapes, outputs)
         for index, place in places.items():
             self._check_target(index, place, outputs[index])
@@ -121,15 +128,22 @@ class Context(Pooled):
         else:
             library.tercel_context_wait(self._handle)
 
-    def _set_inputs(self, feed: Mapping[str, Any], lender: Lender) -> InputShapes:
+    def _set_inputs(self, feed: Mapping[str, Any], lender: Lender) -> list[native.Tensor]:
         """Sets every input, since what the last run was given may be gone."""
-        shapes = []
+        self._repeat = None
+        tensors = []
         for name, index in self._model.input_indices.items():
             port = self._model.inputs[index]
-            tensor = lend_input(lender, name, feed.get(name), port)
-            library.tercel_context_set_input(self._handle, port.name, tensor)
-            shapes.append(shape_of(tensor))
-        return tuple(shapes)
+            tensors.append(lend_input(lender, name, feed.get(name), port))
+            library.tercel_context_set_input(self._handle, port.name, tensors[-1])
+        return tensors
+
+    def _suits_repeat(self, inputs: list[native.Tensor], outputs: list[native.Tensor]) -> bool:
+        return (
+            self._model.gpu is None
+            and all(is_numeric(tensor.type) for tensor in inputs)
+            and all(numeric_bytes(tensor) <= MOST_COPIED_BYTES for tensor in outputs)
+        )
 
     def _borrow(self, index: int, target: Any, lender: Lender) -> DLPackTensor:
         try:
@@ -159,7 +173,7 @@ class Context(Pooled):
         sizes = self._output_bytes.get(shapes)
         if not sizes:
             return {}
-        large = [index for index in wanted if sizes[index] >= _LEAST_BOUND_BYTES]
+        large = [index for index in wanted if sizes[index] > MOST_COPIED_BYTES]
         return {index: np.empty(sizes[index], np.uint8) for index in large if index not in targets}
 
     def _remember(self, shapes: InputShapes, outputs: list[native.Tensor]) -> None:

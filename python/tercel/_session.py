@@ -37,6 +37,7 @@ class InferenceSession:
             self._model = _providers.load_model(path_or_bytes, choices, settings, options)
         else:
             self._model = Model(path_or_bytes, merge_options(settings, options))
+        self._all_outputs = list(range(len(self._model.outputs)))
         self._contexts = ContextPool(partial(Context, self._model))
 
     @property
@@ -111,7 +112,7 @@ class InferenceSession:
 
     def _check_names(self, outputs: Sequence[str] | None, feed: Mapping[str, Any]) -> list[int]:
         self._model.check_inputs(feed)
-        return self._indices(outputs) if outputs else list(range(len(self._model.outputs)))
+        return self._indices(outputs) if outputs else self._all_outputs
 
     def _indices(self, outputs: Iterable[str]) -> list[int]:
         names = self._model.output_names

@@ -1,164 +1,80 @@
-/* TC_PRIM_Conv as a matrix product. A pointwise convolution is one as it stands. Any other gathers
- * each pixel's window into a row first, a cache-sized block at a time. */
+/* TC_PRIM_Conv as a matrix product. A pointwise convolution is one as it stands, and any other has
+ * a row for each window. */
 #include "engine/cpu/kernels/conv.h"
 
-/* These two may write a vector past the end, into the next run or the pitch's slack. */
-TC_INLINE void copy_floats(float *target, const float *source, int64_t count) {
-    if (count >= TC_LANES)
-        tc_copy_floats(target, source, count);
-    else
-        tc_store(target, tc_load_some(source, count));
+typedef struct layer {
+    tc_conv conv;
+    /* A small image is mostly edges, so it is first copied into the workspace with its padding. */
+    bool pads;
+    size_t padded;
+} layer;
+
+static tc_conv describe(const tc_operands *o, const tc_conv_params *params, const tc_shape *x) {
+    return tc_describe_conv(params, x, &o->inputs[TC_IN_W]->shape, tc_operand(o, TC_IN_RESIDUAL));
 }
 
-TC_INLINE void clear_floats(float *target, int64_t count) {
-    for (int64_t i = 0; i < count; i += TC_LANES) tc_store(target + i, tc_splat(0));
-}
-
-/* The same run of each of some neighbouring windows: floats that lie side by side in one row of
- * the image. Places count floats from the start of that row. */
-typedef struct runs {
-    const float *row; /* NULL outside the image */
-    int64_t row_floats, first, step, length;
-} runs;
-
-static void gather_runs(runs r, int64_t count, tc_rows target) {
-    for (int64_t at = r.first; count > 0; count--, at += r.step, target.data += target.pitch) {
-        if (r.row && at >= 0 && at + r.length <= r.row_floats) {
-            copy_floats(target.data, r.row + at, r.length);
-            continue;
-        }
-        const int64_t begin = TC_MAX(-at, 0), end = TC_MIN(r.row_floats - at, r.length);
-        clear_floats(target.data, r.length);
-        if (r.row && begin < end)
-            tc_copy_floats(target.data + begin, r.row + at + begin, end - begin);
+static void pad_if_small(tc_setup *setup, layer *l) {
+    const tc_operands *o = &setup->operands;
+    tc_conv_params params = *(const tc_conv_params *)o->params;
+    tc_shape x = o->inputs[TC_IN_X]->shape;
+    if (params.groups > 1 || !tc_overhangs(&params.window, &x)) return;
+    double bytes = sizeof(float) * (double)(x.dims[0] * x.dims[3]);
+    for (int axis = 0; axis < 2; axis++) {
+        x.dims[axis + 1] = tc_window_reach(&params.window, axis);
+        params.window.pad_begin[axis] = 0;
+        bytes *= (double)x.dims[axis + 1];
     }
-}
-
-/* Windows of one row of output. In a dense image a run is a row of the window, and otherwise a
- * tap. */
-static void gather_line(const tc_conv *c, tc_rows image, int64_t y, int64_t x, int64_t count,
-                        int64_t k, int64_t depth, tc_rows target) {
-    const tc_window2d *w = &c->window;
-    const int64_t taps = image.pitch == c->channels && w->dilation[1] == 1 ? w->kernel[1] : 1;
-    const int64_t length = taps * c->channels, first_tap = k / length * taps;
-    int64_t down = first_tap / w->kernel[1], across = first_tap % w->kernel[1];
-    for (int64_t skipped = k % length, done = 0; done < depth; skipped = 0) {
-        const int64_t row = y * w->stride[0] - w->pad_begin[0] + down * w->dilation[0],
-                      column = x * w->stride[1] - w->pad_begin[1] + across * w->dilation[1];
-        const runs r = {
-            .row = row >= 0 && row < c->height ? image.data + row * c->width * image.pitch : NULL,
-            .row_floats = c->width * image.pitch,
-            .first = column * image.pitch + skipped,
-            .step = w->stride[1] * image.pitch,
-            .length = TC_MIN(length - skipped, depth - done)};
-        gather_runs(r, count, tc_rows_from(target, 0, done));
-        done += r.length;
-        across += taps;
-        if (across == w->kernel[1]) across = 0, down++;
-    }
-}
-
-static void gather_windows(const tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
-                           tc_rows target) {
-    const tc_conv *c = f->source;
-    const int64_t height = c->window.output[0], width = c->window.output[1];
-    for (int64_t done = 0, line = row / width, x = row % width, count; done < rows;
-         done += count, line++, x = 0) {
-        count = TC_MIN(width - x, rows - done);
-        gather_line(c, tc_rows_from(f->a, line / height * c->height * c->width, 0), line % height,
-                    x, count, k, depth, tc_rows_from(target, done, 0));
-    }
-}
-
-/* How many windows from this one rightwards lie wholly inside the image. */
-static int64_t count_inner_windows(const tc_conv *c, int64_t top, int64_t left) {
-    const tc_window2d *w = &c->window;
-    const int64_t room = c->width - w->kernel[1] - left;
-    if (top < 0 || top + (w->kernel[0] - 1) * w->dilation[0] >= c->height || left < 0 || room < 0)
-        return 0;
-    return room / w->stride[1] + 1;
-}
-
-/* In a dense image each row of a window is one run of memory, so windows clear of the edges need no
- * gathering. That is what makes the three-channel first layer cheap. */
-static int64_t read_windows_in_place(const tc_factors *f, int64_t row, tc_gemm_args *g) {
-    const tc_conv *c = f->source;
-    const tc_window2d *w = &c->window;
-    const int64_t x = row % w->output[1], y = row / w->output[1] % w->output[0],
-                  image = row / w->output[1] / w->output[0];
-    const int64_t top = y * w->stride[0] - w->pad_begin[0],
-                  left = x * w->stride[1] - w->pad_begin[1];
-    const int64_t count = count_inner_windows(c, top, left), rest_of_row = w->output[1] - x;
-    if (count == 0)
-        return left < 0 ? TC_MIN(tc_divide_up(-left, w->stride[1]), rest_of_row) : rest_of_row;
-    g->a = (tc_rows){f->a.data + ((image * c->height + top) * c->width + left) * c->channels,
-                     w->stride[1] * c->channels};
-    g->depth = w->kernel[1] * c->channels;
-    g->more_segments = w->kernel[0] - 1;
-    g->segment_stride = w->dilation[0] * c->width * c->channels;
-    return TC_MIN(count, rest_of_row);
-}
-
-tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const tc_shape *w,
-                         bool has_residual) {
-    enum { LONG_ROW = 4 * TC_TILE_ROWS }; /* shorter ones would be mostly edges and partial tiles */
-    const tc_window2d *window = &params->window;
-    const int64_t channels = w->dims[1], taps = w->dims[2] * w->dims[3],
-                  columns = w->dims[0] / params->groups;
-    const bool pointwise = taps == 1 && window->stride[0] == 1 && window->stride[1] == 1 &&
-                           window->output[0] == x->dims[1] && window->output[1] == x->dims[2];
-    const tc_product product = {.count = params->groups,
-                                .rows = x->dims[0] * window->output[0] * window->output[1],
-                                .depth = taps * channels,
-                                .columns = columns,
-                                .weight_count = params->groups,
-                                .weight_stride = columns * channels * taps,
-                                .scale_stride = columns,
-                                .layout = {.column_stride = channels * taps,
-                                           .channels = channels,
-                                           .channel_stride = taps,
-                                           .tap_stride = 1},
-                                .gathers = !pointwise,
-                                .has_runs = !pointwise && window->dilation[1] == 1 &&
-                                            taps * channels <= TC_MOST_DEPTH &&
-                                            window->output[1] >= LONG_ROW,
-                                .finish = tc_split_epilogue(params->epilogue, has_residual, true)};
-    return (tc_conv){.product = product,
-                     .window = *window,
-                     .height = x->dims[1],
-                     .width = x->dims[2],
-                     .channels = channels};
-}
-
-tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
-    const tc_product *p = &conv->product;
-    const bool has_runs = p->has_runs && x.pitch == conv->channels && !p->microkernel->converts;
-    return (tc_factors){.a = x,
-                        .gather = p->gathers ? gather_windows : NULL,
-                        .in_place = has_runs ? read_windows_in_place : NULL,
-                        .source = conv};
+    if (2 * bytes > (double)tc_cpu_caches(setup->queue).level2) return;
+    const tc_conv conv = describe(o, &params, &x);
+    if (conv.product.has_runs && !tc_quickest_microkernel(setup, &conv.product)->converts)
+        *l = (layer){
+            .conv = conv, .pads = true, .padded = tc_add_workspace(setup, tc_shape_count(&x))};
 }
 
 static tc_status prepare(tc_setup *setup) {
     const tc_operands *o = &setup->operands;
-    tc_conv *conv;
-    TC_NEW(conv, setup->pool, 1);
-    *conv = tc_describe_conv(o->params, &o->inputs[TC_IN_X]->shape, &o->inputs[TC_IN_W]->shape,
-                             tc_operand(o, TC_IN_RESIDUAL));
-    setup->state = conv;
-    tc_offer_residual(setup, &conv->product);
-    TC_TRY(tc_prepare_product(setup, &conv->product));
-    return tc_name_step(setup, conv->product.gathers ? "conv" : "pointwise",
-                        conv->product.microkernel);
+    layer *l;
+    TC_NEW(l, setup->pool, 1);
+    l->conv = describe(o, o->params, &o->inputs[TC_IN_X]->shape);
+    pad_if_small(setup, l);
+    tc_product *p = &l->conv.product;
+    setup->state = l;
+    tc_offer_residual(setup, p);
+    TC_TRY(tc_prepare_product(setup, p));
+    return tc_name_step(setup, p->gathers ? "conv" : "pointwise", p->microkernel);
+}
+
+static tc_rows image_of(const tc_launch *launch) {
+    const layer *l = launch->state;
+    return l->pads ? (tc_rows){tc_workspace_at(launch, l->padded), l->conv.channels}
+                   : tc_rows_of(launch->operands.inputs[TC_IN_X]);
+}
+
+static void pad_lines(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
+    const tc_launch *launch = argument;
+    const tc_conv *c = &((const layer *)launch->state)->conv;
+    const tc_tensor *x = launch->operands.inputs[TC_IN_X];
+    const int64_t *pad = ((const tc_conv_params *)launch->operands.params)->window.pad_begin;
+    const int64_t *dims = x->shape.dims, pixels = TC_MIN(dims[2], c->width - pad[1]);
+    const int64_t run = tc_pitch(x) == c->channels ? pixels : 1;
+    const tc_rows image = tc_rows_of(x), padded = image_of(launch);
+    memset(tc_rows_from(padded, begin * c->width, 0).data, 0,
+           (size_t)((end - begin) * c->width * c->channels) * sizeof(float));
+    for (int64_t line = begin; line < end; line++) {
+        const int64_t y = line % c->height - pad[0],
+                      first = (line / c->height * dims[1] + y) * dims[2];
+        for (int64_t i = 0; y >= 0 && y < dims[1] && i < pixels; i += run)
+            tc_copy_floats(tc_rows_from(padded, line * c->width + pad[1] + i, 0).data,
+                           tc_rows_from(image, first + i, 0).data, run * c->channels);
+    }
 }
 
 static tc_factors find_factors(const void *argument, const float *packed, int64_t group) {
     const tc_launch *launch = argument;
     const tc_operands *o = &launch->operands;
-    const tc_conv *conv = launch->state;
+    const tc_conv *conv = &((const layer *)launch->state)->conv;
     const int64_t column = group * conv->product.columns;
-    tc_factors f = tc_conv_factors(
-        conv, tc_rows_from(tc_rows_of(o->inputs[TC_IN_X]), 0, group * conv->channels));
+    tc_factors f = tc_conv_factors(conv, tc_rows_from(image_of(launch), 0, group * conv->channels));
     f.weights = tc_matrix_of(&conv->product, packed, group);
     f.bias = tc_any_rows_of(o, TC_IN_BIAS, 0, column).data;
     f.y = tc_rows_from(tc_rows_of(o->outputs[0]), 0, column);
@@ -167,10 +83,15 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
 }
 
 static tc_status run(const tc_launch *launch) {
-    const tc_product *p = &((const tc_conv *)launch->state)->product;
-    const int64_t pixels = tc_shape_span(&launch->operands.outputs[0]->shape, 0, 3);
-    const tc_product live = tc_product_of_rows(p, launch->queue, pixels);
-    tc_run_product(launch, &live, tc_weights_for_run(launch, &p->weights), find_factors, launch);
+    const layer *l = launch->state;
+    const tc_conv *c = &l->conv;
+    const tc_shape *y = &launch->operands.outputs[0]->shape;
+    if (l->pads)
+        tc_parallel(launch->queue, y->dims[0] * c->height, (double)(c->width * c->channels) / 2,
+                    pad_lines, launch);
+    const tc_product live = tc_product_of_rows(&c->product, launch->queue, tc_shape_span(y, 0, 3));
+    tc_run_product(launch, &live, tc_weights_for_run(launch, &c->product.weights), find_factors,
+                   launch);
     return TERCEL_OK;
 }
 

@@ -12,6 +12,12 @@ typedef struct tc_conv {
     int64_t height, width, channels; /* of the input, and of one group */
 } tc_conv;
 
+/* Whether any window reaches outside the images `x`. */
+static inline bool tc_overhangs(const tc_window2d *w, const tc_shape *x) {
+    return w->pad_begin[0] || w->pad_begin[1] || tc_window_reach(w, 0) > x->dims[1] ||
+           tc_window_reach(w, 1) > x->dims[2];
+}
+
 /* All that tc_prepare_product() needs. */
 tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const tc_shape *w,
                          bool has_residual);

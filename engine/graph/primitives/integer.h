@@ -51,11 +51,6 @@ typedef struct tc_integer_conv_params {
     tc_levels y; /* or float32 or int32, with a scale of 1 */
 } tc_integer_conv_params;
 
-/* The pixels, padding included, from the first window's start to the last one's end. */
-static inline int64_t tc_window_reach(const tc_window2d *w, int axis) {
-    return (w->output[axis] - 1) * w->stride[axis] + (w->kernel[axis] - 1) * w->dilation[axis] + 1;
-}
-
 /* W seen as [outputs, channels, taps]. */
 typedef struct tc_filters {
     const int8_t *data;

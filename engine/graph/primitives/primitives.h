@@ -120,6 +120,11 @@ typedef struct tc_window2d {
     int64_t kernel[2], stride[2], dilation[2], pad_begin[2], pad_end[2], output[2];
 } tc_window2d;
 
+/* The pixels, padding included, from the first window's start to the last one's end. */
+static inline int64_t tc_window_reach(const tc_window2d *w, int axis) {
+    return (w->output[axis] - 1) * w->stride[axis] + (w->kernel[axis] - 1) * w->dilation[axis] + 1;
+}
+
 /* Inputs of TC_PRIM_Conv, TC_PRIM_ConvTranspose and TC_PRIM_MatMul. The last three are optional:
  *     y = activation(product(X, W) * SCALE + BIAS + RESIDUAL)
  * SCALE and BIAS are float32 vectors along the output's last axis. SCALE is constant and comes

@@ -80,7 +80,7 @@ static bool copies_rows(const tc_product *p) {
 }
 
 /* Weights that change from run to run are not worth converting. */
-static const tc_microkernel *choose_microkernel(const tc_setup *setup, const tc_product *p) {
+const tc_microkernel *tc_quickest_microkernel(const tc_setup *setup, const tc_product *p) {
     const tc_node *node = setup->operands.node;
     if (!node->inputs[p->weights.first_input + TC_IN_W]->constant) return tc_float32_microkernel;
     const double gathering = 2 * (double)p->depth / TC_LANES + 30;
@@ -104,7 +104,7 @@ static tc_status pack_weights(tc_setup *setup, tc_product *p) {
 }
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
-    if (!p->microkernel) p->microkernel = choose_microkernel(setup, p);
+    if (!p->microkernel) p->microkernel = tc_quickest_microkernel(setup, p);
     p->packing = tc_choose_packing(p->depth, p->columns);
     choose_blocks(p, setup->queue);
     tc_add_product_buffers(setup, p, copies_rows(p));

@@ -6,6 +6,7 @@
 #include "engine/cpu/kernels/weights.h"
 
 #define tc_prepare_product TC_ISA(tc_prepare_product)
+#define tc_quickest_microkernel TC_ISA(tc_quickest_microkernel)
 #define tc_add_product_buffers TC_ISA(tc_add_product_buffers)
 #define tc_multiply_rows TC_ISA(tc_multiply_rows)
 #define tc_product_block TC_ISA(tc_product_block)
@@ -84,6 +85,9 @@ typedef struct tc_factors {
 } tc_factors;
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
+
+/* The one that preparing would choose. */
+const tc_microkernel *tc_quickest_microkernel(const tc_setup *setup, const tc_product *product);
 
 /* For a product whose microkernel, packing and block_rows are set. With `copies`, float32 copies
  * its rows even if it need not gather them. */
