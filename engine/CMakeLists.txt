@@ -45,9 +45,9 @@ set_source_files_properties(cpu/kernels/opcodes.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns>")
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx2 -mavx2 -mfma -mprfchw)
   if(TERCEL_AVX512)
-    add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+    add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprfchw)
   endif()
 endif()
 

@@ -1,9 +1,11 @@
 /* Lays out each side's arena in one walk over the steps. A tensor takes the smallest gap that fits
  * when it is first touched, and gives it back after its last use; so the memory that a step writes
- * is mostly memory that a recent one has left in the cache. That suits steps in a chain. On a
+ * is mostly memory that a recent one has left in the cache. That suits steps in a chain. Threads
+ * get berths.h for tensors that fit their caches. On a
  * discrete device, branches.c then spends some more memory to let them run side by side. */
 #include "engine/plan/arena.h"
 
+#include "engine/plan/berths.h"
 #include "engine/plan/gaps.h"
 
 typedef struct lifetime {
@@ -14,6 +16,7 @@ typedef struct lifetime {
 typedef struct layout {
     tc_planner *planner;
     tc_gaps arenas[TC_SIDES];
+    tc_berths berths;    /* only in a plan that is all on the host */
     lifetime *lifetimes; /* by value, for those that own memory */
 } layout;
 
@@ -67,6 +70,35 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
     l->lifetimes[spent->id].last = NULL;
 }
 
+static tc_status take(layout *l, tc_side side, size_t bytes, size_t *offset) {
+    const tc_berth *berth;
+    TC_TRY(tc_berths_take(&l->berths, &l->planner->scratch, tc_block_bytes(bytes), &berth));
+    *offset = berth ? berth->offset : tc_gaps_take(&l->arenas[side], tc_block_bytes(bytes));
+    return TERCEL_OK;
+}
+
+static tc_status give_back(layout *l, tc_side side, size_t offset, size_t bytes) {
+    if (tc_berths_give_back(&l->berths, offset)) return TERCEL_OK;
+    return tc_gaps_give_back(&l->arenas[side], &l->planner->scratch, offset, tc_block_bytes(bytes));
+}
+
+static tc_berths berths_for(const tc_device_traits *traits) {
+    enum { MOST_BYTES = 16 << 20 };
+    if (traits->band_threads < 2) return (tc_berths){0};
+    const size_t caches = (size_t)(traits->band_bytes * traits->band_threads);
+    return (tc_berths){.largest = TC_MIN(2 * caches, MOST_BYTES / 8),
+                       .budget = TC_MIN(16 * caches, MOST_BYTES)};
+}
+
+static void make_room_for_berths(const layout *l) {
+    tc_planner *p = l->planner;
+    for (size_t id = 0; id < p->graph->value_count; id++)
+        if (l->lifetimes[id].live) p->values[id].offset += l->berths.bytes;
+    for (size_t s = 0; s < p->plan->steps.count; s++)
+        p->nodes[p->plan->steps.items[s].node->id].workspace_offset += l->berths.bytes;
+    p->plan->arena_bytes[TC_HOST] += l->berths.bytes;
+}
+
 static tc_status lay_out_step(layout *l, const tc_step *step) {
     tc_planner *p = l->planner;
     overwrite_if_allowed(l, step);
@@ -76,23 +108,20 @@ static tc_status lay_out_step(layout *l, const tc_step *step) {
         if (!owner || l->lifetimes[owner->id].live) continue;
         tc_value_notes *notes = &p->values[owner->id];
         notes->base = notes->side;
-        notes->offset =
-            tc_gaps_take(&l->arenas[notes->side], tc_block_bytes(tc_bytes(&owner->tensor)));
+        TC_TRY(take(l, notes->side, tc_bytes(&owner->tensor), &notes->offset));
         l->lifetimes[owner->id].live = true;
     }
     if (step->workspace_bytes) {
-        const size_t bytes = tc_block_bytes(step->workspace_bytes);
-        const size_t offset = tc_gaps_take(&l->arenas[step->side], bytes);
-        p->nodes[step->node->id].workspace_offset = offset;
-        TC_TRY(tc_gaps_give_back(&l->arenas[step->side], &p->scratch, offset, bytes));
+        size_t *offset = &p->nodes[step->node->id].workspace_offset;
+        TC_TRY(take(l, step->side, step->workspace_bytes, offset));
+        TC_TRY(give_back(l, step->side, *offset, step->workspace_bytes));
     }
     for (size_t i = 0; i < operands; i++) {
         const tc_value *owner = tc_operand_in_arena(p, step->node, i);
         if (!owner || l->lifetimes[owner->id].last != step) continue;
         const tc_value_notes *notes = &p->values[owner->id];
         l->lifetimes[owner->id].last = NULL;
-        TC_TRY(tc_gaps_give_back(&l->arenas[notes->side], &p->scratch, notes->offset,
-                                 tc_block_bytes(tc_bytes(&owner->tensor))));
+        TC_TRY(give_back(l, notes->side, notes->offset, tc_bytes(&owner->tensor)));
     }
     return TERCEL_OK;
 }
@@ -123,7 +152,7 @@ static tc_status bind_workspaces(tc_planner *p) {
 }
 
 tc_status tc_lay_out_memory(tc_planner *p) {
-    layout l = {p};
+    layout l = {.planner = p, .berths = berths_for(&p->devices->main->traits)};
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
     tc_step *steps = p->plan->steps.items;
     for (size_t s = 0; s < p->plan->steps.count; s++)
@@ -134,6 +163,7 @@ tc_status tc_lay_out_memory(tc_planner *p) {
     for (size_t s = 0; s < p->plan->steps.count; s++) TC_TRY(lay_out_step(&l, &steps[s]));
     for (int side = 0; side < TC_SIDES; side++)
         p->plan->arena_bytes[side] = l.arenas[side].arena_bytes;
+    make_room_for_berths(&l);
     TC_TRY(tc_find_branches(p));
     TC_TRY(bind_workspaces(p));
     TC_TRY(bind_values(p, p->graph->inputs.items, p->graph->inputs.count));

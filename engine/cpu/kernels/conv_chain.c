@@ -123,6 +123,7 @@ static void fill_ring(const worker *w, int64_t begin, int64_t end) {
     const chain *c = w->chain;
     const int64_t width = c->depthwise.width;
     tc_factors f = tc_conv_factors(&c->before, tc_rows_of(w->launch->operands.inputs[TC_IN_X]));
+    f.is_cached = true;
     int64_t row = begin >= w->held->begin && begin <= w->held->end ? w->held->end : begin;
     for (int64_t count; row < end; row += count) {
         count = TC_MIN(end - row, c->ring_rows - row % c->ring_rows);

@@ -38,7 +38,7 @@ TC_INLINE void tile(int rows, int vectors, const tc_gemm_args *g, tc_strip *s) {
     const int64_t pitch = s->a.pitch, length = g->depth, pace = s->pace;
     tc_float_sums sum;
     start_sums(rows, vectors, sum, g, s);
-    tc_fetch_output(rows, vectors, g->accumulates ? rows : 0, g, s);
+    tc_fetch_output(rows, vectors, g, s);
     int64_t more = g->more_segments;
     do {
         const float *a = segment, *unrolled_end = a + (length & -TC_TURN);

@@ -121,7 +121,7 @@ TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, 
     const float *a = s->a.data, *unrolled_end = a + (words & -TC_TURN);
     sums sum;
     start_sums(factors, rows, vectors, sum, g, s);
-    tc_fetch_output(rows, vectors, 0, g, s);
+    tc_fetch_output(rows, vectors, g, s);
     while (a != unrolled_end) {
         TC_FOR (i, tc_fetches_in_a_turn(vectors), ahead += pace) __builtin_prefetch(ahead, 0, 2);
         step(factors, rows, vectors, sum, a, pitch, w);

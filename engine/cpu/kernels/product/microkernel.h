@@ -32,7 +32,7 @@ typedef struct tc_gemm_args {
     const float *panels;
     bool accumulates;    /* start from y, */
     const float *bias;   /* or from this, or from zero */
-    bool fetches_output; /* y and the residual are wide and probably not in the cache */
+    bool fetches_output; /* y and the residual are probably not in the cache */
     tc_register_activation activation;
     /* In float32, a row of `a` may go on in further runs of `depth` floats, each this far after the
      * last. */

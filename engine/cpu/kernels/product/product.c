@@ -151,7 +151,7 @@ void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int
                           .residual = p->finish.adds_last ? (tc_rows){0}
                                                           : tc_any_rows_from(residual, done, 0),
                           .bias = p->late_scale ? NULL : bias,
-                          .fetches_output = p->depth >= 32 && columns > 2 * TC_PANEL,
+                          .fetches_output = !f->is_cached,
                           .activation = p->finish.early};
         const int64_t stretch = f->in_place ? f->in_place(f, row + done, &g) : rows;
         g.rows = TC_MIN(stretch, rows - done);

@@ -81,6 +81,7 @@ typedef struct tc_factors {
     atomic_bool *declined;
     const float *bias;
     tc_rows y, residual;
+    bool is_cached;      /* y is the thread's own, and has been used lately */
     int64_t first_y_row; /* the row of the product that y and the residual start at */
 } tc_factors;
 

@@ -54,19 +54,15 @@ TC_INLINE tc_vec tc_load_piece(const float *piece, int v, int vectors, const tc_
     return tc_load_some(piece + v * TC_LANES, tc_lanes_of(v, vectors, s));
 }
 
-TC_INLINE void tc_fetch_pieces(int rows, int vectors, tc_rows pieces) {
-    TC_FOR (r, rows, pieces.data += pieces.pitch)
-        TC_UNROLL for (int i = 0; i < vectors * TC_LANES; i += TC_LINE_FLOATS)
-            __builtin_prefetch(pieces.data + i);
-}
-
-/* A panel touches one short piece of each row, a pattern that the hardware does not predict.
- * `lead` is how many rows ahead of the tile y is fetched. */
-TC_INLINE void tc_fetch_output(int rows, int vectors, int lead, const tc_gemm_args *g,
-                               const tc_strip *s) {
+/* A panel touches one short piece of each row, a pattern that the hardware does not predict. The
+ * output is claimed some tiles ahead, since another core may hold its lines. */
+TC_INLINE void tc_fetch_output(int rows, int vectors, const tc_gemm_args *g, const tc_strip *s) {
+    enum { LEAD = 12 };
     if (!g->fetches_output) return;
-    tc_fetch_pieces(rows, vectors, tc_rows_from(s->y, lead, 0));
-    if (s->residual.data) tc_fetch_pieces(rows, vectors, s->residual);
+    TC_FOR (r, rows) TC_UNROLL for (int i = 0; i < vectors * TC_LANES; i += TC_LINE_FLOATS) {
+            __builtin_prefetch(s->y.data + (LEAD + r) * s->y.pitch + i, 1);
+            if (s->residual.data) __builtin_prefetch(s->residual.data + r * s->residual.pitch + i);
+        }
 }
 
 /* Adds the residual, clamps, stores, and moves on to the next tile. */
