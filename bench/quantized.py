@@ -21,7 +21,7 @@ import numpy as np
 
 from bench.peers import subjects
 from bench.peers.__main__ import count, counts
-from bench.peers.engines import TITLES, Array
+from bench.peers.engines import FLOAT32, TITLES, Array, key_of
 from bench.peers.process import ROOT, Failed, Worker, environment, last_line
 
 ENGINES = ("tercel", "onnxruntime")
@@ -93,7 +93,8 @@ def measure(name: str, args: argparse.Namespace) -> list[Entry]:
         ]
         workers, outputs = [], []
         for entry in entries:
-            worker = Worker(args.build, entry.engine, files[entry.file], inputs, entry.threads)
+            engine = key_of(entry.engine, FLOAT32)
+            worker = Worker(args.build, engine, files[entry.file], inputs, entry.threads)
             workers.append(stack.enter_context(closing(worker)))
             outputs.append(first_output(worker, Path(scratch, "outputs.npz")))
             entry.error = relative_error(outputs[-1], outputs[0])

@@ -1,8 +1,10 @@
-"""Whether two engines gave the same outputs, by the tolerance of `tercel verify`."""
+"""Whether two engines gave the same outputs, by the tolerance of `tercel verify` or roughly."""
 
 import numpy as np
 
 from bench.peers.engines import Array
+
+ROUGH_ERROR = 0.1
 
 
 def tolerance(want: Array) -> Array:
@@ -47,4 +49,20 @@ def disagreement(got: list[Array], want: list[Array], ranked: bool) -> str | Non
         movable = ranked and wanted.ndim >= 2
         if not (movable and same_rows([got[i] for i in alike], [want[i] for i in alike])):
             return f"{misses} of {wanted.size} values of output {index} differ"
+    return None
+
+
+def rough_disagreement(got: list[Array], want: list[Array], ranked: bool) -> str | None:
+    """For arithmetic as coarse as bfloat16, which moves a network's outputs by a few percent. It
+    also changes which rows a `ranked` model gives, so there only the spread of values counts."""
+    if len(got) != len(want):
+        return f"there are {len(got)} outputs, not {len(want)}"
+    for index, (found, wanted) in enumerate(zip(got, want, strict=True)):
+        found, wanted = found.astype(np.float64), wanted.astype(np.float64)
+        if ranked and found.size and wanted.size:
+            found, wanted = (np.quantile(x, np.linspace(0, 1, 101)) for x in (found, wanted))
+        if found.shape != wanted.shape:
+            return f"output {index} has the shape {found.shape}, not {wanted.shape}"
+        if not np.linalg.norm(found - wanted) <= ROUGH_ERROR * np.linalg.norm(wanted):
+            return f"output {index} is off by more than {ROUGH_ERROR:.0%}"
     return None

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from bench.peers.engines import TITLES
+from bench.peers.engines import MODES, TITLES
 from bench.peers.figures import Row
 from bench.peers.report import threads_title
 
@@ -50,8 +50,8 @@ def bars(row: Row, threads: int, y: float, scale: float) -> list[str]:
     return parts
 
 
-def chart(rows: list[Row], threads: int, hardware: str) -> str:
-    rows = [row for row in rows if row.speed and row.speed[threads].ratio]
+def chart(rows: list[Row], mode: str, threads: int, hardware: str) -> str:
+    rows = [row for row in rows if row.mode == mode and row.speed and row.speed[threads].ratio]
     ratios = [item for row in rows for item in row.speed[threads].ratio.items()]
     limit = math.ceil(2 * max([1, *(ratio for _, ratio in ratios)])) / 2
     scale = (WIDTH - LEFT - RIGHT) / limit
@@ -59,7 +59,7 @@ def chart(rows: list[Row], threads: int, hardware: str) -> str:
     parts = [
         box(0, 0, WIDTH, height, "#fff"),
         text(LEFT, 26, "Tercel's speed over each peer's (above 1x, Tercel is faster)", size=16),
-        text(LEFT, 46, f"float32, {threads_title(threads)}; {hardware}"),
+        text(LEFT, 46, f"The engines {MODES[mode]}, {threads_title(threads)}; {hardware}"),
         *legend([peer for peer in COLOURS if peer in dict(ratios)]),
         *axis(limit, scale, height),
     ]

@@ -1,10 +1,12 @@
-"""Each engine in strict float32, with its best settings for the latency of one request.
+"""Each engine as it comes, and in strict float32 with its best settings for one request. Either way
+it is told how many threads to use. Tercel comes in `fast`, as a detector does.
 
 An engine's function imports its libraries, which is not timed, and returns a loader. The loader
 takes a file to the point where it can run, and returns the function that runs it.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,13 +17,18 @@ Run = Callable[[], list[Array]]
 Loader = Callable[[str, Feed, int], Run]
 Engines = Mapping[str, Callable[[], Loader]]
 
+DEFAULTS, FLOAT32 = "defaults", "float32"
+MODES = {DEFAULTS: "with their defaults", FLOAT32: "in float32"}
 
-def tercel() -> Loader:
+
+def tercel(strict: bool) -> Loader:
     import tercel as engine
     from tercel._context import Context
 
     def load(path: str, feed: Feed, threads: int) -> Run:
-        session = engine.InferenceSession(path, device="cpu", threads=threads)
+        session = engine.InferenceSession(
+            path, device="cpu", threads=threads, precision="fp32" if strict else "fast"
+        )
         # The package leaves planning and packing to the first run, but they belong to loading.
         session._contexts.call(Context.prepare, feed)
         return lambda: session.run(None, feed)
@@ -29,21 +36,22 @@ def tercel() -> Loader:
     return load
 
 
-def onnxruntime() -> Loader:
+def onnxruntime(strict: bool) -> Loader:
     import onnxruntime as engine
 
     def load(path: str, feed: Feed, threads: int) -> Run:
         options = engine.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        if strict:
+            options.add_session_config_entry("session.set_denormal_as_zero", "1")
         session = engine.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         return lambda: session.run(None, feed)
 
     return load
 
 
-def openvino() -> Loader:
+def openvino(strict: bool, hint: str = "LATENCY") -> Loader:
     import openvino as engine
 
     core = engine.Core()
@@ -53,25 +61,34 @@ def openvino() -> Loader:
         model = core.read_model(path)
         if any(port.partial_shape.is_dynamic for port in model.inputs):
             model.reshape({name: list(array.shape) for name, array in feed.items()})
-        settings = {
-            "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
-            "PERFORMANCE_HINT": "LATENCY",
-        }
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
-        return lambda: list(request.infer(feed, share_inputs=True, share_outputs=True).values())
+        settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": hint}
+        settings |= {"INFERENCE_PRECISION_HINT": "f32"} if strict else {}
+        compiled = core.compile_model(model, "CPU", settings)
+        idle = [compiled.create_infer_request()]
+
+        def run() -> list[Array]:
+            try:
+                request = idle.pop()
+            except IndexError:  # Each caller needs its own.
+                request = compiled.create_infer_request()
+            outputs = request.infer(feed, share_inputs=True, share_outputs=True)
+            idle.append(request)
+            return list(outputs.values())
+
+        return run
 
     return load
 
 
-def ncnn() -> Loader:
+def ncnn(strict: bool) -> Loader:
     import ncnn as engine
 
     def load(path: str, feed: Feed, threads: int) -> Run:
         net = engine.Net()
         net.opt.num_threads = threads
-        net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
-        net.opt.use_bf16_packed = net.opt.use_bf16_storage = False
+        if strict:
+            net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+            net.opt.use_bf16_packed = net.opt.use_bf16_storage = False
         if net.load_param(path) or net.load_model(path.removesuffix("param") + "bin"):
             raise RuntimeError("it cannot load the converted graph")
         inputs = [engine.Mat(array, batch_index=0).clone() for array in feed.values()]
@@ -91,5 +108,13 @@ def ncnn() -> Loader:
     return load
 
 
-ENGINES = {engine.__name__: engine for engine in (tercel, onnxruntime, openvino, ncnn)}
+def key_of(engine: str, mode: str) -> str:
+    return f"{engine}:{mode}"
+
+
+ENGINES = {
+    key_of(engine.__name__, mode): partial(engine, mode == FLOAT32)
+    for engine in (tercel, onnxruntime, openvino, ncnn)
+    for mode in MODES
+}
 TITLES = {"tercel": "Tercel", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "ncnn": "ncnn"}

@@ -25,6 +25,7 @@ class Speed:
 @dataclass
 class Row:
     model: str
+    mode: str
     gflop: float | None = None
     agrees: bool = False
     """With at least one peer, and with itself on other threads and batches."""
@@ -63,8 +64,8 @@ def speed(series: list[Series], peaks: list[float], gflop: float | None) -> Spee
     )
 
 
-def summarise(model: str, gflop: float | None, raw: Measurement) -> Row:
-    row = Row(model, gflop, raw=raw)
+def summarise(model: str, mode: str, gflop: float | None, raw: Measurement) -> Row:
+    row = Row(model, mode, gflop, raw=raw)
     singles = {(one.engine, one.threads): one for one in raw.series if one.batch == 1}
     fewest, most = min(raw.peak_gflops), max(raw.peak_gflops)
     for threads, peaks in raw.peak_gflops.items():

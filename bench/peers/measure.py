@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.peers.agreement import disagreement
-from bench.peers.engines import TITLES, Array
+from bench.peers.agreement import disagreement, rough_disagreement
+from bench.peers.engines import FLOAT32, TITLES, Array, key_of
 from bench.peers.process import Failed, Worker
 from bench.peers.subjects import BATCH, Subject, for_ncnn
 
@@ -22,6 +22,7 @@ class Settings:
     build: Path
     fma_peak: Path
     peers: list[str]
+    modes: list[str]
     threads: list[int]
     """Ascending. Loading and batches are compared on the last."""
     seconds: float
@@ -57,9 +58,11 @@ class Measurement:
 class Contest:
     """The first series is Tercel's, and the others' outputs are compared with its."""
 
-    def __init__(self, subject: Subject, settings: Settings, scratch: Path, stack: ExitStack):
+    def __init__(
+        self, subject: Subject, mode: str, settings: Settings, scratch: Path, stack: ExitStack
+    ):
         self.result = Measurement()
-        self._subject, self._settings = subject, settings
+        self._subject, self._mode, self._settings = subject, mode, settings
         self._scratch, self._stack = scratch, stack
         self._entries: list[tuple[Series, Path, Worker]] = []
         self._expected: list[Array] = []
@@ -121,7 +124,8 @@ class Contest:
 
     def _start(self, series: Series, model: Path) -> Worker:
         inputs = self._scratch / f"batch{series.batch}.npz"
-        return Worker(self._settings.build, series.engine, model, inputs, series.threads)
+        engine = key_of(series.engine, self._mode)
+        return Worker(self._settings.build, engine, model, inputs, series.threads)
 
     def _enter(self, series: Series, model: Path) -> None:
         worker = self._stack.enter_context(closing(self._start(series, model)))
@@ -132,7 +136,8 @@ class Contest:
             outputs = list(archive.values())
         self._expected = self._expected or outputs
         expected = [repeat(array, series.batch) for array in self._expected]
-        if difference := disagreement(outputs, expected, self._subject.ranked):
+        judge = disagreement if self._mode == FLOAT32 else rough_disagreement
+        if difference := judge(outputs, expected, self._subject.ranked):
             series.agrees = False
             who = TITLES[series.engine] + (f" at batch {BATCH}" if series.batch > 1 else "")
             self._note(f"{who} disagrees with Tercel's first run: {difference}")
@@ -159,9 +164,9 @@ def repeat(array: Array, batch: int) -> Array:
     return array if batch == 1 else np.concatenate([array] * batch)
 
 
-def measure(subject: Subject, settings: Settings) -> Measurement:
+def measure(subject: Subject, mode: str, settings: Settings) -> Measurement:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        contest = Contest(subject, settings, Path(scratch), stack)
+        contest = Contest(subject, mode, settings, Path(scratch), stack)
         contest.enter_engines()
         contest.enter_batch()
         contest.time_rounds()

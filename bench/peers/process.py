@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -47,7 +48,7 @@ class Worker:
             preexec_fn=os.setpgrp,
         )
 
-    def answer(self) -> dict[str, float]:
+    def answer(self) -> dict[str, Any]:
         assert self._process.stdout
         line = self._process.stdout.readline()
         if not line:
@@ -55,7 +56,7 @@ class Worker:
         self._process.send_signal(signal.SIGSTOP)
         return dict(json.loads(line))
 
-    def ask(self, **request: str) -> dict[str, float]:
+    def ask(self, **request: str) -> dict[str, Any]:
         assert self._process.stdin
         self._process.send_signal(signal.SIGCONT)
         try:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from bench.peers.engines import TITLES
+from bench.peers.engines import MODES, TITLES
 from bench.peers.figures import Row
 from bench.peers.measure import Settings
 from bench.peers.subjects import BATCH
 
 LEGEND = """\
+With the engines' defaults, Tercel computes in `fast`, and a peer in whatever it chooses.
 Times are medians in ms. A ratio is a peer's time over Tercel's, as the median of the rounds'
 own ratios; "the faster" is ONNX Runtime or OpenVINO, with the range over the rounds. The share of
-peak counts the operations of direct convolution, so Winograd can exceed 100%. Loading runs from
-the file (for ncnn, the converted one) until the model can run, without imports. Memory is the
-whole Python process's."""
+peak counts the operations of direct convolution, against float32's peak, so it can exceed 100%.
+Loading runs from the file (for ncnn, the converted one) until the model can run, without imports.
+Memory is the whole Python process's."""
 
 
 def escape(text: str) -> str:
@@ -25,7 +26,7 @@ def cell(value: float | None, form: str = "{:.2f}") -> str:
 
 
 def duration(ms: float | None) -> str:
-    return cell(ms, "{:.0f}" if ms and ms >= 100 else "{:.1f}" if ms and ms >= 10 else "{:.2f}")
+    return cell(ms, "{:.0f}" if ms and ms >= 100 else "{:#.3g}").rstrip(".")
 
 
 def threads_title(threads: int) -> str:
@@ -81,18 +82,24 @@ def bullets(items: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- {escape(name)}: {escape(text)}" for name, text in items)
 
 
+def tables(rows: list[Row], settings: Settings, how: str) -> list[str]:
+    fewest, most = settings.threads[0], settings.threads[-1]
+    parts = [
+        table(f"Speed {how}, on {threads_title(n)}", [speed_line(row, n) for row in rows])
+        for n in reversed(settings.threads)
+    ]
+    title = f"Load time and peak memory {how}, on {threads_title(most)}"
+    parts.append(table(title, [cost_line(row) for row in rows]))
+    title = f"Scaling from {fewest} to {most} threads" if fewest < most else "Checks"
+    return [*parts, table(f"{title} {how}", [scaling_line(row) for row in rows])]
+
+
 def markdown(rows: list[Row], settings: Settings, machine: Mapping[str, str]) -> str:
-    parts = ["# Tercel and its peers on the CPU, in float32", bullets(machine.items()), LEGEND]
-    if measured := [row for row in rows if row.speed]:
-        for threads in reversed(settings.threads):
-            lines = [speed_line(row, threads) for row in measured]
-            parts.append(table(f"Speed on {threads_title(threads)}", lines))
-        fewest, most = settings.threads[0], settings.threads[-1]
-        title = f"Load time and peak memory on {threads_title(most)}"
-        parts.append(table(title, [cost_line(row) for row in measured]))
-        title = f"Scaling from {fewest} to {most} threads" if fewest < most else "Checks"
-        parts.append(table(title, [scaling_line(row) for row in measured]))
-    if notes := [(row.model, note) for row in rows for note in row.raw.notes]:
+    parts = ["# Tercel and its peers on the CPU", bullets(machine.items()), LEGEND]
+    for mode in settings.modes:
+        if measured := [row for row in rows if row.speed and row.mode == mode]:
+            parts += tables(measured, settings, MODES[mode])
+    if notes := [(f"{row.model}, {row.mode}", note) for row in rows for note in row.raw.notes]:
         parts += ["## Notes", bullets(notes)]
     return "\n\n".join(parts) + "\n"
 
@@ -105,5 +112,5 @@ def progress(row: Row) -> str:
             f"{TITLES[engine]} {duration(ms)} ms{cell(speed.ratio.get(engine), ' ({:.2f}x)')}"
             for engine, ms in speed.ms.items()
         ]
-        lines.append(f"{row.model}, {threads_title(threads)}: {', '.join(times)}")
+        lines.append(f"{row.model}, {row.mode}, {threads_title(threads)}: {', '.join(times)}")
     return "\n".join(lines + [f"{row.model}: {note}" for note in row.raw.notes])

@@ -23,9 +23,11 @@ from bench.peers.process import ROOT, Failed, last_line
 
 CACHE = ROOT / "build" / "peers"
 BATCH = 8
-DEFAULT_MODELS = ["ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50", "resnet50"]
-DEFAULT_MODELS += ["ssd-mobilenet-v2", "mobilenet-v2"]
-DEFAULT_MODELS += ["yolox-nano", "fastestdet", "ultraface-rfb320", "blazeface-tf"]
+EXPORTED = ["yolo11n", "yolo26n", "yolo11s", "yolov8m", "rtdetr-l"]
+"""Ultralytics' own exports at 640x640, with random weights."""
+DEFAULT_MODELS = [*EXPORTED, "ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50"]
+DEFAULT_MODELS += ["resnet50", "ssd-mobilenet-v2", "mobilenet-v2", "yolox-nano", "deimv2-atto"]
+DEFAULT_MODELS += ["fastestdet", "ultraface-rfb320", "blazeface-tf", "mnist-cntk"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ class Subject:
         return bool(self.operators & {"NonMaxSuppression", "TopK"})
 
 
+def make(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    if done.returncode:
+        raise Failed(last_line(done.stderr))
+
+
 def generated(family: str, form: str, batch: int, folder: Path | None) -> Path:
     """From `folder` if it is there, otherwise from the cache. Batch 1 comes with an input."""
     form = "standard" if family in CLASSIFIERS else form
@@ -55,10 +63,19 @@ def generated(family: str, form: str, batch: int, folder: Path | None) -> Path:
         command = [sys.executable, "-m", "bench.models", str(CACHE / "models"), family]
         command += ["--form", form, "--batch", str(batch)]
         command += ["--cases"] if form == "standard" and batch == 1 else []
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            raise Failed(last_line(done.stderr))
+        make(*command)
     return CACHE / "models" / file
+
+
+def exported(name: str) -> Path:
+    """As `make test-exporters` leaves it. The first export installs PyTorch."""
+    folder = ROOT / "build" / "exports" / f"{name}-640"
+    if not (folder / "expected.npz").is_file():
+        print(f"Exporting {name}", file=sys.stderr)
+        make("make", "build/exporters-venv/requirements-makers.txt")
+        script = "tests.exporters.makers.ultralytics"
+        make("build/exporters-venv/bin/python", "-m", script, str(folder.parent), folder.name)
+    return folder / "model.onnx"
 
 
 def locate(name: str) -> Path | None:
@@ -67,6 +84,10 @@ def locate(name: str) -> Path | None:
     if data := os.environ.get("TERCEL_TEST_DATA"):
         places.append(Path(data, "models", name, "model.onnx"))
     return next((place.absolute() for place in places if place.is_file()), None)
+
+
+def can_find(name: str) -> bool:
+    return name in FAMILIES or name in EXPORTED or locate(name) is not None
 
 
 def read_feed(path: Path, graph: onnx.GraphProto) -> Feed:
@@ -100,6 +121,8 @@ def find(name: str, folder: Path | None, with_batch: bool) -> Subject:
     if name in FAMILIES:
         model, twin = (generated(name, form, 1, folder) for form in ("plugin", "standard"))
         batched = generated(name, "plugin", BATCH, folder) if with_batch else None
+    elif name in EXPORTED:
+        model = twin = exported(name)
     elif path := locate(name):
         model = twin = path
         name = path.parent.name if path.name == "model.onnx" else path.stem

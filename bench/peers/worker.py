@@ -8,6 +8,7 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,15 @@ def peak_mib() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def serve(engines: Engines, engine: str, model: str, inputs: str, threads: str) -> None:
+def serve(
+    engines: Engines,
+    engine: str,
+    model: str,
+    inputs: str,
+    threads: str,
+    *,
+    timer: Callable[[Run], object] = time_round,
+) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # What an engine prints is not an answer.
     feed = dict(np.load(inputs))
@@ -67,7 +76,7 @@ def serve(engines: Engines, engine: str, model: str, inputs: str, threads: str) 
     print(json.dumps(loaded), file=answers)
     for line in sys.stdin:
         outputs = json.loads(line).get("outputs")
-        print(json.dumps(first_run(run, outputs) if outputs else time_round(run)), file=answers)
+        print(json.dumps(first_run(run, outputs) if outputs else timer(run)), file=answers)
 
 
 if __name__ == "__main__":

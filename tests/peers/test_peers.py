@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from bench.peers.agreement import disagreement
+from bench import callers
+from bench.peers.agreement import disagreement, rough_disagreement
 from bench.peers.figures import summarise
 from bench.peers.measure import Measurement, Series
 
@@ -38,6 +39,29 @@ def test_outputs_agree_only_up_to_rounding_and_whole_rows(got, ranked, agrees):
     assert (disagreement(got, [SCORES, BOXES, CLASSES], ranked) is None) == agrees
 
 
+@pytest.mark.parametrize(
+    ("got", "ranked", "agrees"),
+    [
+        (BOXES * 1.03, False, True),
+        (BOXES * 1.2, True, False),
+        (BOXES[:, ::-1], True, True),
+        (BOXES[:, ::-1], False, False),
+        (BOXES * np.nan, True, False),
+        (BOXES[:, :0], True, False),
+    ],
+)
+def test_coarse_arithmetic_may_be_off_by_a_few_percent(got, ranked, agrees):
+    assert (rough_disagreement([got], [BOXES], ranked) is None) == agrees
+
+
+def test_callers_are_judged_by_paired_rates_and_pooled_times():
+    rounds = {
+        "tercel": [{"per_second": rate, "ms": [1] * 100} for rate in (10, 20, 40)],
+        "openvino": [{"per_second": rate, "ms": [2] * 98 + [9, 9]} for rate in (5, 20, 10)],
+    }
+    assert list(callers.line("m", rounds).values()) == ["m", "20.0", "2.00", "1.00", "9.00"]
+
+
 def test_figures_pair_each_round_with_itself():
     series = [
         Series("tercel", 1, ms=[18, 36, 72]),
@@ -50,7 +74,7 @@ def test_figures_pair_each_round_with_itself():
         Series("ncnn", 1, ms=[1, 1, 1], agrees=False),
         Series("ncnn", 2, ms=[1, 1, 1], load_ms=[5], agrees=False),
     ]
-    row = summarise("model", 1.0, Measurement(series, {1: [9, 9, 9], 2: [200, 100, 50]}))
+    row = summarise("model", "float32", 1.0, Measurement(series, {1: [9, 9, 9], 2: [200, 100, 50]}))
     assert row.speed[2].ratio == {"onnxruntime": 3, "openvino": 2}
     assert row.speed[2].ratio_to_faster == 2
     assert row.speed[2].share_of_peak["tercel"] == 0.5
@@ -69,7 +93,8 @@ def test_a_broken_model_costs_only_its_own_row(tercel, tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
 
     assert done.returncode == 1, done.stderr
-    failed, measured = json.loads((tmp_path / "results.json").read_text())["rows"]
+    _, failed, measured, strict = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert (measured["mode"], strict["mode"], strict["agrees"]) == ("defaults", "float32", True)
     assert not failed["speed"] and "Unheard" in failed["raw"]["notes"][0]
     assert measured["agrees"] and list(measured["speed"]["1"]["ratio"]) == ["onnxruntime"]
     assert r"| a\|\<b\> |" in done.stdout
