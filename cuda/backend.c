@@ -56,6 +56,7 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
                                              .fused_residual_last = true,
                                              .channel_multiple = half ? 8 : 4,
                                              .finishes_layers = true,
+                                             .drops_channels = true,
                                              .normalizes_groups = true,
                                              .view_alignment = 16,
                                              .level_type = TERCEL_INT8};

@@ -51,6 +51,8 @@ tc_status tc_open_cpu(tc_pool *pool, const tc_settings *settings, const tc_cpu_k
                                .avx512 = set == TC_AVX512,
                                .band_bytes = cpu->caches.level2,
                                .band_threads = (int64_t)threads,
+                               .finishes_layers = true,
+                               .fuses_attention = true,
                                .level_type = TERCEL_UINT8,
                                .integer_sums = true},
                     .info = {.name = "cpu",

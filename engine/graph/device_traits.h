@@ -20,8 +20,10 @@ typedef struct tc_device_traits {
     tercel_type level_type;
     /* That kernel can also give int32, with a zero point that comes at run time. */
     bool integer_sums;
-    /* Its layers can scale and shift after the activation, and give float32 or fewer channels. */
-    bool finishes_layers;
+    bool finishes_layers; /* they can scale and shift after the activation, and give float32 */
+    bool drops_channels;  /* they can leave out the last of their output channels */
+    /* It takes attention and deformable attention as one float32 step each, without a contest. */
+    bool fuses_attention;
     bool normalizes_groups; /* its TC_PRIM_Normalize takes `groups` */
     /* While a plan is made for a device on which fusions compete: see engine/passes/offer.h. */
     struct tc_referee *referee;

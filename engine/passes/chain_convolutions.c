@@ -28,13 +28,6 @@ static bool is_small_and_dense(const tc_node *node, const tc_device_traits *trai
            (int64_t)tc_bytes(&node->inputs[TC_IN_W]->tensor) <= traits->band_bytes / 4;
 }
 
-static bool is_pointwise(const tc_node *node) {
-    const tc_window2d *w = &conv_of(node)->window;
-    const int64_t *x = node->inputs[TC_IN_X]->tensor.shape.dims;
-    return w->kernel[0] * w->kernel[1] == 1 && w->stride[0] * w->stride[1] == 1 &&
-           w->output[0] == x[1] && w->output[1] == x[2];
-}
-
 /* Only its reader sees it, and it would not stay in the cache anyway. */
 static bool is_worth_hiding(const tc_value *value, const tc_device_traits *traits) {
     return value->use_count == 1 && value->uses->index == TC_IN_X &&
@@ -55,7 +48,7 @@ static tc_node *layer_before(const tc_node *depthwise, const tc_device_traits *t
 
 static tc_node *layer_after(const tc_node *depthwise, const tc_device_traits *traits) {
     tc_node *next = tc_sole_consumer(depthwise->outputs[0]);
-    return is_small_and_dense(next, traits) && is_pointwise(next) &&
+    return is_small_and_dense(next, traits) && tc_is_pointwise(&conv_of(next)->window) &&
                    is_worth_hiding(depthwise->outputs[0], traits)
                ? next
                : NULL;

@@ -21,8 +21,10 @@ static tc_status judge(tc_offer *offer, tc_pool *scratch, tc_value *const *old,
     parts.inputs = whole.inputs;
     bool closed;
     TC_TRY(tc_excerpt_find_nodes(scratch, &parts, &closed));
-    return closed ? offer->referee->judge(offer->referee, &parts, &whole, &offer->taken)
-                  : TERCEL_OK;
+    offer->taken = closed;
+    return closed && offer->referee
+               ? offer->referee->judge(offer->referee, &parts, &whole, &offer->taken)
+               : TERCEL_OK;
 }
 
 tc_status tc_submit_offer(tc_offer *offer, tc_value *const *old, tc_value *const *fused,

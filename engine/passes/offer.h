@@ -6,7 +6,8 @@
  *     return tc_submit_offer(&offer, last_part->outputs, &fused, 1);
  *
  * Exactly one of the new nodes has kernels that are all on trial. Others, such as reshapes and
- * slices, may lie around it. Only devices with tc_device_traits.referee take offers. */
+ * slices, may lie around it. A device with no tc_device_traits.referee takes every offer, so a pass
+ * makes it only those that it has a kernel for. */
 #pragma once
 
 #include "engine/graph/builder.h"

@@ -5,6 +5,7 @@
  * points]. So it does not matter in which order a file keeps those, or how it joins the maps. */
 #include "engine/passes/fusions/heads.h"
 #include "engine/passes/match.h"
+#include "engine/passes/needs.h"
 #include "engine/passes/offer.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/terms.h"
@@ -273,11 +274,20 @@ static bool match_sum(const tc_node *sum, match *best) {
     return found;
 }
 
+/* The CPU's kernel has only float32, and only the padding that detectors use. */
+static bool suits_cpu(const tc_node *sum, const match *m) {
+    for (int i = 0; i < TC_DEFORMABLE_INPUTS; i++)
+        if (m->inputs[i] && m->inputs[i]->tensor.type != TERCEL_FLOAT32) return false;
+    return m->params.output_type == TERCEL_FLOAT32 && m->params.sampling.padding == TC_GRID_ZEROS &&
+           !(sum->needs & (TC_NEED_EXACT | TC_NEED_SUBNORMALS));
+}
+
 TC_PASS(tc_fuse_deformable_attention, graph, traits) {
-    if (!traits->referee) return TERCEL_OK;
+    if (!traits->referee && !traits->fuses_attention) return TERCEL_OK;
     TC_FOR_NODES (node, graph) {
         match m;
         if (!tc_node_is(node, TC_PRIM_Reduce) || !match_sum(node, &m)) continue;
+        if (!traits->referee && !suits_cpu(node, &m)) continue;
         tc_offer offer = tc_begin_offer(graph, m.output.value->producer, traits);
         offer.b.name = tc_node_label(node);
         tc_value *fused = tc_emit(&offer.b, TC_PRIM_DeformableAttention, &m.params, m.inputs,

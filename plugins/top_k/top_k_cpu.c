@@ -5,6 +5,8 @@
 #include "plugins/common/heap.h"
 #include "plugins/top_k/problem.h"
 
+enum { FEW = 4, SHORT_LANE = 128 };
+
 typedef struct job {
     tc_top_k_problem p;
     tc_key *heaps; /* k keys for each thread, complemented so that the worst is on top */
@@ -32,13 +34,29 @@ static void select_best(const tc_top_k_problem *p, const float *x, tc_key *heap)
     for (; i < p->length; i++) offer(p, heap, x[i * p->stride], i);
 }
 
+/* In a short lane a heap's branches cannot be predicted, so each key sinks through all of the best.
+ * The worst comes first, which makes a heap too. */
+static void select_few(const tc_top_k_problem *p, const float *x, tc_key *heap) {
+    tc_key best[FEW];
+    TC_FOR (i, FEW) best[i] = ~(tc_key)0;
+    for (int32_t i = 0; i < p->length; i++) {
+        tc_key key = ~tc_top_k_float_key(p->largest, x[i * p->stride], i);
+        TC_FOR (place, FEW) {
+            const tc_key better = TC_MIN(key, best[place]);
+            key = TC_MAX(key, best[place]);
+            best[place] = better;
+        }
+    }
+    for (int32_t i = 0; i < p->k; i++) heap[i] = best[p->k - 1 - i];
+}
+
 static void rank_lanes(const void *argument, size_t thread, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_top_k_problem p = j->p;
     tc_key *heap = j->heaps + thread * p.k;
     for (int64_t lane = begin; lane < end; lane++) {
         const float *x = (const float *)p.x + tc_top_k_start(&p, lane, p.length);
-        select_best(&p, x, heap);
+        (p.k <= FEW && p.length <= SHORT_LANE ? select_few : select_best)(&p, x, heap);
         int64_t at = tc_top_k_start(&p, lane, p.k) + p.k * p.stride;
         for (int32_t count = p.k; count > 0; count--) {
             const int32_t index = tc_key_index(~tc_heap_pop(heap, count));

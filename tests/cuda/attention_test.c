@@ -1,49 +1,11 @@
 /* Attention as one launch: the kernel across its tiles' edges, and the forms that files have. */
 #include "tests/cuda/gpu.h"
-
-#include <math.h>
+#include "tests/engine/attention.h"
 
 TestSuite(kernels_attention, .init = gpu_require);
 TestSuite(attention_forms, .init = gpu_require);
 
 #define FP16 TERCEL_PRECISION_FP16
-#define TRANSPOSE(g, x, ...)                                                                       \
-    TEST_OP_WITH(g, "Transpose", TC_ATTRIBUTES(TEST_INTS("perm", __VA_ARGS__)), x)
-#define RESHAPE(g, x, ...) TEST_OP(g, "Reshape", x, TEST_INTEGERS(g, __VA_ARGS__))
-
-enum { WIDTH = 16 };
-
-typedef struct sizes {
-    int64_t batch, heads, queries, keys, key_size, value_size;
-} sizes;
-
-static test_value *number(test_graph *g, double value) {
-    return TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, value);
-}
-
-static test_value *project(test_graph *g, test_value *x, int64_t inputs, int64_t outputs) {
-    const double bound = 3 / sqrt((double)inputs);
-    return TEST_OP(g, "MatMul", x,
-                   test_constant(g, TERCEL_FLOAT32, TC_SHAPE(inputs, outputs), -bound, bound));
-}
-
-/* [batch, heads, tokens, size], with elements of about 1. */
-static test_value *heads_of(test_graph *g, sizes n, int64_t tokens, int64_t size) {
-    test_value *x = project(g, GPU_INPUT(g, n.batch, tokens, WIDTH), WIDTH, n.heads * size);
-    return TRANSPOSE(g, RESHAPE(g, x, n.batch, tokens, n.heads, size), 0, 2, 1, 3);
-}
-
-static test_value *scores_of(test_graph *g, sizes n) {
-    test_value *queries = heads_of(g, n, n.queries, n.key_size);
-    test_value *keys = TRANSPOSE(g, heads_of(g, n, n.keys, n.key_size), 0, 1, 3, 2);
-    return TEST_OP(g, "Div", TEST_OP(g, "MatMul", queries, keys),
-                   number(g, sqrt((double)n.key_size)));
-}
-
-static test_value *attend(test_graph *g, sizes n, test_value *probabilities) {
-    test_value *y = TEST_OP(g, "MatMul", probabilities, heads_of(g, n, n.keys, n.value_size));
-    return RESHAPE(g, TRANSPOSE(g, y, 0, 2, 1, 3), n.batch, n.queries, -1);
-}
 
 static size_t count_op(const test_result *result, const char *op) {
     size_t count = 0;
@@ -95,27 +57,13 @@ Test(kernels_attention, every_tiling_agrees_with_the_separate_nodes) {
     }
 }
 
-/* Row 1 is hidden entirely, row 2 but for its last key, and row 3 by the least finite number, which
- * leaves all keys alike. */
-static test_value *hiding_mask(test_graph *g, sizes n, bool is_constant) {
-    const tc_shape shape = TC_SHAPE(n.batch, 1, n.queries, n.keys);
-    test_value *mask = (is_constant ? test_constant : test_input)(g, TERCEL_FLOAT32, shape, -2, 2);
-    float *rows = mask->tensor.data;
-    for (int64_t key = 0; key < n.keys; key++) {
-        rows[n.keys + key] = -INFINITY;
-        rows[2 * n.keys + key] = key < n.keys - 1 ? -INFINITY : 0;
-        rows[3 * n.keys + key] = -0x1.fffffep127F;
-    }
-    return mask;
-}
-
 Test(kernels_attention, rows_that_a_mask_blanks_are_nan_or_cleared) {
     const sizes n = {2, 2, 6, 70, 16, 16};
     TEST_CASES(g, 4) {
         const bool clears = test_case / 2;
         test_value *masked = TEST_OP(g, "Add", scores_of(g, n), hiding_mask(g, n, test_case % 2));
         test_value *p = TEST_OP(g, "Softmax", masked);
-        attend(g, n, clears ? TEST_OP(g, "Where", TEST_OP(g, "IsNaN", p), number(g, 0), p) : p);
+        attend(g, n, clears ? TEST_OP(g, "Where", TEST_OP(g, "IsNaN", p), scalar(g, 0), p) : p);
         const test_result result = expect_one_launch(g);
         const double blanked = tc_real_at(&result.outputs[0], n.heads * n.value_size);
         cr_assert(clears ? blanked == 0 : isnan(blanked));
@@ -130,7 +78,7 @@ Test(attention_forms, masks_of_any_shape) {
                                TC_SHAPE(2, 1, 1, 19)};
     TEST_CASES(g, TC_COUNT(shapes)) {
         const double reach = test_case == 2 ? 0 : 3;
-        test_value *queries = TEST_OP(g, "Mul", heads_of(g, n, 5, 8), number(g, 0.3));
+        test_value *queries = TEST_OP(g, "Mul", heads_of(g, n, 5, 8), scalar(g, 0.3));
         test_value *keys = TRANSPOSE(g, heads_of(g, n, 19, 8), 0, 1, 3, 2);
         test_value *mask = test_constant(g, TERCEL_FLOAT32, shapes[test_case], -reach, reach);
         test_value *scores = TEST_OP(g, "Add", TEST_OP(g, "MatMul", queries, keys), mask);
@@ -148,7 +96,7 @@ Test(attention_forms, values_times_transposed_probabilities_from_one_image) {
         test_value **qkv =
             TEST_NODE(g, "Split", TC_ATTRIBUTES(TC_INT("axis", 2)), 3,
                       RESHAPE(g, packed, batch, heads, -1, 35), TEST_INTEGERS(g, key, key, value));
-        test_value *queries = TRANSPOSE(g, TEST_OP(g, "Mul", qkv[0], number(g, 0.75)), 0, 1, 3, 2);
+        test_value *queries = TRANSPOSE(g, TEST_OP(g, "Mul", qkv[0], scalar(g, 0.75)), 0, 1, 3, 2);
         test_value *p = TEST_OP(g, "Softmax", TEST_OP(g, "MatMul", queries, qkv[1]));
         test_value *y = TEST_OP(g, "MatMul", qkv[2], TRANSPOSE(g, p, 0, 1, 3, 2));
         test_value *image = RESHAPE(g, y, batch, -1, 5, 7);
@@ -170,7 +118,7 @@ Test(attention_forms, images_and_heads_as_one_batch_with_the_keys_first) {
         test_value *keys = RESHAPE(g, heads_of(g, n, 12, 8), 6, 12, 8);
         test_value *scores = TEST_OP(g, "MatMul", keys, TRANSPOSE(g, queries, 0, 2, 1));
         test_value *p = TEST_OP_WITH(g, "Softmax", TC_ATTRIBUTES(TC_INT("axis", 1)),
-                                     TEST_OP(g, "Mul", number(g, -0.3), scores));
+                                     TEST_OP(g, "Mul", scalar(g, -0.3), scores));
         attend(g, n, RESHAPE(g, TRANSPOSE(g, p, 0, 2, 1), 2, 3, 10, 12));
         expect_one_launch(g);
     }
@@ -205,7 +153,7 @@ Test(attention_forms, what_only_looks_like_it_is_left_alone) {
         test_value *scores = scores_of(g, n);
         if (test_case == SHOWN_SCORES) test_output(g, scores);
         if (test_case == SCALED_MASK)
-            scores = TEST_OP(g, "Mul", TEST_OP(g, "Add", scores, GPU_INPUT(g, 9, 9)), number(g, 2));
+            scores = TEST_OP(g, "Mul", TEST_OP(g, "Add", scores, GPU_INPUT(g, 9, 9)), scalar(g, 2));
         const int64_t axis = test_case == OVER_QUERIES ? 2 : 3;
         test_value *p = TEST_OP_WITH(g, "Softmax", TC_ATTRIBUTES(TC_INT("axis", axis)), scores);
         test_output(g, attend(g, n, p));

@@ -167,6 +167,24 @@ static test_value *resampled(const chain *c, test_value *x) {
                         x);
 }
 
+static test_value *pyramid(const chain *c, test_value *x) {
+    test_graph *g = c->g;
+    test_value *coarse = slice(g, slice(g, x, 2, 0, 2), 3, 1, 2);
+    test_value *up = TEST_OP(g, "Resize", layer(c, coarse, (conv_shape){c->channels, 33, 1}, 0),
+                             NULL, TEST_CONSTANT(g, TERCEL_FLOAT32, TC_SHAPE(4), 1, 1, 2, 2));
+    test_value *fine = any_layer(c, x);
+    test_value *joined = test_pick(g, 0, 1) ? CONCAT(g, 1, up, fine) : CONCAT(g, 1, fine, up);
+    test_value *y = layer(c, joined, (conv_shape){c->channels + 33, c->channels, 1}, 0);
+    return TEST_OP(g, "Relu", TEST_OP(g, "Mul", y, per_channel(c)));
+}
+
+static test_value *rescaled(const chain *c, test_value *x) {
+    test_graph *g = c->g;
+    test_value *y = TEST_OP(g, test_pick(g, 0, 1) ? "Relu" : "Abs", any_layer(c, x));
+    y = TEST_OP(g, "Add", TEST_OP(g, "Mul", y, scalar(g, -0.75)), scalar(g, 0.5));
+    return test_pick(g, 0, 1) ? TEST_OP(g, "Add", y, x) : y;
+}
+
 static test_value *in_float16(const chain *c, test_value *x) {
     test_graph *g = c->g;
     g->tolerance.relative = 0.02;
@@ -218,6 +236,8 @@ static const pattern patterns[] = {
     {"keep-integer-weights", quantized_layer, COMES_FIRST},
     {"keep-integers", quantized_layer, COMES_FIRST},
     {"integer-layers", quantized_layer, COMES_FIRST},
+    {"defer-upsampling", pyramid},
+    {"finish-layers", rescaled},
 };
 
 /* ---- Chains ---------------------------------------------------------------------------------- */

@@ -7,11 +7,7 @@
  * the weights add a third of that, and Winograd's transforms multiply it by up to four. */
 static const double ROW_ERROR = 6e-4, WINOGRAD_ERROR = 2.4e-3, FLOAT32_ERROR = 1e-5;
 
-static void need_cpu(void) {
-    if (!test_targets_cpu()) cr_skip_test("for the CPU");
-}
-
-TestSuite(int16, .init = need_cpu);
+TestSuite(int16, .init = test_require_cpu);
 
 static const char *const sets[] = {"portable", "avx2", "avx512"};
 

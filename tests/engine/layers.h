@@ -34,6 +34,7 @@ static inline test_value *conv(test_graph *g, test_value *x, conv_shape s) {
         weights(g, TC_SHAPE(s.outputs), -1, 1));
 }
 
+#define UNIT_INPUT(g, ...) test_input((g), TERCEL_FLOAT32, TC_SHAPE(__VA_ARGS__), -1, 1)
 #define CONV(g, x, ...) conv((g), (x), (conv_shape){__VA_ARGS__})
 #define TRANSPOSE(g, x, ...)                                                                       \
     TEST_OP_WITH(g, "Transpose", TC_ATTRIBUTES(TEST_INTS("perm", __VA_ARGS__)), x)

@@ -247,7 +247,7 @@ Test(passes, can_be_disabled_by_name) {
     TEST_CASE(g) {
         TEST_OP(g, "Relu", CONV(g, image(g, 1, 32, 16, 16), 32, 32, 3));
         if (test_targets_cpu()) test_expect_steps(g, NULL, "winograd", 1);
-        g->options.disable = "winograd, fuse-epilogues";
+        g->options.disable = "winograd, fuse-epilogues,finish-layers";
         test_compare(g);
         test_expect_steps(g, NULL, "winograd", 0);
         cr_assert_geq(test_count_steps(g, "tercel.Elementwise", NULL), 1);

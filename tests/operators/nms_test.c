@@ -223,9 +223,10 @@ Test(nms, names_what_is_wrong) {
 
 Test(top_k_kernels, match_the_reference) {
     static const int64_t sizes[][4] = {/* lanes before, length, lanes after, k */
-                                       {3, 1, 1, 1},        {5, 33, 1, 33},     {2, 80, 3, 5},
-                                       {2, 513, 1, 1},      {1, 4099, 1, 300},  {1, 4099, 1, 4099},
-                                       {2, 16385, 1, 1000}, {1, 17000, 2, 3000}};
+                                       {3, 1, 1, 1},       {7, 33, 1, 4},      {4, 128, 3, 3},
+                                       {5, 33, 1, 33},     {2, 80, 3, 5},      {2, 513, 1, 1},
+                                       {1, 4099, 1, 300},  {1, 4099, 1, 4099}, {2, 16385, 1, 1000},
+                                       {1, 17000, 2, 3000}};
     TEST_CASES(g, 2 * TC_COUNT(sizes)) {
         const int64_t *size = sizes[test_case / 2];
         test_value *x = random_scores(g, TC_SHAPE(size[0], size[1], size[2]), test_case % 2 * 4);

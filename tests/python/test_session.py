@@ -40,6 +40,30 @@ def add():
     return session()
 
 
+@pytest.mark.parametrize("rows", [2, 5000, 20000])
+def test_repeated_runs_give_new_arrays_for_each_feed(add, rows):
+    rng, results = np.random.default_rng(0), []
+    for turn in range(12):
+        a, b = rng.random((2, rows + (turn == 6), 6), np.float32)[..., :: 1 + turn % 2][..., :3]
+        a, b = (a.copy(), b.copy()) if turn % 3 else (a, b)
+        feed = {"a": a, "b": b.tolist() if turn == 9 else b}
+        results.append((add.run(["negated", "sum"], feed), -a, a + b))
+    for (negated, total), want_negated, want_total in results:
+        assert np.array_equal(negated, want_negated) and np.array_equal(total, want_total)
+        assert total.flags.writeable
+
+
+def test_repeated_runs_still_check_their_inputs_and_follow_their_outputs():
+    model = from_text("g (float[4] x) => (int64[1,?] y) { y = NonZero (x) }")
+    found = session(model)
+    for count in (1, 1, 1, 3, 0, 2):
+        x = np.float32(np.arange(4) < count)
+        assert found.run(None, {"x": x})[0].tolist() == [list(range(count))]
+    for feed in ({"x": np.float64(x)}, {"x": x[:3]}, {}):
+        with pytest.raises(tercel.InvalidArgument, match="input 'x'"):
+            found.run(None, feed)
+
+
 def script_for(runtime, path):
     """Written for ONNX Runtime."""
     options = runtime.SessionOptions()

@@ -72,6 +72,10 @@ bool test_targets_cpu(void) {
     return strcmp(targets()->items[1].device, "cpu") == 0;
 }
 
+void test_require_cpu(void) {
+    if (!test_targets_cpu()) cr_skip_test("for the CPU");
+}
+
 bool test_targets_half(void) {
     return targets()->items[1].precision == TERCEL_PRECISION_FP16;
 }

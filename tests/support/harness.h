@@ -56,6 +56,8 @@ void test_compare_tuned(test_graph *g);
 
 /* Whether the targets are on `cpu`, for tests that name its kernels. */
 bool test_targets_cpu(void);
+/* For a suite's `init`: skips it unless they are. */
+void test_require_cpu(void);
 /* The CPU's instruction sets that it lacks are left out of every comparison. */
 bool test_machine_has(const char *instruction_set);
 /* Whether they compute layers in float16, and whether they are on a Turing GPU. */

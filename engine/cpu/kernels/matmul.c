@@ -12,8 +12,8 @@ static void scale_late_if_that_frees_weights(const tc_operands *o, tc_product *p
         return;
     p->late_scale = scale->data;
     p->weights.leaves_scale = true;
-    p->finish =
-        (tc_finish){.activation = ((const tc_matmul_params *)o->params)->epilogue.activation};
+    p->finish.early = (tc_register_activation){0};
+    p->finish.activation = ((const tc_matmul_params *)o->params)->epilogue.activation;
 }
 
 static tc_status prepare(tc_setup *setup) {

@@ -162,6 +162,17 @@ static void silu_rows(tc_rows y, int64_t rows, int64_t columns) {
         unary_loop(TC_SILU, (tc_activation){0}, y.data, y.data, columns);
 }
 
+static void rescale_rows(tc_rows y, float gain, float offset, int64_t rows, int64_t columns) {
+    for (; rows > 0; rows--, y.data += y.pitch) {
+        int64_t i = 0;
+        for (; i + TC_LANES <= columns; i += TC_LANES)
+            tc_store(y.data + i, tc_load(y.data + i) * gain + offset);
+        if (i < columns)
+            tc_store_some(y.data + i, tc_load_some(y.data + i, columns - i) * gain + offset,
+                          columns - i);
+    }
+}
+
 static void add_rows(tc_rows y, tc_rows residual, int64_t rows, int64_t columns) {
     for (; rows > 0; rows--, y.data += y.pitch, residual.data += residual.pitch)
         binary_loop(TC_ADD, y.data, residual.data, y.data, columns);
@@ -171,7 +182,7 @@ void tc_finish_rows(const tc_finish *finish, tc_rows y, tc_rows residual, int64_
                     int64_t columns) {
     const bool adds = finish->adds_first || finish->adds_last,
                activates = finish->activation.code != TC_COPY;
-    if (!adds && !activates) return;
+    if (!adds && !activates && !finish->rescales) return;
     if (y.pitch == columns && (!adds || residual.pitch == columns)) {
         columns *= rows;
         rows = 1;
@@ -182,5 +193,6 @@ void tc_finish_rows(const tc_finish *finish, tc_rows y, tc_rows residual, int64_
     else
         for (int64_t r = 0; activates && r < rows; r++)
             tc_apply_unary(finish->activation, y.data + r * y.pitch, y.data + r * y.pitch, columns);
+    if (finish->rescales) rescale_rows(y, finish->gain, finish->offset, rows, columns);
     if (finish->adds_last) add_rows(y, residual, rows, columns);
 }

@@ -48,14 +48,20 @@ typedef struct tc_finish {
     tc_register_activation early;
     bool adds_first, adds_last; /* the residual, before or after the activation */
     tc_activation activation;
+    bool rescales; /* after the activation */
+    float gain, offset;
 } tc_finish;
 
 /* A product's tile adds a residual itself, but leaves SiLU, which took 10 cycles for a vector there
  * and takes 6 in a loop of its own. */
 static inline tc_finish tc_split_epilogue(tc_epilogue e, bool has_residual, bool is_product) {
     const tc_activation a = e.activation;
-    const bool first = has_residual && (!e.residual_last || a.code == TC_COPY);
-    tc_finish f = {.adds_first = first && !is_product, .adds_last = has_residual && !first};
+    const bool first = has_residual && (!e.residual_last || (a.code == TC_COPY && !e.rescales));
+    tc_finish f = {.adds_first = first && !is_product,
+                   .adds_last = has_residual && !first,
+                   .rescales = e.rescales,
+                   .gain = e.gain,
+                   .offset = e.offset};
     if (a.code == TC_CLAMP && !f.adds_first)
         f.early = (tc_register_activation){a.beta < INFINITY ? TC_CLAMPS_SUMS : TC_FLOORS_SUMS,
                                            a.alpha, a.beta};

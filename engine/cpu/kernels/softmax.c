@@ -1,8 +1,9 @@
 /* TC_PRIM_Softmax and TC_PRIM_LogSoftmax. */
 #include "engine/base/float_mode.h"
 #include "engine/cpu/kernels/lines.h"
+#include "engine/cpu/kernels/transpose.h"
 
-enum { SHORT_LINE = 6 }; /* up to here, lanes are better spent on neighbouring lines */
+enum { SHORT_LINE = 48 }; /* up to here, lanes are better spent on neighbouring lines */
 
 typedef struct job {
     tc_lines lines;
@@ -51,7 +52,7 @@ static void along_line(const job *j, const float *x, float *y) {
 }
 
 /* A line in each lane, whose elements lie `step` apart. */
-static void across_lines(const job *j, const float *x, float *y, int64_t step, int64_t lanes) {
+TC_INLINE void across_lines(const job *j, const float *x, float *y, int64_t step, int64_t lanes) {
     const int64_t length = j->lines.length;
     const bool logarithm = j->logarithm, keeps_subnormals = j->keeps_subnormals;
     const tc_vec largest = tc_fold_vectors(TC_REDUCE_MAX, x, length, step, lanes);
@@ -71,16 +72,14 @@ static void across_lines(const job *j, const float *x, float *y, int64_t step, i
 static void short_lines(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_lines l = j->lines;
-    float x[SHORT_LINE * TC_LANES] = {0}, y[SHORT_LINE * TC_LANES];
+    float x[SHORT_LINE * TC_LANES], y[SHORT_LINE * TC_LANES];
     for (int64_t first = begin * TC_LANES; first < end * TC_LANES; first += TC_LANES) {
         const int64_t count = TC_MIN(l.outer - first, TC_LANES);
-        for (int64_t i = 0; i < l.length; i++)
-            for (int64_t lane = 0; lane < count; lane++)
-                x[i * TC_LANES + lane] = l.x[(first + lane) * l.length + i];
+        tc_transpose((tc_rows){(float *)l.x + first * l.length, l.length}, count, l.length,
+                     (tc_rows){x, TC_LANES}, true);
         across_lines(j, x, y, TC_LANES, TC_LANES);
-        for (int64_t i = 0; i < l.length; i++)
-            for (int64_t lane = 0; lane < count; lane++)
-                l.y[(first + lane) * l.length + i] = y[i * TC_LANES + lane];
+        tc_transpose((tc_rows){y, TC_LANES}, l.length, count,
+                     (tc_rows){l.y + first * l.length, l.length}, false);
     }
 }
 
@@ -106,7 +105,7 @@ static tc_status run(const tc_launch *launch) {
                    .keeps_subnormals = !tc_flushes_subnormals(),
                    .vectors = tc_divide_up(l.inner, TC_LANES)};
     if (l.inner == 1 && l.length <= SHORT_LINE)
-        tc_parallel(launch->queue, tc_divide_up(l.outer, TC_LANES), 50.0 * (double)l.length,
+        tc_parallel(launch->queue, tc_divide_up(l.outer, TC_LANES), 100 + 16 * (double)l.length,
                     short_lines, &j);
     else
         tc_parallel(launch->queue, l.outer * j.vectors,

@@ -110,8 +110,7 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
     const tc_window2d *window = &params->window;
     const int64_t channels = w->dims[1], taps = w->dims[2] * w->dims[3],
                   columns = w->dims[0] / params->groups;
-    const bool pointwise = taps == 1 && window->stride[0] == 1 && window->stride[1] == 1 &&
-                           window->output[0] == x->dims[1] && window->output[1] == x->dims[2];
+    const bool pointwise = tc_is_pointwise(window);
     const tc_product product = {.count = params->groups,
                                 .rows = x->dims[0] * window->output[0] * window->output[1],
                                 .depth = taps * channels,

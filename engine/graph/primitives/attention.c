@@ -7,7 +7,7 @@ static tc_status infer(const tc_call *call) {
     const tc_fused_attention_params *p = call->params;
     const tc_attention_sizes *n = &p->sizes;
     tc_set_output(call, TC_OUT_ATTENDED, p->output_type, p->output_shape);
-    tc_set_output(call, TC_OUT_VALUES, TERCEL_FLOAT16,
+    tc_set_output(call, TC_OUT_VALUES, p->value_type,
                   TC_SHAPE(n->batch, n->keys, n->heads, n->value_size));
     return TERCEL_OK;
 }

@@ -40,14 +40,6 @@ static inline bool tc_is_matrix_layer(const tc_layer *layer) {
     return layer->form == TC_MATRIX || layer->form == TC_TRANSPOSED_MATRIX;
 }
 
-static inline bool tc_is_pointwise(const tc_window2d *w) {
-    bool is = true;
-    for (int axis = 0; axis < 2; axis++)
-        is &= w->kernel[axis] == 1 && w->stride[axis] == 1 && !w->pad_begin[axis] &&
-              !w->pad_end[axis];
-    return is;
-}
-
 static inline int64_t tc_kept_channels(const tc_layer *layer) {
     return layer->epilogue.channels ? layer->epilogue.channels : layer->outputs;
 }

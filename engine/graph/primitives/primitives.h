@@ -125,6 +125,14 @@ static inline int64_t tc_window_reach(const tc_window2d *w, int axis) {
     return (w->output[axis] - 1) * w->stride[axis] + (w->kernel[axis] - 1) * w->dilation[axis] + 1;
 }
 
+static inline bool tc_is_pointwise(const tc_window2d *w) {
+    bool is = true;
+    for (int axis = 0; axis < 2; axis++)
+        is &= w->kernel[axis] == 1 && w->stride[axis] == 1 && !w->pad_begin[axis] &&
+              !w->pad_end[axis];
+    return is;
+}
+
 /* Inputs of TC_PRIM_Conv, TC_PRIM_ConvTranspose and TC_PRIM_MatMul. The last three are optional:
  *     y = activation(product(X, W) * SCALE + BIAS + RESIDUAL)
  * SCALE and BIAS are float32 vectors along the output's last axis. SCALE is constant and comes
@@ -134,7 +142,7 @@ enum { TC_IN_X, TC_IN_W, TC_IN_BIAS, TC_IN_SCALE, TC_IN_RESIDUAL, TC_LINEAR_INPU
 typedef struct tc_epilogue {
     tc_activation activation;
     bool residual_last; /* added after the activation instead */
-    /* The rest is only for devices with tc_device_traits.finishes_layers, and is zero elsewhere. */
+    /* The rest is zero unless the device has the trait `finishes_layers` or `drops_channels`. */
     bool rescales;      /* the activation's result becomes result * gain + offset */
     bool gives_float32; /* from float16 operands; a residual may then have either type */
     float gain, offset;

@@ -1,4 +1,4 @@
-/* Offers two float16 products around a softmax as one TC_PRIM_Attention, with the scales, the mask
+/* Offers two products around a softmax as one TC_PRIM_Attention, with the scales, the mask
  * and all movement on both sides.
  *
  * The match goes backwards from the second product, and holds each tensor as [batch, heads, tokens,
@@ -6,6 +6,7 @@
 #include "engine/graph/weight.h"
 #include "engine/passes/fusions/heads.h"
 #include "engine/passes/match.h"
+#include "engine/passes/needs.h"
 #include "engine/passes/offer.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/terms.h"
@@ -16,7 +17,14 @@
 /* The scores are [batch, heads, queries, keys]. */
 enum { QUERY = TC_AXIS_TOKEN, KEY = TC_AXIS_ELEMENT };
 
+/* What the device's kernel reads: its type, in aligned runs of so many elements. */
+typedef struct format {
+    tercel_type type;
+    int multiple;
+} format;
+
 typedef struct match {
+    format format;
     tc_strided inputs[TC_ATTENTION_INPUTS], output;
     /* The input's strides are those that its value will have with the last two axes swapped. */
     bool needs_transpose[TC_ATTENTION_INPUTS];
@@ -30,12 +38,11 @@ static int other_side(int side) {
     return side == TC_IN_X ? TC_IN_W : TC_IN_X;
 }
 
-static bool is_half_product(const tc_node *node) {
+static bool is_product(const tc_node *node, format f) {
     if (!node || !tc_node_is(node, TC_PRIM_MatMul)) return false;
     const tc_epilogue *epilogue = node->params;
-    return node->inputs[TC_IN_X]->tensor.type == TERCEL_FLOAT16 &&
-           !tc_node_input(node, TC_IN_SCALE) && epilogue->activation.code == TC_COPY &&
-           !epilogue->channels;
+    return node->inputs[TC_IN_X]->tensor.type == f.type && !tc_node_input(node, TC_IN_SCALE) &&
+           epilogue->activation.code == TC_COPY && !epilogue->channels;
 }
 
 static bool has_addend(const tc_node *product) {
@@ -136,7 +143,7 @@ static bool take_epilogue(match *m, const tc_strided *scores) {
 /* Scores that anything else reads would have to be computed all the same. */
 static bool reach_first_product(match *m, tc_strided *scores) {
     while (scores->value->use_count == 1) {
-        if (is_half_product(scores->value->producer)) return take_epilogue(m, scores);
+        if (is_product(scores->value->producer, m->format)) return take_epilogue(m, scores);
         if (!step_back_or_cast(scores) && !enter_arithmetic(m, scores)) break;
     }
     return false;
@@ -144,9 +151,9 @@ static bool reach_first_product(match *m, tc_strided *scores) {
 
 /* ---- Queries, keys and values ---------------------------------------------------------------- */
 
-static bool enter_scaling(tc_strided *s, double *scale) {
+static bool enter_scaling(tc_strided *s, format f, double *scale) {
     tc_terms terms;
-    if (!tc_match_terms(s->value, &terms) || terms.items[0].value->tensor.type != TERCEL_FLOAT16)
+    if (!tc_match_terms(s->value, &terms) || terms.items[0].value->tensor.type != f.type)
         return false;
     for (int i = 1; i < terms.count; i++)
         if (!take_factor(scale, &terms.items[i])) return false;
@@ -154,26 +161,29 @@ static bool enter_scaling(tc_strided *s, double *scale) {
 }
 
 /* For an operand that has no tensor with its elements side by side, such as constant keys. */
-static bool move_to_transpose(tc_strided *s) {
+static bool move_to_transpose(tc_strided *s, format f) {
     const tc_shape *shape = &s->value->tensor.shape;
     int64_t strides[TC_MAX_RANK] = {0};
     tc_shape_strides(shape, strides);
     strides[shape->rank - 1] = shape->dims[shape->rank - 2];
     strides[shape->rank - 2] = 1;
-    return tc_strided_move(s, s->value, 0, strides) && tc_strided_has_vectors(s, TC_HEAD_MULTIPLE);
+    return tc_strided_move(s, s->value, 0, strides) && tc_strided_has_vectors(s, f.multiple);
 }
 
 /* Goes back to the earliest tensor that the kernel can read. */
 static bool trace_input(match *m, int index) {
     tc_strided *input = &m->inputs[index], s = *input;
     double scale = m->scale;
-    while (tc_strided_step_back(&s) || (index != TC_IN_VALUES && enter_scaling(&s, &scale))) {
-        if (!tc_strided_has_vectors(&s, TC_HEAD_MULTIPLE)) continue;
+    while (tc_strided_step_back(&s) ||
+           (index != TC_IN_VALUES && enter_scaling(&s, m->format, &scale))) {
+        if (s.value->tensor.type != m->format.type ||
+            !tc_strided_has_vectors(&s, m->format.multiple))
+            continue;
         *input = s;
         m->scale = scale;
     }
-    m->needs_transpose[index] = !tc_strided_has_vectors(input, TC_HEAD_MULTIPLE);
-    return !m->needs_transpose[index] || move_to_transpose(input);
+    m->needs_transpose[index] = !tc_strided_has_vectors(input, m->format.multiple);
+    return !m->needs_transpose[index] || move_to_transpose(input, m->format);
 }
 
 static bool find_queries_and_keys(match *m, const tc_strided *scores, int side_of_queries) {
@@ -193,11 +203,12 @@ static bool fits_kernel(const match *m) {
 }
 
 /* `use` is the second product's of the probabilities. */
-static bool match_heads(const tc_use *use, int64_t batch, int64_t heads, match *m) {
+static bool match_heads(const tc_use *use, format f, int64_t batch, int64_t heads, match *m) {
     tc_value *y = use->node->outputs[0];
     const int64_t *matrix = y->tensor.shape.dims + y->tensor.shape.rank - 2;
     const int side = (int)use->index;
-    *m = (match){.output = tc_strided_whole(y, TC_SHAPE(batch, heads, matrix[0], matrix[1])),
+    *m = (match){.format = f,
+                 .output = tc_strided_whole(y, TC_SHAPE(batch, heads, matrix[0], matrix[1])),
                  .scale = 1};
     if (side == TC_IN_W) swap_last_axes(&m->output);
     tc_strided scores = m->output, *values = &m->inputs[TC_IN_VALUES];
@@ -217,26 +228,26 @@ static int copies_saved(const match *m) {
     return count;
 }
 
-static const tc_use *use_in_second_product(const tc_node *softmax) {
+static const tc_use *use_in_second_product(const tc_node *softmax, format f) {
     const tc_value *value = softmax->outputs[0];
     const tc_node *node;
     while ((node = tc_sole_consumer(value)) &&
            (TC_NODE_IS_ANY(node, TC_PRIM_Reshape, TC_PRIM_Copy, TC_ONNX_Cast) || clears_nan(node)))
         value = node->outputs[0];
-    const bool is_plain = is_half_product(node) && !has_addend(node) &&
-                          !((const tc_epilogue *)node->params)->rescales;
+    const bool is_plain =
+        is_product(node, f) && !has_addend(node) && !((const tc_epilogue *)node->params)->rescales;
     return is_plain && tc_is_addressable(node->outputs[0]) ? value->uses : NULL;
 }
 
-static bool match_attention(const tc_node *softmax, match *best) {
-    const tc_use *use = use_in_second_product(softmax);
+static bool match_attention(const tc_node *softmax, format f, match *best) {
+    const tc_use *use = use_in_second_product(softmax, f);
     if (!use) return false;
     const tc_shape *shape = &use->node->outputs[0]->tensor.shape;
     const int64_t all = tc_shape_span(shape, 0, shape->rank - 2);
     bool found = false;
     for (int64_t heads = INT64_MAX; (heads = tc_fewer_heads(all, heads));) {
         match m;
-        if (!match_heads(use, all / heads, heads, &m)) continue;
+        if (!match_heads(use, f, all / heads, heads, &m)) continue;
         if (!found || copies_saved(&m) > copies_saved(best)) *best = m;
         found = true;
     }
@@ -304,7 +315,7 @@ static tc_value *emit_input(tc_builder *b, const match *m, int index) {
     int order[TC_MAX_RANK] = {0};
     for (int k = 0; k < rank; k++)
         order[k] = m->needs_transpose[index] && k >= rank - 2 ? 2 * rank - 3 - k : k;
-    return tc_emit_cast(b, tc_emit_transpose(b, value, order), TERCEL_FLOAT16);
+    return tc_emit_cast(b, tc_emit_transpose(b, value, order), m->format.type);
 }
 
 /* An export with a fixed input size has a constant mask that hides nothing. */
@@ -329,6 +340,7 @@ static tc_fused_attention_params params_of(const match *m) {
                                    .scale = (float)m->scale,
                                    .clears_nan = m->clears_nan,
                                    .output = tc_head_layout_of(&m->output),
+                                   .value_type = m->format.type,
                                    .output_type = m->output.value->tensor.type,
                                    .output_shape = m->output.value->tensor.shape};
     for (int i = 0; i < TC_ATTENTION_INPUTS; i++) p.inputs[i] = tc_head_layout_of(&m->inputs[i]);
@@ -356,11 +368,24 @@ static tc_status offer_attention(tc_graph *graph, const tc_device_traits *traits
     return tc_submit_offer(&offer, old, fused, count);
 }
 
+/* The CPU's kernel has a query in each lane of its vectors, and only float32. */
+static bool suits_cpu(const tc_node *softmax, const match *m) {
+    enum { FEWEST_QUERIES = 8 };
+    const tc_value *mask = m->inputs[TC_IN_MASK].value;
+    return m->output.shape.dims[QUERY] >= FEWEST_QUERIES &&
+           !(softmax->needs & TC_NEED_SUBNORMALS) &&
+           m->output.value->tensor.type == TERCEL_FLOAT32 &&
+           (!mask || mask->tensor.type == TERCEL_FLOAT32);
+}
+
 TC_PASS(tc_fuse_attention, graph, traits) {
-    if (!traits->referee) return TERCEL_OK;
+    if (!traits->referee && !traits->fuses_attention) return TERCEL_OK;
+    const format f =
+        traits->referee ? (format){TERCEL_FLOAT16, TC_HEAD_MULTIPLE} : (format){TERCEL_FLOAT32, 1};
     TC_FOR_NODES (node, graph) {
         match m;
-        if (tc_node_is(node, TC_PRIM_Softmax) && match_attention(node, &m))
+        if (tc_node_is(node, TC_PRIM_Softmax) && match_attention(node, f, &m) &&
+            (traits->referee || suits_cpu(node, &m)))
             TC_TRY(offer_attention(graph, traits, node, &m));
     }
     return TERCEL_OK;

@@ -1,6 +1,7 @@
-/* Moves into a layer what only a GPU's epilogue can do: a scale and a shift after the activation,
- * a float32 output from float16 operands, and dropping the channels that padding added. Each would
- * be a launch of its own, and a library needs no more than one pass of ours for all of them. */
+/* Moves into a layer the rarer things that an epilogue can do: a scale and a shift after the
+ * activation, and on a GPU a float32 output from float16 operands, and dropping the channels that
+ * padding added. Each would be a step of its own, and a library needs no more than one pass of ours
+ * for all of them. */
 #include "engine/graph/primitives/products.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
@@ -122,7 +123,9 @@ static tc_value *finish_program(tc_builder *b, const tc_node *node,
     const tc_tensor *y = &node->outputs[0]->tensor;
     for (size_t i = 0; i < node->input_count; i++) {
         layer l;
-        if (match_layer(node->inputs[i], &l) && tc_shape_count(&l.shape) == tc_count(y) &&
+        if (match_layer(node->inputs[i], &l) &&
+            (traits->drops_channels || !l.params.epilogue.channels) &&
+            tc_shape_count(&l.shape) == tc_count(y) &&
             absorb_program(b, &l, node, (int)i, traits) && can_give(&l, y->type))
             return emit_layer(b, &l, y->shape);
     }
@@ -172,8 +175,10 @@ static tc_value *finish_slice(tc_builder *b, const tc_node *node) {
                                                                     : NULL;
 }
 
-static tc_value *finish(tc_builder *b, const tc_node *node, const void *traits) {
+static tc_value *finish(tc_builder *b, const tc_node *node, const void *argument) {
+    const tc_device_traits *traits = argument;
     if (tc_node_is(node, TC_PRIM_Elementwise)) return finish_program(b, node, traits);
+    if (!traits->drops_channels) return NULL;
     return tc_node_is(node, TC_ONNX_Cast) ? finish_cast(b, node) : finish_slice(b, node);
 }
 

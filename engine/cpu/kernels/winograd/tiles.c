@@ -104,6 +104,11 @@ TC_INLINE void write_channels(int tile, const tc_winograd *w, const float *produ
         TC_FOR (y, side) m[y] = tc_load(products + (y * side + x) * w->output_width + c);
         tc_winograd_output(tile, m, halfway[x]);
     }
+    /* The next tile's lines are claimed now, since another core may hold them. */
+    if (c % 16 == 0)
+        TC_FOR (y, tile)
+            TC_FOR (x, tile)
+                __builtin_prefetch(to.data + y * to.down + (x + tile) * to.across + c, 1);
     TC_FOR (y, tile) {
         if (y >= to.rows) break;
         tc_vec m[SIDE], result[SIDE];
