@@ -82,9 +82,14 @@ static tc_status give_back(layout *l, tc_side side, size_t offset, size_t bytes)
     return tc_gaps_give_back(&l->arenas[side], &l->planner->scratch, offset, tc_block_bytes(bytes));
 }
 
-static tc_berths berths_for(const tc_device_traits *traits) {
+/* A network with large tensors has layers that hide the cost of winning lines. */
+static tc_berths berths_for(const tc_planner *p) {
     enum { MOST_BYTES = 16 << 20 };
+    const tc_device_traits *traits = &p->devices->main->traits;
     if (traits->band_threads < 2) return (tc_berths){0};
+    TC_FOR_NODES (node, p->graph)
+        if (node->output_count && tc_bytes(&node->outputs[0]->tensor) > MOST_BYTES / 2)
+            return (tc_berths){0};
     const size_t caches = (size_t)(traits->band_bytes * traits->band_threads);
     return (tc_berths){.largest = TC_MIN(2 * caches, MOST_BYTES / 8),
                        .budget = TC_MIN(16 * caches, MOST_BYTES)};
@@ -152,7 +157,7 @@ static tc_status bind_workspaces(tc_planner *p) {
 }
 
 tc_status tc_lay_out_memory(tc_planner *p) {
-    layout l = {.planner = p, .berths = berths_for(&p->devices->main->traits)};
+    layout l = {.planner = p, .berths = berths_for(p)};
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
     tc_step *steps = p->plan->steps.items;
     for (size_t s = 0; s < p->plan->steps.count; s++)

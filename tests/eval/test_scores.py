@@ -65,8 +65,12 @@ def test_trained_models(tercel, tmp_path, test_data, name, least):
     coco, saved = test_data / "coco", tmp_path / "found.json"
     flags = "--annotations", coco / "val.json", "--images", coco / "val", "--coco", saved
     preset = ["--preset", "yolox"] if "yolox" in name else []
-    report = tercel.json("eval", test_data / "models" / name / "model.onnx", *flags, *preset)
+    model = test_data / "models" / name / "model.onnx"
+    report = tercel.json("eval", model, *flags, *preset)
     assert report["map"] > least
+    assert report["precision"] == "fast"
+    strict = tercel.json("eval", model, *flags[:4], *preset, "--precision", "fp32")
+    assert report["map"] == pytest.approx(strict["map"], abs=0.003)
     assert_equals_pycocotools(report, coco / "val.json", saved)
 
 

@@ -82,7 +82,7 @@ def assert_masks_match(masks, expected, is_resized):
 
 
 def test_the_detector(case):
-    detector = Detector(case / "model.onnx", PRESETS.get(case.name), device="cpu")
+    detector = Detector(case / "model.onnx", PRESETS.get(case.name), device="cpu", precision="fp32")
     for photo, result, expected in zip(
         photos(), detector(photos()), expectations(case), strict=True
     ):

@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 HALF_A_POINT = 0.005
+MOST_MOVED_BY_FAST = 0.003
 
 
 def makers_map(pipeline, model, coco, output, root):
@@ -38,6 +39,10 @@ def test_map(tercel, test_data, exported, pytestconfig, tmp_path, pipeline, name
     model, coco = folder / "model.onnx", test_data / "coco"
     theirs = makers_map(pipeline, model, coco, tmp_path / "found.json", pytestconfig.rootpath)
     where = "--annotations", coco / "val.json", "--images", coco / "val"
-    ours = tercel.json("eval", model, *where, "--device", "cpu")["map"]
-    print(f"{pipeline}: mAP {100 * theirs:.2f} by its maker, and {100 * ours:.2f} by Tercel")
+    ours, fast = (
+        tercel.json("eval", model, *where, "--device", "cpu", "--precision", precision)["map"]
+        for precision in ("fp32", "fast")
+    )
+    print(f"{pipeline}: mAP {theirs:.2%} by its maker, {ours:.2%} by Tercel and {fast:.2%} in fast")
     assert ours == pytest.approx(theirs, abs=HALF_A_POINT)
+    assert fast == pytest.approx(ours, abs=MOST_MOVED_BY_FAST)

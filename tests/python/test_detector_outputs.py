@@ -24,7 +24,7 @@ def read(path):
 def test_deim(test_data, name):
     model, path = test_data / "models/deimv2-atto/model.onnx", test_data / "photos" / name
     expected = deim(onnxruntime.InferenceSession(model), read(path), 0.25)
-    result = tercel.Detector(model, device="cpu")(path)
+    result = tercel.Detector(model, device="cpu", precision="fp32")(path)
     assert len(pair_up(vars(result), expected, (result.width, result.height)))
 
 

@@ -60,7 +60,7 @@ def test_repeated_runs_still_check_their_inputs_and_follow_their_outputs():
         x = np.float32(np.arange(4) < count)
         assert found.run(None, {"x": x})[0].tolist() == [list(range(count))]
     for feed in ({"x": np.float64(x)}, {"x": x[:3]}, {}):
-        with pytest.raises(tercel.InvalidArgument, match="input 'x'"):
+        with pytest.raises(tercel.TercelError, match="input 'x'"):
             found.run(None, feed)
 
 

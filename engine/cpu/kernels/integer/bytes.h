@@ -53,7 +53,8 @@ TC_INLINE tc_ivec tc_dot(int group_size, tc_ivec sum, tc_ivec levels, tc_ivec we
     return sum + (tc_ivec)_mm_madd_epi16((__m128i)levels, (__m128i)weights);
 #else
     (void)group_size;
-    return sum + (levels & 0xFFFF) * ((tc_ivec)((tc_uvec)weights << 16) >> 16) +
+    return sum +
+           ((tc_ivec)((tc_uvec)levels << 16) >> 16) * ((tc_ivec)((tc_uvec)weights << 16) >> 16) +
            (levels >> 16) * (weights >> 16);
 #endif
 }
