@@ -17,7 +17,7 @@ const tc_flag tc_engine_flags[] = {
     {"device", "NAME", tc_flag_text, FIELD(device),
      "auto (default: a GPU if usable), cuda, cuda:N, cpu or ref"},
     {"precision", "fp32|tf32|fp16|fast", tc_flag_text, FIELD(precision),
-     "on a GPU (default tf32, or fast to detect)"},
+     "default: fast to detect, else tf32 on a GPU and fp32"},
     {"float32", "NODE", tc_flag_repeated, FIELD(float32_nodes),
      "keep this node in strict float32; repeatable, with * and ?"},
     {"threads", "N", tc_flag_count, FIELD(threads), "CPU threads (default: the cores available)"},

@@ -168,13 +168,14 @@ typedef struct tercel_port {
 /* ---- Options --------------------------------------------------------------------------------- */
 
 typedef enum tercel_precision {
-    /* On a GPU, tf32, or fast for a detector. The CPU always computes in float32. */
+    /* Fast for a detector. Otherwise tf32 on a GPU, and fp32 on the CPU. */
     TERCEL_PRECISION_DEFAULT = 0,
     TERCEL_PRECISION_FP32 = 1,
-    TERCEL_PRECISION_TF32 = 2,
+    TERCEL_PRECISION_TF32 = 2, /* on the CPU, this and the next are fp32 */
     TERCEL_PRECISION_FP16 = 3, /* accumulation, box decoding, scores and NMS stay in float32 */
-    /* On a GPU, float16 that is watched: a run in which it overflows is repeated, and the layers
-     * concerned are wider from then on. So every run waits for the GPU. */
+    /* On the CPU, dense layers multiply 16-bit integers, which are scaled so that they cannot
+     * overflow. On a GPU, float16 that is watched: a run in which it overflows is repeated, and the
+     * layers concerned are wider from then on. So every run waits for the GPU. */
     TERCEL_PRECISION_FAST = 4
 } tercel_precision;
 
@@ -370,7 +371,7 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_context_keep_plans(tercel_context
  * every output in device memory: then it returns once the work is queued. Repeating a run with
  * the same shapes allocates nothing. While the stream is being captured, a run that repeats earlier
  * shapes with everything in device memory goes into the caller's graph; any other fails and adds
- * nothing. With TERCEL_PRECISION_FAST, every run waits, and none can be captured. */
+ * nothing. With TERCEL_PRECISION_FAST on a GPU, every run waits, and none can be captured. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_run(tercel_context *context);
 
 /* Has later runs watch `flag`, or none if it is NULL. While it is raised, a run does not start or
