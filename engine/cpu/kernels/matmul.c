@@ -60,13 +60,15 @@ static tc_factors find_factors(const void *argument, const float *packed, int64_
     const tc_operands *o = &launch->operands;
     const tc_product *p = launch->state;
     const tc_tensor *x = o->inputs[TC_IN_X], *w = o->inputs[TC_IN_W], *y = o->outputs[0];
-    return (tc_factors){
-        .a =
-            tc_rows_from(tc_rows_of(x), broadcast_matrix(&x->shape, &y->shape, index) * p->rows, 0),
-        .weights = tc_matrix_of(p, packed, broadcast_matrix(&w->shape, &y->shape, index)),
-        .bias = tc_floats_of(tc_operand(o, TC_IN_BIAS)),
-        .y = tc_rows_from(tc_rows_of(y), index * p->rows, 0),
-        .residual = tc_any_rows_of(o, TC_IN_RESIDUAL, index * p->rows, 0)};
+    const tc_rows a =
+        tc_rows_from(tc_rows_of(x), broadcast_matrix(&x->shape, &y->shape, index) * p->rows, 0);
+    return (tc_factors){.a = a,
+                        .upcoming = tc_upcoming(p, a, 1, 0),
+                        .weights =
+                            tc_matrix_of(p, packed, broadcast_matrix(&w->shape, &y->shape, index)),
+                        .bias = tc_floats_of(tc_operand(o, TC_IN_BIAS)),
+                        .y = tc_rows_from(tc_rows_of(y), index * p->rows, 0),
+                        .residual = tc_any_rows_of(o, TC_IN_RESIDUAL, index * p->rows, 0)};
 }
 
 static tc_status run(const tc_launch *launch) {

@@ -11,12 +11,13 @@
 #include "engine/cpu/kernels/product/float32.h"
 #include "engine/cpu/kernels/product/strip.h"
 
-TC_INLINE void multiply_add(int rows, int vectors, tc_float_sums sum, const float *a, int64_t pitch,
+TC_INLINE void multiply_add(int rows, int vectors, tc_float_sums sum, const tc_cursor *a, int k,
                             const float *w) {
     tc_vec weights[TC_MOST_VECTORS];
-    TC_FOR (v, vectors) weights[v] = tc_load(w + v * TC_LANES);
-    TC_FOR (r, rows, a += pitch)
-        TC_FOR (v, vectors) sum[r][v] = tc_accumulate(sum[r][v], tc_splat(*a), weights[v]);
+    TC_FOR (v, vectors) weights[v] = tc_load(w + (k * vectors + v) * TC_LANES);
+    TC_FOR (r, rows)
+        TC_FOR (v, vectors)
+            sum[r][v] = tc_accumulate(sum[r][v], tc_splat(tc_row_of(a, r)[k]), weights[v]);
 }
 
 TC_INLINE void start_sums(int rows, int vectors, tc_float_sums sum, const tc_gemm_args *g,
@@ -34,24 +35,24 @@ TC_INLINE void start_sums(int rows, int vectors, tc_float_sums sum, const tc_gem
 }
 
 TC_INLINE void tile(int rows, int vectors, const tc_gemm_args *g, tc_strip *s) {
-    const float *w = s->panel, *ahead = s->ahead, *segment = s->a.data;
-    const int64_t pitch = s->a.pitch, length = g->depth, pace = s->pace;
+    const float *w = s->panel, *ahead = s->ahead;
+    const int64_t width = vectors * TC_LANES, depth = g->depth, pace = s->pace;
+    tc_rows segment = s->a;
     tc_float_sums sum;
     start_sums(rows, vectors, sum, g, s);
     tc_fetch_output(rows, vectors, g, s);
     int64_t more = g->more_segments;
     do {
-        const float *a = segment, *unrolled_end = a + (length & -TC_TURN);
-        while (a != unrolled_end) {
-            TC_FOR (u, TC_TURN, a++, w += vectors * TC_LANES) {
-                if (u < tc_fetches_in_a_turn(vectors))
-                    __builtin_prefetch(ahead, 0, 2), ahead += pace;
-                multiply_add(rows, vectors, sum, a, pitch, w);
-            }
+        const float *unrolled_end = w + (depth & -TC_TURN) * width, *end = w + depth * width;
+        tc_cursor a = tc_cursor_at(segment);
+        for (; w != unrolled_end; w += TC_TURN * width, tc_advance(&a, rows, TC_TURN)) {
+            TC_FOR (i, tc_fetches_in_a_turn(vectors), ahead += pace)
+                __builtin_prefetch(ahead, 0, 2);
+            TC_FOR (k, TC_TURN) multiply_add(rows, vectors, sum, &a, k, w);
         }
-        for (; a != segment + length; a++, w += vectors * TC_LANES)
-            multiply_add(rows, vectors, sum, a, pitch, w);
-        segment += g->segment_stride;
+        for (; w != end; w += width, tc_advance(&a, rows, 1))
+            multiply_add(rows, vectors, sum, &a, 0, w);
+        segment.data += g->segment_stride;
     } while (more-- > 0);
     s->ahead = ahead;
     tc_store_tile(rows, vectors, sum, g, s);

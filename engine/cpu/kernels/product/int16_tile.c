@@ -39,13 +39,13 @@ TC_INLINE tc_ivec add_products(tc_ivec sum, tc_ivec levels, tc_ivec weights) {
 #endif
 }
 
-TC_INLINE void plain_step(int rows, int vectors, sums sum, const float *a, int64_t pitch,
+TC_INLINE void plain_step(int rows, int vectors, sums sum, const tc_cursor *a, int first,
                           const float *w) {
     TC_FOR (word, 2) {
         tc_ivec weights[TC_MOST_VECTORS];
         TC_FOR (v, vectors) weights[v] = load_words(w + (word * vectors + v) * TC_LANES);
         TC_FOR (r, rows) {
-            const tc_ivec levels = broadcast_word(a + r * pitch + word);
+            const tc_ivec levels = broadcast_word(tc_row_of(a, r) + first + word);
             TC_FOR (v, vectors) sum[r][v] = add_products(sum[r][v], levels, weights[v]);
         }
     }
@@ -61,13 +61,14 @@ TC_INLINE void add_factored(tc_ivec *sum, tc_ivec x, tc_ivec y, tc_ivec u, tc_iv
                      : [x] "x"(x), [y] "x"(y), [u] "x"(u), [v] "x"(v));
 }
 
-TC_INLINE void factored_step(int rows, int vectors, sums sum, const float *a, int64_t pitch,
+TC_INLINE void factored_step(int rows, int vectors, sums sum, const tc_cursor *a, int word,
                              const float *w) {
     tc_ivec first[TC_MOST_VECTORS], second[TC_MOST_VECTORS];
     TC_FOR (v, vectors) first[v] = load_words(w + v * TC_LANES);
     TC_FOR (v, vectors) second[v] = load_words(w + (vectors + v) * TC_LANES);
-    TC_FOR (r, rows, a += pitch) {
-        const tc_ivec x = broadcast_word(a), y = broadcast_word(a + 1);
+    TC_FOR (r, rows) {
+        const float *words = tc_row_of(a, r) + word;
+        const tc_ivec x = broadcast_word(words), y = broadcast_word(words + 1);
         TC_FOR (v, vectors) add_factored(&sum[r][v], x, y, first[v], second[v]);
     }
 }
@@ -107,29 +108,28 @@ TC_INLINE void scale_sums(int rows, int vectors, sums sum, const tc_gemm_args *g
     }
 }
 
-TC_INLINE void step(bool factors, int rows, int vectors, sums sum, const float *a, int64_t pitch,
+TC_INLINE void step(bool factors, int rows, int vectors, sums sum, const tc_cursor *a, int word,
                     const float *w) {
     if (factors)
-        factored_step(rows, vectors, sum, a, pitch, w);
+        factored_step(rows, vectors, sum, a, word, w);
     else
-        plain_step(rows, vectors, sum, a, pitch, w);
+        plain_step(rows, vectors, sum, a, word, w);
 }
 
 TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, tc_strip *s) {
-    const int64_t pitch = s->a.pitch, pace = s->pace, words = tc_int16_words(g->depth);
+    const int64_t pace = s->pace, words = tc_int16_words(g->depth);
     const float *w = s->panel + TC_PANEL_HEAD * vectors * TC_LANES, *ahead = s->ahead;
-    const float *a = s->a.data, *unrolled_end = a + (words & -TC_TURN);
+    const float *unrolled_end = w + (words & -TC_TURN) * vectors * TC_LANES;
+    tc_cursor a = tc_cursor_at(s->a);
     sums sum;
     start_sums(factors, rows, vectors, sum, g, s);
     tc_fetch_output(rows, vectors, g, s);
-    while (a != unrolled_end) {
+    for (; w != unrolled_end; w += TC_TURN * vectors * TC_LANES, tc_advance(&a, rows, TC_TURN)) {
         TC_FOR (i, tc_fetches_in_a_turn(vectors), ahead += pace) __builtin_prefetch(ahead, 0, 2);
-        step(factors, rows, vectors, sum, a, pitch, w);
-        step(factors, rows, vectors, sum, a + 2, pitch, w + 2 * vectors * TC_LANES);
-        a += TC_TURN;
-        w += TC_TURN * vectors * TC_LANES;
+        step(factors, rows, vectors, sum, &a, 0, w);
+        step(factors, rows, vectors, sum, &a, 2, w + 2 * vectors * TC_LANES);
     }
-    if (words % TC_TURN) step(factors, rows, vectors, sum, a, pitch, w);
+    if (words % TC_TURN) step(factors, rows, vectors, sum, &a, 0, w);
     s->ahead = ahead;
     tc_float_sums results;
     scale_sums(rows, vectors, sum, g, s, results);

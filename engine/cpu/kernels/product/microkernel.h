@@ -33,6 +33,9 @@ typedef struct tc_gemm_args {
     bool accumulates;    /* start from y, */
     const float *bias;   /* or from this, or from zero */
     bool fetches_output; /* y and the residual are probably not in the cache */
+    /* Optional: what the tiles fetch meanwhile in place of the next panel, a row for each column.
+     */
+    tc_rows upcoming;
     tc_register_activation activation;
     /* In float32, a row of `a` may go on in further runs of `depth` floats, each this far after the
      * last. */

@@ -29,11 +29,14 @@ static void unpack_panels(const void *item, float *weights) {
     }
 }
 
+static int64_t weight_bytes(const tc_product *p) {
+    return tc_packed_floats(&p->packing) * p->microkernel->weight_bytes;
+}
+
 static int64_t best_block_rows(const tc_product *p, tc_cache_sizes caches) {
-    const int64_t weight_bytes = tc_packed_floats(&p->packing) * p->microkernel->weight_bytes;
     const int64_t row_bytes = p->packing.depth_block * p->microkernel->weight_bytes;
     /* Weights that stay in the cache cost nothing to pass again, so the rows may stay closer. */
-    if (weight_bytes <= caches.level2 / 2) return 2 * ROW_MULTIPLE;
+    if (weight_bytes(p) <= caches.level2 / 2) return 2 * ROW_MULTIPLE;
     const int64_t room = caches.level2 * (TC_PANEL_STAYS ? 2 : 1) / 5;
     return ROW_MULTIPLE * TC_MIN(TC_MAX(room / row_bytes / ROW_MULTIPLE, 2), 10);
 }
@@ -79,6 +82,13 @@ static bool copies_rows(const tc_product *p) {
     return TC_PANEL_STAYS && p->depth > p->packing.depth_block && p->columns > 4 * TC_PANEL;
 }
 
+/* A conversion has no arithmetic to hide a wait for memory behind. So where few weights serve many
+ * rows, the tiles fetch the next block's input rather than the next panel. */
+static bool fetches_input(const tc_product *p, tc_cache_sizes caches) {
+    return p->microkernel->converts && p->count == 1 && p->rows > 4 * p->columns &&
+           weight_bytes(p) <= caches.level2 / 5;
+}
+
 /* Weights that change from run to run are not worth converting. */
 const tc_microkernel *tc_quickest_microkernel(const tc_setup *setup, const tc_product *p) {
     const tc_node *node = setup->operands.node;
@@ -107,6 +117,7 @@ tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     if (!p->microkernel) p->microkernel = tc_quickest_microkernel(setup, p);
     p->packing = tc_choose_packing(p->depth, p->columns);
     choose_blocks(p, setup->queue);
+    p->fetches_input = fetches_input(p, tc_cpu_caches(setup->queue));
     tc_add_product_buffers(setup, p, copies_rows(p));
     TC_TRY(pack_weights(setup, p));
     if (!p->microkernel->converts) return TERCEL_OK;

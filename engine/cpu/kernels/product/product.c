@@ -113,6 +113,14 @@ static void multiply_converted(const place *at, tc_gemm_args *g) {
 
 /* ---- One block of rows ----------------------------------------------------------------------- */
 
+/* Each block of the depth, and each column, fetches its part of what these rows stand for. */
+static tc_rows share_of_upcoming(const place *at, const tc_gemm_args *g) {
+    const tc_rows all = tc_rows_from(at->factors->upcoming, at->row, 0);
+    const float per_k = (float)(g->rows * all.pitch) / (float)at->product->depth;
+    return (tc_rows){all.data + (int64_t)(per_k * (float)at->k),
+                     (int64_t)ceilf(per_k * (float)g->depth / (float)g->columns)};
+}
+
 void tc_multiply_rows(const tc_product *p, const tc_factors *f, tc_gemm_args *g, int64_t row,
                       int64_t column, float *buffer) {
     place at = {.product = p, .factors = f, .row = row, .column = column, .buffer = buffer};
@@ -120,6 +128,7 @@ void tc_multiply_rows(const tc_product *p, const tc_factors *f, tc_gemm_args *g,
         g->depth = tc_block_depth(&p->packing, at.k);
         g->accumulates = at.k > 0;
         g->activation = at.k + g->depth == p->depth ? p->finish.early : (tc_register_activation){0};
+        if (f->upcoming.data) g->upcoming = share_of_upcoming(&at, g);
         if (p->converted)
             multiply_converted(&at, g);
         else

@@ -38,6 +38,7 @@ typedef struct tc_product {
     tc_packing packing;
     const float *converted; /* the weights, if the microkernel converts */
     int64_t block_rows, row_blocks, column_blocks;
+    bool fetches_input;
     tc_product_buffers buffers;
 } tc_product;
 
@@ -76,6 +77,8 @@ typedef struct tc_factors {
      * gathered. */
     int64_t (*in_place)(const struct tc_factors *f, int64_t row, tc_gemm_args *g);
     const void *source;
+    /* Optional. The input that later rows will read, as a stream with a stretch for each row. */
+    tc_rows upcoming;
     tc_matrix weights;
     /* Instead of weights.floats: the rows that the microkernel declines are only marked here. */
     atomic_bool *declined;
@@ -84,6 +87,13 @@ typedef struct tc_factors {
     bool is_cached;      /* y is the thread's own, and has been used lately */
     int64_t first_y_row; /* the row of the product that y and the residual start at */
 } tc_factors;
+
+/* For a product that takes `step` rows of `a` for each of its own, and reads `lead` of its own rows
+ * further on. Nothing if most of that memory belongs to other channels. */
+static inline tc_rows tc_upcoming(const tc_product *p, tc_rows a, int64_t step, int64_t lead) {
+    if (!p->fetches_input || a.pitch > 2 * p->layout.channels) return (tc_rows){0};
+    return tc_rows_from((tc_rows){a.data, step * a.pitch}, p->block_rows + lead, 0);
+}
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 

@@ -14,7 +14,7 @@ typedef struct tc_strip {
     int64_t row; /* that these three have reached */
     tc_rows a, y, residual;
     int64_t last_lanes; /* columns in its last vector */
-    /* The next panel, fetched while this one is used, at a pace that just gets through it. */
+    /* The next panel or input, which is fetched at a pace that just gets through it. */
     const float *ahead;
     int64_t pace;
 } tc_strip;
@@ -33,16 +33,46 @@ TC_INLINE tc_strip tc_start_strip(const tc_gemm_args *g, int64_t column, int row
                                   int64_t last_lanes, int64_t panel_rows) {
     static const float no_bias[TC_MOST_VECTORS * TC_LANES];
     const float *panel = g->panels + column * panel_rows;
-    const unsigned for_a_fetch = vectors * TC_LANES * TC_TURN / tc_fetches_in_a_turn(vectors),
-                   tiles = TC_MAX((unsigned)g->rows / rows, 1);
+    const int64_t width = vectors * TC_LANES;
+    const tc_rows ahead = g->upcoming.data
+                              ? tc_rows_from(g->upcoming, column, 0)
+                              : (tc_rows){(float *)panel + width * panel_rows, panel_rows};
+    const unsigned floats = width * ahead.pitch,
+                   turns = (unsigned)g->rows / rows * panel_rows / TC_TURN,
+                   fetches = TC_MAX(turns * tc_fetches_in_a_turn(vectors), 1);
     return (tc_strip){.panel = panel,
                       .bias = g->bias ? g->bias + column : no_bias,
                       .a = g->a,
                       .y = tc_rows_from(g->y, 0, column),
                       .residual = tc_any_rows_from(g->residual, 0, column),
                       .last_lanes = last_lanes,
-                      .ahead = panel + vectors * TC_LANES * panel_rows,
-                      .pace = TC_MIN((for_a_fetch + tiles - 1) / tiles, TC_LINE_FLOATS)};
+                      .ahead = ahead.data,
+                      .pace = TC_MIN((floats + fetches - 1) / fetches, TC_LINE_FLOATS)};
+}
+
+/* One place in each row of a tile. An address can add the pitch or twice that for free, so a
+ * pointer serves three rows. */
+typedef struct tc_cursor {
+    const char *pointers[3];
+    int64_t pitch; /* in bytes */
+} tc_cursor;
+
+TC_INLINE tc_cursor tc_cursor_at(tc_rows a) {
+    tc_cursor c = {.pitch = a.pitch * (int64_t)sizeof(float)};
+    TC_FOR (i, 3) c.pointers[i] = (const char *)a.data + 3 * i * c.pitch;
+    return c;
+}
+
+TC_INLINE const float *tc_row_of(const tc_cursor *c, int row) {
+    return (const float *)(c->pointers[row / 3] + row % 3 * c->pitch);
+}
+
+/* The pointers are hidden from GCC, which would give each address a register, and run out. */
+TC_INLINE void tc_advance(tc_cursor *c, int rows, int floats) {
+    TC_FOR (i, (rows + 2) / 3) {
+        c->pointers[i] += floats * sizeof(float);
+        __asm__("" : "+r"(c->pointers[i]));
+    }
 }
 
 TC_INLINE int64_t tc_lanes_of(int v, int vectors, const tc_strip *s) {

@@ -64,17 +64,22 @@ static tc_winograd describe(const tc_device *device, const tc_operands *o) {
 }
 
 /* All the weights pass once for each block. If they stay in the second-level cache, a block is
- * small enough to stay with them. If not, it is large enough to hide their coming from further
- * off. */
+ * small enough to stay with them, though wide vectors need more rows to pay for starting a product.
+ * If not, it is large enough to hide their coming from further off. */
+static int64_t wanted_tiles(int64_t weight_bytes, tc_cache_sizes caches) {
+    const bool is_wide = TC_LANES == 16;
+    if (weight_bytes <= caches.level2 / 3) return is_wide ? 24 : 12;
+    if (weight_bytes <= caches.level2 / 2) return 12;
+    if (weight_bytes <= caches.level3 / 2) return 24;
+    return is_wide ? 96 : 48;
+}
+
 static void choose_blocks(state *s, const tc_queue *queue) {
     const tc_winograd *w = &s->w;
     const tc_cache_sizes caches = tc_cpu_caches(queue);
     const int64_t threads = (int64_t)tc_cpu_threads(queue),
                   weight_bytes = 4 * w->positions * w->position_floats;
-    const int64_t wanted = weight_bytes <= caches.level2 / 2   ? 12
-                           : weight_bytes <= caches.level3 / 2 ? 24
-                           : TC_LANES == 16                    ? 96
-                                                               : 48;
+    const int64_t wanted = wanted_tiles(weight_bytes, caches);
     s->together = threads > 1 && weight_bytes > caches.level2 &&
                   w->tile_count < TC_MIN(threads * wanted, MOST_BLOCK_TILES);
     const int64_t ways = s->together ? 1 : threads;
