@@ -204,12 +204,18 @@ static tc_status with_queues(void *argument) {
     return with_queues(r);
 }
 
+static tc_status in_turn(request *r) {
+    tc_device *device = r->context->model->devices.main;
+    if (!device->backend->take_turn) return with_queues(r);
+    return device->backend->take_turn(device, with_queues, r);
+}
+
 static tc_status submit(tercel_context *context, tc_status (*work)(tercel_context *)) {
     TC_TRY(tc_claim(context));
     context->has_results = false;
     context->runner.start_ms = tc_now_ms();
     atomic_store(&context->runner.cancelled, false);
-    const tc_status status = with_queues(&(request){.context = context, .work = work});
+    const tc_status status = in_turn(&(request){.context = context, .work = work});
     tc_unclaim(context);
     return status;
 }

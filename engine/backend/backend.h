@@ -172,6 +172,9 @@ struct tc_backend {
     /* What it makes is released with the pool, through tc_pool_defer(). */
     tc_status (*create_queue)(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);
 
+    /* Optional. Calls `work`, a whole run with this as its main device, when its turn has come. */
+    tc_status (*take_turn)(tc_device *device, tc_status (*work)(void *), void *argument);
+
     /* Optional. Calls `work`, which holds all use of the queue, with the thread's state (its
      * current device, its floating-point mode, its helpers) set up, and gives that back
      * afterwards. */

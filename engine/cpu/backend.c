@@ -72,5 +72,7 @@ bool tc_cpu_uses_vnni(const tc_device *device) {
     return ((const tc_cpu_device *)device)->uses_vnni;
 }
 
-const tc_backend tc_cpu_backend = {
-    .name = "cpu", .create_queue = tc_cpu_create_queue, .enclose = tc_cpu_enclose};
+const tc_backend tc_cpu_backend = {.name = "cpu",
+                                   .create_queue = tc_cpu_create_queue,
+                                   .take_turn = tc_cpu_take_turn,
+                                   .enclose = tc_cpu_enclose};

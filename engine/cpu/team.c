@@ -4,16 +4,20 @@
 #include "engine/cpu/team.h"
 
 #include "engine/base/lock.h"
+#include "engine/cpu/turnstile.h"
 
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { SPINS = 1 << 10, YIELDS = 1 << 12, NAP_NANOSECONDS = 50000 };
+enum { PATIENCE_MS = 25 }; /* for longer runs, the system's time slices are fair enough */
+enum { TURNSTILES = 256 };
 static const unsigned NEVER_STARTED = UINT_MAX;
 
 typedef struct tc_board {
@@ -55,6 +59,9 @@ struct tc_team {
     atomic_bool lingers, stopping;
     atomic_uint wakeups; /* the futex that idle helpers sleep on */
     atomic_size_t sleepers;
+
+    _Alignas(TC_ALIGNMENT) atomic_size_t runs; /* in progress, whether or not they are members */
+    tc_turnstile turnstiles[TURNSTILES];       /* by the number of a core */
 };
 
 /* Spins at first, then lets other threads have the core, and in the end naps. */
@@ -156,6 +163,8 @@ static void reset(tc_team *team) {
     TAILQ_INIT(&team->members);
     team->member_count = team->started = 0;
     team->sleepers = 0;
+    team->runs = 0;
+    memset(team->turnstiles, 0, sizeof team->turnstiles);
     team->needs_dealing = false;
     team->lingers = false;
     for (size_t i = 0; i < team->size; i++) {
@@ -211,10 +220,12 @@ static tc_board *take_board(tc_team *team) {
     return board;
 }
 
-/* Each caller computes too, so helpers get only the cores that the callers leave. */
+/* Each caller computes too, so helpers get only the cores that the callers leave. Where some
+ * wait for their turn, a core that is free now is about to be taken. */
 static void deal_helpers(tc_team *team) {
-    const size_t runs = team->member_count;
-    const size_t dealt = TC_MIN(team->started, team->cores - TC_MIN(runs, team->cores));
+    const size_t runs = team->member_count, free_cores = team->cores - TC_MIN(runs, team->cores);
+    const bool is_crowded = team->runs > team->cores;
+    const size_t dealt = is_crowded ? 0 : TC_MIN(team->started, free_cores);
     size_t next = 0, rank = 0;
     for (tc_member *m = TAILQ_FIRST(&team->members); m; m = TAILQ_NEXT(m, in_team), rank++) {
         const size_t share = dealt / runs + (rank < dealt % runs);
@@ -225,9 +236,21 @@ static void deal_helpers(tc_team *team) {
                 (assignment){.board = (uint16_t)(m->board - team->boards), .seat = (uint16_t)seat};
     }
     for (; next < team->started; next++) team->helpers[next].assigned = (assignment){0};
-    team->needs_dealing = false;
+    team->needs_dealing = is_crowded && free_cores > 0;
     team->lingers = false;
     if (dealt > 0) wake_helpers(team);
+}
+
+tc_status tc_team_take_turn(tc_team *team, tc_status (*work)(void *), void *argument) {
+    tc_team_start(team);
+    const unsigned generation = tc_fork_generation();
+    tc_turnstile *turnstile = &team->turnstiles[(unsigned)sched_getcpu() % TURNSTILES];
+    tc_turnstile_enter(turnstile, ++team->runs > team->cores ? PATIENCE_MS : 0);
+    const tc_status status = work(argument);
+    if (generation != tc_fork_generation()) return status;
+    team->runs--;
+    tc_turnstile_leave(turnstile);
+    return status;
 }
 
 static bool is_member(const tc_member *member) {

@@ -33,6 +33,9 @@ tc_status tc_team_create(tc_pool *pool, const tc_settings *settings, size_t thre
 /* Starts the helpers, unless this process has them. If some cannot start, runs use fewer. */
 void tc_team_start(tc_team *team);
 
+/* Calls `work`, which is a run, after the runs that are already waiting for its core. */
+tc_status tc_team_take_turn(tc_team *team, tc_status (*work)(void *), void *argument);
+
 /* Has the run take part until it leaves, and gives the number of helpers that it has for now. */
 size_t tc_team_join(tc_member *member);
 /* With `linger`, its helpers stay awake for a few milliseconds in case another run follows. */

@@ -51,6 +51,10 @@ size_t tc_cpu_threads(const tc_queue *queue) {
     return queue->device->info.threads;
 }
 
+tc_status tc_cpu_take_turn(tc_device *device, tc_status (*work)(void *), void *argument) {
+    return tc_team_take_turn(((tc_cpu_device *)device)->team, work, argument);
+}
+
 /* A run joins the team at its first job, so one that is tiny or on a GPU leaves the helpers asleep.
  * It keeps subnormal numbers, whatever the caller's mode, until a step chooses to flush them. */
 tc_status tc_cpu_enclose(tc_queue *queue, tc_status (*work)(void *), void *argument) {

@@ -12,4 +12,5 @@ typedef struct tc_cpu_device {
 } tc_cpu_device;
 
 tc_status tc_cpu_create_queue(tc_pool *pool, tc_device *device, void *stream, tc_queue **queue);
+tc_status tc_cpu_take_turn(tc_device *device, tc_status (*work)(void *), void *argument);
 tc_status tc_cpu_enclose(tc_queue *queue, tc_status (*work)(void *), void *argument);
