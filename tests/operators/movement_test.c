@@ -28,6 +28,15 @@ Test(movement, transpose) {
     }
 }
 
+Test(movement, planes_of_bytes_become_pixels) {
+    TEST_CASES(g, 6) {
+        const tc_shape planes = TC_SHAPE(2, 3, test_edge(g, 40), test_edge(g, 70));
+        TEST_OP_WITH(g, "Transpose", TC_ATTRIBUTES(TEST_INTS("perm", 0, 2, 3, 1)),
+                     test_input(g, TERCEL_UINT8, planes, 0, 255));
+        test_compare(g);
+    }
+}
+
 Test(movement, slice) {
     TEST_CASES(g, 40) {
         test_value *x = any_tensor(g);

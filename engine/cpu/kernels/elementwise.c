@@ -4,8 +4,8 @@
  *     for each input                  read where it lies, or gathered into a register
  *     for each instruction            a register is one block, and all of them stay in L1
  *       for each vector of the block */
+#include "engine/cpu/kernels/integer/bytes.h"
 #include "engine/cpu/kernels/opcodes.h"
-#include "engine/cpu/kernels/vector.h"
 
 enum {
     BLOCK = 512,
@@ -82,6 +82,13 @@ static block locate(const walk *w, size_t operands, int64_t number) {
     return b;
 }
 
+static void widen_levels(const uint8_t *levels, uint8_t flip, float *target, int64_t count) {
+    for (int64_t i = 0; i < count; i += TC_LANES)
+        tc_store_some(target + i,
+                      tc_to_floats((tc_load_levels(levels + i, count - i) ^ flip) - flip),
+                      count - i);
+}
+
 static void gather_row(const tc_tensor *x, int64_t offset, int64_t step, float *target,
                        int64_t count) {
     const float *floats = (const float *)x->data + (x->type == TERCEL_FLOAT32 ? offset : 0);
@@ -90,6 +97,8 @@ static void gather_row(const tc_tensor *x, int64_t offset, int64_t step, float *
     else if (x->type == TERCEL_FLOAT32 && step == 0)
         for (int64_t i = 0; i < count; i += TC_LANES)
             tc_store_some(target + i, tc_splat(*floats), count - i);
+    else if ((x->type == TERCEL_UINT8 || x->type == TERCEL_INT8) && step == 1)
+        widen_levels((const uint8_t *)x->data + offset, tc_sign_flip(x->type), target, count);
     else if (x->type == TERCEL_UINT8)
         for (int64_t i = 0; i < count; i++)
             target[i] = ((const uint8_t *)x->data)[offset + i * step];
@@ -132,7 +141,9 @@ static const float *fetch(const tc_tensor *x, const block *b, int64_t offset, co
     if (x->type == TERCEL_FLOAT32 && is_contiguous(b, steps))
         return (const float *)x->data + offset;
     if (held->offset == offset && held->count >= b->rows * b->width) return buffer;
-    if (x->type == TERCEL_FLOAT32 && b->width <= NARROW)
+    if (is_contiguous(b, steps))
+        gather_row(x, offset, 1, buffer, b->rows * b->width);
+    else if (x->type == TERCEL_FLOAT32 && b->width <= NARROW)
         move_columns((const float *)x->data + offset, steps, buffer, (int64_t[]){b->width, 1}, b);
     else
         for (int64_t r = 0; r < b->rows; r++)

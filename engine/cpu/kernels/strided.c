@@ -54,6 +54,13 @@ static void interleave_three(const plane *p) {
     }
 }
 
+/* The compiler makes shuffles of this. */
+static void interleave_three_bytes(const char *restrict source, int64_t across, int64_t pixels,
+                                   char *restrict target) {
+    for (int64_t r = 0; r < pixels; r++)
+        TC_FOR (c, 3) target[3 * r + c] = source[r + c * across];
+}
+
 /* The longer side is the inner loop, as with the three channels of a picture. */
 TC_INLINE void copy_elements(size_t size, plane p) {
     if (p.columns < p.rows)
@@ -107,6 +114,9 @@ static void copy_plane(const plane *p, int64_t size) {
     else if (size == 4 && p->source_down == 4 && p->target_across == 4 && p->target_down == 12 &&
              p->rows >= SQUARE && p->columns == 3)
         interleave_three(p);
+    else if (size == 1 && p->source_down == 1 && p->target_across == 1 && p->target_down == 3 &&
+             p->columns == 3)
+        interleave_three_bytes(p->source, p->source_across, p->rows, p->target);
     else if (size == 4 && p->source_across == 8 && p->target_across == 4 && p->columns >= SQUARE)
         copy_alternate_words(p);
     else if (size == 4)
