@@ -55,7 +55,8 @@ class _Output:
         if place != self._place:
             if not address or not is_numeric(number):
                 return copy_out(tensor)
-            self._view = np.ndarray(shape, DTYPES[number], _Memory.from_address(address))
+            memory = memoryview(_Memory.from_address(address))
+            self._view = np.ndarray(shape, DTYPES[number], memory)
             self._place = place
         return self._view.copy()
 

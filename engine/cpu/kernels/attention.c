@@ -61,7 +61,8 @@ static tc_rows tokens_of(const head *h, const tc_tensor *tensor, const tc_head_l
 
 static tc_rows input_of(const head *h, size_t input) {
     const tc_operands *o = &h->launch->operands;
-    return tokens_of(h, o->inputs[tc_operand(o, input) ? input : TC_IN_QUERIES],
+    const bool has_own_tensor = input == TC_IN_QUERIES || tc_operand(o, input);
+    return tokens_of(h, o->inputs[has_own_tensor ? input : TC_IN_QUERIES],
                      &h->params->inputs[input]);
 }
 

@@ -26,7 +26,8 @@ static inline bool tc_inputs_only_repeat(const tc_node *node) {
         const input_type *a = o->inputs[0]->data, *b = o->inputs[1]->data;                         \
         const int64_t a_count = tc_count(o->inputs[0]), b_count = tc_count(o->inputs[1]),          \
                       count = tc_count(o->outputs[0]);                                             \
-        output_type *y = o->outputs[0]->data;                                                      \
+        typedef output_type result;                                                                \
+        result *y = o->outputs[0]->data;                                                           \
         if (a_count == b_count) {                                                                  \
             for (int64_t i = 0; i < count; i++) y[i] = a[i] operator b[i];                         \
         } else if (b_count == 1) {                                                                 \
