@@ -155,7 +155,7 @@ def test_two_devices(tercel, line):
 
 
 def make_scores_need_float64(path):
-    """Multiplies them by a sum that is 1 with the wide accumulators of `ref`, and else 0."""
+    """Multiplies them by a sum that is 1 with the wide accumulators of `ref`, and 0 in float32."""
     model = onnx.load(path)
     terms = np.repeat([2.0**30, 2.0**-8, -(2.0**30)], 256).astype(np.float32)
     weights = {"terms": terms[:, None], "shape": np.array([1, terms.size]), "one": np.float32(1)}
@@ -174,6 +174,7 @@ def make_scores_need_float64(path):
 
 def test_a_drop_past_the_limit_fails(tercel, line):
     make_scores_need_float64(line[1])
+    line += ["--precision", "fp32"]
     done = tercel(*line, "--devices", "ref,cpu", "--max-drop", "64", "--json", status=1)
     report = json.loads(done.stdout)
     assert "drops by 65 points" in done.stderr

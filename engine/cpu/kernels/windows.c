@@ -137,10 +137,10 @@ tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
     const tc_product *p = &conv->product;
     const bool has_runs = p->has_runs && x.pitch == conv->channels && !p->microkernel->converts;
     const tc_window2d *w = &conv->window;
-    return (tc_factors){
-        .a = x,
-        .upcoming = tc_upcoming(p, x, w->stride[0] * w->stride[1], p->gathers ? w->output[1] : 0),
-        .gather = p->gathers ? gather_windows : NULL,
-        .in_place = has_runs ? read_windows_in_place : NULL,
-        .source = conv};
+    const int64_t step = TC_MIN(w->stride[0], conv->height) * TC_MIN(w->stride[1], conv->width);
+    return (tc_factors){.a = x,
+                        .upcoming = tc_upcoming(p, x, step, p->gathers ? w->output[1] : 0),
+                        .gather = p->gathers ? gather_windows : NULL,
+                        .in_place = has_runs ? read_windows_in_place : NULL,
+                        .source = conv};
 }
