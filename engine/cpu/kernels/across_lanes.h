@@ -14,8 +14,9 @@ TC_INLINE tc_vec tc_fold_two(tc_lane_fold fold, tc_vec a, tc_vec b) {
 TC_INLINE tc_vec tc_across_lanes(tc_lane_fold fold, const tc_vec *vectors) {
     tc_vec v[TC_LANES];
     TC_FOR (i, TC_LANES) v[i] = vectors[i];
-    TC_FOR (pass, TC_PASSES)
-        TC_FOR (i, TC_LANES / 2 >> pass)
+    int pairs = TC_LANES / 2;
+    TC_FOR (pass, TC_PASSES, pairs /= 2)
+        TC_FOR (i, pairs)
             v[i] = tc_fold_two(fold, tc_evens(pass, v[2 * i], v[2 * i + 1]),
                                tc_odds(pass, v[2 * i], v[2 * i + 1]));
     return v[0];
