@@ -14,17 +14,18 @@
 
 #define tc_int16_convert_panel TC_ISA(tc_int16_convert_panel)
 #define tc_int16_convert_rows TC_ISA(tc_int16_convert_rows)
+#define tc_int16_convert_factored_rows TC_ISA(tc_int16_convert_factored_rows)
 #define tc_int16_multiply TC_ISA(tc_int16_multiply)
 #define tc_int16_multiply_factored TC_ISA(tc_int16_multiply_factored)
 
 /* Whether there is the tile that adds levels before it multiplies them; see int16_tile.c. */
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX2__)
 #define TC_INT16_FACTORS 1
 #else
 #define TC_INT16_FACTORS 0
 #endif
 
-enum { TC_FACTORED_ROWS = 4 };
+enum { TC_FACTORED_ROWS = TC_LANES == 16 ? 5 : 4 };
 
 /* Rounding adds at most the root of the depth to a norm. */
 enum { TC_ROW_NORM = 24000, TC_COLUMN_NORM = 89000, TC_LARGEST_WEIGHT = 8700, TC_ROUNDING = 32 };
@@ -69,6 +70,9 @@ bool tc_int16_convert_panel(const float *source, int64_t depth, int64_t width, c
                             float *target);
 bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
                            const tc_converted_rows *target);
+/* The same, with the starts that the factored tile needs. */
+bool tc_int16_convert_factored_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
+                                    const tc_converted_rows *target);
 
 void tc_int16_multiply(const tc_gemm_args *args);
 void tc_int16_multiply_factored(const tc_gemm_args *args);

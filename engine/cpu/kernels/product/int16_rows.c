@@ -61,7 +61,7 @@ typedef struct quartet {
     tc_ivec surplus[TOGETHER]; /* what the factored tile adds to the row's sums on its own */
 } quartet;
 
-TC_INLINE void write_words(quartet *q, const float *head, int64_t k, int64_t left) {
+TC_INLINE void write_words(bool factors, quartet *q, const float *head, int64_t k, int64_t left) {
     typedef uint64_t word_pairs __attribute__((vector_size(4 * TC_LANES)));
     const int64_t run = tc_int16_run(left);
     const tc_vec low = tc_load(head + k), high = tc_load(head + k + run);
@@ -71,13 +71,13 @@ TC_INLINE void write_words(quartet *q, const float *head, int64_t k, int64_t lef
                      second = tc_load_some(a + run, TC_MAX(left - run, 0));
         const tc_ivec words = tc_join_levels(first * low, second * high, q->scales[r]);
         tc_store(q->targets[r] + k / 2, (tc_vec)words);
-        if (TC_INT16_FACTORS)
+        if (factors)
             q->surplus[r] =
                 tc_dot(TC_PAIRS, q->surplus[r], words, (tc_ivec)((word_pairs)words >> 32));
     }
 }
 
-TC_INLINE void convert_group(tc_rows source, int64_t count, int64_t depth, const float *head,
+TC_INLINE void convert_group(bool factors, tc_rows source, int64_t count, int64_t depth, const float *head,
                              tc_converted_rows target) {
     float scales[TC_LANES];
     tc_store(scales, 1 / tc_load(target.scales));
@@ -89,11 +89,11 @@ TC_INLINE void convert_group(tc_rows source, int64_t count, int64_t depth, const
         TC_FOR (r, TOGETHER) q.scales[r] = tc_splat(scales[first + r]);
         TC_FOR (r, TOGETHER) q.surplus[r] = (tc_ivec){0};
         int64_t k = first < count ? 0 : depth;
-        for (; k + 2 * TC_LANES <= depth; k += 2 * TC_LANES) write_words(&q, head, k, 2 * TC_LANES);
-        if (k < depth) write_words(&q, head, k, depth - k);
+        for (; k + 2 * TC_LANES <= depth; k += 2 * TC_LANES) write_words(factors, &q, head, k, 2 * TC_LANES);
+        if (k < depth) write_words(factors, &q, head, k, depth - k);
         TC_FOR (r, TOGETHER) surplus[first + r] = (tc_vec)q.surplus[r];
     }
-    if (TC_INT16_FACTORS)
+    if (factors)
         tc_store_integers(target.starts,
                           (tc_ivec)(-(tc_uvec)tc_across_lanes(TC_SUM_OF_INTEGERS, surplus)));
 }
@@ -114,7 +114,7 @@ static bool accept_zero_rows(tc_rows source, int64_t rows, int64_t depth, float 
     return all;
 }
 
-bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
+TC_INLINE bool convert_rows(bool factors, tc_rows source, int64_t rows, int64_t depth, const float *head,
                            const tc_converted_rows *target) {
     tc_ivec declined = {0};
     for (int64_t r = 0; r < rows; r += TC_LANES) {
@@ -123,7 +123,19 @@ bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const fl
         tc_store(target->scales + r, steps);
     }
     for (int64_t r = 0; r < rows; r += TC_LANES)
-        convert_group(tc_rows_from(source, r, 0), rows - r, depth, head,
+        convert_group(factors, tc_rows_from(source, r, 0), rows - r, depth, head,
                       tc_converted_from(*target, r));
     return !tc_lane_bits(declined) || accept_zero_rows(source, rows, depth, target->scales);
 }
+
+bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
+                           const tc_converted_rows *target) {
+    return convert_rows(false, source, rows, depth, head, target);
+}
+
+#if TC_INT16_FACTORS
+bool tc_int16_convert_factored_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
+                                    const tc_converted_rows *target) {
+    return convert_rows(true, source, rows, depth, head, target);
+}
+#endif

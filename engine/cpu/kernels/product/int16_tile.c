@@ -2,17 +2,21 @@
  * those of two words and adds both products.
  *
  *   for each panel                    it stays in L1, and the next is fetched meanwhile
- *     for each 6 rows, or 4           their int32 sums fill the registers
+ *     for each 4 to 8 rows            their int32 sums fill the registers
  *       for each two words            sum[row][vector] += broadcast(a[row][word]) . panel[word]
  *       multiply by the row's and the column's scale, add the bias and the residual, clamp, store
  *
- * Without VNNI the sum takes an instruction of its own, and AVX2 uses Winograd's inner product:
+ * The factored tile trades multiplications for additions, by Winograd's inner product:
  *
  *     x u + y v = (x + v)(y + u) - x y - u v
  *
  * The last two terms belong to the row alone and the column alone, so the sums start from them.
- * That takes as many instructions, but half as many are multiplications. On Zen 3 it has 1.79 times
- * the rate of float32, and the plain way 1.60. The sums may wrap around on the way. */
+ * The sums may wrap around on the way, and end as the plain tile's do.
+ *
+ * Without VNNI, that takes as many instructions as the plain way. On Zen 3 it has 1.79 times the
+ * rate of float32, and the plain way 1.60. With VNNI it takes three for two, which pays where two
+ * of four pipes can only add, as on Zen 4 and 5. Two sums in three are then factored, which keeps
+ * all four busy: on Zen 5, at 1.4 times the peak of the plain way. */
 #include "engine/cpu/kernels/product/int16.h"
 #include "engine/cpu/kernels/product/strip.h"
 
@@ -51,14 +55,24 @@ TC_INLINE void plain_step(int rows, int vectors, sums sum, const tc_cursor *a, i
     }
 }
 
+/* A panel of one vector is bound by its loads. */
+TC_INLINE bool is_factored(int row, int v, int vectors) {
+    return TC_LANES < 16 || (vectors > 1 && (row * vectors + v) % 3 < 2);
+}
+
 #if TC_INT16_FACTORS
+#if TC_LANES == 16
+#define ADD_PRODUCT "vpdpwssd %[left], %[right], %[sum]"
+#else
+#define ADD_PRODUCT "vpmaddwd %[left], %[right], %[left]; vpaddd %[left], %[sum], %[sum]"
+#endif
+
 /* In assembly, because the tile needs every register. */
 TC_INLINE void add_factored(tc_ivec *sum, tc_ivec x, tc_ivec y, tc_ivec u, tc_ivec v) {
     tc_ivec left, right;
-    __asm__ volatile("vpaddw %[v], %[x], %[left]; vpaddw %[u], %[y], %[right];"
-                     "vpmaddwd %[left], %[right], %[left]; vpaddd %[left], %[sum], %[sum]"
-                     : [sum] "+x"(*sum), [left] "=&x"(left), [right] "=&x"(right)
-                     : [x] "x"(x), [y] "x"(y), [u] "x"(u), [v] "x"(v));
+    __asm__ volatile("vpaddw %[v], %[x], %[left]; vpaddw %[u], %[y], %[right];" ADD_PRODUCT
+                     : [sum] "+v"(*sum), [left] "=&v"(left), [right] "=&v"(right)
+                     : [x] "v"(x), [y] "v"(y), [u] "v"(u), [v] "v"(v));
 }
 
 TC_INLINE void factored_step(int rows, int vectors, sums sum, const tc_cursor *a, int word,
@@ -69,7 +83,12 @@ TC_INLINE void factored_step(int rows, int vectors, sums sum, const tc_cursor *a
     TC_FOR (r, rows) {
         const float *words = tc_row_of(a, r) + word;
         const tc_ivec x = broadcast_word(words), y = broadcast_word(words + 1);
-        TC_FOR (v, vectors) add_factored(&sum[r][v], x, y, first[v], second[v]);
+        TC_FOR (v, vectors) {
+            if (is_factored(r, v, vectors))
+                add_factored(&sum[r][v], x, y, first[v], second[v]);
+            else
+                sum[r][v] = add_products(add_products(sum[r][v], x, first[v]), y, second[v]);
+        }
     }
 }
 #else
@@ -82,7 +101,7 @@ TC_INLINE void start_sums(bool factors, int rows, int vectors, sums sum, const t
         const tc_uvec start =
             (tc_uvec)load_words(s->panel + (TC_COLUMN_STARTS * vectors + v) * TC_LANES);
         TC_FOR (r, rows)
-            sum[r][v] = factors
+            sum[r][v] = factors && is_factored(r, v, vectors)
                             ? (tc_ivec)(start + (tc_uvec)broadcast_word(g->row_starts + s->row + r))
                             : (tc_ivec){0};
     }
@@ -136,13 +155,21 @@ TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, 
     tc_store_tile(rows, vectors, results, g, s);
 }
 
+TC_INLINE int tile_rows(bool factors, int vectors) {
+    if (!factors) return tc_tile_rows(vectors);
+    if (TC_LANES == 16) return vectors == 4 ? TC_FACTORED_ROWS : vectors == 3 ? 6 : 8;
+    return vectors < 3 ? TC_FACTORED_ROWS : 2;
+}
+
 TC_INLINE void tiles(bool factors, int vectors, int64_t last_lanes, const tc_gemm_args *g,
                      int64_t column) {
-    const int rows = !factors ? tc_tile_rows(vectors) : vectors < 3 ? TC_FACTORED_ROWS : 2;
+    const int rows = tile_rows(factors, vectors);
     tc_strip s =
         tc_start_strip(g, column, rows, vectors, last_lanes, tc_int16_layout(g->depth).column);
-    while (g->rows - s.row >= rows) tile(factors, rows, vectors, g, &s);
-    if (rows > 4 && g->rows - s.row >= 4) tile(factors, 4, vectors, g, &s);
+    /* Tiles of 4 rows are nearly as quick as those of 5, and with them most blocks come out even. */
+    const int64_t fours = rows == 5 && g->rows >= 12 ? (5 - g->rows % 5) % 5 : 0;
+    while (g->rows - 4 * fours - s.row >= rows) tile(factors, rows, vectors, g, &s);
+    while (rows > 4 && g->rows - s.row >= 4) tile(factors, 4, vectors, g, &s);
     if (rows > 2 && g->rows - s.row >= 2) tile(factors, 2, vectors, g, &s);
     if (g->rows > s.row) tile(factors, 1, vectors, g, &s);
 }

@@ -7,15 +7,32 @@ static bool always(const tc_device *device TC_UNUSED) {
     return true;
 }
 
-static const tc_conversions to_int16 = {
+static const tc_conversions to_int16 TC_UNUSED = {
     .lay_out = tc_int16_layout, .panel = tc_int16_convert_panel, .rows = tc_int16_convert_rows};
 
-/* The times were measured on Zen 3, but for VNNI's, which follows from its throughput. */
+#if TC_INT16_FACTORS
+static const tc_conversions to_factored_int16 = {.lay_out = tc_int16_layout,
+                                                 .panel = tc_int16_convert_panel,
+                                                 .rows = tc_int16_convert_factored_rows};
+#endif
+
+#if defined(__AVX512F__)
+/* Intel's cores add on the same two ports that multiply. */
+static bool has_spare_adders(const tc_device *device) {
+    return tc_cpu_uses_vnni(device) && __builtin_cpu_is("amd");
+}
+#endif
+
+/* The times were measured on Zen 3, and those of multiplying with VNNI on Zen 5. */
 #define INT16(...)                                                                                 \
     {                                                                                              \
-        .suffix = "_int16", .converts = &to_int16, .weight_bytes = 2, .input_time = 13,            \
-        .output_time = 7, .row_time = 28, __VA_ARGS__                                              \
+        .suffix = "_int16", .weight_bytes = 2, .input_time = 13, .output_time = 7, .row_time = 28, \
+        __VA_ARGS__                                                                                \
     }
+#define PLAIN .converts = &to_int16, .multiply = tc_int16_multiply, .tile_rows = TC_TILE_ROWS
+#define FACTORED                                                                                   \
+    .converts = &to_factored_int16, .multiply = tc_int16_multiply_factored,                        \
+    .tile_rows = TC_FACTORED_ROWS
 
 /* AVX-512 without VNNI multiplies integers no faster than floats. */
 static const tc_microkernel microkernels[] = {
@@ -26,16 +43,14 @@ static const tc_microkernel microkernels[] = {
      .multiply_time = 1,
      .tile_rows = TC_TILE_ROWS,
      .output_time = 3},
-#if defined(__AVX2__)
-    INT16(.is_usable = tc_cpu_uses_vnni, .multiply = tc_int16_multiply, .tile_rows = TC_TILE_ROWS,
-          .multiply_time = 0.5F),
-#endif
-#if TC_INT16_FACTORS
-    INT16(.is_usable = always, .multiply = tc_int16_multiply_factored,
-          .tile_rows = TC_FACTORED_ROWS, .multiply_time = 0.58F),
-#elif defined(__SSE2__) && !defined(__AVX2__)
-    INT16(.is_usable = always, .multiply = tc_int16_multiply, .tile_rows = TC_TILE_ROWS,
-          .multiply_time = 0.6F),
+#if defined(__AVX512F__)
+    INT16(FACTORED, .is_usable = has_spare_adders, .multiply_time = 0.37F),
+    INT16(PLAIN, .is_usable = tc_cpu_uses_vnni, .multiply_time = 0.5F),
+#elif defined(__AVX2__)
+    INT16(PLAIN, .is_usable = tc_cpu_uses_vnni, .multiply_time = 0.5F),
+    INT16(FACTORED, .is_usable = always, .multiply_time = 0.58F),
+#elif defined(__SSE2__)
+    INT16(PLAIN, .is_usable = always, .multiply_time = 0.6F),
 #endif
 };
 
