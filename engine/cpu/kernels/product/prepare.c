@@ -41,7 +41,14 @@ static int64_t best_block_rows(const tc_product *p, tc_cache_sizes caches) {
     return ROW_MULTIPLE * TC_MIN(TC_MAX(room / row_bytes / ROW_MULTIPLE, 2), 10);
 }
 
-/* With few blocks of rows, threads split whichever is larger, the weights or the activations, so
+/* Weights are only read, so each core's caches can keep a copy. Activations that another core has
+ * written cost several times as much. */
+static bool weights_outweigh_rows(const tc_product *p) {
+    const int64_t row_bytes = (p->layout.channels + p->columns) * (int64_t)sizeof(float);
+    return weight_bytes(p) > 4 * p->rows * row_bytes;
+}
+
+/* With few blocks of rows, threads split whichever costs more, the weights or the activations, so
  * that each reads only its part of that. */
 static void choose_blocks(tc_product *p, const tc_queue *queue) {
     const int64_t threads = (int64_t)tc_cpu_threads(queue), panels = tc_panel_count(p->columns);
@@ -50,7 +57,7 @@ static void choose_blocks(tc_product *p, const tc_queue *queue) {
     p->column_blocks = 1;
     if (p->count * p->row_blocks < 2 * BLOCKS_FOR_BALANCE * threads) {
         const int64_t ways = tc_divide_up(threads, p->count);
-        if (p->rows < p->columns || p->rows < ways * TC_TILE_ROWS)
+        if (weights_outweigh_rows(p) || p->rows < ways * TC_TILE_ROWS)
             p->column_blocks = TC_MIN(ways, panels);
         p->row_blocks = tc_round_up(p->row_blocks, tc_divide_up(ways, p->column_blocks));
         const int64_t rows = tc_divide_up(p->rows, p->row_blocks);
