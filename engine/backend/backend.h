@@ -95,6 +95,7 @@ typedef struct tc_setup {
     /* For `prepare` to set, as it needs: */
     void *state;
     size_t workspace_bytes; /* from the arena, on the device, aligned to 256 */
+    size_t scratch_bytes;   /* the same for each thread of the host; see tc_launch */
     const char *name;       /* more exact than the kernel's */
     unsigned baked_inputs;  /* bits of constants that `run` won't read, so need no upload */
     /* An input that is like output 0, and whose memory that output may take over. */
@@ -109,6 +110,10 @@ typedef struct tc_launch {
     const void *state;
     void *workspace;
     const tc_tensor *live_count; /* see TC_SKIPS_PADDING; NULL if all rows are live */
+    /* Thread t's scratch lies t pitches on. It is the same memory in every step, so it stays in
+     * that thread's cache. */
+    void *scratch;
+    size_t scratch_pitch;
 } tc_launch;
 
 enum {

@@ -1,8 +1,8 @@
 /* Lays out each side's arena in one walk over the steps. A tensor takes the smallest gap that fits
  * when it is first touched, and gives it back after its last use; so the memory that a step writes
  * is mostly memory that a recent one has left in the cache. That suits steps in a chain. Threads
- * get berths.h for tensors that fit their caches. On a
- * discrete device, branches.c then spends some more memory to let them run side by side. */
+ * get berths.h if the tensors fit their caches. On a discrete device, branches.c then spends some
+ * more memory to let them run side by side. */
 #include "engine/plan/arena.h"
 
 #include "engine/plan/berths.h"
@@ -11,12 +11,15 @@
 typedef struct lifetime {
     const tc_step *last;
     bool live;
+    size_t bytes;
+    tc_berth *berth; /* or NULL */
 } lifetime;
 
 typedef struct layout {
     tc_planner *planner;
     tc_gaps arenas[TC_SIDES];
-    tc_berths berths;    /* only in a plan that is all on the host */
+    tc_berths berths;
+    bool has_berths;
     lifetime *lifetimes; /* by value, for those that own memory */
 } layout;
 
@@ -66,42 +69,60 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
         return;
     p->values[output->id].base = p->values[spent->id].base;
     p->values[output->id].offset = p->values[spent->id].offset;
-    l->lifetimes[output->id].live = true;
+    lifetime heir = l->lifetimes[spent->id];
+    heir.last = l->lifetimes[output->id].last;
+    l->lifetimes[output->id] = heir;
     l->lifetimes[spent->id].last = NULL;
 }
 
-static tc_status take(layout *l, tc_side side, size_t bytes, size_t *offset) {
-    const tc_berth *berth;
-    TC_TRY(tc_berths_take(&l->berths, &l->planner->scratch, tc_block_bytes(bytes), &berth));
-    *offset = berth ? berth->offset : tc_gaps_take(&l->arenas[side], tc_block_bytes(bytes));
+static void take(layout *l, const tc_value *owner) {
+    tc_value_notes *notes = &l->planner->values[owner->id];
+    lifetime *life = &l->lifetimes[owner->id];
+    const size_t bytes = life->bytes = tc_block_bytes(tc_bytes(&owner->tensor));
+    notes->base = notes->side;
+    life->live = true;
+    life->berth = l->has_berths ? tc_berths_take(&l->berths, bytes) : NULL;
+    if (!life->berth) notes->offset = tc_gaps_take(&l->arenas[notes->side], bytes);
+}
+
+static tc_status give_back(layout *l, const tc_value *owner) {
+    const tc_value_notes *notes = &l->planner->values[owner->id];
+    lifetime *life = &l->lifetimes[owner->id];
+    life->last = NULL;
+    if (!life->berth)
+        return tc_gaps_give_back(&l->arenas[notes->side], &l->planner->scratch, notes->offset,
+                                 life->bytes);
+    life->berth->is_taken = false;
     return TERCEL_OK;
 }
 
-static tc_status give_back(layout *l, tc_side side, size_t offset, size_t bytes) {
-    if (tc_berths_give_back(&l->berths, offset)) return TERCEL_OK;
-    return tc_gaps_give_back(&l->arenas[side], &l->planner->scratch, offset, tc_block_bytes(bytes));
-}
-
-/* A network with large tensors has layers that hide the cost of winning lines. */
-static tc_berths berths_for(const tc_planner *p) {
-    enum { MOST_BYTES = 16 << 20 };
-    const tc_device_traits *traits = &p->devices->main->traits;
-    if (traits->band_threads < 2) return (tc_berths){0};
+/* Berths take more memory than gaps, and gain little where tensors are too large for the caches. */
+static bool has_berths(const tc_planner *p) {
+    enum { LARGEST_TENSOR = 8 << 20 };
+    if (p->devices->main->traits.band_threads < 2) return false;
     TC_FOR_NODES (node, p->graph)
-        if (node->output_count && tc_bytes(&node->outputs[0]->tensor) > MOST_BYTES / 2)
-            return (tc_berths){0};
-    const size_t caches = (size_t)(traits->band_bytes * traits->band_threads);
-    return (tc_berths){.largest = TC_MIN(2 * caches, MOST_BYTES / 8),
-                       .budget = TC_MIN(16 * caches, MOST_BYTES)};
+        if (node->output_count && tc_bytes(&node->outputs[0]->tensor) > LARGEST_TENSOR)
+            return false;
+    return true;
 }
 
-static void make_room_for_berths(const layout *l) {
+static void place_berths(layout *l) {
     tc_planner *p = l->planner;
-    for (size_t id = 0; id < p->graph->value_count; id++)
-        if (l->lifetimes[id].live) p->values[id].offset += l->berths.bytes;
-    for (size_t s = 0; s < p->plan->steps.count; s++)
-        p->nodes[p->plan->steps.items[s].node->id].workspace_offset += l->berths.bytes;
-    p->plan->arena_bytes[TC_HOST] += l->berths.bytes;
+    p->plan->arena_bytes[TC_HOST] = tc_berths_place(&l->berths, p->plan->arena_bytes[TC_HOST]);
+    for (size_t id = 0; id < p->graph->value_count; id++) {
+        const lifetime *life = &l->lifetimes[id];
+        if (life->berth) p->values[id].offset = tc_offset_in_berth(life->berth, life->bytes);
+    }
+}
+
+/* Scratch that no core's cache would keep is not worth memory of its own, and follows the step's
+ * workspace. */
+static bool has_large_scratch(const tc_step *step) {
+    return step->scratch_bytes > 2 << 20;
+}
+
+static size_t threads_of(const tc_step *step) {
+    return step->launch.queue->device->info.threads;
 }
 
 static tc_status lay_out_step(layout *l, const tc_step *step) {
@@ -110,23 +131,19 @@ static tc_status lay_out_step(layout *l, const tc_step *step) {
     const size_t operands = tc_operand_count(step->node);
     for (size_t i = 0; i < operands; i++) {
         const tc_value *owner = tc_operand_in_arena(p, step->node, i);
-        if (!owner || l->lifetimes[owner->id].live) continue;
-        tc_value_notes *notes = &p->values[owner->id];
-        notes->base = notes->side;
-        TC_TRY(take(l, notes->side, tc_bytes(&owner->tensor), &notes->offset));
-        l->lifetimes[owner->id].live = true;
+        if (owner && !l->lifetimes[owner->id].live) take(l, owner);
     }
-    if (step->workspace_bytes) {
-        size_t *offset = &p->nodes[step->node->id].workspace_offset;
-        TC_TRY(take(l, step->side, step->workspace_bytes, offset));
-        TC_TRY(give_back(l, step->side, *offset, step->workspace_bytes));
+    const size_t bytes =
+        tc_block_bytes(step->workspace_bytes) +
+        (has_large_scratch(step) ? threads_of(step) * tc_block_bytes(step->scratch_bytes) : 0);
+    if (bytes) {
+        const size_t offset = tc_gaps_take(&l->arenas[step->side], bytes);
+        p->nodes[step->node->id].workspace_offset = offset;
+        TC_TRY(tc_gaps_give_back(&l->arenas[step->side], &p->scratch, offset, bytes));
     }
     for (size_t i = 0; i < operands; i++) {
         const tc_value *owner = tc_operand_in_arena(p, step->node, i);
-        if (!owner || l->lifetimes[owner->id].last != step) continue;
-        const tc_value_notes *notes = &p->values[owner->id];
-        l->lifetimes[owner->id].last = NULL;
-        TC_TRY(give_back(l, notes->side, notes->offset, tc_bytes(&owner->tensor)));
+        if (owner && l->lifetimes[owner->id].last == step) TC_TRY(give_back(l, owner));
     }
     return TERCEL_OK;
 }
@@ -156,8 +173,32 @@ static tc_status bind_workspaces(tc_planner *p) {
     return TERCEL_OK;
 }
 
+/* The steps' common scratch lies at the end of the host's arena. */
+static tc_status bind_scratch(tc_planner *p) {
+    tc_plan *plan = p->plan;
+    tc_step *steps = plan->steps.items;
+    const size_t count = plan->steps.count;
+    size_t pitch = 0, threads = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!has_large_scratch(&steps[i]))
+            pitch = TC_MAX(pitch, tc_block_bytes(steps[i].scratch_bytes));
+    for (size_t i = 0; i < count; i++) {
+        tc_step *s = &steps[i];
+        if (!s->scratch_bytes) continue;
+        threads = threads_of(s);
+        const bool is_large = has_large_scratch(s);
+        const size_t offset =
+            is_large ? p->nodes[s->node->id].workspace_offset + tc_block_bytes(s->workspace_bytes)
+                     : plan->arena_bytes[TC_HOST];
+        s->launch.scratch_pitch = is_large ? tc_block_bytes(s->scratch_bytes) : pitch;
+        TC_PUSH(&plan->pool, &plan->bindings, ((tc_binding){&s->launch.scratch, TC_HOST, offset}));
+    }
+    plan->arena_bytes[TC_HOST] += threads * pitch;
+    return TERCEL_OK;
+}
+
 tc_status tc_lay_out_memory(tc_planner *p) {
-    layout l = {.planner = p, .berths = berths_for(p)};
+    layout l = {.planner = p, .has_berths = has_berths(p)};
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
     tc_step *steps = p->plan->steps.items;
     for (size_t s = 0; s < p->plan->steps.count; s++)
@@ -168,9 +209,10 @@ tc_status tc_lay_out_memory(tc_planner *p) {
     for (size_t s = 0; s < p->plan->steps.count; s++) TC_TRY(lay_out_step(&l, &steps[s]));
     for (int side = 0; side < TC_SIDES; side++)
         p->plan->arena_bytes[side] = l.arenas[side].arena_bytes;
-    make_room_for_berths(&l);
+    place_berths(&l);
     TC_TRY(tc_find_branches(p));
     TC_TRY(bind_workspaces(p));
+    TC_TRY(bind_scratch(p));
     TC_TRY(bind_values(p, p->graph->inputs.items, p->graph->inputs.count));
     TC_FOR_NODES (node, p->graph) TC_TRY(bind_values(p, node->outputs, node->output_count));
     return TERCEL_OK;

@@ -1,26 +1,38 @@
-/* A plain list: the budget allows no more than some hundreds. */
 #include "engine/plan/berths.h"
 
-tc_status tc_berths_take(tc_berths *berths, tc_pool *pool, size_t bytes, const tc_berth **berth) {
-    enum { SMALLEST = 16 << 10 }; /* smaller tensors are seldom shared among threads */
-    *berth = NULL;
-    if (bytes < SMALLEST || bytes > berths->largest) return TERCEL_OK;
-    size_t i = 0;
-    while (i < berths->all.count &&
-           !(berths->all.items[i].is_free && berths->all.items[i].bytes == bytes))
-        i++;
-    if (i == berths->all.count) {
-        if (berths->bytes + bytes > berths->budget) return TERCEL_OK;
-        berths->bytes += bytes;
-        TC_PUSH(pool, &berths->all, ((tc_berth){.offset = -berths->bytes, .bytes = bytes}));
-    }
-    berths->all.items[i].is_free = false;
-    *berth = &berths->all.items[i];
-    return TERCEL_OK;
+#include "engine/plan/arena.h"
+
+/* Best is one that the size has just used, then the smallest that fits, then the one that must grow
+ * least. */
+static bool is_better(const tc_berth *a, const tc_berth *b, size_t bytes) {
+    if ((a->last_bytes == bytes) != (b->last_bytes == bytes)) return a->last_bytes == bytes;
+    return TC_MIN(a->bytes, b->bytes) >= bytes ? a->bytes < b->bytes : a->bytes > b->bytes;
 }
 
-bool tc_berths_give_back(tc_berths *berths, size_t offset) {
-    for (size_t i = 0; i < berths->all.count; i++)
-        if (berths->all.items[i].offset == offset) return berths->all.items[i].is_free = true;
-    return false;
+tc_berth *tc_berths_take(tc_berths *berths, size_t bytes) {
+    enum { SMALLEST = 16 << 10 }; /* smaller tensors are seldom shared among threads */
+    if (bytes < SMALLEST) return NULL;
+    tc_berth *best = NULL;
+    for (tc_berth *b = berths->all; b < berths->all + berths->count; b++)
+        if (!b->is_taken && (!best || is_better(b, best, bytes))) best = b;
+    if (!best && berths->count == TC_MOST_BERTHS) return NULL;
+    if (!best) best = &berths->all[berths->count++];
+    *best = (tc_berth){.bytes = TC_MAX(best->bytes, bytes), .last_bytes = bytes, .is_taken = true};
+    return best;
+}
+
+static size_t half_of(size_t bytes) {
+    return tc_block_bytes((bytes + 1) / 2);
+}
+
+size_t tc_berths_place(tc_berths *berths, size_t start) {
+    for (tc_berth *b = berths->all; b < berths->all + berths->count; b++) {
+        b->middle = start + half_of(b->bytes);
+        start = b->middle + half_of(b->bytes);
+    }
+    return start;
+}
+
+size_t tc_offset_in_berth(const tc_berth *berth, size_t bytes) {
+    return berth->middle - half_of(bytes);
 }

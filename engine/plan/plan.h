@@ -31,7 +31,7 @@ typedef struct tc_step {
     const tc_kernel *kernel;
     tc_launch launch;
     tc_call call;
-    size_t workspace_bytes;
+    size_t workspace_bytes, scratch_bytes;
     bool flushes_subnormals;
     bool declined; /* as in tc_setup */
     /* On the host, where only the first rows are needed: their count, and the sizes to lower. */

@@ -85,6 +85,7 @@ static tc_status prepare_kernel(tc_planner *p, tc_step *step) {
     step->kernel_name = setup.name;
     step->declined = setup.declined;
     step->workspace_bytes = setup.workspace_bytes;
+    step->scratch_bytes = setup.scratch_bytes;
     step->launch = (tc_launch){setup.operands, setup.queue, setup.state};
     return step->side == TC_DEVICE ? upload_constants(p, step, setup.baked_inputs) : TERCEL_OK;
 }

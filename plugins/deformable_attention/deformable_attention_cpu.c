@@ -28,8 +28,7 @@ static int64_t thread_floats(const tc_deformable_params *p) {
 }
 
 static tc_status prepare(tc_setup *setup) {
-    tc_add_workspace(setup,
-                     thread_floats(setup->operands.params) * (int64_t)tc_cpu_threads(setup->queue));
+    tc_add_scratch(setup, thread_floats(setup->operands.params));
     return TERCEL_OK;
 }
 
@@ -161,7 +160,7 @@ static void run_items(const void *argument, size_t thread, int64_t begin, int64_
     const tc_launch *launch = argument;
     const tc_deformable_params *p = launch->operands.params;
     const int64_t vectors = tc_divide_up(p->queries, TC_LANES);
-    corner *corners = (corner *)(tc_workspace_at(launch, 0) + thread * thread_floats(p));
+    corner *corners = (corner *)tc_scratch_at(launch, thread, 0);
     for (int64_t index = begin; index < end; index++) {
         const int64_t query = index % vectors * TC_LANES;
         const item at = {.operands = &launch->operands,

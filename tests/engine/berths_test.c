@@ -1,28 +1,32 @@
-/* The ranges of an arena that are kept for one size. */
+/* The ranges of an arena whose tensors share their middle. */
 #include "engine/plan/berths.h"
 
 #include <criterion/criterion.h>
 
 enum { KIB = 1024 };
 
-/* Counted back from the arena's start, in KiB; 0 for none. */
-static size_t take(tc_berths *berths, tc_pool *pool, size_t kib) {
-    const tc_berth *berth;
-    cr_assert_eq(tc_berths_take(berths, pool, kib * KIB, &berth), TERCEL_OK);
-    return berth ? -berth->offset / KIB : 0;
+Test(berths, are_chosen_by_size_and_grow) {
+    tc_berths berths = {0};
+    cr_assert_null(tc_berths_take(&berths, KIB));
+    tc_berth *large = tc_berths_take(&berths, 128 * KIB),
+             *small = tc_berths_take(&berths, 32 * KIB);
+    cr_assert_neq(large, small);
+    large->is_taken = small->is_taken = false;
+    cr_assert_eq(tc_berths_take(&berths, 16 * KIB), small);
+    cr_assert_eq(tc_berths_take(&berths, 24 * KIB), large);
+    large->is_taken = small->is_taken = false;
+    cr_assert_eq(tc_berths_take(&berths, 24 * KIB), large);
+    large->is_taken = false;
+    cr_assert_eq(tc_berths_take(&berths, 256 * KIB), large);
+
+    cr_assert_eq(tc_berths_place(&berths, KIB), (1 + 256 + 32) * KIB);
+    cr_assert_eq(tc_offset_in_berth(large, 256 * KIB), KIB);
+    cr_assert_eq(tc_offset_in_berth(large, 24 * KIB), (1 + 128 - 12) * KIB);
+    cr_assert_eq(tc_offset_in_berth(small, 32 * KIB), (1 + 256) * KIB);
 }
 
-Test(berths, serve_only_their_own_size_within_a_budget) {
-    tc_pool pool = {.allocator = &tc_system_allocator};
-    tc_berths berths = {.largest = 100 * KIB, .budget = 200 * KIB};
-    cr_assert_eq(take(&berths, &pool, 1), 0);
-    cr_assert_eq(take(&berths, &pool, 101), 0);
-    cr_assert_eq(take(&berths, &pool, 64), 64);
-    cr_assert_eq(take(&berths, &pool, 64), 128);
-    cr_assert(tc_berths_give_back(&berths, -(size_t)(64 * KIB)));
-    cr_assert(!tc_berths_give_back(&berths, 0));
-    cr_assert_eq(take(&berths, &pool, 32), 160);
-    cr_assert_eq(take(&berths, &pool, 64), 64);
-    cr_assert_eq(take(&berths, &pool, 64), 0);
-    tc_pool_free(&pool);
+Test(berths, run_out) {
+    tc_berths berths = {0};
+    for (int i = 0; i < TC_MOST_BERTHS; i++) cr_assert_not_null(tc_berths_take(&berths, 64 * KIB));
+    cr_assert_null(tc_berths_take(&berths, 64 * KIB));
 }

@@ -139,6 +139,23 @@ Test(int16, convolutions_are_close_with_every_epilogue) {
     }
 }
 
+/* Their rows are converted where they lie, unless they cross an edge, or the image has a pitch. */
+Test(int16, wide_windows_are_close) {
+    static const int64_t channels[] = {64, 200, 256, 72};
+    TEST_CASES(g, 3 * TC_COUNT(channels)) {
+        const int64_t inputs = channels[test_case / 3], side = test_case / 3 == 1 ? 1 : 3;
+        const int64_t height = test_pick(g, 3, 9), width = test_pick(g, 3, 40);
+        test_value *x = image(g, 2, inputs, height, width);
+        if (test_case % 3 == 1) {
+            x = CONV(g, x, inputs, inputs, 1, 1, inputs);
+            test_value *both = CONCAT(g, 1, x, TEST_OP(g, "Neg", x));
+            CONV(g, both, 2 * inputs, 64, 1);
+        }
+        CONV(g, x, inputs, 128, side, 2, test_case % 3 == 2 ? 2 : 1);
+        expect_rows(g, "conv_int16", 0, ROW_ERROR);
+    }
+}
+
 Test(int16, winograd_is_close_with_every_epilogue) {
     TEST_CASES(g, 5) {
         const int64_t inputs = test_case == 4 ? 530 : 88 + test_case, outputs = 64 + 5 * test_case;

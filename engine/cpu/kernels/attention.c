@@ -14,7 +14,7 @@
 
 typedef struct layout {
     int64_t value_pitch, key_floats, head_floats, thread_floats;
-    size_t heads, threads; /* in the workspace */
+    size_t heads, threads; /* in the workspace, and in the scratch */
 } layout;
 
 typedef struct head {
@@ -37,7 +37,7 @@ static tc_status prepare(tc_setup *setup) {
         TC_WIDEST_PANEL;
     l->thread_floats = tc_round_up(l->thread_floats, 16);
     l->heads = tc_add_workspace(setup, (int64_t)n->batch * n->heads * l->head_floats);
-    l->threads = tc_add_workspace(setup, l->thread_floats * (int64_t)tc_cpu_threads(setup->queue));
+    l->threads = tc_add_scratch(setup, l->thread_floats);
     setup->state = l;
     return TERCEL_OK;
 }
@@ -181,7 +181,7 @@ static void attend_panels(const void *argument, size_t thread, int64_t begin, in
     const layout *l = launch->state;
     const int64_t panels =
         tc_panel_count(((const tc_fused_attention_params *)launch->operands.params)->sizes.queries);
-    float *buffer = tc_workspace_at(launch, l->threads) + thread * l->thread_floats;
+    float *buffer = tc_scratch_at(launch, thread, l->threads);
     for (int64_t item = begin; item < end; item++) {
         const head h = head_at(launch, item / panels);
         attend(&h, item % panels, buffer);

@@ -79,7 +79,7 @@ static tc_status prepare(tc_setup *setup) {
     shape.dims[2] = c->depthwise.window.output[1];
     if (c->has_after) TC_TRY(prepare_dense(setup, middle + 1, &shape, &c->after));
     size_buffers(c);
-    c->buffers = tc_add_workspace(setup, c->thread_floats * (int64_t)tc_cpu_threads(setup->queue));
+    c->buffers = tc_add_scratch(setup, c->thread_floats);
     setup->state = c;
     const char *kind = !c->has_before ? "depthwise+pointwise"
                        : c->has_after ? "conv+depthwise+pointwise"
@@ -90,7 +90,7 @@ static tc_status prepare(tc_setup *setup) {
 
 static worker worker_for(const tc_launch *launch, size_t thread) {
     const chain *c = launch->state;
-    progress *held = (progress *)(tc_workspace_at(launch, c->buffers) + thread * c->thread_floats);
+    progress *held = (progress *)tc_scratch_at(launch, thread, c->buffers);
     float *ring = (float *)(held + 1);
     return (worker){.launch = launch,
                     .chain = c,

@@ -6,6 +6,7 @@
  *       for each vector of the block */
 #include "engine/cpu/kernels/integer/bytes.h"
 #include "engine/cpu/kernels/opcodes.h"
+#include "engine/cpu/kernels/workspace.h"
 
 enum {
     BLOCK = 512,
@@ -62,7 +63,7 @@ static tc_status prepare(tc_setup *setup) {
     TC_NEW(w, setup->pool, 1);
     lay_out_blocks(&setup->operands, w);
     setup->state = w;
-    setup->workspace_bytes = tc_cpu_threads(setup->queue) * REGISTERS * BLOCK * sizeof(float);
+    tc_add_scratch(setup, REGISTERS * BLOCK);
     return TERCEL_OK;
 }
 
@@ -172,7 +173,7 @@ static void run_blocks(const void *argument, size_t thread, int64_t begin, int64
     const walk *w = launch->state;
     const size_t out = o->input_count;
     const int down = w->shape.rank - 2;
-    float *registers = (float *)launch->workspace + thread * REGISTERS * BLOCK;
+    float *registers = tc_scratch_at(launch, thread, 0);
     float *staged = registers + (REGISTERS - 1) * BLOCK;
     const float *values[REGISTERS] = {0};
     gathered held[TC_PROGRAM_INPUTS] = {0};

@@ -95,7 +95,7 @@ static int64_t buffer_floats(const tc_operands *o) {
 static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_t end) {
     const tc_launch *launch = argument;
     const tc_operands *o = &launch->operands;
-    float *buffer = (float *)launch->workspace + thread * buffer_floats(o);
+    float *buffer = tc_scratch_at(launch, thread, 0);
     for (int64_t row = begin; row < end; row++) {
         if (((const tc_pooling_params *)o->params)->kind == TC_POOLING_MAX)
             pool_row(true, o, row, buffer);
@@ -105,8 +105,7 @@ static void pool_rows(const void *argument, size_t thread, int64_t begin, int64_
 }
 
 static tc_status prepare(tc_setup *setup) {
-    tc_add_workspace(setup,
-                     buffer_floats(&setup->operands) * (int64_t)tc_cpu_threads(setup->queue));
+    tc_add_scratch(setup, buffer_floats(&setup->operands));
     return TERCEL_OK;
 }
 

@@ -79,12 +79,6 @@ static bool is_reversible(const tc_value *scale) {
     return true;
 }
 
-size_t tc_add_workspace(tc_setup *setup, int64_t floats) {
-    const size_t offset = setup->workspace_bytes;
-    setup->workspace_bytes += (size_t)tc_round_up(floats * (int64_t)sizeof(float), TC_ALIGNMENT);
-    return offset;
-}
-
 tc_status tc_prepare_weights(tc_setup *setup, tc_digest key, tc_packed *packed) {
     const tc_node *node = setup->operands.node;
     const tc_value *weights = node->inputs[packed->first_input + TC_IN_W];

@@ -2,13 +2,12 @@
  * at the start of each run. */
 #pragma once
 
-#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels/workspace.h"
 #include "engine/graph/weight.h"
 
 #define tc_prepare_weights TC_ISA(tc_prepare_weights)
 #define tc_weights_for_run TC_ISA(tc_weights_for_run)
 #define tc_populated_floats TC_ISA(tc_populated_floats)
-#define tc_add_workspace TC_ISA(tc_add_workspace)
 
 typedef struct tc_repack {
     const void *format; /* the kernel's own description */
@@ -41,13 +40,6 @@ const float *tc_weights_for_run(const tc_launch *launch, const tc_packed *packed
 
 /* New memory of a pool, with its pages in place. */
 float *tc_populated_floats(tc_queue *queue, tc_pool *pool, int64_t count);
-
-/* Enlarges the workspace, and gives the offset of the new part in bytes. */
-size_t tc_add_workspace(tc_setup *setup, int64_t floats);
-
-static inline float *tc_workspace_at(const tc_launch *launch, size_t offset) {
-    return (float *)((char *)launch->workspace + offset);
-}
 
 static inline const float *tc_floats_of(const tc_tensor *tensor) {
     return tensor ? tensor->data : NULL;

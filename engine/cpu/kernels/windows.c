@@ -70,6 +70,32 @@ static void gather_windows(const tc_factors *f, int64_t row, int64_t rows, int64
     }
 }
 
+/* A block of the depth is in one piece if its taps are neighbours, and all inside the image. */
+static void locate_windows(const tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
+                           const float **places) {
+    const tc_conv *c = f->source;
+    const tc_window2d *w = &c->window;
+    const int64_t tap = k / c->channels, more_taps = (k + depth - 1) / c->channels - tap;
+    const int64_t down = tap / w->kernel[1], across = tap % w->kernel[1];
+    const bool is_run = across + more_taps < w->kernel[1] &&
+                        (more_taps == 0 || (f->a.pitch == c->channels && w->dilation[1] == 1));
+    int64_t x = row % w->output[1], y = row / w->output[1] % w->output[0],
+            image = row / w->output[1] / w->output[0];
+    for (int64_t r = 0; r < rows; r++) {
+        const int64_t top = y * w->stride[0] - w->pad_begin[0] + down * w->dilation[0],
+                      left = x * w->stride[1] - w->pad_begin[1] + across * w->dilation[1];
+        const bool is_inside =
+            is_run && top >= 0 && top < c->height && left >= 0 && left + more_taps < c->width;
+        places[r] = is_inside ? tc_rows_from(f->a, (image * c->height + top) * c->width + left,
+                                             k % c->channels)
+                                    .data
+                              : NULL;
+        if (++x < w->output[1]) continue;
+        x = 0;
+        if (++y == w->output[0]) y = 0, image++;
+    }
+}
+
 /* How many windows from this one rightwards lie wholly inside the image. */
 static int64_t count_inner_windows(const tc_conv *c, int64_t top, int64_t left) {
     const tc_window2d *w = &c->window;
@@ -111,21 +137,24 @@ tc_conv tc_describe_conv(const tc_conv_params *params, const tc_shape *x, const 
     const int64_t channels = w->dims[1], taps = w->dims[2] * w->dims[3],
                   columns = w->dims[0] / params->groups;
     const bool pointwise = tc_is_pointwise(window);
-    const tc_product product = {.count = params->groups,
-                                .rows = x->dims[0] * window->output[0] * window->output[1],
-                                .depth = taps * channels,
-                                .columns = columns,
-                                .weight_count = params->groups,
-                                .weight_stride = columns * channels * taps,
-                                .scale_stride = columns,
-                                .layout = {.column_stride = channels * taps,
-                                           .channels = channels,
-                                           .channel_stride = taps,
-                                           .tap_stride = 1},
-                                .gathers = !pointwise,
-                                .has_runs =
-                                    !pointwise && reads_in_place(window, x, taps * channels),
-                                .finish = tc_split_epilogue(params->epilogue, has_residual, true)};
+    const tc_product product = {
+        .count = params->groups,
+        .rows = x->dims[0] * window->output[0] * window->output[1],
+        .depth = taps * channels,
+        .columns = columns,
+        .weight_count = params->groups,
+        .weight_stride = columns * channels * taps,
+        .scale_stride = columns,
+        .layout = {.column_stride = channels * taps,
+                   .channels = channels,
+                   .channel_stride = taps,
+                   .tap_stride = 1},
+        .gathers = !pointwise,
+        .has_runs = !pointwise && reads_in_place(window, x, taps * channels),
+        .run = pointwise
+                   ? 0
+                   : channels * (window->dilation[1] == 1 && params->groups == 1 ? w->dims[3] : 1),
+        .finish = tc_split_epilogue(params->epilogue, has_residual, true)};
     return (tc_conv){.product = product,
                      .window = *window,
                      .height = x->dims[1],
@@ -141,6 +170,7 @@ tc_factors tc_conv_factors(const tc_conv *conv, tc_rows x) {
     return (tc_factors){.a = x,
                         .upcoming = tc_upcoming(p, x, step, p->gathers ? w->output[1] : 0),
                         .gather = p->gathers ? gather_windows : NULL,
+                        .locate = p->packing.depth_block <= p->run ? locate_windows : NULL,
                         .in_place = has_runs ? read_windows_in_place : NULL,
                         .source = conv};
 }

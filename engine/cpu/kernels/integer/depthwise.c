@@ -9,6 +9,7 @@
  *           for each group of taps: sum[pixel] += dot(spread[pixel], filter[group]) */
 #include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/finish.h"
+#include "engine/cpu/kernels/workspace.h"
 
 enum { MOST_SIDE = 16, TOGETHER = 4, PIXELS_AT_ONCE = 32, BAND_ROWS = 16 };
 
@@ -78,7 +79,7 @@ static tc_status prepare(tc_setup *setup) {
     l->bands = tc_divide_up(y->dims[1], l->band_rows);
     setup->state = l;
     setup->name = l->group_size == TC_QUADS ? "int8_vnni_depthwise" : "int8_depthwise";
-    setup->workspace_bytes = (size_t)(threads * thread_lanes(l)) * sizeof(int32_t);
+    tc_add_scratch(setup, thread_lanes(l));
     TC_TRY(tc_prepare_requantizer(setup, &l->requantizer));
     return prepare_weights(setup, l);
 }
@@ -192,7 +193,7 @@ static void convolve_bands(const void *argument, size_t thread, int64_t begin, i
     const tc_launch *launch = argument;
     const layer l = *(const layer *)launch->state;
     band b = {launch, .zero = tc_unsigned_zero(&launch->operands),
-              .spread = (int32_t *)launch->workspace + thread * thread_lanes(&l)};
+              .spread = (int32_t *)tc_scratch_at(launch, thread, 0)};
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item / l.blocks % l.bands * l.band_rows;
         b.image = item / l.blocks / l.bands;

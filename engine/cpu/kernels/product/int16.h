@@ -68,11 +68,11 @@ TC_INLINE tc_ivec tc_join_levels(tc_vec low, tc_vec high, tc_vec scale) {
 
 bool tc_int16_convert_panel(const float *source, int64_t depth, int64_t width, const float *head,
                             float *target);
-bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                           const tc_converted_rows *target);
+bool tc_int16_convert_rows(const float *const *source, int64_t rows, int64_t depth,
+                           const float *head, const tc_converted_rows *target);
 /* The same, with the starts that the factored tile needs. */
-bool tc_int16_convert_factored_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                                    const tc_converted_rows *target);
+bool tc_int16_convert_factored_rows(const float *const *source, int64_t rows, int64_t depth,
+                                    const float *head, const tc_converted_rows *target);
 
 void tc_int16_multiply(const tc_gemm_args *args);
 void tc_int16_multiply_factored(const tc_gemm_args *args);

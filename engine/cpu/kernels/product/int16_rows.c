@@ -16,11 +16,11 @@ static const float LEAST_SQUARES = 0x1p-80F, GREATEST_SQUARES = 0x1p80F;
 static const float RULING_SHARE = 1 - 0x1p-8F;
 
 /* A short group repeats its last row. */
-TC_INLINE void find_rows(tc_rows all, int64_t first, int64_t count, float **rows) {
-    TC_FOR (r, TOGETHER) rows[r] = all.data + TC_MIN(first + r, count - 1) * all.pitch;
+TC_INLINE int64_t row_or_last(int64_t row, int64_t count) {
+    return TC_MIN(row, count - 1);
 }
 
-TC_INLINE void add_squares(float *const *rows, const float *head, int64_t k, int64_t lanes,
+TC_INLINE void add_squares(const float *const *rows, const float *head, int64_t k, int64_t lanes,
                            tc_vec *squares) {
     const tc_vec importance = tc_load(head + k);
     TC_FOR (r, TOGETHER) {
@@ -29,7 +29,8 @@ TC_INLINE void add_squares(float *const *rows, const float *head, int64_t k, int
     }
 }
 
-TC_INLINE void sum_squares(float *const *rows, int64_t depth, const float *head, tc_vec *squares) {
+TC_INLINE void sum_squares(const float *const *rows, int64_t depth, const float *head,
+                           tc_vec *squares) {
     tc_vec even[TOGETHER] = {0}, odd[TOGETHER] = {0};
     int64_t k = 0;
     for (; k + 2 * TC_LANES <= depth; k += 2 * TC_LANES) {
@@ -41,11 +42,12 @@ TC_INLINE void sum_squares(float *const *rows, int64_t depth, const float *head,
 }
 
 /* Gives each row's step from one level to the next, or NaN. A ruling channel shows in its lane. */
-TC_INLINE tc_vec measure_group(tc_rows source, int64_t count, int64_t depth, const float *head) {
+TC_INLINE tc_vec measure_group(const float *const *source, int64_t count, int64_t depth,
+                               const float *head) {
     tc_vec squares[TC_LANES];
     for (int first = 0; first < TC_LANES; first += TOGETHER) {
-        float *rows[TOGETHER];
-        find_rows(source, first, count, rows);
+        const float *rows[TOGETHER];
+        TC_FOR (r, TOGETHER) rows[r] = source[row_or_last(first + r, count)];
         sum_squares(rows, first < count ? depth : 0, head, squares + first);
     }
     const tc_vec total = tc_across_lanes(TC_SUM_OF_FLOATS, squares),
@@ -56,7 +58,8 @@ TC_INLINE tc_vec measure_group(tc_rows source, int64_t count, int64_t depth, con
 }
 
 typedef struct quartet {
-    float *sources[TOGETHER], *targets[TOGETHER];
+    const float *sources[TOGETHER];
+    float *targets[TOGETHER];
     tc_vec scales[TOGETHER];
     tc_ivec surplus[TOGETHER]; /* what the factored tile adds to the row's sums on its own */
 } quartet;
@@ -77,19 +80,23 @@ TC_INLINE void write_words(bool factors, quartet *q, const float *head, int64_t 
     }
 }
 
-TC_INLINE void convert_group(bool factors, tc_rows source, int64_t count, int64_t depth, const float *head,
-                             tc_converted_rows target) {
+TC_INLINE void convert_group(bool factors, const float *const *source, int64_t count, int64_t depth,
+                             const float *head, tc_converted_rows target) {
     float scales[TC_LANES];
     tc_store(scales, 1 / tc_load(target.scales));
     tc_vec surplus[TC_LANES];
     for (int first = 0; first < TC_LANES; first += TOGETHER) {
         quartet q;
-        find_rows(source, first, count, q.sources);
-        find_rows(target.words, first, count, q.targets);
-        TC_FOR (r, TOGETHER) q.scales[r] = tc_splat(scales[first + r]);
-        TC_FOR (r, TOGETHER) q.surplus[r] = (tc_ivec){0};
+        TC_FOR (r, TOGETHER) {
+            const int64_t row = row_or_last(first + r, count);
+            q.sources[r] = source[row];
+            q.targets[r] = tc_rows_from(target.words, row, 0).data;
+            q.scales[r] = tc_splat(scales[first + r]);
+            q.surplus[r] = (tc_ivec){0};
+        }
         int64_t k = first < count ? 0 : depth;
-        for (; k + 2 * TC_LANES <= depth; k += 2 * TC_LANES) write_words(factors, &q, head, k, 2 * TC_LANES);
+        for (; k + 2 * TC_LANES <= depth; k += 2 * TC_LANES)
+            write_words(factors, &q, head, k, 2 * TC_LANES);
         if (k < depth) write_words(factors, &q, head, k, depth - k);
         TC_FOR (r, TOGETHER) surplus[first + r] = (tc_vec)q.surplus[r];
     }
@@ -105,37 +112,37 @@ static bool is_zero(const float *row, int64_t depth) {
 }
 
 /* Rows of zeros are common, and a scale of zero gives their sums whatever the levels are. */
-static bool accept_zero_rows(tc_rows source, int64_t rows, int64_t depth, float *scales) {
+static bool accept_zero_rows(const float *const *source, int64_t rows, int64_t depth,
+                             float *scales) {
     bool all = true;
     for (int64_t r = 0; r < rows; r++) {
-        if (isnan(scales[r]) && is_zero(source.data + r * source.pitch, depth)) scales[r] = 0;
+        if (isnan(scales[r]) && is_zero(source[r], depth)) scales[r] = 0;
         all &= !isnan(scales[r]);
     }
     return all;
 }
 
-TC_INLINE bool convert_rows(bool factors, tc_rows source, int64_t rows, int64_t depth, const float *head,
-                           const tc_converted_rows *target) {
+TC_INLINE bool convert_rows(bool factors, const float *const *source, int64_t rows, int64_t depth,
+                            const float *head, const tc_converted_rows *target) {
     tc_ivec declined = {0};
     for (int64_t r = 0; r < rows; r += TC_LANES) {
-        const tc_vec steps = measure_group(tc_rows_from(source, r, 0), rows - r, depth, head);
+        const tc_vec steps = measure_group(source + r, rows - r, depth, head);
         declined |= tc_is_nan(steps) & (tc_lane_numbers() < (int32_t)(rows - r));
         tc_store(target->scales + r, steps);
     }
     for (int64_t r = 0; r < rows; r += TC_LANES)
-        convert_group(factors, tc_rows_from(source, r, 0), rows - r, depth, head,
-                      tc_converted_from(*target, r));
+        convert_group(factors, source + r, rows - r, depth, head, tc_converted_from(*target, r));
     return !tc_lane_bits(declined) || accept_zero_rows(source, rows, depth, target->scales);
 }
 
-bool tc_int16_convert_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                           const tc_converted_rows *target) {
+bool tc_int16_convert_rows(const float *const *source, int64_t rows, int64_t depth,
+                           const float *head, const tc_converted_rows *target) {
     return convert_rows(false, source, rows, depth, head, target);
 }
 
 #if TC_INT16_FACTORS
-bool tc_int16_convert_factored_rows(tc_rows source, int64_t rows, int64_t depth, const float *head,
-                                    const tc_converted_rows *target) {
+bool tc_int16_convert_factored_rows(const float *const *source, int64_t rows, int64_t depth,
+                                    const float *head, const tc_converted_rows *target) {
     return convert_rows(true, source, rows, depth, head, target);
 }
 #endif

@@ -44,7 +44,7 @@ static const tc_microkernel microkernels[] = {
      .tile_rows = TC_TILE_ROWS,
      .output_time = 3},
 #if defined(__AVX512F__)
-    INT16(FACTORED, .is_usable = has_spare_adders, .multiply_time = 0.37F),
+    INT16(FACTORED, .is_usable = has_spare_adders, .multiply_time = 0.37F, .narrow_time = 0.5F),
     INT16(PLAIN, .is_usable = tc_cpu_uses_vnni, .multiply_time = 0.5F),
 #elif defined(__AVX2__)
     INT16(PLAIN, .is_usable = tc_cpu_uses_vnni, .multiply_time = 0.5F),

@@ -55,7 +55,7 @@ typedef struct tc_conversions {
     bool (*panel)(const float *source, int64_t depth, int64_t width, const float *head,
                   float *target);
     /* False if it has declined any. It may write scales and starts up to a whole vector. */
-    bool (*rows)(tc_rows source, int64_t rows, int64_t depth, const float *head,
+    bool (*rows)(const float *const *source, int64_t rows, int64_t depth, const float *head,
                  const tc_converted_rows *target);
 } tc_conversions;
 
@@ -68,6 +68,7 @@ typedef struct tc_microkernel {
     /* Times, in float32 multiply-adds of whole vectors: for one such multiply-add, for each two
      * vectors of a row that go in, for each vector that comes out, and for a row. */
     float multiply_time, input_time, output_time, row_time;
+    float narrow_time; /* in place of the first, where it is longer for a single vector */
 } tc_microkernel;
 
 extern const tc_microkernel *const tc_float32_microkernel;
@@ -80,6 +81,7 @@ const tc_microkernel *tc_choose_microkernel(const tc_device *device, const tc_no
 
 static inline double tc_row_time(const tc_microkernel *m, int64_t depth, int64_t columns) {
     const double vectors = (double)tc_divide_up(columns, TC_LANES);
-    return vectors * ((double)depth * m->multiply_time + m->output_time) +
+    const double each = vectors > 1 ? m->multiply_time : TC_MAX(m->multiply_time, m->narrow_time);
+    return vectors * ((double)depth * each + m->output_time) +
            (double)tc_divide_up(depth, 2 * TC_LANES) * m->input_time + m->row_time;
 }

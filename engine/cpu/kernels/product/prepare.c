@@ -76,11 +76,12 @@ void tc_add_product_buffers(tc_setup *setup, tc_product *p, bool copies) {
     if (converts) {
         b.converted_rows = tc_round_up(p->block_rows, 16);
         b.word_pitch = tc_staggered(converts->lay_out(depth).row);
-        b.rows_at_once = TC_MAX(FLOATS_IN_LEVEL1 / depth & -TC_LANES, TC_LANES);
+        b.rows_at_once =
+            TC_MIN(TC_MAX(FLOATS_IN_LEVEL1 / depth & -TC_LANES, TC_LANES), TC_MOST_ROWS_AT_ONCE);
         b.fetched_rows = p->gathers ? b.rows_at_once : 0;
     }
     b.floats = b.converted_rows * (2 + b.word_pitch) + b.fetched_rows * b.fetched_pitch;
-    b.offset = tc_add_workspace(setup, b.floats * (int64_t)tc_cpu_threads(setup->queue));
+    b.offset = tc_add_scratch(setup, b.floats);
     p->buffers = b;
 }
 
@@ -93,7 +94,7 @@ static bool copies_rows(const tc_product *p) {
  * rows, the tiles fetch the next block's input rather than the next panel. */
 static bool fetches_input(const tc_product *p, tc_cache_sizes caches) {
     return p->microkernel->converts && p->count == 1 && p->rows > 4 * p->columns &&
-           weight_bytes(p) <= caches.level2 / 5;
+           weight_bytes(p) <= caches.level2 / 2;
 }
 
 /* Weights that change from run to run are not worth converting. */
@@ -103,6 +104,15 @@ const tc_microkernel *tc_quickest_microkernel(const tc_setup *setup, const tc_pr
     const double gathering = 2 * (double)p->depth / TC_LANES + 30;
     return tc_choose_microkernel(setup->queue->device, node, p->depth, p->columns,
                                  p->has_runs ? gathering : 0);
+}
+
+/* A block that lies within one run is converted where it is, without being gathered. */
+static tc_packing choose_packing(const tc_product *p) {
+    enum { LEAST_BLOCK = 192 }; /* each block passes over the output once */
+    const tc_packing usual = tc_choose_packing(p->depth, p->columns);
+    if (!p->microkernel->converts || p->run < LEAST_BLOCK) return usual;
+    const int64_t block = tc_choose_packing(p->run, p->columns).depth_block;
+    return p->run % block == 0 ? (tc_packing){p->depth, p->columns, block} : usual;
 }
 
 static tc_status pack_weights(tc_setup *setup, tc_product *p) {
@@ -115,14 +125,15 @@ static tc_status pack_weights(tc_setup *setup, tc_product *p) {
     }
     p->weights.floats = p->weight_count * tc_packed_floats(&p->packing);
     tc_digest key = {0};
-    TC_DIGEST_INTEGERS(&key, p->depth, p->columns, p->weight_count, p->layout.column_stride,
-                       p->layout.channels, p->layout.channel_stride, p->layout.tap_stride);
+    TC_DIGEST_INTEGERS(&key, p->depth, p->columns, p->packing.depth_block, p->weight_count,
+                       p->layout.column_stride, p->layout.channels, p->layout.channel_stride,
+                       p->layout.tap_stride);
     return tc_prepare_weights(setup, key, &p->weights);
 }
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     if (!p->microkernel) p->microkernel = tc_quickest_microkernel(setup, p);
-    p->packing = tc_choose_packing(p->depth, p->columns);
+    p->packing = choose_packing(p);
     choose_blocks(p, setup->queue);
     p->fetches_input = fetches_input(p, tc_cpu_caches(setup->queue));
     tc_add_product_buffers(setup, p, copies_rows(p));

@@ -29,10 +29,14 @@ typedef struct place {
     float *buffer;
 } place;
 
-static tc_rows copy_rows(const place *at, int64_t row, int64_t rows, int64_t depth) {
+static tc_rows fetched_rows(const place *at) {
     const tc_product_buffers *b = &at->product->buffers;
+    return (tc_rows){at->buffer + b->converted_rows * (2 + b->word_pitch), b->fetched_pitch};
+}
+
+static tc_rows copy_rows(const place *at, int64_t row, int64_t rows, int64_t depth) {
     const tc_factors *f = at->factors;
-    const tc_rows target = {at->buffer + b->converted_rows * (2 + b->word_pitch), b->fetched_pitch};
+    const tc_rows target = fetched_rows(at);
     if (f->gather)
         f->gather(f, row, rows, at->k, depth, target);
     else
@@ -45,6 +49,26 @@ static tc_rows copy_rows(const place *at, int64_t row, int64_t rows, int64_t dep
 TC_INLINE tc_rows fetch_rows(const place *at, int64_t first, int64_t rows, int64_t depth) {
     return at->product->buffers.fetched_rows ? copy_rows(at, at->row + first, rows, depth)
                                              : tc_rows_from(at->factors->a, at->row + first, at->k);
+}
+
+/* The same for a conversion, which can take each row from anywhere. */
+static void find_rows(const place *at, int64_t first, int64_t rows, int64_t depth,
+                      const float **places) {
+    const tc_factors *f = at->factors;
+    if (!f->locate) {
+        const tc_rows all = fetch_rows(at, first, rows, depth);
+        for (int64_t r = 0; r < rows; r++) places[r] = all.data + r * all.pitch;
+        return;
+    }
+    f->locate(f, at->row + first, rows, at->k, depth, places);
+    const tc_rows spare = fetched_rows(at);
+    for (int64_t begin = 0, end; begin < rows; begin = end + 1) {
+        for (end = begin; end < rows && !places[end]; end++)
+            places[end] = spare.data + end * spare.pitch;
+        if (end > begin)
+            f->gather(f, at->row + first + begin, end - begin, at->k, depth,
+                      tc_rows_from(spare, begin, 0));
+    }
 }
 
 TC_INLINE void multiply_floats(const place *at, tc_gemm_args *g, int64_t first) {
@@ -98,8 +122,9 @@ static void multiply_converted(const place *at, tc_gemm_args *g) {
     for (int64_t done = 0; done < g->rows; done += b->rows_at_once) {
         const int64_t rows = TC_MIN(b->rows_at_once, g->rows - done);
         const tc_converted_rows target = tc_converted_from(converted, done);
-        has_all &=
-            converts->rows(fetch_rows(at, done, rows, g->depth), rows, g->depth, head, &target);
+        const float *places[TC_MOST_ROWS_AT_ONCE];
+        find_rows(at, done, rows, g->depth, places);
+        has_all &= converts->rows(places, rows, g->depth, head, &target);
     }
     const tc_block_layout layout = converts->lay_out(g->depth);
     g->panels = head + layout.head + at->column * layout.column;

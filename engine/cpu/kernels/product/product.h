@@ -13,10 +13,12 @@
 #define tc_product_of_rows TC_ISA(tc_product_of_rows)
 #define tc_run_product TC_ISA(tc_run_product)
 
+enum { TC_MOST_ROWS_AT_ONCE = 96 };
+
 /* A thread's buffer has the scales, the starts and the words of converted rows, and then the rows
  * that are gathered or copied. Either part may be empty. */
 typedef struct tc_product_buffers {
-    size_t offset; /* in the workspace */
+    size_t offset; /* in its scratch */
     int64_t floats, converted_rows, word_pitch;
     int64_t fetched_rows, fetched_pitch;
     int64_t rows_at_once; /* that are converted */
@@ -30,6 +32,7 @@ typedef struct tc_product {
     tc_weights layout; /* its pointers are ignored */
     bool gathers;      /* its rows must be gathered into a buffer, */
     bool has_runs;     /* though float32 can read most of them in place */
+    int64_t run;       /* optional: the floats of such a row that lie side by side */
     tc_finish finish;
     const float *late_scale; /* for the sums, if the packed weights leave it out; else NULL */
     tc_packed weights;       /* only if `layout` cannot describe them */
@@ -76,6 +79,10 @@ typedef struct tc_factors {
      * that either can all be read in place, and then sets that up in `g`, or must all be
      * gathered. */
     int64_t (*in_place)(const struct tc_factors *f, int64_t row, tc_gemm_args *g);
+    /* Optional, for conversions. Where that part of each row lies, or NULL if it is not in one
+     * piece. */
+    void (*locate)(const struct tc_factors *f, int64_t row, int64_t rows, int64_t k, int64_t depth,
+                   const float **places);
     const void *source;
     /* Optional. The input that later rows will read, as a stream with a stretch for each row. */
     tc_rows upcoming;
@@ -107,7 +114,7 @@ void tc_add_product_buffers(tc_setup *setup, tc_product *product, bool copies);
 static inline float *tc_product_buffer(const tc_launch *launch, const tc_product *p,
                                        size_t thread) {
     if (p->buffers.floats == 0) return NULL;
-    return tc_workspace_at(launch, p->buffers.offset) + thread * p->buffers.floats;
+    return tc_scratch_at(launch, thread, p->buffers.offset);
 }
 
 /* A prepared product, for a run that needs only its first rows. */

@@ -18,15 +18,28 @@ typedef struct layer {
     int64_t channels;
 } layer;
 
+static double weight_bytes(const layer *l, int64_t depth) {
+    const tc_microkernel *m = tc_choose_microkernel(l->device, l->node, depth, l->y[3], 0);
+    return (double)(m->weight_bytes * depth * tc_round_up(l->y[3], TC_LANES));
+}
+
+static double time_for_bytes(double bytes) {
+    const double cycles_per_byte = 0.225;
+    return bytes * cycles_per_byte * multiply_adds_a_cycle();
+}
+
 /* Time, in vector multiply-adds, for `rows` rows to pass a matrix of weights. Weights come from
  * memory, which the arithmetic mostly hides if it takes longer. */
 static double product_cost(const layer *l, double rows, int64_t depth) {
     const tc_microkernel *m = tc_choose_microkernel(l->device, l->node, depth, l->y[3], 0);
-    const double cycles_per_byte = 0.225, per_byte = cycles_per_byte * multiply_adds_a_cycle();
     const double arithmetic = rows * tc_row_time(m, depth, l->y[3]);
-    const double memory =
-        per_byte * (double)(m->weight_bytes * depth * tc_round_up(l->y[3], TC_LANES));
+    const double memory = time_for_bytes(weight_bytes(l, depth));
     return TC_MAX(arithmetic, memory) + TC_MIN(arithmetic, memory) / 4;
+}
+
+/* Megabytes of weights must be clearly quicker to be worth their memory and their packing. */
+static double price_of_size(double bytes) {
+    return 1.5 * time_for_bytes(TC_MAX(bytes - (2 << 20), 0));
 }
 
 static double winograd_cost(const layer *l, int tile) {
@@ -37,7 +50,8 @@ static double winograd_cost(const layer *l, int tile) {
     const double vectors =
         (double)(tc_divide_up(l->channels, TC_LANES) + tc_divide_up(y[3], TC_LANES));
     return positions * product_cost(l, tiles, l->channels) +
-           tiles * (positions * vectors * per_vector_transformed + per_tile);
+           tiles * (positions * vectors * per_vector_transformed + per_tile) +
+           price_of_size(positions * weight_bytes(l, l->channels));
 }
 
 static bool is_eligible(const tc_node *node) {
@@ -70,7 +84,8 @@ static int cheapest_tile(const tc_device *device, const tc_node *node) {
     const double pixels = (double)(y[0] * y[1] * y[2]),
                  gathering = pixels * 18 * (double)channels / TC_LANES;
     const layer l = {.device = device, .node = node, .y = y, .channels = channels};
-    const double direct = product_cost(&l, pixels, 9 * channels) + gathering;
+    const double direct = product_cost(&l, pixels, 9 * channels) + gathering +
+                          price_of_size(weight_bytes(&l, 9 * channels));
     const double small = winograd_cost(&l, 2), large = winograd_cost(&l, 4);
     return TC_MIN(small, large) >= direct ? 0 : small < large ? 2 : 4;
 }

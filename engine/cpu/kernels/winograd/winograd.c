@@ -94,10 +94,6 @@ static int64_t buffer_floats(const state *s) {
     return s->block_tiles * (s->w.input_pitch + s->w.output_pitch);
 }
 
-static int64_t workspace_floats(const state *s, const tc_queue *queue) {
-    return buffer_floats(s) * (s->together ? 1 : (int64_t)tc_cpu_threads(queue));
-}
-
 static tc_status pack_weights(tc_setup *setup, tc_winograd *w) {
     w->product.weights = (tc_packed){.format = w,
                                      .task = tc_winograd_pack,
@@ -133,7 +129,7 @@ static tc_status prepare(tc_setup *setup) {
     TC_NEW(zeros, setup->pool, (size_t)s->w.input_width);
     s->w.zeros = zeros;
     choose_blocks(s, setup->queue);
-    s->buffers = tc_add_workspace(setup, workspace_floats(s, setup->queue));
+    s->buffers = (s->together ? tc_add_workspace : tc_add_scratch)(setup, buffer_floats(s));
     tc_product *p = &s->w.product;
     p->block_rows = s->block_tiles;
     tc_add_product_buffers(setup, p, false);
@@ -203,10 +199,11 @@ static int kind_of(const tc_winograd *w, int64_t tile) {
     return tc_winograd_lacks_column(w, tile) ? LACKS_COLUMN : WHOLE;
 }
 
-static job block_job(const tc_launch *launch, int64_t block, size_t buffer,
+static job block_job(const tc_launch *launch, int64_t block, size_t thread,
                      atomic_bool *is_direct) {
     const state *s = launch->state;
-    float *inputs = tc_workspace_at(launch, s->buffers) + buffer * buffer_floats(s);
+    float *inputs = s->together ? tc_workspace_at(launch, s->buffers)
+                                : tc_scratch_at(launch, thread, s->buffers);
     job j = {.launch = launch,
              .inputs = inputs,
              .products = inputs + s->block_tiles * s->w.input_pitch,
@@ -250,7 +247,7 @@ static tc_status run_tiles(const tc_launch *launch) {
     return TERCEL_OK;
 }
 
-/* Fewer images get blocks of their own, if those fit the workspace. */
+/* Fewer images get blocks of their own, if those fit the buffers. */
 static tc_status run(const tc_launch *launch) {
     const state *whole = launch->state;
     state fewer = *whole;
@@ -258,7 +255,7 @@ static tc_status run(const tc_launch *launch) {
         launch->operands.outputs[0]->shape.dims[0] * whole->w.tiles_down * whole->w.tiles_across;
     if (fewer.w.tile_count == whole->w.tile_count) return run_tiles(launch);
     choose_blocks(&fewer, launch->queue);
-    if (workspace_floats(&fewer, launch->queue) > workspace_floats(whole, launch->queue)) {
+    if (fewer.together != whole->together || fewer.block_tiles > whole->block_tiles) {
         fewer.together = whole->together;
         fewer.block_tiles = whole->block_tiles;
         fewer.block_count = tc_divide_up(fewer.w.tile_count, fewer.block_tiles);
