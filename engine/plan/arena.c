@@ -20,7 +20,8 @@ typedef struct layout {
     tc_gaps arenas[TC_SIDES];
     tc_berths berths;
     bool has_berths;
-    lifetime *lifetimes; /* by value, for those that own memory */
+    const tc_step *in_rounds; /* the first step of the latest rounds */
+    lifetime *lifetimes;      /* by value, for those that own memory */
 } layout;
 
 /* Each view on the way is pointed at its grandparent, so that a long chain of them is not walked
@@ -64,7 +65,8 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
     const tc_value *input = p->nodes[step->node->id].may_overwrite;
     const tc_value *spent = input ? spent_owner(l, step, input) : NULL;
     const tc_value *output = step->node->outputs[0];
-    if (!spent || tc_operand_in_arena(p, step->node, step->node->input_count) != output ||
+    if (!spent || p->values[spent->id].round_bytes != p->values[output->id].round_bytes ||
+        tc_operand_in_arena(p, step->node, step->node->input_count) != output ||
         l->lifetimes[output->id].live)
         return;
     p->values[output->id].base = p->values[spent->id].base;
@@ -78,7 +80,8 @@ static void overwrite_if_allowed(layout *l, const tc_step *step) {
 static void take(layout *l, const tc_value *owner) {
     tc_value_notes *notes = &l->planner->values[owner->id];
     lifetime *life = &l->lifetimes[owner->id];
-    const size_t bytes = life->bytes = tc_block_bytes(tc_bytes(&owner->tensor));
+    const size_t bytes = life->bytes =
+        tc_block_bytes(notes->round_bytes ? notes->round_bytes : tc_bytes(&owner->tensor));
     notes->base = notes->side;
     life->live = true;
     life->berth = l->has_berths ? tc_berths_take(&l->berths, bytes) : NULL;
@@ -115,6 +118,20 @@ static void place_berths(layout *l) {
     }
 }
 
+/* Whatever holds all the rows is in use from the first of these steps to the last. */
+static void begin_rounds(layout *l, const tc_step *first) {
+    l->in_rounds = first;
+    const tc_step *last = first + first->rounds->step_count - 1;
+    for (const tc_step *step = first; step <= last; step++)
+        for (size_t i = 0; i < tc_operand_count(step->node); i++) {
+            const tc_value *owner = tc_operand_in_arena(l->planner, step->node, i);
+            if (!owner || l->planner->values[owner->id].round_bytes) continue;
+            lifetime *life = &l->lifetimes[owner->id];
+            if (!life->live) take(l, owner);
+            life->last = TC_MAX(life->last, last);
+        }
+}
+
 /* Scratch that no core's cache would keep is not worth memory of its own, and follows the step's
  * workspace. */
 static bool has_large_scratch(const tc_step *step) {
@@ -125,8 +142,17 @@ static size_t threads_of(const tc_step *step) {
     return step->launch.queue->device->info.threads;
 }
 
+static tc_status give_back_operands(layout *l, const tc_step *user, const tc_step *now) {
+    for (size_t i = 0; i < tc_operand_count(user->node); i++) {
+        const tc_value *owner = tc_operand_in_arena(l->planner, user->node, i);
+        if (owner && l->lifetimes[owner->id].last == now) TC_TRY(give_back(l, owner));
+    }
+    return TERCEL_OK;
+}
+
 static tc_status lay_out_step(layout *l, const tc_step *step) {
     tc_planner *p = l->planner;
+    if (step->rounds) begin_rounds(l, step);
     overwrite_if_allowed(l, step);
     const size_t operands = tc_operand_count(step->node);
     for (size_t i = 0; i < operands; i++) {
@@ -141,10 +167,10 @@ static tc_status lay_out_step(layout *l, const tc_step *step) {
         p->nodes[step->node->id].workspace_offset = offset;
         TC_TRY(tc_gaps_give_back(&l->arenas[step->side], &p->scratch, offset, bytes));
     }
-    for (size_t i = 0; i < operands; i++) {
-        const tc_value *owner = tc_operand_in_arena(p, step->node, i);
-        if (owner && l->lifetimes[owner->id].last == step) TC_TRY(give_back(l, owner));
-    }
+    const bool ends_rounds =
+        l->in_rounds && step == l->in_rounds + l->in_rounds->rounds->step_count - 1;
+    for (const tc_step *user = ends_rounds ? l->in_rounds : step; user <= step; user++)
+        TC_TRY(give_back_operands(l, user, step));
     return TERCEL_OK;
 }
 

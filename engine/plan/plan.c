@@ -87,6 +87,7 @@ static tc_status build(tc_planner *p, const tc_tensor *inputs) {
     TC_TRY(find_graph(p, inputs));
     TC_TRY(place(p));
     TC_TRY(tc_prepare_steps(p));
+    TC_TRY(tc_find_rounds(p));
     TC_TRY(tc_lay_out_memory(p));
     if (p->plan->recorder) TC_TRY(tc_examine_plan(p->plan, tc_count_workload));
 #ifndef NDEBUG

@@ -23,6 +23,18 @@ typedef struct tc_timing {
     double start_ms, duration_ms;
 } tc_timing;
 
+typedef struct tc_whole_operand {
+    void **data;
+    size_t row_bytes;
+} tc_whole_operand;
+
+/* Consecutive steps on the host that take their live rows a few at a time: see rounds.c. */
+typedef struct tc_rounds {
+    size_t step_count;
+    int64_t most_rows;
+    TC_LIST(tc_whole_operand) whole; /* those that hold all rows, and so move on in each round */
+} tc_rounds;
+
 typedef struct tc_step {
     tc_step_kind kind;
     tc_side side;
@@ -37,7 +49,8 @@ typedef struct tc_step {
     /* On the host, where only the first rows are needed: their count, and the sizes to lower. */
     const tc_tensor *live_count;
     TC_LIST(int64_t *) live_dims;
-    int64_t live_rows; /* when it last ran */
+    int64_t live_rows;       /* when it last ran */
+    const tc_rounds *rounds; /* on the first of their steps */
     /* On the first of a group of consecutive device kernels: their number, their order, and their
      * recording. Without strands they are a chain. */
     size_t group_size, strand_count;

@@ -18,7 +18,8 @@ typedef struct tc_value_notes {
     /* It lies `offset` bytes into its parent if it has one, or else that far from its base. */
     const tc_value *parent;
     size_t offset, base;
-    bool external; /* its base is an input's or an output's own */
+    size_t round_bytes; /* if it holds only one round's rows; else 0 */
+    bool external;      /* its base is an input's or an output's own */
 } tc_value_notes;
 
 typedef struct tc_planner {
@@ -59,6 +60,8 @@ void tc_find_views(tc_planner *p);
 size_t tc_count_waits(const tc_planner *p);
 
 tc_status tc_prepare_steps(tc_planner *p);
+
+tc_status tc_find_rounds(tc_planner *p);
 
 /* Gives tensors and workspaces their places in the arenas, by lifetime, and finds which of
  * a discrete device's steps may run side by side. */

@@ -45,38 +45,65 @@ static void set_rows(const tc_step *step, int64_t rows) {
     for (size_t i = 0; i < step->live_dims.count; i++) *step->live_dims.items[i] = rows;
 }
 
-/* The kernel sees tensors that end where the padding begins. */
-static tc_status run_step(tc_frame *frame, tc_step *step) {
-    if (!step->live_count) return run_whole_step(frame, step);
-    const int64_t capacity = *step->live_dims.items[0];
+static int64_t live_rows_of(const tc_step *step) {
     const int64_t rows = *(const int64_t *)step->live_count->data * step->node->live.factor;
-    step->live_rows = TC_MIN(rows, capacity);
-    if (rows == 0) return TERCEL_OK;
-    set_rows(step, step->live_rows);
+    return TC_MIN(rows, *step->live_dims.items[0]);
+}
+
+/* The kernel sees tensors that end where the padding begins, or after `most_rows`. */
+static tc_status run_step(tc_frame *frame, tc_step *step, int64_t most_rows) {
+    if (!step->live_count) return run_whole_step(frame, step);
+    TC_TRY(tc_finish_downloads(frame->runner));
+    const int64_t capacity = *step->live_dims.items[0];
+    step->live_rows = live_rows_of(step);
+    if (step->live_rows == 0) return TERCEL_OK;
+    set_rows(step, TC_MIN(step->live_rows, most_rows));
     const tc_status status = run_whole_step(frame, step);
     set_rows(step, capacity);
     return status;
 }
 
-static tc_status run_timed_step(tc_frame *frame, tc_step *step) {
+static tc_status run_timed_step(tc_frame *frame, tc_step *step, int64_t most_rows) {
     tc_runner *runner = frame->runner;
     tc_queue *queue = runner->queues[step->side];
     const double start_ms = tc_now_ms();
-    TC_TRY(run_step(frame, step));
+    TC_TRY(run_step(frame, step, most_rows));
     if (step->side == TC_DEVICE) TC_TRY(queue->device->backend->wait(queue));
     tc_add_time(runner, &step->timing, start_ms, runner->profiled_ms);
     return TERCEL_OK;
 }
 
-static tc_status run_directly(tc_frame *frame, tc_step *steps, size_t count) {
+static tc_status run_directly(tc_frame *frame, tc_step *steps, size_t count, int64_t most_rows) {
     tc_runner *runner = frame->runner;
     for (tc_step *step = steps; step < steps + count; step++) {
         TC_TRY(tc_check_progress(runner));
         runner->direct_steps += step->side == TC_DEVICE && step->kind == TC_STEP_KERNEL;
-        TC_TRY(
-            tc_node_blame(step->node, (runner->profile ? run_timed_step : run_step)(frame, step)));
+        TC_TRY(tc_node_blame(
+            step->node, (runner->profile ? run_timed_step : run_step)(frame, step, most_rows)));
     }
     return TERCEL_OK;
+}
+
+static void move_rows(const tc_rounds *rounds, int64_t rows) {
+    for (size_t i = 0; i < rounds->whole.count; i++) {
+        const tc_whole_operand *operand = &rounds->whole.items[i];
+        *operand->data = (char *)*operand->data + rows * (int64_t)operand->row_bytes;
+    }
+}
+
+static tc_status run_rounds(tc_frame *frame, tc_step *first) {
+    const tc_rounds *rounds = first->rounds;
+    TC_TRY(tc_finish_downloads(frame->runner));
+    const int64_t live = live_rows_of(first),
+                  count = TC_MAX(tc_divide_up(live, rounds->most_rows), 1);
+    tc_status status = TERCEL_OK;
+    for (int64_t i = 0; i < count && status == TERCEL_OK; i++) {
+        const int64_t begin = live * i / count, end = live * (i + 1) / count;
+        move_rows(rounds, begin);
+        status = run_directly(frame, first, rounds->step_count, end - begin);
+        move_rows(rounds, -begin);
+    }
+    return status;
 }
 
 static tc_status enqueue_strand(const tc_strand *strand) {
@@ -117,7 +144,7 @@ static tc_status run_group(tc_frame *frame, tc_step *first, bool record) {
         runner->graph_launches++;
         return queue->device->backend->replay(queue, first->recording);
     }
-    TC_TRY(run_directly(frame, first, first->group_size));
+    TC_TRY(run_directly(frame, first, first->group_size, INT64_MAX));
     if (!record || runner->profile || tc_is_disabled(runner->settings, "cuda-graphs"))
         return TERCEL_OK;
     return record_group(queue, first);
@@ -126,8 +153,12 @@ static tc_status run_group(tc_frame *frame, tc_step *first, bool record) {
 static tc_status run_steps(tc_frame *frame, tc_plan *plan, bool record) {
     for (size_t i = 0; i < plan->steps.count;) {
         tc_step *step = &plan->steps.items[i];
-        TC_TRY(step->group_size ? run_group(frame, step, record) : run_directly(frame, step, 1));
-        i += TC_MAX(step->group_size, 1);
+        if (step->rounds)
+            TC_TRY(run_rounds(frame, step));
+        else
+            TC_TRY(step->group_size ? run_group(frame, step, record)
+                                    : run_directly(frame, step, 1, INT64_MAX));
+        i += step->rounds ? step->rounds->step_count : TC_MAX(step->group_size, 1);
     }
     return TERCEL_OK;
 }

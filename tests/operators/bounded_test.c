@@ -32,6 +32,24 @@ static size_t count_skipping(test_graph *g, const char *op, int64_t live) {
     return count;
 }
 
+/* Each region has 1 MiB in the widest tensors. The shortcut and the side output hold all rows. */
+Test(bounded, a_large_head_takes_its_regions_in_rounds) {
+    enum { REGIONS = 48, SIDE = 64, WIDE = 64, MIB = 1 << 20 };
+    if (!test_targets_cpu()) cr_skip_test("only the host has rounds");
+    TEST_CASES(g, 3) {
+        test_value *x =
+            first_rows(g, image(g, REGIONS, 2, SIDE, SIDE), (int64_t[]){35, 0, 5}[test_case]);
+        test_value *side = TEST_OP(g, "Relu", CONV(g, x, 2, 2, 1));
+        test_value *wide = TEST_OP(g, "Relu", CONV(g, side, 2, WIDE, 1));
+        test_value *narrow = TEST_OP(g, "Relu", CONV(g, wide, WIDE, 2, 1));
+        wide = TEST_OP(g, "Relu", TEST_OP(g, "Add", CONV(g, narrow, 2, WIDE, 1), wide));
+        TEST_OP(g, "GlobalAveragePool", TEST_OP(g, "Add", CONV(g, wide, WIDE, 2, 1), x));
+        TEST_OP(g, "Neg", side);
+        test_compare(g);
+        cr_assert_lt(test_run_target(g).plan.arena_bytes, REGIONS * MIB);
+    }
+}
+
 Test(bounded, a_head_computes_only_the_live_regions) {
     enum { CHANNELS = 32, REGIONS = 9 };
     TEST_CASES(g, 5) {

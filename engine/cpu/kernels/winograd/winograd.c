@@ -81,7 +81,7 @@ static void choose_blocks(state *s, const tc_queue *queue) {
                   weight_bytes = 4 * w->positions * w->position_floats;
     const int64_t wanted = wanted_tiles(weight_bytes, caches);
     s->together = threads > 1 && weight_bytes > caches.level2 &&
-                  w->tile_count < TC_MIN(threads * wanted, MOST_BLOCK_TILES);
+                  w->tile_count < TC_MIN(threads * wanted / 2, MOST_BLOCK_TILES);
     const int64_t ways = s->together ? 1 : threads;
     const int64_t blocks =
         s->together ? 1 : ways * TC_MAX((w->tile_count + ways * wanted / 2) / (ways * wanted), 1);
