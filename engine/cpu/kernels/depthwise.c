@@ -102,7 +102,10 @@ TC_INLINE void checked_run(form f, int run, const tc_depthwise *d, const tc_dept
 TC_INLINE void sliding_row(form f, const tc_depthwise *d, const tc_depthwise_args *a) {
     const int64_t width = d->window.output[1];
     int64_t x = 0;
-    for (; x + WIDEST_RUN <= width; x += WIDEST_RUN) checked_run(f, WIDEST_RUN, d, a, x);
+    /* Short runs wait for their sums, so one that overlaps the last is quicker than two of them. */
+    for (; width >= WIDEST_RUN && width - x > WIDEST_RUN / 2; x += WIDEST_RUN)
+        checked_run(f, WIDEST_RUN, d, a, TC_MIN(x, width - WIDEST_RUN));
+    if (width == 7) checked_run(f, 7, d, a, 0), x = width;
     if (x + 4 <= width) checked_run(f, 4, d, a, x), x += 4;
     if (x + 3 <= width) checked_run(f, 3, d, a, x), x += 3;
     if (x + 2 <= width) checked_run(f, 2, d, a, x), x += 2;
