@@ -144,9 +144,27 @@ void tc_store_integer(tercel_type type, void *data, int64_t index, int64_t value
         store_exact_integer(type, data, index, value);
 }
 
+/* A float16 model's weights all pass here. No step makes a subnormal number, which could be
+ * flushed. */
+static void widen_halves(const uint16_t *source, float *target, int64_t count) {
+    enum { LEAST_NORMAL = 0x400, INFINITE = 0x7C00, SIGN = 0x8000, REBIAS = (127 - 15) << 23 };
+    for (int64_t i = 0; i < count; i++) {
+        const uint32_t magnitude = source[i] & (SIGN - 1U), sign = source[i] & (uint32_t)SIGN;
+        const float small = (float)magnitude * 0x1p-24F;
+        uint32_t bits;
+        memcpy(&bits, &small, sizeof bits);
+        bits = magnitude < LEAST_NORMAL ? bits : (magnitude << 13) + REBIAS;
+        bits = (bits + (magnitude == INFINITE ? REBIAS : 0)) | sign << 16;
+        memcpy(&target[i], &bits, sizeof bits);
+        if (magnitude > INFINITE) target[i] = NAN;
+    }
+}
+
 void tc_convert(tercel_type from, const void *source, tercel_type to, void *target, int64_t count) {
     if (from == to) {
         if (count > 0) memcpy(target, source, (size_t)count * tc_type_size(to));
+    } else if (from == TERCEL_FLOAT16 && to == TERCEL_FLOAT32) {
+        widen_halves(source, target, count);
     } else if (tc_type_is(from, TC_REALS) || tc_type_is(to, TC_REALS)) {
         for (int64_t i = 0; i < count; i++)
             tc_store_real(to, target, i, tc_load_real(from, source, i));
