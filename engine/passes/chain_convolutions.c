@@ -28,11 +28,11 @@ static bool is_small_and_dense(const tc_node *node, const tc_device_traits *trai
            (int64_t)tc_bytes(&node->inputs[TC_IN_W]->tensor) <= traits->band_bytes / 4;
 }
 
-/* Only its reader sees it, and it would not stay in the cache anyway. */
+/* Only its reader sees it, and it is large enough to crowd the cache. */
 static bool is_worth_hiding(const tc_value *value, const tc_device_traits *traits) {
     return value->use_count == 1 && value->uses->index == TC_IN_X &&
            !tc_node_input(value->producer, TC_IN_RESIDUAL) &&
-           (int64_t)tc_bytes(&value->tensor) > traits->band_bytes * traits->band_threads / 4;
+           (int64_t)tc_bytes(&value->tensor) > traits->band_bytes * traits->band_threads / 8;
 }
 
 static tc_node *layer_before(const tc_node *depthwise, const tc_device_traits *traits) {
@@ -42,8 +42,8 @@ static tc_node *layer_before(const tc_node *depthwise, const tc_device_traits *t
     const tc_window2d *w = &conv_of(depthwise)->window, *earlier = &conv_of(x->producer)->window;
     const int64_t repeated = (traits->band_threads - 1) * (w->kernel[0] - w->stride[0]);
     const bool suits_winograd = earlier->kernel[0] == 3 && earlier->stride[0] == 1;
-    return !suits_winograd && 12 * repeated <= tc_shape_span(&x->tensor.shape, 0, 2) ? x->producer
-                                                                                     : NULL;
+    return !suits_winograd && 7 * repeated <= tc_shape_span(&x->tensor.shape, 0, 2) ? x->producer
+                                                                                    : NULL;
 }
 
 static tc_node *layer_after(const tc_node *depthwise, const tc_device_traits *traits) {
@@ -77,7 +77,7 @@ static tc_status chain(tc_graph *graph, tc_node *depthwise, const tc_device_trai
 TC_PASS(tc_chain_convolutions, graph, traits) {
     TC_FOR_NODES (node, graph)
         if (traits->band_bytes && is_depthwise(node) &&
-            tc_shape_span(&node->outputs[0]->tensor.shape, 0, 2) >= 8 * traits->band_threads)
+            tc_shape_span(&node->outputs[0]->tensor.shape, 0, 2) >= 7 * traits->band_threads)
             TC_TRY(tc_node_blame(node, chain(graph, node, traits)));
     return TERCEL_OK;
 }

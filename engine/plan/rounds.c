@@ -7,7 +7,7 @@
 #include "engine/plan/planner.h"
 
 /* Of the largest tensor: for one round, and for rounds to be worth passing the weights again. */
-enum { ROUND_BYTES = 16 << 20, LEAST_BYTES = 2 * ROUND_BYTES };
+enum { ROUND_BYTES = 12 << 20, LEAST_BYTES = 2 * ROUND_BYTES };
 
 typedef struct stretch {
     tc_step *first, *end;
