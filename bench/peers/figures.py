@@ -50,6 +50,8 @@ def speed(series: list[Series], peaks: list[float], gflop: float | None) -> Spee
     rounds = {peer.engine: ratios(peer.ms, ours.ms) for peer in peers if peer.agrees}
     ratio = {engine: median(values) for engine, values in rounds.items()}
     faster = min((e for e in MAIN_PEERS if e in ratio), key=ratio.__getitem__, default=None)
+    if faster and any(e not in ratio and ms[e] < ms[faster] for e in MAIN_PEERS if e in ms):
+        faster = None  # The ratio to the slower one would flatter.
     return Speed(
         ms,
         ratio,

@@ -82,6 +82,17 @@ def test_figures_pair_each_round_with_itself():
     assert row.agrees
 
 
+@pytest.mark.parametrize(("ms", "ratio"), [(20, None), (40, 3)])
+def test_the_slower_peer_never_stands_for_a_faster_one_that_disagrees(ms, ratio):
+    series = [
+        Series("tercel", 2, ms=[10], load_ms=[1]),
+        Series("onnxruntime", 2, ms=[30], load_ms=[1]),
+        Series("openvino", 2, ms=[ms], load_ms=[1], agrees=False),
+    ]
+    row = summarise("model", "defaults", None, Measurement(series, {2: [100]}))
+    assert row.speed[2].ratio_to_faster == ratio
+
+
 def test_a_broken_model_costs_only_its_own_row(tercel, tmp_path):
     good, broken = tmp_path / "a|<b>.onnx", tmp_path / "broken.onnx"
     header = '<ir_version: 8, opset_import: ["": 17]> g (float[1,8] x) => (float[1,8] y)'
