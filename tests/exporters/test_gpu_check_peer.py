@@ -20,6 +20,16 @@ def outputs_of(model, feeds):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
 
 
+def assert_same_detections(got, wanted):
+    """Near ties may swap two rows, or decide which one is the last."""
+    scores = got[:, 4], wanted[:, 4]
+    np.testing.assert_allclose(*scores, rtol=1e-3)
+    same = np.isclose(got[:, None], wanted, rtol=1e-3, atol=1e-4).all(2)
+    for is_matched, score in zip((same.any(1), same.any(0)), scores, strict=True):
+        np.testing.assert_allclose(score[~is_matched], score.min(), rtol=1e-3)
+        assert is_matched.mean() > 0.98
+
+
 def assert_translated(model):
     """Returns the operators that the module calls."""
     feeds = networks.random_feeds(model)
@@ -27,9 +37,11 @@ def assert_translated(model):
     is_ranked = networks.ranks_rows(model)
     traced = module(*map(torch.from_numpy, feeds.values()))
     for wanted, *results in zip(outputs_of(model, feeds), exact, traced, strict=True):
-        for got in results:  # Near ties may swap the rows that a model ranks.
-            pair = np.sort([got, wanted], 2) if is_ranked else (got, wanted)
-            np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-4 * np.abs(wanted).max())
+        for got in results:
+            if is_ranked:
+                assert_same_detections(np.asarray(got)[0], wanted[0])
+            else:
+                np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4 * np.abs(wanted).max())
     return {node.args[0] for node in module.graph.nodes if node.op == "call_function"}
 
 
