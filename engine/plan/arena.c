@@ -7,6 +7,7 @@
 
 #include "engine/plan/berths.h"
 #include "engine/plan/gaps.h"
+#include "engine/plan/scratch.h"
 
 typedef struct lifetime {
     const tc_step *last;
@@ -132,16 +133,6 @@ static void begin_rounds(layout *l, const tc_step *first) {
         }
 }
 
-/* Scratch that no core's cache would keep is not worth memory of its own, and follows the step's
- * workspace. */
-static bool has_large_scratch(const tc_step *step) {
-    return step->scratch_bytes > 2 << 20;
-}
-
-static size_t threads_of(const tc_step *step) {
-    return step->launch.queue->device->info.threads;
-}
-
 static tc_status give_back_operands(layout *l, const tc_step *user, const tc_step *now) {
     for (size_t i = 0; i < tc_operand_count(user->node); i++) {
         const tc_value *owner = tc_operand_in_arena(l->planner, user->node, i);
@@ -159,9 +150,7 @@ static tc_status lay_out_step(layout *l, const tc_step *step) {
         const tc_value *owner = tc_operand_in_arena(p, step->node, i);
         if (owner && !l->lifetimes[owner->id].live) take(l, owner);
     }
-    const size_t bytes =
-        tc_block_bytes(step->workspace_bytes) +
-        (has_large_scratch(step) ? threads_of(step) * tc_block_bytes(step->scratch_bytes) : 0);
+    const size_t bytes = tc_block_bytes(step->workspace_bytes) + tc_own_scratch_bytes(step);
     if (bytes) {
         const size_t offset = tc_gaps_take(&l->arenas[step->side], bytes);
         p->nodes[step->node->id].workspace_offset = offset;
@@ -199,30 +188,6 @@ static tc_status bind_workspaces(tc_planner *p) {
     return TERCEL_OK;
 }
 
-/* The steps' common scratch lies at the end of the host's arena. */
-static tc_status bind_scratch(tc_planner *p) {
-    tc_plan *plan = p->plan;
-    tc_step *steps = plan->steps.items;
-    const size_t count = plan->steps.count;
-    size_t pitch = 0, threads = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!has_large_scratch(&steps[i]))
-            pitch = TC_MAX(pitch, tc_block_bytes(steps[i].scratch_bytes));
-    for (size_t i = 0; i < count; i++) {
-        tc_step *s = &steps[i];
-        if (!s->scratch_bytes) continue;
-        threads = threads_of(s);
-        const bool is_large = has_large_scratch(s);
-        const size_t offset =
-            is_large ? p->nodes[s->node->id].workspace_offset + tc_block_bytes(s->workspace_bytes)
-                     : plan->arena_bytes[TC_HOST];
-        s->launch.scratch_pitch = is_large ? tc_block_bytes(s->scratch_bytes) : pitch;
-        TC_PUSH(&plan->pool, &plan->bindings, ((tc_binding){&s->launch.scratch, TC_HOST, offset}));
-    }
-    plan->arena_bytes[TC_HOST] += threads * pitch;
-    return TERCEL_OK;
-}
-
 tc_status tc_lay_out_memory(tc_planner *p) {
     layout l = {.planner = p, .has_berths = has_berths(p)};
     TC_NEW(l.lifetimes, &p->scratch, p->graph->value_count);
@@ -238,7 +203,7 @@ tc_status tc_lay_out_memory(tc_planner *p) {
     place_berths(&l);
     TC_TRY(tc_find_branches(p));
     TC_TRY(bind_workspaces(p));
-    TC_TRY(bind_scratch(p));
+    TC_TRY(tc_bind_scratch(p));
     TC_TRY(bind_values(p, p->graph->inputs.items, p->graph->inputs.count));
     TC_FOR_NODES (node, p->graph) TC_TRY(bind_values(p, node->outputs, node->output_count));
     return TERCEL_OK;
