@@ -166,7 +166,7 @@ TC_INLINE void tiles(bool factors, int vectors, int64_t last_lanes, const tc_gem
     const int rows = tile_rows(factors, vectors);
     tc_strip s =
         tc_start_strip(g, column, rows, vectors, last_lanes, tc_int16_layout(g->depth).column);
-    /* Tiles of 4 rows are nearly as quick as those of 5, and with them most blocks come out even. */
+    /* Tiles of 4 rows are nearly as quick as those of 5, and make most blocks come out even. */
     const int64_t fours = rows == 5 && g->rows >= 12 ? (5 - g->rows % 5) % 5 : 0;
     while (g->rows - 4 * fours - s.row >= rows) tile(factors, rows, vectors, g, &s);
     while (rows > 4 && g->rows - s.row >= 4) tile(factors, 4, vectors, g, &s);
