@@ -1,7 +1,7 @@
 /* Prepares a product: its microkernel, its blocks and its weights. */
 #include "engine/cpu/kernels/product/convert.h"
 
-enum { ROW_MULTIPLE = 24, BLOCKS_FOR_BALANCE = 4 }; /* every tile's height divides the first */
+enum { ROW_MULTIPLE = 24, BLOCKS_FOR_BALANCE = 4 }; /* whole tiles fill the first exactly */
 
 static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = argument;
