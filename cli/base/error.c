@@ -31,6 +31,7 @@ const char *tc_problem(void) {
 tc_exit tc_exit_for(tercel_status failure) {
     const bool machine = failure == TERCEL_ERROR_MEMORY || failure == TERCEL_ERROR_DEVICE ||
                          failure == TERCEL_ERROR_INTERNAL;
+    if (failure == TERCEL_ERROR_ACCURACY) return TC_EXIT_DIFFERENT;
     return machine ? TC_EXIT_DEVICE : TC_EXIT_BAD_INPUT;
 }
 

@@ -1,4 +1,7 @@
-/* tercel compare: holds one way of running a model to another, or to saved tensors. */
+/* tercel compare: holds one way of running a model to another, or to saved tensors; or a
+ * quantized file to its float one. */
+#include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "cli/accuracy/differences.h"
@@ -10,13 +13,14 @@
 #include "cli/data/npz.h"
 #include "cli/model/feed.h"
 #include "cli/model/sides.h"
+#include "cli/quantize/harm.h"
 
 typedef struct compare_settings {
     tc_engine_settings engine;
     tc_input_settings inputs;
     tc_side_settings sides;
-    const char *against, *report, *case_folder;
-    tc_amount atol, rtol, output_rtol, iou, min_score;
+    const char *against, *report, *case_folder, *preset;
+    tc_amount max_change, atol, rtol, output_rtol, iou, min_score;
     bool bisect, json;
 } compare_settings;
 
@@ -47,6 +51,13 @@ static const tc_flag tolerance_flags[] = {
     {"iou", "X", tc_flag_amount, FIELD(iou), "at which detections match (default 0.9)"},
     {"min-score", "X", tc_flag_amount, FIELD(min_score),
      "below which one needs no match (default 0.25)"},
+    {0},
+};
+
+static const tc_flag quantized_flags[] = {
+    {"max-change", "PERCENT", tc_flag_amount, FIELD(max_change),
+     "how far its results may be from the float model's (7)"},
+    {"preset", "NAME", tc_flag_text, FIELD(preset), "as for detect (default: as the model shows)"},
     {0},
 };
 
@@ -138,6 +149,8 @@ static tc_exit compare(comparer *c, const tercel_options *subject) {
 }
 
 static tc_exit check_settings(const compare_settings *s) {
+    if (s->max_change.given || s->preset)
+        return TC_REFUSE("--max-change and --preset are for a second, quantized model");
     if (s->against && tc_sides_are_given(&s->sides))
         return TC_REFUSE("--against takes the reference's place: use --device and --precision");
     TC_NEED(tc_check_sides(&s->sides, &s->engine));
@@ -187,17 +200,46 @@ static tc_exit compare_model(const compare_settings *settings, const char *path)
     return status;
 }
 
+static bool starts_with_model(const tc_list *files) {
+    const char *extension = files->count ? strrchr(files->items[0], '.') : NULL;
+    return extension && strcasecmp(extension, ".onnx") == 0;
+}
+
+static tc_exit compare_quantized(compare_settings *s, const char *path) {
+    if (s->against || s->report || s->case_folder || s->bisect || tc_sides_are_given(&s->sides) ||
+        s->atol.given || s->rtol.given || s->output_rtol.given || s->iou.given ||
+        s->min_score.given)
+        return TC_REFUSE("two models are compared by their results alone, so of the options and "
+                         "tolerances only --json and --max-change apply");
+    if (s->max_change.given && s->max_change.value == 0)
+        return TC_REFUSE("--max-change must be above 0");
+    return tc_compare_quantized(
+        &(tc_harm_request){.float_path = path,
+                           .int8_path = tc_list_take_first(&s->inputs.files),
+                           .preset = s->preset,
+                           .inputs = &s->inputs,
+                           .engine = &s->engine,
+                           .max_change = s->max_change.value,
+                           .json = s->json});
+}
+
+static tc_exit compare_operands(compare_settings *s) {
+    const char *path = tc_list_take_first(&s->inputs.files);
+    return starts_with_model(&s->inputs.files) ? compare_quantized(s, path)
+                                               : compare_model(s, path);
+}
+
 static tc_exit compare_main(char **arguments) {
     compare_settings settings = {0};
     const tc_flag_group groups[] = {{"Options", compare_flags, &settings},
                                     {"Tolerances", tolerance_flags, &settings},
+                                    {"A quantized model", quantized_flags, &settings},
                                     {"Inputs (default: random)", tc_input_flags, &settings.inputs},
                                     {"Pictures", tc_picture_flags, &settings.inputs.pictures},
                                     {"Engine", tc_engine_flags, &settings.engine},
                                     {0}};
     tc_exit status = tc_parse_flags(&tc_compare_command, groups, arguments, &settings.inputs.files);
-    if (status == TC_EXIT_OK)
-        status = compare_model(&settings, tc_list_take_first(&settings.inputs.files));
+    if (status == TC_EXIT_OK) status = compare_operands(&settings);
     tc_input_settings_free(&settings.inputs);
     tc_side_settings_free(&settings.sides);
     return status;
@@ -205,11 +247,12 @@ static tc_exit compare_main(char **arguments) {
 
 const tc_command tc_compare_command = {
     .name = "compare",
-    .operands = "MODEL [FILE...]",
-    .summary = "Compare two devices or precisions tensor by tensor, and name the first wrong node",
+    .operands = "MODEL [INT8.onnx] [FILE...]",
+    .summary = "Compare two devices, precisions or files, and name the first node at fault",
     .examples =
         "  tercel compare detector.onnx photo.jpg --devices ref,cuda --report errors.html\n"
         "  tercel compare detector.onnx photo.jpg --precisions fp32,fp16 --float32 '/head/*'\n"
-        "  tercel compare model.onnx x.npy --against onnxruntime.npz --save-case culprit\n",
+        "  tercel compare model.onnx x.npy --against onnxruntime.npz --save-case culprit\n"
+        "  tercel compare detector.onnx int8.onnx photos\n",
     .main = compare_main,
 };

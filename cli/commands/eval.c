@@ -7,9 +7,6 @@
 #include "cli/model/detector.h"
 #include "cli/model/sides.h"
 
-/* Doubtful detections add recall, and rank too low to cost precision. */
-static const double default_score_threshold = 0.001;
-
 typedef struct eval_settings {
     tc_engine_settings engine;
     tc_detector_settings detector;
@@ -98,17 +95,11 @@ static tc_exit evaluate(const eval_settings *s, tc_eval_state *eval) {
     return judge(s, eval);
 }
 
-static void free_side(tc_eval_side *side) {
-    tercel_detector_free(side->detector);
-    tc_scorer_free(side->scorer);
-    free(side->by_category);
-}
-
 static tc_exit evaluate_model(const eval_settings *settings, const char *path) {
     tc_eval_state eval = {.path = path, .errors = tc_or_exit(json_array())};
     const tc_exit status = evaluate(settings, &eval);
-    free_side(&eval.subject);
-    free_side(&eval.reference);
+    tc_free_eval_side(&eval.subject);
+    tc_free_eval_side(&eval.reference);
     free(eval.classes.categories);
     tc_data_set_free(&eval.set);
     json_decref(eval.errors);
@@ -116,7 +107,7 @@ static tc_exit evaluate_model(const eval_settings *settings, const char *path) {
 }
 
 static tc_exit eval_main(char **arguments) {
-    eval_settings s = {.engine.score_threshold = {.value = default_score_threshold, .given = true}};
+    eval_settings s = {.engine.score_threshold = {.value = TC_SCORING_THRESHOLD, .given = true}};
     const tc_flag_group groups[] = {
         {"Options", eval_flags, &s},
         {"Two devices or precisions", comparison_flags, &s},

@@ -162,6 +162,7 @@ tc_exit tc_score_pictures(tc_eval_state *eval) {
         TC_NEED(tc_from_library(tc_scorer_create(categories, &sides[i]->scorer)));
     if (eval->coco.stream) fputc('[', eval->coco.stream);
     TC_NEED(detect_all(eval));
+    eval->set.in_fractions = false;
     if (eval->coco.stream) fputs("\n]\n", eval->coco.stream);
     if (eval->misfits)
         tc_note("warning: the labels of %s are for another size, and cannot be expected to match",
@@ -171,4 +172,11 @@ tc_exit tc_score_pictures(tc_eval_state *eval) {
         tc_scorer_summarise(sides[i]->scorer, &sides[i]->overall, sides[i]->by_category);
     }
     return TC_EXIT_OK;
+}
+
+void tc_free_eval_side(tc_eval_side *side) {
+    tercel_detector_free(side->detector);
+    tc_scorer_free(side->scorer);
+    free(side->by_category);
+    *side = (tc_eval_side){0};
 }

@@ -27,6 +27,11 @@ static inline bool tc_is_comparing(const tc_eval_state *eval) {
     return eval->reference.detector != NULL;
 }
 
+/* Doubtful detections add recall, and rank too low to cost precision. */
+#define TC_SCORING_THRESHOLD 0.001
+
+void tc_free_eval_side(tc_eval_side *side);
+
 /* Runs both sides on every picture, and fills in their scores. */
 tc_exit tc_score_pictures(tc_eval_state *eval);
 

@@ -53,6 +53,10 @@ static const char *const precision_names[] = {
     [TERCEL_PRECISION_FAST] = "fast",
 };
 
+const char *tc_precision_name(tercel_precision precision) {
+    return precision_names[precision];
+}
+
 tercel_precision tc_precision_named(const char *name) {
     for (size_t i = TERCEL_PRECISION_FP32; name && i < TC_LENGTH(precision_names); i++)
         if (strcmp(name, precision_names[i]) == 0) return (tercel_precision)i;

@@ -35,6 +35,7 @@ typedef struct tc_engine_options {
     float score, iou;
 } tc_engine_options;
 
+const char *tc_precision_name(tercel_precision precision);
 /* TERCEL_PRECISION_DEFAULT for NULL, and for a name that it does not know. */
 tercel_precision tc_precision_named(const char *name);
 

@@ -2,30 +2,24 @@
 #include "cli/quantize/calibrate.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "cli/base/claims.h"
 #include "cli/quantize/samples.h"
 #include "vision/detector/preparer.h"
 #include "vision/presets/presets.h"
 
-enum { SECONDS_BETWEEN_NOTES = 5 };
-
 typedef struct job {
     const tc_calibration *how;
     tercel_context *context;
     tc_preparer *preparer; /* NULL without a preset */
     size_t done;
-    time_t noted;
 } job;
 
 static tc_exit run_sample(job *j, const char *path, size_t files) {
-    TC_NEED(tc_about(path, tc_run_context(j->context)));
+    TC_NEED(
+        tc_show_task(j->how->display, "running the samples", j->done, j->how->inputs->files.count));
     j->done += files;
-    if (time(NULL) - j->noted < SECONDS_BETWEEN_NOTES) return TC_EXIT_OK;
-    j->noted = time(NULL);
-    tc_note("calibrated on %zu of %zu files", j->done, j->how->inputs->files.count);
-    return TC_EXIT_OK;
+    return tc_about(path, tc_run_context(j->context));
 }
 
 /* ---- By a preset ----------------------------------------------------------------------------- */
@@ -109,9 +103,26 @@ static tc_exit run_feed(job *j, tc_feed *feed) {
     return TC_EXIT_OK;
 }
 
+static tc_exit run_random(const job *j, tc_feed *feed) {
+    TC_NEED(tc_feed_next(feed));
+    for (size_t i = 0; i < feed->ports.count; i++)
+        if (feed->inputs[i].invented) tc_note("input '%s' is random", feed->ports.items[i].name);
+    TC_NEED(tc_feed_bind(feed, j->context));
+    return tc_run_context(j->context);
+}
+
+/* Without a preset that fits, the outputs are judged as they are. */
+static tc_exit give_preset(const tc_calibration *c) {
+    tercel_detector_options how;
+    TC_NEED(tc_read_detector_options(&(tc_detector_settings){.preset = c->preset}, &how));
+    const tc_exit status = tc_from_library(tercel_quantizer_use_preset(c->quantizer, how.preset));
+    return status == TC_EXIT_BAD_INPUT && !c->preset ? TC_EXIT_OK : status;
+}
+
 static tc_exit run_all(job *j, tc_input_settings *rest, tc_feed *feed) {
     const tc_list *files = &j->how->inputs->files;
-    TC_NEED(tc_open_context(j->how->model, j->how->engine, false, &j->context));
+    TC_NEED(tc_open_context(tercel_quantizer_model(j->how->quantizer), j->how->engine, false,
+                            &j->context));
     bool has_looked = false;
     for (size_t i = 0; i < files->count; i++) {
         const bool is_picture = tc_is_picture_file(files->items[i]);
@@ -122,16 +133,18 @@ static tc_exit run_all(job *j, tc_input_settings *rest, tc_feed *feed) {
         else
             tc_list_add(&rest->files, files->items[i]);
     }
-    TC_NEED(tc_feed_open(j->how->model, rest, TC_MISSING_REFUSED, feed));
-    return run_feed(j, feed);
+    TC_NEED(tc_feed_open(tercel_quantizer_model(j->how->quantizer), rest,
+                         files->count ? TC_MISSING_REFUSED : TC_MISSING_RANDOM, feed));
+    TC_NEED(files->count ? run_feed(j, feed) : run_random(j, feed));
+    return give_preset(j->how);
 }
 
 tc_exit tc_calibrate(const tc_calibration *calibration) {
-    job j = {.how = calibration, .noted = time(NULL)};
+    job j = {.how = calibration};
     tc_input_settings rest = *calibration->inputs;
     tc_feed feed = {0};
     rest.files = (tc_list){0};
-    tc_announce_device(calibration->model, calibration->engine);
+    tc_announce_device(tercel_quantizer_model(calibration->quantizer), calibration->engine);
     const tc_exit status = run_all(&j, &rest, &feed);
     tercel_context_free(j.context);
     tc_preparer_free(j.preparer);

@@ -14,7 +14,7 @@ extern "C" {
  * `y`. */
 typedef struct tc_integer_finish {
     const tc_integer_conv_params *params;
-    const tc_tensor *residual, *y;
+    const tc_tensor *residual, *y, *table;
 } tc_integer_finish;
 
 /* `reals` is float32, with the shape of y. */

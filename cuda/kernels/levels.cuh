@@ -53,6 +53,7 @@ struct tc_level_finisher {
     tc_activation activation;
     int residual_last, residual_zero, y_zero, y_nan;
     float residual_scale;
+    const uint8_t *table;
 
     template <int N>
     __device__ void add_residual(float (&v)[N], int64_t row, int64_t channel) const {
@@ -72,6 +73,7 @@ struct tc_level_finisher {
         int levels[N];
         for (int lane = 0; lane < N; lane++)
             levels[lane] = isnan(v[lane]) ? y_nan : (int)last.steps(v[lane]) + y_zero;
+        for (int lane = 0; table && lane < N; lane++) levels[lane] = table[levels[lane] & 0xFF];
         tc_store_levels(static_cast<uint8_t *>(y) + at, levels, 0);
     }
 };
@@ -88,5 +90,6 @@ inline tc_level_finisher tc_level_finisher_for(const tc_integer_finish *finish) 
             p->residual.zero - tc_flip_of(p->residual.type),
             p->y.zero,
             p->y.nan,
-            p->residual.scale};
+            p->residual.scale,
+            finish->table ? static_cast<const uint8_t *>(finish->table->data) : nullptr};
 }

@@ -72,8 +72,8 @@ static size_t room_for(tercel_type type, tc_shape shape) {
 static bool can_fuse(const tc_operands *o) {
     const tc_integer_conv_params *p = o->params;
     const tc_tensor *residual = tc_operand(o, TC_IN_RESIDUAL);
-    return !p->round.type && p->y.type != TERCEL_UINT8 && p->y.zero % 2 == 0 &&
-           (!residual || (residual->type == TERCEL_INT8 && !residual->pitch));
+    return !p->round.type && !tc_operand(o, TC_IN_TABLE_OF_LEVELS) && p->y.type != TERCEL_UINT8 &&
+           p->y.zero % 2 == 0 && (!residual || (residual->type == TERCEL_INT8 && !residual->pitch));
 }
 
 /* The layer up to its bias. A batch that varies is rounded up to a power of two, through the
@@ -207,7 +207,7 @@ static tc_status run_conv(const tc_launch *launch) {
     const tc_operands *o = &launch->operands;
     const layer *l = launch->state;
     const tc_tensor *x = o->inputs[TC_IN_X], *y = o->outputs[0];
-    const tc_integer_finish finish = {o->params, tc_operand(o, TC_IN_RESIDUAL), y};
+    const tc_integer_finish finish = tc_finish_of(o);
     cudaStream_t stream = tc_cuda_stream(launch);
     if (!l->plan)
         return tc_cuda_launched(

@@ -13,7 +13,7 @@ static tc_status pack(const void *argument, void *host) {
             for (int64_t tap = 0; tap < p->filters.taps; tap++)
                 ((int8_t *)host)[output * p->output_step + tap * p->tap_step +
                                  channel * p->channel_step] =
-                    tc_filter_at(&p->filters, output, channel, tap);
+                    (int8_t)tc_filter_at(&p->filters, output, channel, tap);
     return TERCEL_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/device.h"
+#include "cuda/kernels/integer.h"
 #include "engine/graph/primitives/integer.h"
 
 /* The input's zero point, once its levels are read as signed. */
@@ -19,3 +20,10 @@ tc_status tc_upload_filters_by_tap(tc_setup *setup, const void **filters);
 
 /* The sum of each output's weights, on the host. */
 tc_status tc_find_filter_totals(tc_setup *setup, const int32_t **totals);
+
+static inline tc_integer_finish tc_finish_of(const tc_operands *o) {
+    return (tc_integer_finish){.params = o->params,
+                               .residual = tc_operand(o, TC_IN_RESIDUAL),
+                               .y = o->outputs[0],
+                               .table = tc_operand(o, TC_IN_TABLE_OF_LEVELS)};
+}

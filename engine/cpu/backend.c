@@ -54,7 +54,7 @@ tc_status tc_open_cpu(tc_pool *pool, const tc_settings *settings, const tc_cpu_k
                                .finishes_layers = true,
                                .fuses_attention = true,
                                .level_type = TERCEL_UINT8,
-                               .integer_sums = true},
+                               .dynamic_levels = true},
                     .info = {.name = "cpu",
                              .description = description,
                              .precision = is_fast ? TERCEL_PRECISION_FAST : TERCEL_PRECISION_FP32,

@@ -18,8 +18,8 @@ typedef struct tc_device_traits {
     int64_t band_bytes, band_threads;
     /* The bytes that its TC_PRIM_IntegerConv reads fastest; undefined if it has no such kernel. */
     tercel_type level_type;
-    /* That kernel can also give int32, with a zero point that comes at run time. */
-    bool integer_sums;
+    /* That kernel also runs dynamically quantized layers; see primitives/integer.h. */
+    bool dynamic_levels;
     bool finishes_layers; /* they can scale and shift after the activation, and give float32 */
     bool drops_channels;  /* they can leave out the last of their output channels */
     /* It takes attention and deformable attention as one float32 step each, without a contest. */

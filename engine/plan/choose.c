@@ -140,6 +140,12 @@ static void apply(const entry *e, tc_choice choice) {
 
 static tc_status choose_for_node(tc_planner *p, tc_node *node);
 
+/* A contest is far quicker than compiling, so no limit on tuning holds it back. */
+static bool spares_compiling(const entry *e) {
+    return e->candidate_count && (e->candidates[0]->flags & TC_COMPILES) &&
+           !e->device->settings->tune;
+}
+
 static tc_status measure(entry *e, tc_digest key) {
     tc_planner *p = e->contest.planner;
     TC_TRY(enter_contestants(e));
@@ -147,7 +153,7 @@ static tc_status measure(entry *e, tc_digest key) {
     if (!has_usual_way || e->contest.contestants.count == 0) return TERCEL_OK;
     for (size_t i = 0; is_fusion(e) && i < e->contest.usual->nodes.count; i++)
         TC_TRY(choose_for_node(p, e->contest.usual->nodes.items[i]));
-    if (!tc_tuning_has_time(p->devices->tuning)) return TERCEL_OK;
+    if (!tc_tuning_has_time(p->devices->tuning) && !spares_compiling(e)) return TERCEL_OK;
     const double start_ms = tc_now_ms();
     tc_contestant winner;
     bool decided;
@@ -165,7 +171,8 @@ static tc_status decide_under_lock(entry *e) {
     tc_choice choice = {0};
     const bool is_known = tc_tuning_find(p->devices->tuning, key, &choice) &&
                           (choice.thorough || !e->device->settings->tune);
-    if (!is_known && p->may_measure && tc_can_randomize(e->contest.usual)) TC_TRY(measure(e, key));
+    if (!is_known && (p->may_measure || spares_compiling(e)) && tc_can_randomize(e->contest.usual))
+        TC_TRY(measure(e, key));
     if (tc_tuning_find(p->devices->tuning, key, &choice)) apply(e, choice);
     return TERCEL_OK;
 }

@@ -60,6 +60,11 @@ TERCEL_API tercel_status tc_graph_add_pipeline(tercel_graph *graph, const tc_pre
 TERCEL_API bool tc_masks_cover_boxes(const tc_preset *preset, int64_t height, int64_t width,
                                      const int64_t canvas[2]);
 
+/* For tercel_quantizer_use_preset(): the graph that a preset must fit, and then that preset. */
+TERCEL_API tercel_graph *tc_quantizer_graph(struct tercel_quantizer *quantizer);
+TERCEL_API void tc_quantizer_set_preset(struct tercel_quantizer *quantizer,
+                                        const tc_preset *preset);
+
 /* ---- Feeding one ----------------------------------------------------------------------------- */
 
 /* Checks a caller's frame, and fills in its defaults. */

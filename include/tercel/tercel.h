@@ -68,7 +68,8 @@ typedef enum tercel_status {
     TERCEL_ERROR_MEMORY = 6,      /* out of host or device memory */
     TERCEL_ERROR_DEVICE = 7,      /* the device is missing or has failed */
     TERCEL_ERROR_CANCELLED = 8,   /* by a cancel flag, tercel_context_cancel() or a time limit */
-    TERCEL_ERROR_INTERNAL = 9     /* a fault in Tercel; please report it */
+    TERCEL_ERROR_INTERNAL = 9,    /* a fault in Tercel; please report it */
+    TERCEL_ERROR_ACCURACY = 10    /* quantizing would change the results too much */
 } tercel_status;
 
 /* Why this thread's last failing call failed. Valid until its next call into the library. */

@@ -188,6 +188,12 @@ TERCEL_API TERCEL_CHECKED tercel_status
 tercel_graph_apply_preset(tercel_graph *graph, const tercel_detector_options *how,
                           const float *score_threshold, const float *iou_threshold);
 
+/* Has a quantizer of quantize.h judge its model by the detections that this preset reads from it.
+ * `preset` is as in tercel_detector_options. After a failure the quantizer is as it was. */
+struct tercel_quantizer;
+TERCEL_API TERCEL_CHECKED tercel_status
+tercel_quantizer_use_preset(struct tercel_quantizer *quantizer, const char *preset);
+
 /* ---- Pictures, folders and videos ------------------------------------------------------------ */
 
 typedef struct tercel_source tercel_source;

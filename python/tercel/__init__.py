@@ -14,6 +14,7 @@ from tercel._detections import Detections
 from tercel._detector import Detector
 from tercel._dlpack import DLPackTensor
 from tercel._errors import (
+    AccuracyLost,
     Cancelled,
     DeviceError,
     FileError,
@@ -41,6 +42,7 @@ from tercel._watch import WatchOptions, get_tensors, save_case, watch
 __version__: str = _library.tercel_version().decode()
 
 __all__ = [
+    "AccuracyLost",
     "Cancelled",
     "Comparison",
     "DLPackTensor",

@@ -37,6 +37,10 @@ class Cancelled(TercelError):
     """The run was terminated, or met its time limit."""
 
 
+class AccuracyLost(TercelError):
+    """Quantizing would change the model's results too much."""
+
+
 BY_STATUS: dict[int, type[TercelError]] = {
     1: InvalidArgument,
     2: FileError,
@@ -46,4 +50,5 @@ BY_STATUS: dict[int, type[TercelError]] = {
     6: OutOfMemory,
     7: DeviceError,
     8: Cancelled,
+    10: AccuracyLost,
 }

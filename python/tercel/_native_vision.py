@@ -124,6 +124,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "detections_mask": (STATUS, HANDLE, c_size_t, c_void_p),
     "detections_free": (None, HANDLE),
+    "quantizer_use_preset": (STATUS, HANDLE, c_char_p),
     "source_open": (STATUS, c_char_p, POINTER(Limits), NEW_HANDLE),
     "source_next": (STATUS, HANDLE, NEW_HANDLE),
     "source_free": (None, HANDLE),

@@ -6,10 +6,12 @@ report = quantize("detector.onnx", "detector-int8.onnx", ({"images": x} for x in
 """
 
 import contextlib
-import ctypes
+import functools
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from ctypes import POINTER, c_char_p, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,20 +19,26 @@ from typing import Any, Literal
 from typing_extensions import Unpack
 
 from tercel import _native as native
-from tercel._errors import InvalidArgument
-from tercel._graph import Graph
+from tercel import _native_quantize as header
+from tercel._callbacks import Relay
+from tercel._errors import InvalidArgument, InvalidModel, Unsupported
+from tercel._graph import FilePath, Graph
 from tercel._native import library
+from tercel._native_quantize import quantizing
+from tercel._native_vision import vision
 from tercel._options import Options, c_string, native_options
 from tercel._values import Lender
 
-__all__ = ["Layer", "Report", "quantize"]
+__all__ = ["Change", "Layer", "Report", "quantize"]
 
-_METHODS = ("minmax", "percentile", "entropy")
+Method = Literal["auto", "minmax", "mse", "percentile", "entropy"]
+Test = Callable[[Path], bool]
+Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A Conv, ConvTranspose, Gemm or MatMul. The numbers are 0 if it stays float."""
+    """A Conv, ConvTranspose, Gemm or MatMul. The ranges and errors are 0 if it stays float."""
 
     name: str
     op: str
@@ -44,6 +52,20 @@ class Layer:
     input_error: float
     """The root mean square of what rounding and clipping change, over that of the input."""
     weight_error: float
+    change: float | None
+    """Of the results in percent, with this layer alone in int8. None if that was not tried."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """How far the int8 model's results are from the float model's."""
+
+    of: Literal["detections", "outputs"]
+    percent: float
+    allowed: float
+    samples: int
+    held_out: int
+    """Those of the samples that took no part in calibration."""
 
 
 @dataclass(frozen=True)
@@ -51,64 +73,58 @@ class Report:
     opset_before: int
     opset: int
     layers: list[Layer]
+    change: Change
+    method: str
+    int8_share: float
+    """Of the multiplications in all layers, from 0 to 1."""
+    float_ms: float
+    int8_ms: float
 
 
-class _QuantizeOptions(native.Sized):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("method", c_int),
-        ("percentile", c_double),
-        ("excluded_nodes", POINTER(c_char_p)),
-        ("excluded_count", c_size_t),
-    )
-
-
-_TEXTS = ("name", "op", "input", "skipped")
-_NUMBERS = ("minimum", "maximum", "limit", "input_error", "weight_error")
-
-
-class _LayerReport(ctypes.Structure):
-    _fields_ = (*((name, c_char_p) for name in _TEXTS), *((name, c_double) for name in _NUMBERS))
-
-
-class _QuantizeReport(ctypes.Structure):
-    _fields_ = (
-        ("opset_before", c_int64),
-        ("opset", c_int64),
-        ("layer_count", c_size_t),
-        ("layers", POINTER(POINTER(_LayerReport))),
-    )
-
-
-def _declare(name: str, result: Any, *arguments: Any) -> Any:
-    function = library[f"tercel_{name}"]
-    function.restype, function.argtypes = result, arguments
-    return function
-
-
-_STATUS, _NEW, _OPTIONS = (
-    native.FUNCTIONS["model_load"][0],
-    POINTER(c_void_p),
-    POINTER(native.Options),
-)
-_create = _declare("quantizer_create", _STATUS, c_void_p, _OPTIONS, POINTER(_QuantizeOptions), _NEW)
-_model_of = _declare("quantizer_model", c_void_p, c_void_p)
-_finish = _declare("quantizer_finish", _STATUS, c_void_p, POINTER(POINTER(_QuantizeReport)))
-_free = _declare("quantizer_free", None, c_void_p)
-
-
-def _how(method: str, percentile: float | None, exclude: Sequence[str]) -> _QuantizeOptions:
-    if method not in _METHODS:
-        raise InvalidArgument(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
-    if percentile == 0:
-        raise InvalidArgument("the percentile must be above 0")
+def _how(
+    method: str, percentile: float | None, exclude: Sequence[str], max_change: float | None
+) -> header.QuantizeOptions:
+    if method not in header.METHODS:
+        raise InvalidArgument(f"method must be one of {', '.join(header.METHODS)}, not {method!r}")
+    if percentile == 0 or max_change == 0:
+        raise InvalidArgument("the percentile and max_change must be above 0")
     names = [c_string(name) for name in ([exclude] if isinstance(exclude, str) else exclude)]
-    return _QuantizeOptions(
-        method=_METHODS.index(method),
+    return header.QuantizeOptions(
+        method=header.METHODS.index(method),
         percentile=percentile or 0,
         excluded_nodes=(c_char_p * len(names))(*names),
         excluded_count=len(names),
+        max_change=max_change or 0,
     )
+
+
+def _set_callbacks(
+    how: header.QuantizeOptions, relay: Relay, test: Test | None, progress: Progress | None
+) -> None:
+    """There is always one for progress, since Python handles Ctrl-C only when it is called."""
+
+    def show(task: bytes, done: int, total: int) -> None:
+        if progress:
+            progress(native.decode(task), done, total)
+
+    def try_file(test: Test, candidate: int, passes: Any) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "candidate.onnx")
+            library.tercel_graph_save(candidate, c_string(path))
+            passes[0] = bool(test(path))
+
+    how.progress = relay.wrap(header.Progress, show)
+    if test:
+        how.test = relay.wrap(header.Test, functools.partial(try_file, test))
+
+
+def _give_preset(quantizer: c_void_p, preset: FilePath | None) -> None:
+    """A model that shows no preset is judged by its outputs."""
+    if preset is not None:
+        vision().tercel_quantizer_use_preset(quantizer, c_string(preset))
+        return
+    with contextlib.suppress(InvalidArgument, InvalidModel, Unsupported):
+        vision().tercel_quantizer_use_preset(quantizer, None)
 
 
 def _run(context: c_void_p, ports: Mapping[str, native.Port], sample: Any) -> None:
@@ -131,44 +147,83 @@ def _input_ports(model: int) -> dict[str, native.Port]:
     return ports
 
 
-def _read_layer(layer: _LayerReport) -> Layer:
-    name, op, source = map(native.decode, (layer.name, layer.op, layer.input))
-    numbers = (getattr(layer, number) for number in _NUMBERS)
-    return Layer(name, op, source, layer.skipped and native.decode(layer.skipped), *numbers)
+def _calibrate(quantizer: c_void_p, options: native.ContextOptions, samples: Iterable[Any]) -> None:
+    model, context = quantizing.tercel_quantizer_model(quantizer), c_void_p()
+    try:
+        library.tercel_context_create(model, options, context)
+        ports = _input_ports(model)
+        for sample in samples:
+            _run(context, ports, sample)
+    finally:
+        library.tercel_context_free(context)
+
+
+def _read_layer(layer: header.LayerReport) -> Layer:
+    texts = {name: getattr(layer, name) for name in header.LAYER_TEXTS}
+    fields: dict[str, Any] = {name: getattr(layer, name) for name in header.LAYER_NUMBERS}
+    fields |= {name: text if text is None else native.decode(text) for name, text in texts.items()}
+    return Layer(**fields | {"change": None if math.isnan(layer.change) else layer.change})
+
+
+def _read_report(report: header.QuantizeReport) -> Report:
+    change = report.change.contents
+    return Report(
+        opset_before=report.opset_before,
+        opset=report.opset,
+        layers=[_read_layer(layer.contents) for layer in report.layers[: report.layer_count]],
+        change=Change(
+            of="detections" if change.of_detections else "outputs",
+            percent=change.percent,
+            allowed=change.allowed,
+            samples=change.samples,
+            held_out=change.held_out,
+        ),
+        method=header.METHODS[report.method],
+        int8_share=report.int8_share,
+        float_ms=report.float_ms,
+        int8_ms=report.int8_ms,
+    )
 
 
 def quantize(
-    model: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    model: FilePath,
+    output: FilePath,
     samples: Iterable[Any],
     *,
-    method: Literal["minmax", "percentile", "entropy"] = "minmax",
+    method: Method = "auto",
     percentile: float | None = None,
     exclude: Sequence[str] = (),
+    preset: FilePath | None = None,
+    max_change: float | None = None,
+    test: Test | None = None,
+    progress: Progress | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Calibrates the file `model` on `samples`, and writes its int8 form to `output`.
 
     A sample is a dict of inputs by name or, for a model with one input, an array. They are read
-    once and not kept, so a generator can supply any number. `exclude` names layers that stay
-    float, with * and ? as wildcards. `options` are InferenceSession's, for the calibration runs.
+    once and only a few are kept, so a generator can supply any number. `exclude` names layers that
+    stay float, with * and ? as wildcards. `options` are InferenceSession's, for all the runs.
+
+    More layers stay float until the results change by at most `max_change` percent (7), or until
+    `test` accepts the candidate's file. If next to nothing is left, it raises AccuracyLost. A
+    detector is judged by the detections that `preset` reads, by default the one that it shows.
+    `progress` is called with a task, the steps done and their total.
     """
     if Path(output).exists() and Path(model).exists() and Path(model).samefile(output):
         raise InvalidArgument(f"{os.fspath(output)} is the model itself; name another output")
-    how = _how(method, percentile, exclude)
+    how, relay = _how(method, percentile, exclude, max_change), Relay()
+    _set_callbacks(how, relay, test, progress)
     for_model, for_context = native_options(options)
-    graph, quantizer, context = Graph(model, for_model), c_void_p(), c_void_p()
-    with contextlib.ExitStack() as stack:
-        stack.callback(_free, quantizer)
-        stack.callback(library.tercel_context_free, context)
-        _create(graph.handle, for_model, how, quantizer)
-        library.tercel_context_create(_model_of(quantizer), for_context, context)
-        ports = _input_ports(_model_of(quantizer))
-        for sample in samples:
-            _run(context, ports, sample)
-        finished = POINTER(_QuantizeReport)()
-        _finish(quantizer, finished)
-        report = finished.contents
-        layers = [_read_layer(report.layers[i].contents) for i in range(report.layer_count)]
+    graph, quantizer = Graph(model, for_model), c_void_p()
+    finished = POINTER(header.QuantizeReport)()
+    try:
+        quantizing.tercel_quantizer_create(graph.handle, for_model, how, quantizer)
+        _give_preset(quantizer, preset)
+        _calibrate(quantizer, for_context, samples)
+        with relay.reraising():
+            quantizing.tercel_quantizer_finish(quantizer, finished)
         graph.save(output)
-        return Report(report.opset_before, report.opset, layers)
+        return _read_report(finished.contents)
+    finally:
+        quantizing.tercel_quantizer_free(quantizer)

@@ -56,6 +56,10 @@ typedef struct tc_trial {
     tc_results results;
 } tc_trial;
 
+/* Makes a context. It and the model go with the pool, even after a failure. */
+tc_status tc_adopt_model(tc_pool *pool, tercel_model *model, const tercel_context_options *options,
+                         tercel_context **context);
+
 /* `watch` may be NULL. `inputs` follows the graph's inputs; one of no type stays unset. */
 tc_status tc_run_trial(const tc_comparing *c, tc_pool *pool, const tc_document *document,
                        const tercel_options *options, const tercel_watch *watch,

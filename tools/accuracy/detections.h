@@ -56,5 +56,7 @@ typedef struct tc_matching {
 /* Whether both runs have detections, in the same form and for as many images, and the reference's
  * are decoded: corners and whole classes, rather than a head's offsets and logits. */
 bool tc_can_match(const tc_roles *got, const tc_roles *want, double min_score);
+/* Their intersection over their union. */
+double tc_overlap(const tercel_detection_row *a, const tercel_detection_row *b);
 tc_status tc_match_detections(tc_pool *pool, const tc_roles *got, const tc_roles *want,
                               tc_matching *matching);

@@ -67,6 +67,11 @@ static double overlap(const detection *a, const detection *b) {
     return common / (a_area + b_area - common);
 }
 
+double tc_overlap(const tercel_detection_row *a, const tercel_detection_row *b) {
+    const detection first = with_ordered_corners(*a), second = with_ordered_corners(*b);
+    return overlap(&first, &second);
+}
+
 /* Starts at the same place in the list, where the match nearly always is. */
 static detection *find_match(const detection *want, size_t place, const detections *got,
                              double *best_iou) {

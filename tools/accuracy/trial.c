@@ -9,6 +9,13 @@ static void free_context(void *context) {
     tercel_context_free(context);
 }
 
+tc_status tc_adopt_model(tc_pool *pool, tercel_model *model, const tercel_context_options *options,
+                         tercel_context **context) {
+    TC_TRY(tc_pool_defer(pool, free_model, model));
+    TC_TRY(tercel_context_create(model, options, context));
+    return tc_pool_defer(pool, free_context, *context);
+}
+
 static tc_status set_inputs(tc_pool *pool, const tc_tensor *inputs, const tc_trial *trial) {
     for (size_t i = 0; i < tercel_model_input_count(trial->model); i++) {
         if (!inputs[i].type) continue;
@@ -26,9 +33,7 @@ tc_status tc_run_trial(const tc_comparing *c, tc_pool *pool, const tc_document *
     const tercel_context_options limited = {TERCEL_INIT(tercel_context_options),
                                             .time_limit_ms = c->spec.time_limit_ms};
     TC_TRY(tc_model_from_document(document, options, watch, &trial->model));
-    TC_TRY(tc_pool_defer(pool, free_model, trial->model));
-    TC_TRY(tercel_context_create(trial->model, &limited, &trial->context));
-    TC_TRY(tc_pool_defer(pool, free_context, trial->context));
+    TC_TRY(tc_adopt_model(pool, trial->model, &limited, &trial->context));
     TC_TRY(set_inputs(pool, inputs, trial));
     TC_TRY(tercel_context_run(trial->context));
     return tc_list_results(pool, trial->context, &trial->results);

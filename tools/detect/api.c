@@ -60,6 +60,31 @@ tercel_status tc_pipeline_load(const tc_pipeline_request *request, const tercel_
     return tc_create_model(&from, options, model);
 }
 
+static tc_status decode(tc_edit *edit, const tc_preset *preset) {
+    tc_graph *graph = edit->document.graph;
+    const tc_picture_rule *rule = &preset->picture;
+    tc_builder b = {.graph = graph, .name = "preset", .opset = TC_RAISED_OPSET};
+    tc_pipeline p = {.b = &b, .preset = preset, .batch = rule->batch};
+    TC_TRY(tc_edit_complete_outputs(edit));
+    tc_value *shape = TC_OP(&b, TC_ONNX_Shape, graph->inputs.items[rule->input]);
+    const int64_t width_axis = rule->channels_last ? -2 : -1;
+    p.canvas = TC_OP(&b, TC_ONNX_Gather, shape, TC_EMIT_LIST(&b, width_axis, width_axis - 1));
+    p.offsets = tc_emit_constant(&b, TERCEL_FLOAT32, TC_SHAPE(1, 1, 4), NULL);
+    p.scales = p.sides =
+        tc_emit_constant(&b, TERCEL_FLOAT32, TC_SHAPE(1, 1, 4), (float[]){1, 1, 1, 1});
+    TC_TRY(tc_add_pipeline_outputs(&p));
+    return tc_node_set_inputs(graph, graph->sink, p.outputs.items, p.outputs.count);
+}
+
+tc_status tc_add_decoding(tercel_model *model, const tc_preset *preset) {
+    tc_preset unclipped = *preset;
+    unclipped.outputs.unclipped = true;
+    tc_edit edit = {model->document, {.allocator = model->settings->allocator}};
+    const tc_status status = decode(&edit, &unclipped);
+    tc_pool_free(&edit.scratch);
+    return status;
+}
+
 /* ---- A file ---------------------------------------------------------------------------------- */
 
 static tc_status make_standard(tc_edit *edit, const tc_preset *preset, tc_thresholds thresholds,

@@ -27,6 +27,10 @@ static inline tc_value *tc_as_double(tc_builder *b, tc_value *x) {
     return tc_emit_onnx_cast(b, x, TERCEL_FLOAT64);
 }
 
+/* api.c: gives a model that is being loaded a detector's outputs, in the pixels of the network's
+ * own picture. It keeps its inputs. */
+tc_status tc_add_decoding(tercel_model *model, const tc_preset *preset);
+
 /* inputs.c: replaces the graph's inputs. With `as_outputs`, what they become are the outputs. */
 tc_status tc_add_pipeline_inputs(tc_pipeline *p, bool as_outputs);
 /* outputs.c: reads the graph's outputs, which must be declared. */

@@ -1,8 +1,11 @@
-/* Chooses what may be quantized. Only a layer's input must be, so whatever leads to no layer stays
- * float. From there the int8 form can spread backwards, through nodes that only move data and to
- * the shortcuts of residual blocks, so that the layers before can write it themselves. */
+/* Chooses what may be quantized. A layer's input must be, and so must a convolution's result if
+ * other runtimes are to run it in integers. Whatever leads to no layer stays float. The int8 form
+ * can also spread backwards, through nodes that only move data and to the shortcuts of residual
+ * blocks, so that the layers before can write it themselves. */
 #include "tools/accuracy/watch.h"
 #include "tools/quantize/quantize.h"
+
+#include <math.h>
 
 /* ---- Layers ---------------------------------------------------------------------------------- */
 
@@ -49,16 +52,26 @@ static tc_status list_layers(tc_quantization *q, tercel_patterns excluded_nodes)
                             TC_ONNX_MatMul) ||
             node->output_count != 1 || !tc_node_input(node, 0) || !tc_node_input(node, 1))
             continue;
-        const tc_quantized_layer layer = {node,
-                                          output_axis(node),
-                                          {.name = tc_node_label(node),
-                                           .op = node->op_type,
-                                           .input = node->inputs[0]->name,
-                                           .skipped = reason_to_skip(node, &excluded)}};
-        q->is_layer[node->id] = !layer.report.skipped;
+        const tercel_layer_report report = {.name = tc_node_label(node),
+                                            .op = node->op_type,
+                                            .input = node->inputs[0]->name,
+                                            .skipped = reason_to_skip(node, &excluded),
+                                            .change = NAN};
+        const tc_quantized_layer layer = {
+            .node = node, .axis = output_axis(node), .is_int8 = !report.skipped, .report = report};
         TC_PUSH(&q->edit.scratch, &q->layers, layer);
     }
+    TC_FOR_LAYERS (layer, q) q->by_node[layer->node->id] = layer;
     return TERCEL_OK;
+}
+
+tc_status tc_require_layers(const tc_quantization *q) {
+    TC_FOR_LAYERS (layer, q) return TERCEL_OK;
+    tc_message_set("the model has no Conv, Gemm or MatMul to quantize");
+    if (q->layers.count)
+        tc_message_append("; the first, '%s', stays as it is: %s", q->layers.items[0].report.name,
+                          q->layers.items[0].report.skipped);
+    return TERCEL_ERROR_UNSUPPORTED;
 }
 
 /* ---- Tensors --------------------------------------------------------------------------------- */
@@ -94,16 +107,26 @@ static bool is_activation(const tc_node *node) {
                           TC_ONNX_Gelu);
 }
 
+const tc_node *tc_find_silu(const tc_value *x) {
+    if (x->use_count != 2) return NULL;
+    const tc_node *first = x->uses->node, *second = x->uses->next->node;
+    const tc_node *sigmoid = tc_node_is(first, TC_ONNX_Sigmoid) ? first : second,
+                  *product = sigmoid == first ? second : first;
+    const bool is_silu = tc_node_is(sigmoid, TC_ONNX_Sigmoid) && tc_node_is(product, TC_ONNX_Mul) &&
+                         sigmoid->output_count == 1 && product->output_count == 1 &&
+                         tc_sole_consumer(sigmoid->outputs[0]) == product;
+    return is_silu ? sigmoid : NULL;
+}
+
 /* The quantized convolution that alone leads to `value`, directly or through an activation. */
 static const tc_node *convolution_before(const tc_quantization *q, const tc_value *value) {
     if (value->use_count != 1) return NULL;
     const tc_node *node = value->producer;
-    const bool is_silu = node && tc_node_is(node, TC_ONNX_Mul) && node->input_count == 2 &&
-                         node->inputs[1] && node->inputs[1]->producer &&
-                         tc_node_is(node->inputs[1]->producer, TC_ONNX_Sigmoid);
-    if ((is_activation(node) || is_silu) && tc_node_input(node, 0))
-        node = node->inputs[0]->producer;
-    return node && q->is_layer[node->id] && tc_node_is(node, TC_ONNX_Conv) ? node : NULL;
+    if (is_activation(node) && tc_node_input(node, 0)) node = node->inputs[0]->producer;
+    for (size_t i = 0; tc_node_is(node, TC_ONNX_Mul) && i < node->input_count; i++)
+        if (node->inputs[i] && tc_find_silu(node->inputs[i])) node = node->inputs[i]->producer;
+    const tc_quantized_layer *layer = tc_layer_of(q, node);
+    return layer && layer->is_int8 && tc_node_is(node, TC_ONNX_Conv) ? node : NULL;
 }
 
 /* Of two convolutions the later adds the other's result, so that one is the shortcut. */
@@ -120,34 +143,67 @@ bool tc_find_shortcut(const tc_quantization *q, const tc_node *node, size_t *inp
     return q->by_value[(*sum)->id] && (first || second) && !node->inputs[*input]->constant;
 }
 
-static tc_status calibrate_inputs(tc_quantization *q, const tc_node *node) {
+/* Its channels are noted as the first layer to ask sees them. */
+static tc_status calibrate_input(tc_quantization *q, tc_quantized_layer *layer) {
+    const tc_node *node = layer->node;
+    TC_TRY(tc_start_moments(&q->edit.scratch, node, layer->axis, &layer->moments));
+    TC_TRY(calibrate(q, node->inputs[0]));
+    tc_quantized_tensor *input = tc_tensor_of(q, node->inputs[0]);
+    if (input->channels) return TERCEL_OK;
+    input->channel_count = node->inputs[1]->tensor.shape.dims[!layer->axis] * layer->moments.groups;
+    input->channels_last = layer->moments.channels_last;
+    TC_NEW(input->channels, &q->edit.scratch, (size_t)input->channel_count);
+    for (int64_t c = 0; c < input->channel_count; c++) input->channels[c].gain = 1;
+    return TERCEL_OK;
+}
+
+/* Rounding does the work of a ReLU, so the result is taken after that. */
+static tc_status calibrate_result(tc_quantization *q, tc_quantized_layer *layer,
+                                  const bool *leads_to_layer) {
+    tc_value *result = layer->node->outputs[0];
+    const tc_node *next = tc_sole_consumer(result);
+    if (TC_NODE_IS_ANY(next, TC_ONNX_Relu, TC_ONNX_Clip) && next->output_count == 1 &&
+        next->inputs[0] == result)
+        result = next->outputs[0];
+    if (!tc_node_is(layer->node, TC_ONNX_Conv) || !leads_to_layer[result->id] ||
+        tc_is_output(q->edit.document.graph, result))
+        return TERCEL_OK;
+    layer->result = result;
+    return calibrate(q, result);
+}
+
+static tc_status calibrate_moved(tc_quantization *q, const tc_node *node) {
     size_t shortcut;
     const tc_value *sum;
-    if (q->is_layer[node->id]) {
-        TC_TRY(calibrate(q, node->inputs[0]));
-        q->by_value[node->inputs[0]->id]->is_layer_input = true;
-        return TERCEL_OK;
-    }
     if (tc_find_shortcut(q, node, &shortcut, &sum)) return calibrate(q, node->inputs[shortcut]);
-    bool leads_to_layer = false;
+    bool is_wanted = false;
     for (size_t i = 0; i < node->output_count; i++)
-        leads_to_layer |= q->by_value[node->outputs[i]->id] != NULL;
-    for (size_t i = 0; leads_to_layer && i < tc_moved_inputs(node); i++)
+        is_wanted |= tc_tensor_of(q, node->outputs[i]) != NULL;
+    for (size_t i = 0; is_wanted && i < tc_moved_inputs(node); i++)
         TC_TRY(calibrate(q, tc_node_input(node, i)));
     return TERCEL_OK;
 }
 
+static void pass_on_leading(const tc_quantization *q, const tc_node *node, bool *leads_to_layer) {
+    bool leads = tc_layer_of(q, node) != NULL;
+    for (size_t i = 0; i < node->output_count; i++) leads |= leads_to_layer[node->outputs[i]->id];
+    for (size_t i = 0; leads && !tc_node_is(node, TC_ONNX_Shape) && i < node->input_count; i++)
+        if (node->inputs[i]) leads_to_layer[node->inputs[i]->id] = true;
+}
+
 tc_status tc_choose_quantized(tc_quantization *q, tercel_patterns excluded_nodes) {
     const tc_graph *graph = q->edit.document.graph;
-    TC_NEW(q->is_layer, &q->edit.scratch, graph->node_count);
+    bool *leads_to_layer;
+    q->value_count = graph->value_count;
+    TC_NEW(q->by_node, &q->edit.scratch, graph->node_count);
     TC_NEW(q->by_value, &q->edit.scratch, graph->value_count);
+    TC_NEW(leads_to_layer, &q->edit.scratch, graph->value_count);
     TC_TRY(list_layers(q, excluded_nodes));
-    for (const tc_node *node = graph->last; node; node = node->previous)
-        TC_TRY(calibrate_inputs(q, node));
-    if (q->tensors.count > 0) return TERCEL_OK;
-    tc_message_set("the model has no Conv, Gemm or MatMul to quantize");
-    if (q->layers.count)
-        tc_message_append("; the first, '%s', stays as it is: %s", q->layers.items[0].report.name,
-                          q->layers.items[0].report.skipped);
-    return TERCEL_ERROR_UNSUPPORTED;
+    for (const tc_node *node = graph->last; node; node = node->previous) {
+        tc_quantized_layer *layer = tc_layer_of(q, node);
+        if (layer) TC_TRY(calibrate_result(q, layer, leads_to_layer));
+        TC_TRY(tc_node_blame(node, layer ? calibrate_input(q, layer) : calibrate_moved(q, node)));
+        pass_on_leading(q, node, leads_to_layer);
+    }
+    return tc_require_layers(q);
 }

@@ -5,22 +5,31 @@
 #include "engine/base/status.h"
 #include "tercel/quantize.h"
 
-enum { TC_HISTOGRAM_BINS = 4096, TC_LARGEST_LEVEL = INT8_MAX };
+enum { TC_HISTOGRAM_BINS = 4096 };
 
-/* Start one as {0}. Zeros are not counted, since every scale keeps them exact. */
+/* What a tensor's levels are to cover. It holds 0. */
+typedef struct tc_range {
+    double low, high;
+} tc_range;
+
+static inline double tc_width(tc_range range) {
+    return range.high - range.low;
+}
+
+/* Start one as {0}. Zeros are not counted, since every range keeps them exact. */
 typedef struct tc_histogram {
     bool has_values;
     float minimum, maximum;
-    double span; /* 0 until a value is counted */
-    uint64_t counts[TC_HISTOGRAM_BINS];
+    double span;                           /* 0 until a value is counted */
+    uint64_t counts[2][TC_HISTOGRAM_BINS]; /* of the positive values, and of the negative ones */
 } tc_histogram;
 
-/* False, with nothing added, if a value is not finite. */
-bool tc_histogram_add(tc_histogram *histogram, const float *values, size_t count);
+/* `least` and `most` are those of the values, which are finite. */
+void tc_histogram_add(tc_histogram *histogram, const float *values, size_t count, float least,
+                      float most);
 
-/* The largest magnitude that int8 should hold; 0 if there were only zeros. */
-double tc_histogram_limit(const tc_histogram *histogram, tercel_calibration method,
-                          double percentile);
+tc_range tc_histogram_range(const tc_histogram *histogram, tercel_calibration method,
+                            double percentile);
 
-/* The relative root mean square error of int8 with this scale. */
-double tc_histogram_error(const tc_histogram *histogram, double scale);
+/* The relative root mean square error of 256 levels over that range. */
+double tc_histogram_error(const tc_histogram *histogram, tc_range range);

@@ -1,123 +1,136 @@
-/* Adds QuantizeLinear and DequantizeLinear nodes. All levels are int8 with a zero point of 0, which
- * is the form that cuDNN and TensorRT run. */
+/* Adds QuantizeLinear and DequantizeLinear nodes to a copy of the float graph. Activations are
+ * uint8, weights int8 and biases int32, which is the form that ONNX Runtime fuses on every
+ * processor. */
 #include "engine/graph/onnx_shorthand.h"
 #include "tools/quantize/quantize.h"
 
 #include <math.h>
 
-/* Any scale holds a tensor of zeros. */
-static float scale_for(double limit) {
-    return limit > 0 ? fmaxf((float)(limit / TC_LARGEST_LEVEL), 0x1p-32F) : 1.0F / TC_LARGEST_LEVEL;
+enum { X, W, BIAS };
+
+typedef struct writer {
+    const tc_quantization *q;
+    tc_placement placement;
+    tc_builder b;
+    tc_node **copies;   /* by the float graph's node */
+    tc_value **rounded; /* by its value: what the DequantizeLinear gives, once that exists */
+} writer;
+
+static tc_grid grid_of(const writer *w, const tc_value *value) {
+    return tc_grid_for(tc_leader_of(&w->placement.by_value[value->id])->range);
 }
 
-static float scale_of(tc_quantized_tensor *tensor) {
-    return scale_for(tc_scale_leader(tensor)->limit);
+static tc_status round_use(writer *w, const tc_node *reader, size_t input) {
+    const tc_value *original = reader->inputs[input];
+    tc_node *node = w->copies[reader->id];
+    tc_value *x = node->inputs[input], **rounded = &w->rounded[original->id];
+    if (!*rounded) {
+        tc_builder *b = &w->b;
+        const tc_grid grid = grid_of(w, original);
+        b->before = x->producer ? x->producer->next : b->graph->first;
+        b->name = x->name;
+        tc_value *scale = tc_emit_float(b, grid.scale);
+        tc_value *zero = tc_emit_constant(b, TERCEL_UINT8, (tc_shape){0}, &grid.zero);
+        *rounded = TC_OP(b, TC_ONNX_DequantizeLinear,
+                         TC_OP(b, TC_ONNX_QuantizeLinear, x, scale, zero), scale, zero);
+        TC_TRY(b->status);
+    }
+    tc_node_set_input(node, input, *rounded);
+    return TERCEL_OK;
 }
 
-static tc_status round_tensor(tc_graph *graph, int64_t opset, tc_quantized_tensor *tensor) {
-    tc_value *x = tensor->value;
-    tc_builder b = {.graph = graph,
-                    .before = x->producer ? x->producer->next : graph->first,
-                    .name = x->name,
-                    .opset = opset};
-    tc_value *scale = tc_emit_float(&b, scale_of(tensor));
-    tc_value *zero = tc_emit_constant(&b, TERCEL_INT8, (tc_shape){0}, &(int8_t){0});
-    tensor->rounded = TC_OP(&b, TC_ONNX_DequantizeLinear,
-                            TC_OP(&b, TC_ONNX_QuantizeLinear, x, scale, zero), scale, zero);
-    return b.status;
-}
-
-/* Weights seen as [before, outputs, after]. */
-typedef struct weights {
-    const float *values;
-    int64_t before, outputs, after;
-    int8_t *levels;
-    float *scales;
-    double noise, signal;
-} weights;
-
-/* False if a weight is not finite. */
-static bool quantize_channel(weights *w, int64_t output, float least_scale) {
-    float largest = 0;
-    for (int64_t row = output; row < w->before * w->outputs; row += w->outputs)
-        for (int64_t i = row * w->after; i < (row + 1) * w->after; i++) {
-            if (!isfinite(w->values[i])) return false;
-            largest = fmaxf(largest, fabsf(w->values[i]));
+static tc_status round_activations(writer *w) {
+    for (size_t i = 0; i < w->placement.uses.count; i++)
+        TC_TRY(round_use(w, w->placement.uses.items[i].node, w->placement.uses.items[i].input));
+    TC_FOR_NODES (node, w->q->edit.document.graph)
+        for (size_t i = 0; i < node->input_count; i++) {
+            const tc_value *x = node->inputs[i];
+            if (x && !x->constant && w->placement.by_value[x->id].for_all_uses)
+                TC_TRY(round_use(w, node, i));
         }
-    const float scale = w->scales[output] = fmaxf(scale_for(largest), least_scale);
-    for (int64_t row = output; row < w->before * w->outputs; row += w->outputs)
-        for (int64_t i = row * w->after; i < (row + 1) * w->after; i++) {
-            w->levels[i] = (int8_t)rintf(w->values[i] / scale);
-            const double error = w->values[i] - (double)w->levels[i] * scale;
-            w->noise += error * error;
-            w->signal += (double)w->values[i] * w->values[i];
-        }
-    return true;
+    return TERCEL_OK;
 }
 
-/* Other runtimes turn the bias into int32 steps of the two scales' product, which a channel of
- * tiny weights would overflow. */
-static float least_weight_scale(const tc_value *bias, int64_t output, float input_scale) {
-    if (!tc_is_float_constant(bias) || tc_count(&bias->tensor) == 0) return 0;
-    return (float)(fabs(tc_real_at(&bias->tensor, output % tc_count(&bias->tensor))) * 0x1p-30 /
-                   input_scale);
+static tc_value *dequantize_along(tc_builder *b, tc_value *levels, tc_value *scales, int axis) {
+    tc_value *zeros = tc_emit_constant(b, levels->tensor.type, scales->tensor.shape, NULL);
+    return TC_OP_WITH(b, TC_ONNX_DequantizeLinear, TC_ATTRIBUTES(TC_INT("axis", axis)), levels,
+                      scales, zeros);
 }
 
-static tc_status quantize_weights(tc_builder *b, tc_pool *scratch, tc_quantized_layer *layer,
-                                  float input_scale) {
-    const tc_tensor *floats = &layer->node->inputs[1]->tensor;
-    const tc_shape *shape = &floats->shape;
-    weights w = {.values = floats->data,
-                 .before = tc_shape_span(shape, 0, layer->axis),
-                 .outputs = shape->dims[layer->axis],
-                 .after = tc_shape_span(shape, layer->axis + 1, shape->rank)};
-    int8_t *zeros;
-    TC_NEW(w.levels, scratch, (size_t)tc_count(floats));
-    TC_NEW(w.scales, scratch, (size_t)w.outputs);
-    TC_NEW(zeros, scratch, (size_t)w.outputs);
-    for (int64_t c = 0; c < w.outputs; c++)
-        TC_REQUIRE(quantize_channel(
-                       &w, c, least_weight_scale(tc_node_input(layer->node, 2), c, input_scale)),
-                   "a weight is not finite");
-    layer->report.weight_error = w.signal > 0 ? sqrt(w.noise / w.signal) : 0;
-    tc_value *levels = tc_emit_constant(b, TERCEL_INT8, *shape, w.levels);
-    tc_value *scales = tc_emit_constant(b, TERCEL_FLOAT32, TC_SHAPE(w.outputs), w.scales);
-    tc_value *zero = tc_emit_constant(b, TERCEL_INT8, TC_SHAPE(w.outputs), zeros);
-    tc_value *rounded =
-        tc_emit_onnx(b, TC_ONNX_DequantizeLinear, TC_ATTRIBUTES(TC_INT("axis", layer->axis)),
-                     TC_VALUES(levels, scales, zero));
+static tc_status write_weights(tc_builder *b, const tc_quantized_layer *layer, tc_node *node) {
+    tc_value *levels = tc_constant_create(b->graph, &layer->levels),
+             *scales = tc_constant_create(b->graph, &layer->scales);
+    TC_TRY_MEMORY(levels && scales);
+    TC_TRY(tc_take_comments(b->graph->pool, levels, node->inputs[W]));
+    tc_value *weights = dequantize_along(b, levels, scales, layer->axis);
     TC_TRY(b->status);
-    TC_TRY(tc_take_comments(b->graph->pool, levels, layer->node->inputs[1]));
-    tc_node_set_input(layer->node, 1, rounded);
+    tc_node_set_input(node, W, weights);
     return TERCEL_OK;
 }
 
-static tc_status quantize_layer(tc_quantization *q, int64_t opset, tc_quantized_layer *layer) {
-    tc_quantized_tensor *input = q->by_value[layer->node->inputs[0]->id];
-    const float scale = scale_of(input);
-    layer->report.minimum = input->histogram.minimum;
-    layer->report.maximum = input->histogram.maximum;
-    layer->report.limit = (double)scale * TC_LARGEST_LEVEL;
-    layer->report.input_error = tc_histogram_error(&input->histogram, scale);
-    tc_builder b = {.graph = q->edit.document.graph,
-                    .before = layer->node,
-                    .name = layer->report.name,
-                    .opset = opset};
+/* In steps of the product of the two scales. */
+static tc_status write_integer_bias(tc_builder *b, const tc_quantized_layer *layer, tc_node *node,
+                                    float input_scale) {
+    const tc_shape outputs = layer->scales.shape;
+    tc_value *levels = tc_emit_constant(b, TERCEL_INT32, outputs, NULL),
+             *scales = tc_emit_constant(b, TERCEL_FLOAT32, outputs, NULL);
+    TC_TRY(b->status);
+    for (int64_t c = 0; c < outputs.dims[0]; c++) {
+        const float step = (float)tc_real_at(&layer->scales, c) * input_scale;
+        tc_set_real(&scales->tensor, c, step);
+        tc_set_real(&levels->tensor, c, rint((double)layer->bias[c] / step));
+    }
+    TC_TRY(tc_take_comments(b->graph->pool, levels, tc_node_input(node, BIAS)));
+    tc_value *bias = dequantize_along(b, levels, scales, 0);
+    TC_TRY(b->status);
+    return tc_node_set_inputs(b->graph, node, TC_VALUES(node->inputs[X], node->inputs[W], bias));
+}
+
+static tc_status write_float_bias(tc_builder *b, const tc_quantized_layer *layer, tc_node *add,
+                                  size_t input) {
+    const tc_value *old = add->inputs[input];
+    tc_value *bias = tc_emit_constant(b, TERCEL_FLOAT32, old->tensor.shape, layer->bias);
+    TC_TRY(b->status);
+    tc_node_set_input(add, input, bias);
+    return tc_take_comments(b->graph->pool, bias, old);
+}
+
+static tc_status write_layer(writer *w, tc_quantized_layer *layer) {
+    const tc_value *x = layer->node->inputs[X];
+    const tc_grid grid = grid_of(w, x);
+    tc_node *node = w->b.before = w->copies[layer->node->id];
+    w->b.name = layer->report.name;
+    tc_report_input(tc_tensor_of(w->q, x), grid, &layer->report);
+    TC_TRY(write_weights(&w->b, layer, node));
+    if (!layer->bias) return TERCEL_OK;
+    size_t input;
+    const tc_node *holder = tc_find_bias(layer, &input);
+    if (holder == layer->node) return write_integer_bias(&w->b, layer, node, grid.scale);
+    return write_float_bias(&w->b, layer, w->copies[holder->id], input);
+}
+
+static tc_status write_all(writer *w, tc_pool *scratch) {
+    const tc_graph *graph = w->q->edit.document.graph;
+    TC_TRY(tc_place_roundings(w->q, scratch, &w->placement));
+    TC_NEW(w->copies, scratch, graph->node_count);
+    TC_NEW(w->rounded, scratch, graph->value_count);
+    tc_node *copy = w->b.graph->first;
+    TC_FOR_NODES (node, graph) {
+        w->copies[node->id] = copy;
+        copy = copy->next;
+    }
+    TC_FOR_LAYERS(layer, w->q)
+    if (layer->is_int8) TC_TRY(write_layer(w, layer));
+    return round_activations(w);
+}
+
+tc_status tc_write_candidate(const tc_quantization *q, tc_pool *pool, tc_document *candidate) {
+    const tc_graph *graph = q->edit.document.graph;
+    *candidate = q->edit.document;
+    TC_TRY(tc_graph_copy_to(pool, graph->settings, graph, &candidate->graph));
+    writer w = {.q = q, .b = {.graph = candidate->graph, .opset = tc_opset_version(candidate, "")}};
     tc_pool scratch = {.allocator = q->edit.scratch.allocator};
-    const tc_status status = quantize_weights(&b, &scratch, layer, scale);
+    const tc_status status = write_all(&w, &scratch);
     tc_pool_free(&scratch);
-    return tc_node_blame(layer->node, status);
-}
-
-tc_status tc_rewrite_quantized(tc_quantization *q) {
-    const int64_t opset = tc_opset_version(&q->edit.document, "");
-    for (size_t i = 0; i < q->layers.count; i++)
-        if (!q->layers.items[i].report.skipped)
-            TC_TRY(quantize_layer(q, opset, &q->layers.items[i]));
-    for (size_t i = 0; i < q->tensors.count; i++)
-        if (q->tensors.items[i]->integer_uses)
-            TC_TRY(round_tensor(q->edit.document.graph, opset, q->tensors.items[i]));
-    for (const tc_integer_use *use = q->uses.items; use < q->uses.items + q->uses.count; use++)
-        tc_node_set_input(use->node, use->input, use->tensor->rounded);
-    return TERCEL_OK;
+    return status;
 }

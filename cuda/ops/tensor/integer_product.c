@@ -105,8 +105,7 @@ static tc_status run(const tc_launch *launch) {
     const tc_product_input input = {.sources = {&x},
                                     .live = tc_needed_pixels(launch),
                                     .window = ((const tc_conv_params *)o->params)->window};
-    const tc_integer_finish finish = {
-        .params = o->params, .residual = tc_operand(o, TC_IN_RESIDUAL), .y = o->outputs[0]};
+    const tc_integer_finish finish = tc_finish_of(o);
     return tc_cuda_launched(tc_launch_integer_product(&p->tiling, &input, &p->weights, &finish,
                                                       tc_cuda_stream(launch)));
 }

@@ -107,8 +107,8 @@ static void multiply(const worker *w, const tc_conv *conv, tc_factors f, int64_t
     f.weights = tc_matrix_of(p, p->weights.shared, 0);
     f.bias = bias_of(&w->launch->operands, &p->weights);
     f.first_y_row = row;
-    for (int64_t done = 0; done < rows; done += p->block_rows)
-        tc_product_block(p, &f, row + done, TC_MIN(p->block_rows, rows - done), 0,
+    for (int64_t done = 0; done < rows; done += p->blocks.rows)
+        tc_product_block(p, &f, row + done, TC_MIN(p->blocks.rows, rows - done), 0,
                          tc_panel_count(p->columns), buffer);
 }
 

@@ -13,6 +13,17 @@ static tc_status infer_dequantize(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static tc_status infer_found_levels(const tc_call *call) {
+    tc_set_output(call, 0, TERCEL_FLOAT32, (tc_shape){0});
+    tc_set_output(call, 1, TERCEL_UINT8, (tc_shape){0});
+    return TERCEL_OK;
+}
+
+static tc_status infer_quantize_by(const tc_call *call) {
+    tc_set_output(call, 0, TERCEL_UINT8, call->inputs[0]->shape);
+    return TERCEL_OK;
+}
+
 static tc_status infer_conv(const tc_call *call) {
     const tc_integer_conv_params *params = call->params;
     const int64_t *size = params->conv.window.output;
@@ -32,6 +43,8 @@ static double conv_flops(const tc_call *call) {
 
 CONVERSION(Quantize, infer_quantize);
 CONVERSION(Dequantize, infer_dequantize);
+TC_OPERATOR(PRIM, FindLevels, .inputs = {1, 1}, .outputs = {2, 2}, .infer = infer_found_levels);
+TC_OPERATOR(PRIM, QuantizeBy, .inputs = {3, 3}, .outputs = {1, 1}, .infer = infer_quantize_by);
 TC_OPERATOR(PRIM, IntegerConv, .inputs = {2, TC_INTEGER_INPUTS}, .outputs = {1, 1},
             .params_size = sizeof(tc_integer_conv_params), .infer = infer_conv,
             .flops = conv_flops);

@@ -33,51 +33,56 @@ static inline float tc_steps_above(tc_levels levels) {
     return tc_steps_below(levels) + UINT8_MAX;
 }
 
-/* Longer sums of products of bytes could overflow int32. */
-enum { TC_MOST_INTEGER_DEPTH = INT32_MAX / (255 * 128) };
+/* TC_PRIM_FindLevels gives the scale and the zero point of DynamicQuantizeLinear, as two scalars.
+ * TC_PRIM_QuantizeBy takes float32 and those two, and gives uint8. Only a device with
+ * tc_device_traits.dynamic_levels meets them. */
+
+/* Longer sums of products of levels could overflow int32. */
+static inline int64_t tc_most_integer_depth(tercel_type weights) {
+    return INT32_MAX / (UINT8_MAX * (weights == TERCEL_INT8 ? -INT8_MIN : UINT8_MAX));
+}
 
 /* TC_PRIM_IntegerConv: X and RESIDUAL are levels, the latter with as many elements as y. With W
  * constant int8, and SCALE and BIAS constant,
- *     y = quantize(epilogue(round((X - x_zero) * W * SCALE + BIAS), dequantize(RESIDUAL)))
- * An int32 output is the plain sums, and only then may X_ZERO, one level, replace `x_zero`. */
-enum { TC_IN_X_ZERO = TC_LINEAR_INPUTS, TC_INTEGER_INPUTS };
+ *     y = TABLE[quantize(epilogue(round((X - x_zero) * W * SCALE + BIAS), dequantize(RESIDUAL)))]
+ * TABLE is optional. It is constant, and has a level of y's type for each value of a level's byte.
+ *
+ * With tc_device_traits.dynamic_levels there is more. W may be int16, from -255 to 255, and
+ * RESIDUAL float32. An int32 output is the plain sums. X_ZERO, one level, may replace `x_zero`, and
+ * X_SCALE, one float32, may multiply SCALE. */
+enum { TC_IN_TABLE_OF_LEVELS = TC_LINEAR_INPUTS, TC_IN_X_ZERO, TC_IN_X_SCALE, TC_INTEGER_INPUTS };
+enum { TC_LEVEL_COUNT = UINT8_MAX + 1 };
 
 typedef struct tc_integer_conv_params {
     tc_conv_params conv;
     bool matrix_weights; /* W is [C,M,1,1], as MatMul has it */
     int32_t x_zero;
-    tc_levels round; /* to the nearest of these, where a file quantizes twice; or no type */
-    tc_levels residual;
-    tc_levels y; /* or float32 or int32, with a scale of 1 */
+    tc_levels round;       /* to the nearest of these, where a file quantizes twice; or no type */
+    tc_levels residual, y; /* a type that is not levels has a scale of 1 */
 } tc_integer_conv_params;
 
 /* W seen as [outputs, channels, taps]. */
 typedef struct tc_filters {
-    const int8_t *data;
+    const void *data;
+    bool is_wide; /* int16 */
     int64_t outputs, channels, taps, output_stride, channel_stride;
 } tc_filters;
 
 static inline tc_filters tc_filters_of(const tc_integer_conv_params *params, const tc_tensor *w) {
-    const int8_t *data = (const int8_t *)w->data;
     const int64_t *dims = w->shape.dims, taps = dims[2] * dims[3];
-    const tc_filters by_column = {.data = data,
-                                  .outputs = dims[1],
-                                  .channels = dims[0],
-                                  .taps = 1,
-                                  .output_stride = 1,
-                                  .channel_stride = dims[1]};
-    const tc_filters by_row = {.data = data,
-                               .outputs = dims[0],
-                               .channels = dims[1],
-                               .taps = taps,
-                               .output_stride = dims[1] * taps,
-                               .channel_stride = taps};
-    return params->matrix_weights ? by_column : by_row;
+    const bool by_column = params->matrix_weights;
+    return (tc_filters){.data = w->data,
+                        .is_wide = w->type == TERCEL_INT16,
+                        .outputs = dims[by_column],
+                        .channels = dims[!by_column],
+                        .taps = taps,
+                        .output_stride = by_column ? 1 : dims[1] * taps,
+                        .channel_stride = by_column ? dims[1] : taps};
 }
 
-static inline int8_t tc_filter_at(const tc_filters *f, int64_t output, int64_t channel,
-                                  int64_t tap) {
-    return f->data[output * f->output_stride + channel * f->channel_stride + tap];
+static inline int tc_filter_at(const tc_filters *f, int64_t output, int64_t channel, int64_t tap) {
+    const int64_t at = output * f->output_stride + channel * f->channel_stride + tap;
+    return f->is_wide ? ((const int16_t *)f->data)[at] : ((const int8_t *)f->data)[at];
 }
 
 /* Adds up each output's weights, with which the input's zero point is taken off its sums. */

@@ -26,6 +26,17 @@ static inline bool tc_same_levels(tc_levels a, tc_levels b) {
     return a.type == b.type && a.zero == b.zero && a.scale == b.scale;
 }
 
+static const tc_levels tc_as_floats = {.type = TERCEL_FLOAT32, .scale = 1};
+
+/* Small enough to be divided by any scale and multiplied by any sum. */
+static inline bool tc_is_moderate_factor(float factor) {
+    return fabsf(factor) < 0x1p40F;
+}
+
+static inline const tc_value *tc_before_reshape(const tc_value *value) {
+    return tc_made_by(value, TC_PRIM_Reshape) ? value->producer->inputs[0] : value;
+}
+
 /* Kernels copy an image into its padding, so that must not dwarf it. */
 static inline bool tc_has_modest_padding(const tc_window2d *window, const tc_shape *image) {
     enum { ANY_IMAGE = 64 };
@@ -40,8 +51,10 @@ static inline bool tc_has_modest_padding(const tc_window2d *window, const tc_sha
 /* ---- weights.c ---- */
 
 /* Constant levels less their zero point, which is NULL, one level, or a vector along `axis`, as
- * int8. NULL if the operands are not such, or if a difference does not fit. */
-tc_value *tc_centre_weights(tc_builder *b, tc_value *levels, const tc_value *zero, int axis);
+ * int8 or, where the device takes that, int16. NULL if the operands are not such, if a difference
+ * does not fit, or if a sum could overflow. */
+tc_value *tc_centre_weights(tc_builder *b, tc_value *levels, const tc_value *zero, int axis,
+                            const tc_device_traits *traits);
 
 /* A layer that multiplies the rows of `x` by the matrix in inputs[TC_IN_W], which is [K,N] if
  * `params` says so and otherwise [N,K]. The result is [rows,1,1,N]. */
@@ -50,12 +63,33 @@ tc_value *tc_emit_integer_product(tc_builder *b, tc_integer_conv_params params, 
 /* ---- layers.c ---- */
 
 /* A TC_PRIM_Conv or TC_PRIM_MatMul of dequantized operands, as an integer layer giving floats. */
-tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node);
+tc_value *tc_make_integer_layer(tc_builder *b, const tc_node *node, const tc_device_traits *traits);
+
+/* ---- epilogues.c ---- */
+
+/* A TC_PRIM_IntegerConv that is being changed. */
+typedef struct tc_integer_layer {
+    tc_integer_conv_params params;
+    tc_value *inputs[TC_INTEGER_INPUTS];
+    const tc_node *node;
+} tc_integer_layer;
+
+/* The layer that makes the value, perhaps under another shape, which nothing else then sees. */
+bool tc_match_integer_layer(const tc_value *value, tc_integer_layer *layer);
+
+/* The changed layer, in the shape of `like`. */
+tc_value *tc_emit_integer_layer(tc_builder *b, tc_integer_layer *layer, const tc_value *like);
 
 /* These give the layer that makes an operand, with the work done too; or NULL. */
+tc_value *tc_absorb_cast(tc_builder *b, const tc_node *cast);
 tc_value *tc_absorb_operation(tc_builder *b, const tc_operation *operation,
                               const tc_device_traits *traits);
 tc_value *tc_absorb_quantize(tc_builder *b, const tc_value *x, tc_levels levels);
+
+/* ---- tables.c ---- */
+
+/* The same as tc_absorb_quantize(), where `x` is any elementwise function of a layer's levels. */
+tc_value *tc_absorb_table(tc_builder *b, const tc_value *x, tc_levels levels);
 
 /* ---- movement.c ---- */
 

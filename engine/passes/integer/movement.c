@@ -104,7 +104,8 @@ static tc_value *quantize(tc_builder *b, tc_value *x, tc_levels levels, int dept
     tc_dequantized d;
     if (tc_match_dequantized(x, &d) && tc_same_levels(d.levels, levels)) return d.source;
     if (x->constant) return quantize_constant(b, x, levels);
-    tc_value *fused = tc_absorb_quantize(b, x, levels);
+    tc_value *fused = tc_absorb_table(b, x, levels);
+    if (!fused) fused = tc_absorb_quantize(b, x, levels);
     if (fused) return fused;
     if (!(picks_from_one(node) || tc_node_is(node, TC_ONNX_Concat)) || !comes_from_levels(x, depth))
         return TC_EMIT(b, TC_PRIM_Quantize, &levels, x);

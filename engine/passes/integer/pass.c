@@ -33,14 +33,29 @@ static tc_status prefer_type(tc_graph *graph, tercel_type type) {
     return TERCEL_OK;
 }
 
+/* A range does not depend on the order of the elements. */
+static void find_levels_before_transposes(tc_graph *graph) {
+    int order[TC_MAX_RANK];
+    TC_FOR_NODES (node, graph) {
+        if (!tc_node_is(node, TC_PRIM_FindLevels)) continue;
+        for (tc_node *move; move = node->inputs[0]->producer,
+                            tc_is_reshape(move) || tc_match_transpose(move, order);) {
+            tc_node_set_input(node, 0, move->inputs[0]);
+            tc_prune(graph, move);
+        }
+    }
+}
+
 static tc_value *make_integer(tc_builder *b, const tc_node *node, const void *traits) {
     tc_operation operation;
-    if (TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_MatMul)) return tc_make_integer_layer(b, node);
+    if (TC_NODE_IS_ANY(node, TC_PRIM_Conv, TC_PRIM_MatMul))
+        return tc_make_integer_layer(b, node, traits);
     if (tc_node_is(node, TC_PRIM_Quantize))
         return tc_quantize_early(b, node->inputs[0], *(const tc_levels *)node->params);
     if (tc_match_operation(node->outputs[0], &operation))
         return tc_absorb_operation(b, &operation, traits);
-    return tc_move_levels(b, node);
+    tc_value *fused = tc_node_is(node, TC_ONNX_Cast) ? tc_absorb_cast(b, node) : NULL;
+    return fused ? fused : tc_move_levels(b, node);
 }
 
 static tc_value *with_number(tc_builder *b, tc_opcode code, tc_value *x, double number) {
@@ -82,13 +97,15 @@ static tc_value *make_float(tc_builder *b, const tc_node *node, const void *argu
 
 static bool is_quantized(const tc_graph *graph) {
     TC_FOR_NODES (node, graph)
-        if (TC_NODE_IS_ANY(node, TC_PRIM_Quantize, TC_PRIM_Dequantize, TC_PRIM_Weights))
+        if (TC_NODE_IS_ANY(node, TC_PRIM_Quantize, TC_PRIM_Dequantize, TC_PRIM_Weights,
+                           TC_PRIM_IntegerConv, TC_PRIM_FindLevels))
             return true;
     return false;
 }
 
 TC_PASS(tc_make_integer_layers, graph, traits) {
     if (!is_quantized(graph)) return TERCEL_OK;
+    find_levels_before_transposes(graph);
     TC_TRY(prefer_type(graph, traits->level_type));
     TC_TRY(tc_rewrite_nodes(graph, make_integer, traits));
     return tc_rewrite_nodes(graph, make_float, NULL);

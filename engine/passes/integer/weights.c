@@ -41,33 +41,35 @@ TC_PASS(tc_keep_integer_weights, graph, traits) {
 
 /* Levels less their zero points, each of which serves `run` levels in a row. False if one does not
  * fit int8. `centred` may be NULL. */
-static bool centre(const tc_tensor *levels, const tc_tensor *zero, int64_t run, int8_t *centred) {
+static bool centre(const tc_tensor *levels, const tc_tensor *zero, int64_t run,
+                   tc_tensor *centred) {
+    bool fits = true;
     for (int64_t first = 0; first < tc_count(levels); first += run) {
         const int64_t offset = tc_integer_at(zero, first / run % tc_count(zero));
         for (int64_t i = first; i < first + run; i++) {
             const int64_t weight = tc_integer_at(levels, i) - offset;
-            if (weight < INT8_MIN || weight > INT8_MAX) return false;
-            if (centred) centred[i] = (int8_t)weight;
+            fits &= weight >= INT8_MIN && weight <= INT8_MAX;
+            if (centred) tc_set_integer(centred, i, weight);
         }
     }
-    return true;
+    return fits;
 }
 
 static tc_status infer_centred(const tc_call *call) {
-    tc_set_output(call, 0, TERCEL_INT8, call->inputs[0]->shape);
+    tc_set_output(call, 0, call->inputs[3]->type, call->inputs[0]->shape);
     return TERCEL_OK;
 }
 
 static tc_status run_centred(const tc_call *call) {
-    centre(call->inputs[0], call->inputs[1], tc_integer_at(call->inputs[2], 0),
-           call->outputs[0]->data);
+    centre(call->inputs[0], call->inputs[1], tc_integer_at(call->inputs[2], 0), call->outputs[0]);
     return TERCEL_OK;
 }
 
-/* An operator, so that its result is derived lazily as any other weight is. */
+/* An operator, so that its result is derived lazily as any other weight is. Its inputs are the
+ * levels, the zero points, the run, and a number of the result's type. */
 static const tc_op centring = {.name = "tercel.CentreLevels",
                                .domain = TC_DOMAIN_PRIM,
-                               .inputs = {3, 3},
+                               .inputs = {4, 4},
                                .outputs = {1, 1},
                                .infer = infer_centred,
                                .run = run_centred};
@@ -102,21 +104,27 @@ static bool fits_when_centred(tc_builder *b, range_check c) {
     return b->status == TERCEL_OK && fits;
 }
 
-tc_value *tc_centre_weights(tc_builder *b, tc_value *levels, const tc_value *zero, int axis) {
+tc_value *tc_centre_weights(tc_builder *b, tc_value *levels, const tc_value *zero, int axis,
+                            const tc_device_traits *traits) {
     const tc_tensor *w = &levels->tensor;
     if (!levels->constant || !tc_is_level_type(w->type) || (zero && !zero->constant)) return NULL;
     const int64_t zeros = zero ? tc_count(&zero->tensor) : 1;
-    if (zeros != 1 && zero->tensor.shape.rank != 1) return NULL;
+    const int64_t depth = tc_count(w) / w->shape.dims[axis];
+    if ((zeros != 1 && zero->tensor.shape.rank != 1) || depth > tc_most_integer_depth(TERCEL_INT8))
+        return NULL;
     if (w->type == TERCEL_INT8 && (!zero || tc_is_all_zeros(zero))) return levels;
     const int64_t run =
         zeros == 1 ? tc_count(w) : tc_shape_span(&w->shape, axis + 1, w->shape.rank);
     tc_value *offsets = tc_emit_constant(b, zero ? zero->tensor.type : w->type, TC_SHAPE(zeros),
                                          zero ? zero->tensor.data : NULL);
-    if (b->status != TERCEL_OK || !fits_when_centred(b, (range_check){levels, offsets, run}))
+    const bool fits =
+        b->status == TERCEL_OK && fits_when_centred(b, (range_check){levels, offsets, run});
+    if (!fits && (!traits->dynamic_levels || depth > tc_most_integer_depth(TERCEL_INT16)))
         return NULL;
+    tc_value *like = tc_emit_scalar(b, fits ? TERCEL_INT8 : TERCEL_INT16, 0);
     tc_value *centred;
-    tc_emit_outputs(b, &centring, NULL, TC_VALUES(levels, offsets, tc_emit_integers(b, &run, 1)),
-                    &centred, 1);
+    tc_emit_outputs(b, &centring, NULL,
+                    TC_VALUES(levels, offsets, tc_emit_integers(b, &run, 1), like), &centred, 1);
     return b->status == TERCEL_OK ? centred : NULL;
 }
 

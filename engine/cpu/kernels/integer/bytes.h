@@ -1,16 +1,18 @@
-/* Vectors of levels, and the two ways of multiplying them. Both treat a 32-bit lane as a group of
- * numbers and add the group's dot product to the lane of a sum. Neither can saturate, as the
- * tempting vpmaddubsw does.
- *
- * With VNNI a group is four bytes: unsigned levels times signed weights. Without, it is two 16-bit
- * numbers, and the levels are widened beforehand. */
+/* Vectors of levels, and the ways of multiplying them. Each treats a 32-bit lane as a group of
+ * numbers, and adds the group's dot product to the lane of a sum. All are exact. */
 #pragma once
 
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels/vector_math.h"
 #include "engine/graph/primitives/integer.h"
 
-enum { TC_PAIRS = 2, TC_QUADS = 4 }; /* the numbers in a group */
+/* A quad is four bytes: unsigned levels, or signed weights. A pair is two 16-bit numbers, for which
+ * the levels are widened beforehand. Without VNNI, two products of bytes are added in 16 bits,
+ * which only small weights cannot saturate. */
+typedef enum tc_dot_kind { TC_VNNI_QUADS, TC_SMALL_QUADS, TC_VNNI_PAIRS, TC_PAIRS } tc_dot_kind;
+
+typedef enum tc_weight_range { TC_SMALL_WEIGHTS, TC_BYTE_WEIGHTS, TC_WIDE_WEIGHTS } tc_weight_range;
+
 enum { TC_GROUP_BYTES = 4, TC_VECTOR_BYTES = 4 * TC_LANES };
 
 typedef uint8_t tc_lane_bytes __attribute__((vector_size(TC_LANES)));
@@ -20,43 +22,72 @@ static inline uint8_t tc_sign_flip(tercel_type type) {
     return type == TERCEL_INT8 ? 0x80 : 0;
 }
 
-static inline int tc_group_size(const tc_device *device) {
-    return tc_cpu_uses_vnni(device) ? TC_QUADS : TC_PAIRS;
+static inline int tc_group_size(tc_dot_kind dot) {
+    return dot == TC_VNNI_QUADS || dot == TC_SMALL_QUADS ? 4 : 2;
 }
 
 /* Puts a weight at `place` in its group. */
-static inline void tc_set_weight(int group_size, int32_t *group, int64_t place, int8_t weight) {
-    if (group_size == TC_QUADS)
-        ((int8_t *)group)[place] = weight;
+static inline void tc_set_weight(int group_size, int32_t *group, int64_t place, int weight) {
+    if (group_size == TC_GROUP_BYTES)
+        ((int8_t *)group)[place] = (int8_t)weight;
     else
-        memcpy((char *)group + place * sizeof(int16_t), &(int16_t){weight}, sizeof(int16_t));
+        memcpy((char *)group + place * sizeof(int16_t), &(int16_t){(int16_t)weight},
+               sizeof(int16_t));
 }
 
-/* In assembly, so that VNNI needs no build of its own, and so that sums stay in their registers. */
-TC_INLINE tc_ivec tc_dot(int group_size, tc_ivec sum, tc_ivec levels, tc_ivec weights) {
-#if defined(__AVX2__)
+/* Between rows of sums. Four vectors of them become one of bytes, which then holds whole rows. */
+static inline int64_t tc_sum_pitch(int64_t columns) {
+    return columns > 2 * TC_LANES ? 4 * TC_LANES : tc_round_up(columns, TC_LANES);
+}
+
 #if defined(__AVX512F__)
 #define TC_VNNI_ENCODING ""
 #else
 #define TC_VNNI_ENCODING "%{vex%} "
 #endif
+#define TC_SMALL_QUADS_DOT(sum, levels, weights)                                                   \
+    do {                                                                                           \
+        tc_ivec pairs;                                                                             \
+        __asm__ volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"           \
+                         : "+v"(sum), "=&v"(pairs)                                                 \
+                         : "v"(levels), weights, "v"(0x10001 + (tc_ivec){0}));                     \
+    } while (0)
+
+/* In assembly, so that VNNI needs no build of its own, and so that sums stay in their registers. */
+TC_INLINE tc_ivec tc_dot(tc_dot_kind dot TC_UNUSED, tc_ivec sum, tc_ivec levels, tc_ivec weights) {
+#if defined(__AVX2__)
     tc_ivec product;
-    if (group_size == TC_QUADS)
-        __asm__(TC_VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(weights));
+    if (dot == TC_VNNI_QUADS)
+        __asm__ volatile(TC_VNNI_ENCODING "vpdpbusd %2, %1, %0"
+                         : "+v"(sum)
+                         : "v"(levels), "v"(weights));
+    else if (dot == TC_VNNI_PAIRS)
+        __asm__ volatile(TC_VNNI_ENCODING "vpdpwssd %2, %1, %0"
+                         : "+v"(sum)
+                         : "v"(levels), "v"(weights));
+    else if (dot == TC_SMALL_QUADS)
+        TC_SMALL_QUADS_DOT(sum, levels, "v"(weights));
     else
-        __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
-                : "+v"(sum), "=&v"(product)
-                : "v"(levels), "v"(weights));
+        __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                         : "+v"(sum), "=&v"(product)
+                         : "v"(levels), "v"(weights));
     return sum;
 #elif defined(TC_X86)
-    (void)group_size;
     return sum + (tc_ivec)_mm_madd_epi16((__m128i)levels, (__m128i)weights);
 #else
-    (void)group_size;
     return sum +
            ((tc_ivec)((tc_uvec)levels << 16) >> 16) * ((tc_ivec)((tc_uvec)weights << 16) >> 16) +
            (levels >> 16) * (weights >> 16);
 #endif
+}
+
+/* The same for TC_SMALL_QUADS, with weights that take no register. */
+TC_INLINE tc_ivec tc_dot_small_quads_at(tc_ivec sum, tc_ivec levels TC_UNUSED,
+                                        const int32_t *weights TC_UNUSED) {
+#if defined(__AVX2__)
+    TC_SMALL_QUADS_DOT(sum, levels, "m"(*(const tc_unaligned_vec *)weights));
+#endif
+    return sum;
 }
 
 TC_INLINE tc_ivec tc_load_integers(const int32_t *source) {
@@ -113,9 +144,4 @@ TC_INLINE void tc_store_levels(uint8_t *target, tc_ivec levels, int64_t count) {
 
 TC_INLINE tc_vec tc_to_floats(tc_ivec integers) {
     return __builtin_convertvector(integers, tc_vec);
-}
-
-/* The nearest whole number from `low` to `high`, plus `zero`, in the low byte of each lane. */
-TC_INLINE tc_ivec tc_to_levels(tc_vec steps, float low, float high, int32_t zero) {
-    return (tc_ivec)(tc_min(tc_max(steps, tc_splat(low)), tc_splat(high)) + TC_ROUNDER) + zero;
 }

@@ -1,45 +1,36 @@
 /* TC_PRIM_IntegerConv as a matrix product whose rows, the windows, are read where they lie. If the
  * image needs padding, widening or a flip of its signs, it is copied once beforehand.
  *
- *   for each block of up to 240 pixels    shared among the threads; their windows stay cached
- *     for each panel of output channels   [group of 2 or 4 levels][channel], fed from L2
- *       for each 24 pixels                their int32 sums stay in L1
- *         tile.c over the whole depth, then finish.c requantizes them */
+ *   for each block of pixels and panels    shared among the threads; the windows stay cached
+ *     for each panel                       [group of 2 or 4 levels][channel], fed from L2
+ *       for each 24 pixels                 their int32 sums stay in L1
+ *         the microkernel over the whole depth, then finish.c requantizes them */
 #include "engine/cpu/kernels/integer/filters.h"
-#include "engine/cpu/kernels/integer/tile.h"
+#include "engine/cpu/kernels/integer/finish.h"
+#include "engine/cpu/kernels/product/blocks.h"
+#include "engine/cpu/kernels/product/int8.h"
 
-/* A block of rows meets every panel in turn, a few tiles at a time so that the sums stay close. */
-enum { MOST_BLOCK_ROWS = 240, ROWS_AT_ONCE = 4 * TC_INTEGER_ROWS, BLOCKS_FOR_BALANCE = 4 };
+enum { ROWS_AT_ONCE = TC_ROW_MULTIPLE };
 
 typedef struct layer {
     tc_requantizer requantizer;
+    const tc_int8_microkernel *microkernel;
     tc_filters filters; /* for their sizes alone */
     tc_window2d window;
     int group_size;
     bool copies;
-    int64_t groups, columns, panels; /* the last two for each of the convolution's groups */
+    int64_t groups, columns; /* the latter for each of the convolution's groups */
     /* The image that the windows are read from, in bytes: */
     int64_t level_bytes, pixel_bytes, row_bytes, image_bytes;
     int64_t runs, run_taps, run_groups, *run_offsets;
     const int32_t *packed;
-    int64_t rows, block_rows, row_blocks, panel_blocks;
+    tc_blocks blocks;
 } layer;
 
 /* ---- Weights --------------------------------------------------------------------------------- */
 
-static int64_t panel_columns(const layer *l, int64_t panel) {
-    return TC_MIN(l->columns - panel % l->panels * TC_SUM_COLUMNS, TC_SUM_COLUMNS);
-}
-
-/* Panels are numbered through all of the convolution's groups. */
-static int64_t panel_channel(const layer *l, int64_t panel) {
-    return panel / l->panels * l->columns + panel % l->panels * TC_SUM_COLUMNS;
-}
-
-static int64_t panel_offset(const layer *l, int64_t panel) {
-    const int64_t column =
-        panel / l->panels * tc_round_up(l->columns, TC_LANES) + panel % l->panels * TC_SUM_COLUMNS;
-    return column * l->runs * l->run_groups;
+static int64_t panel_offset(const layer *l, int64_t group, int64_t column) {
+    return (group * tc_round_up(l->columns, TC_LANES) + column) * l->runs * l->run_groups;
 }
 
 typedef struct packing {
@@ -68,26 +59,46 @@ static void pack_column(const layer *l, tc_filters f, int64_t output, int64_t wi
 static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const packing *p = argument;
     const layer *l = p->layer;
-    for (int64_t panel = begin; panel < end; panel++)
-        for (int64_t c = 0, columns = panel_columns(l, panel); c < columns; c++)
-            pack_column(l, p->filters, panel_channel(l, panel) + c, tc_round_up(columns, TC_LANES),
-                        p->target + panel_offset(l, panel) + c);
+    for (int64_t item = begin, panels = tc_panel_count(l->columns); item < end; item++) {
+        const int64_t group = item / panels, first = item % panels * TC_PANEL;
+        for (int64_t c = first; c < tc_panel_start(item % panels + 1, l->columns); c++)
+            pack_column(l, p->filters, group * l->columns + c, tc_panel_width(l->columns - first),
+                        p->target + panel_offset(l, group, first) + c - first);
+    }
 }
 
 static void pack(const void *argument, const tc_filters *filters, int32_t *target) {
     packing p = *(const packing *)argument;
     p.filters = *filters;
     p.target = target;
-    tc_parallel(p.queue, p.layer->groups * p.layer->panels, 8.0 * (double)panel_offset(p.layer, 1),
-                pack_panels, &p);
+    tc_parallel(p.queue, p.layer->groups * tc_panel_count(p.layer->columns),
+                8.0 * (double)panel_offset(p.layer, 0, TC_PANEL), pack_panels, &p);
 }
 
 static tc_status prepare_weights(tc_setup *setup, layer *l) {
-    tc_filter_table packed = {.count = panel_offset(l, l->groups * l->panels),
+    tc_filter_table packed = {.count = panel_offset(l, l->groups, 0),
                               .fill = pack,
                               .argument = &(packing){.layer = l, .queue = setup->queue}};
     TC_DIGEST_INTEGERS(&packed.key, l->group_size, l->groups, l->run_taps);
     return tc_derive_from_filters(setup, packed, &l->packed);
+}
+
+static void find_range(const void *argument TC_UNUSED, const tc_filters *f, int32_t *range) {
+    enum { SMALL = -INT16_MIN / 2 / (UINT8_MAX + 1) };
+    const int8_t *weights = f->data;
+    bool are_small = !f->is_wide;
+    for (int64_t i = 0; are_small && i < f->outputs * f->channels * f->taps; i++)
+        are_small = weights[i] >= -SMALL && weights[i] <= SMALL;
+    *range = are_small ? TC_SMALL_WEIGHTS : f->is_wide ? TC_WIDE_WEIGHTS : TC_BYTE_WEIGHTS;
+}
+
+static tc_status choose_microkernel(tc_setup *setup, layer *l) {
+    const int32_t *range;
+    TC_TRY(
+        tc_derive_from_filters(setup, (tc_filter_table){.count = 1, .fill = find_range}, &range));
+    l->microkernel = tc_choose_int8_microkernel(setup->queue->device, (tc_weight_range)*range);
+    l->group_size = tc_group_size(l->microkernel->dot);
+    return TERCEL_OK;
 }
 
 /* ---- Planning -------------------------------------------------------------------------------- */
@@ -98,8 +109,8 @@ static bool needs_copy(const layer *l, const tc_tensor *x) {
         if (l->window.pad_begin[axis] ||
             tc_window_reach(&l->window, axis) > x->shape.dims[axis + 1])
             return true;
-    return l->group_size != TC_QUADS || x->type != TERCEL_UINT8 ||
-           l->filters.channels % TC_QUADS != 0;
+    return l->group_size != TC_GROUP_BYTES || x->type != TERCEL_UINT8 ||
+           l->filters.channels % TC_GROUP_BYTES != 0;
 }
 
 static tc_status lay_out_windows(tc_setup *setup, layer *l) {
@@ -123,26 +134,16 @@ static tc_status lay_out_windows(tc_setup *setup, layer *l) {
     return TERCEL_OK;
 }
 
-/* With few rows, threads split the weights instead, so that each reads only its part of them. */
-static void choose_blocks(layer *l, const tc_queue *queue) {
-    const int64_t threads = (int64_t)tc_cpu_threads(queue), panels = l->groups * l->panels;
-    const bool stay_cached =
-        panel_offset(l, panels) * TC_GROUP_BYTES <= tc_cpu_caches(queue).level2 / 4;
-    /* Weights that stay cached cost nothing to pass again, so the rows may stay closer. */
-    const int64_t close_rows = TC_MAX(tc_cpu_caches(queue).level1 / 4 /
-                                          (l->pixel_bytes + l->filters.outputs) / ROWS_AT_ONCE,
-                                      2) *
-                               ROWS_AT_ONCE;
-    l->row_blocks =
-        tc_divide_up(l->rows, stay_cached ? TC_MIN(close_rows, MOST_BLOCK_ROWS) : MOST_BLOCK_ROWS);
-    l->panel_blocks = 1;
-    if (l->row_blocks < BLOCKS_FOR_BALANCE * threads) {
-        if (l->rows < l->filters.outputs || l->rows < threads * TC_INTEGER_ROWS)
-            l->panel_blocks = TC_MIN(threads, panels);
-        l->row_blocks = tc_round_up(l->row_blocks, tc_divide_up(threads, l->panel_blocks));
-    }
-    l->block_rows = tc_round_up(tc_divide_up(l->rows, l->row_blocks), TC_INTEGER_ROWS);
-    l->row_blocks = tc_divide_up(l->rows, l->block_rows);
+static tc_blocks choose_blocks(const layer *l, const tc_setup *setup) {
+    const tc_product_sizes sizes = {.count = l->groups,
+                                    .rows = tc_shape_span(&setup->operands.outputs[0]->shape, 0, 3),
+                                    .columns = l->columns,
+                                    .weight_bytes = panel_offset(l, 1, 0) * TC_GROUP_BYTES,
+                                    .depth_bytes = l->window.stride[0] * l->window.stride[1] *
+                                                   l->filters.channels * l->level_bytes,
+                                    .row_bytes = l->filters.channels + l->columns,
+                                    .tile_rows = TC_INT8_ROWS};
+    return tc_choose_blocks(&sizes, setup->queue);
 }
 
 static tc_status prepare(tc_setup *setup) {
@@ -152,15 +153,13 @@ static tc_status prepare(tc_setup *setup) {
     TC_NEW(l, setup->pool, 1);
     l->filters = tc_filters_of(params, o->inputs[TC_IN_W]);
     l->window = params->conv.window;
-    l->group_size = tc_group_size(setup->queue->device);
     l->groups = params->conv.groups;
     l->columns = l->filters.outputs / l->groups;
-    l->panels = tc_divide_up(l->columns, TC_SUM_COLUMNS);
-    l->rows = tc_shape_span(&o->outputs[0]->shape, 0, 3);
+    TC_TRY(choose_microkernel(setup, l));
     TC_TRY(lay_out_windows(setup, l));
-    choose_blocks(l, setup->queue);
+    l->blocks = choose_blocks(l, setup);
     setup->state = l;
-    setup->name = l->group_size == TC_QUADS ? "int8_vnni" : "int8";
+    setup->name = l->microkernel->name;
     TC_TRY(tc_prepare_requantizer(setup, &l->requantizer));
     return prepare_weights(setup, l);
 }
@@ -172,7 +171,7 @@ static void convert_levels(const layer *l, const uint8_t *source, uint8_t flip, 
                            int64_t count) {
     typedef uint8_t narrow __attribute__((vector_size(TC_VECTOR_BYTES / 2)));
     typedef uint16_t wide __attribute__((vector_size(TC_VECTOR_BYTES)));
-    const bool widens = l->group_size == TC_PAIRS;
+    const bool widens = l->level_bytes > 1;
     if (!widens && source && !flip) {
         memcpy(target, source, (size_t)count);
         return;
@@ -241,35 +240,32 @@ static void find_windows(const layer *l, const uint8_t *images, int64_t row, int
             windows[i] = line + x * step;
         if (++y == w->output[0]) y = 0, image++;
     }
-    for (int64_t i = rows; i % TC_INTEGER_ROWS; i++) windows[i] = images;
+    windows[rows] = images;
 }
 
-static void multiply_panel(const tc_launch *launch, const uint8_t *const *windows, int64_t row,
-                           int64_t rows, int64_t panel, int32_t zero) {
+/* `tile` has the block's rows and the panel's columns. */
+static void multiply_panel(const tc_launch *launch, const uint8_t *const *windows,
+                           const int32_t *weights, tc_sum_tile tile) {
     const layer *l = launch->state;
-    _Alignas(TC_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * TC_SUM_COLUMNS], start[TC_SUM_COLUMNS];
-    tc_sum_tile tile = {sums, .channel = panel_channel(l, panel),
-                        .columns = panel_columns(l, panel)};
-    const int32_t *weights = l->packed + panel_offset(l, panel),
-                  *next = l->packed + panel_offset(l, panel + 1);
-    tc_panel_product product = {l->group_size,
-                                (int)tc_divide_up(tile.columns, TC_LANES),
-                                .run_offsets = l->run_offsets,
+    _Alignas(TC_ALIGNMENT) int32_t sums[ROWS_AT_ONCE * TC_VECTOR_BYTES], start[TC_WIDEST_PANEL];
+    const int32_t *next = weights + panel_offset(l, 0, tc_round_up(tile.columns, TC_LANES));
+    tc_panel_product product = {.run_offsets = l->run_offsets,
                                 .runs = l->runs,
                                 .run_groups = l->run_groups,
                                 .panel = weights,
                                 .start = start,
                                 .ahead = (const char *)next,
                                 .ahead_end = (const char *)(next + (next - weights)),
-                                .sums = sums};
+                                .sums = tile.sums = sums};
+    const int32_t zero = tc_unsigned_zero(&launch->operands);
     for (int64_t c = 0; c < tile.columns; c += TC_LANES)
         tc_store_integers(start + c,
                           tc_load_integers(l->requantizer.totals + tile.channel + c) * -zero);
-    for (int64_t done = 0; done < rows; done += ROWS_AT_ONCE) {
-        tile.pixel = row + done;
+    for (int64_t done = 0, rows = tile.rows; done < rows;
+         done += tile.rows, tile.pixel += tile.rows) {
         tile.rows = product.rows = TC_MIN(ROWS_AT_ONCE, rows - done);
         product.windows = windows + done;
-        tc_multiply_panel(&product);
+        l->microkernel->multiply[(tile.columns - 1) / TC_LANES](&product);
         tc_finish_sums(&l->requantizer, &launch->operands, &tile);
     }
 }
@@ -279,20 +275,21 @@ static void multiply_blocks(const void *argument, size_t thread TC_UNUSED, int64
     const tc_launch *launch = argument;
     const layer *l = launch->state;
     const uint8_t *images = l->copies ? launch->workspace : launch->operands.inputs[TC_IN_X]->data;
-    const int64_t panels = l->groups * l->panels;
-    const int32_t zero = tc_unsigned_zero(&launch->operands);
     const int64_t live_rows = tc_shape_span(&launch->operands.outputs[0]->shape, 0, 3);
-    const uint8_t *windows[MOST_BLOCK_ROWS];
+    const uint8_t *windows[TC_MOST_BLOCK_ROWS + 1];
     for (int64_t item = begin; item < end; item++) {
-        const int64_t row = item % l->row_blocks * l->block_rows, part = item / l->row_blocks;
-        const int64_t rows = TC_MIN(l->block_rows, live_rows - row);
+        const tc_block b = tc_block_at(&l->blocks, l->columns, item);
+        const int64_t rows = TC_MIN(l->blocks.rows, live_rows - b.row);
         if (rows <= 0) continue;
-        const int64_t first = panels * part / l->panel_blocks;
-        for (int64_t panel = first; panel < panels * (part + 1) / l->panel_blocks; panel++) {
-            const int64_t channel = panel / l->panels * l->filters.channels;
-            if (panel == first || panel % l->panels == 0)
-                find_windows(l, images + channel * l->level_bytes, row, rows, windows);
-            multiply_panel(launch, windows, row, rows, panel, zero);
+        find_windows(l, images + b.product * l->filters.channels * l->level_bytes, b.row, rows,
+                     windows);
+        for (int64_t panel = b.first_panel; panel < b.end_panel; panel++) {
+            const int64_t column = panel * TC_PANEL;
+            const tc_sum_tile tile = {.pixel = b.row,
+                                      .rows = rows,
+                                      .channel = b.product * l->columns + column,
+                                      .columns = tc_panel_start(panel + 1, l->columns) - column};
+            multiply_panel(launch, windows, l->packed + panel_offset(l, b.product, column), tile);
         }
     }
 }
@@ -307,9 +304,8 @@ static tc_status run(const tc_launch *launch) {
                     (double)(TC_MIN(width, PIECE_PIXELS) * l->pixel_bytes) / 16, copy_pieces,
                     launch);
     const double vectors =
-        (double)(l->block_rows * l->groups * tc_divide_up(l->columns, TC_LANES)) /
-        (double)l->panel_blocks;
-    tc_parallel(launch->queue, l->row_blocks * l->panel_blocks,
+        (double)(l->blocks.rows * tc_divide_up(l->columns, TC_LANES)) / (double)l->blocks.across;
+    tc_parallel(launch->queue, l->groups * l->blocks.down * l->blocks.across,
                 vectors * (4 + (double)(l->runs * l->run_groups) / 2), multiply_blocks, launch);
     return TERCEL_OK;
 }

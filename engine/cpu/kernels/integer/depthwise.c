@@ -9,6 +9,7 @@
  *           for each group of taps: sum[pixel] += dot(spread[pixel], filter[group]) */
 #include "engine/cpu/kernels/integer/filters.h"
 #include "engine/cpu/kernels/integer/finish.h"
+#include "engine/cpu/kernels/product/packing.h"
 #include "engine/cpu/kernels/workspace.h"
 
 enum { MOST_SIDE = 16, TOGETHER = 4, PIXELS_AT_ONCE = 32, BAND_ROWS = 16 };
@@ -16,8 +17,9 @@ enum { MOST_SIDE = 16, TOGETHER = 4, PIXELS_AT_ONCE = 32, BAND_ROWS = 16 };
 typedef struct layer {
     tc_requantizer requantizer;
     tc_window2d window;
+    tc_dot_kind dot;
     int group_size;
-    int64_t channels, blocks; /* of TC_SUM_COLUMNS channels */
+    int64_t channels, blocks; /* of TC_PANEL channels */
     int64_t row_groups;       /* that a row of the kernel takes */
     int64_t span, width;      /* of the spread rows that a window covers */
     int64_t band_rows, bands;
@@ -53,7 +55,7 @@ static tc_status prepare_weights(tc_setup *setup, layer *l) {
 }
 
 static int64_t row_lanes(const layer *l) {
-    return l->width * TC_MIN(tc_round_up(l->channels, TC_LANES), TC_SUM_COLUMNS);
+    return l->width * TC_MIN(tc_round_up(l->channels, TC_LANES), TC_PANEL);
 }
 
 static int64_t thread_lanes(const layer *l) {
@@ -68,9 +70,11 @@ static tc_status prepare(tc_setup *setup) {
     layer *l;
     TC_NEW(l, setup->pool, 1);
     l->window = *w;
-    l->group_size = tc_group_size(setup->queue->device);
+    const bool has_bytes = setup->operands.inputs[TC_IN_W]->type == TERCEL_INT8;
+    l->dot = has_bytes && tc_cpu_uses_vnni(setup->queue->device) ? TC_VNNI_QUADS : TC_PAIRS;
+    l->group_size = tc_group_size(l->dot);
     l->channels = y->dims[3];
-    l->blocks = tc_divide_up(l->channels, TC_SUM_COLUMNS);
+    l->blocks = tc_divide_up(l->channels, TC_PANEL);
     l->row_groups = tc_divide_up(w->kernel[1], l->group_size);
     l->span = (w->kernel[0] - 1) * w->dilation[0] + 1;
     l->width = tc_window_reach(w, 1);
@@ -78,7 +82,7 @@ static tc_status prepare(tc_setup *setup) {
     l->band_rows = tc_divide_up(y->dims[1], l->bands);
     l->bands = tc_divide_up(y->dims[1], l->band_rows);
     setup->state = l;
-    setup->name = l->group_size == TC_QUADS ? "int8_vnni_depthwise" : "int8_depthwise";
+    setup->name = l->dot == TC_VNNI_QUADS ? "int8_vnni_depthwise" : "int8_depthwise";
     tc_add_scratch(setup, thread_lanes(l));
     TC_TRY(tc_prepare_requantizer(setup, &l->requantizer));
     return prepare_weights(setup, l);
@@ -92,9 +96,9 @@ typedef struct source_row {
 } source_row;
 
 /* From right to left, each level pushes the farthest one out of its lane. */
-TC_INLINE void spread(int group_size, const layer *l, source_row row, int64_t lanes,
+TC_INLINE void spread(tc_dot_kind dot, const layer *l, source_row row, int64_t lanes,
                       int32_t *target) {
-    const int bits = 32 / group_size;
+    const int bits = 32 / tc_group_size(dot);
     const int64_t step = l->window.dilation[1];
     for (int64_t phase = 0; phase < step; phase++) {
         tc_uvec group = {0};
@@ -111,10 +115,11 @@ TC_INLINE void spread(int group_size, const layer *l, source_row row, int64_t la
 }
 
 /* `count` pixels of one vector of channels. `at` is where the first window starts in each row. */
-TC_INLINE void convolve(int group_size, int count, const layer *l, int32_t *const *rows, int64_t at,
-                        const int32_t *weights, tc_ivec start, int32_t *sums, int64_t pitch) {
+TC_INLINE void convolve(tc_dot_kind dot, int count, const layer *l, int32_t *const *rows,
+                        int64_t at, const int32_t *weights, tc_ivec start, int32_t *sums,
+                        int64_t pitch) {
     const int64_t stride = l->window.stride[1] * TC_LANES,
-                  step = group_size * l->window.dilation[1] * TC_LANES;
+                  step = tc_group_size(dot) * l->window.dilation[1] * TC_LANES;
     tc_ivec sum[TOGETHER];
     TC_FOR (i, count) sum[i] = start;
     for (int64_t k = 0; k < l->window.kernel[0]; k++)
@@ -122,7 +127,7 @@ TC_INLINE void convolve(int group_size, int count, const layer *l, int32_t *cons
             const int32_t *groups = rows[k] + at + g * step;
             const tc_ivec w = tc_load_integers(weights);
             TC_FOR (i, count)
-                sum[i] = tc_dot(group_size, sum[i], tc_load_integers(groups + i * stride), w);
+                sum[i] = tc_dot(dot, sum[i], tc_load_integers(groups + i * stride), w);
         }
     TC_FOR (i, count) tc_store_integers(sums + i * pitch, sum[i]);
 }
@@ -136,7 +141,7 @@ typedef struct band {
     int64_t held[MOST_SIDE * MOST_SIDE]; /* the padded row in each slot */
 } band;
 
-TC_INLINE int32_t *spread_row(int group_size, const layer *l, band *b, int64_t padded) {
+TC_INLINE int32_t *spread_row(tc_dot_kind dot, const layer *l, band *b, int64_t padded) {
     const tc_tensor *x = b->launch->operands.inputs[TC_IN_X];
     const int64_t slot = padded % l->span, y = padded - l->window.pad_begin[0],
                   *size = x->shape.dims;
@@ -151,20 +156,20 @@ TC_INLINE int32_t *spread_row(int group_size, const layer *l, band *b, int64_t p
     }
     for (int64_t c = 0; c < b->columns; c += TC_LANES, row.levels += TC_LANES) {
         if (b->columns - c >= TC_LANES)
-            spread(group_size, l, row, TC_LANES, target + c * l->width);
+            spread(dot, l, row, TC_LANES, target + c * l->width);
         else
-            spread(group_size, l, row, b->columns - c, target + c * l->width);
+            spread(dot, l, row, b->columns - c, target + c * l->width);
     }
     return target;
 }
 
-TC_INLINE void convolve_row(int group_size, const layer *l, band *b, int64_t y) {
+TC_INLINE void convolve_row(tc_dot_kind dot, const layer *l, band *b, int64_t y) {
     const tc_window2d *w = &l->window;
-    _Alignas(TC_ALIGNMENT) int32_t sums[PIXELS_AT_ONCE * TC_SUM_COLUMNS];
-    const int64_t pitch = tc_round_up(b->columns, TC_LANES);
+    _Alignas(TC_ALIGNMENT) int32_t sums[PIXELS_AT_ONCE * TC_PANEL];
+    const int64_t pitch = tc_sum_pitch(b->columns);
     int32_t *rows[MOST_SIDE];
     for (int64_t k = 0; k < w->kernel[0]; k++)
-        rows[k] = spread_row(group_size, l, b, y * w->stride[0] + k * w->dilation[0]);
+        rows[k] = spread_row(dot, l, b, y * w->stride[0] + k * w->dilation[0]);
     for (int64_t x = 0; x < w->output[1]; x += PIXELS_AT_ONCE) {
         const tc_sum_tile tile = {.sums = sums,
                                   .pixel = (b->image * w->output[0] + y) * w->output[1] + x,
@@ -180,9 +185,9 @@ TC_INLINE void convolve_row(int group_size, const layer *l, band *b, int64_t y) 
                 int32_t *target = sums + i * pitch + c;
                 count = tile.rows - i >= TOGETHER ? TOGETHER : 1;
                 if (count == TOGETHER)
-                    convolve(group_size, TOGETHER, l, rows, at, weights, start, target, pitch);
+                    convolve(dot, TOGETHER, l, rows, at, weights, start, target, pitch);
                 else
-                    convolve(group_size, 1, l, rows, at, weights, start, target, pitch);
+                    convolve(dot, 1, l, rows, at, weights, start, target, pitch);
             }
         }
         tc_finish_sums(&l->requantizer, &b->launch->operands, &tile);
@@ -197,12 +202,12 @@ static void convolve_bands(const void *argument, size_t thread, int64_t begin, i
     for (int64_t item = begin; item < end; item++) {
         const int64_t first = item / l.blocks % l.bands * l.band_rows;
         b.image = item / l.blocks / l.bands;
-        b.channel = item % l.blocks * TC_SUM_COLUMNS;
-        b.columns = TC_MIN(l.channels - b.channel, TC_SUM_COLUMNS);
+        b.channel = item % l.blocks * TC_PANEL;
+        b.columns = TC_MIN(l.channels - b.channel, TC_PANEL);
         for (int64_t slot = 0; slot < l.span; slot++) b.held[slot] = -1;
         for (int64_t y = first; y < TC_MIN(first + l.band_rows, l.window.output[0]); y++) {
-            if (l.group_size == TC_QUADS)
-                convolve_row(TC_QUADS, &l, &b, y);
+            if (l.dot == TC_VNNI_QUADS)
+                convolve_row(TC_VNNI_QUADS, &l, &b, y);
             else
                 convolve_row(TC_PAIRS, &l, &b, y);
         }
@@ -211,7 +216,7 @@ static void convolve_bands(const void *argument, size_t thread, int64_t begin, i
 
 static tc_status run(const tc_launch *launch) {
     const layer *l = launch->state;
-    const int64_t vectors = l->band_rows * l->window.output[1] * TC_SUM_VECTORS;
+    const int64_t vectors = l->band_rows * l->window.output[1] * TC_PANEL / TC_LANES;
     tc_parallel(launch->queue, launch->operands.outputs[0]->shape.dims[0] * l->bands * l->blocks,
                 (double)(vectors * (6 + l->window.kernel[0] * l->row_groups)), convolve_bands,
                 launch);

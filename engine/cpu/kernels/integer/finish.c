@@ -1,5 +1,5 @@
-/* Requantization, of sums that are still in the first-level cache. The usual epilogues take one
- * pass in the output's own units. Any other activation runs on real numbers, between two. */
+/* Requantization, of sums that are still in the first-level cache. The usual epilogue is one pass,
+ * from sums to bytes. Whatever else there is to do comes first, on real numbers. */
 #include "engine/cpu/kernels/integer/finish.h"
 
 #include "engine/cpu/kernels/integer/filters.h"
@@ -9,12 +9,16 @@
 enum {
     SCALES = 1,
     ROUNDS = 2,
-    ADDS = 4,
-    LEAKS = 8,
-    TO_LEVELS = 16,
+    ADDS_LEVELS = 4,
+    ADDS_FLOATS = 8,
+    ADDS = ADDS_LEVELS | ADDS_FLOATS,
+    LEAKS = 16,
     TO_OUTPUT = 32,
-    ACTIVATES = 64
+    TO_LEVELS = 64,
+    ACTIVATES = 128
 };
+
+enum { PACKED = 4 }; /* vectors of sums, into one of bytes */
 
 static void total_filters(const void *argument TC_UNUSED, const tc_filters *filters,
                           int32_t *totals) {
@@ -25,7 +29,7 @@ static tc_status divide_vector(tc_setup *setup, size_t input, float divisor, con
     const tc_tensor *vector = tc_operand(&setup->operands, input);
     const int64_t channels = tc_shape_last(&setup->operands.outputs[0]->shape);
     float *quotients;
-    TC_NEW(quotients, setup->pool, (size_t)channels + TC_LANES);
+    TC_NEW(quotients, setup->pool, (size_t)channels + 2 * TC_LANES);
     for (int64_t c = 0; vector && c < channels; c++)
         quotients[c] = ((const float *)vector->data)[c] / divisor;
     *result = quotients;
@@ -34,6 +38,19 @@ static tc_status divide_vector(tc_setup *setup, size_t input, float divisor, con
 
 static float bound(float x, float low, float high) {
     return fminf(fmaxf(x, low), high);
+}
+
+static tc_status prepare_table(tc_setup *setup, tc_requantizer *r) {
+    const tc_tensor *given = tc_operand(&setup->operands, TC_IN_TABLE_OF_LEVELS);
+    if (!given) return TERCEL_OK;
+    tc_byte_table *table;
+    TC_NEW(table, setup->pool, 1);
+    for (int i = 0; i < TC_LEVEL_COUNT; i++)
+        table->entries[i] = ((const uint8_t *)given->data)[i ^ tc_sign_flip(given->type)];
+    tc_find_differences(table);
+    r->table = table;
+    r->permutes_bytes = tc_permutes_bytes(setup->queue->device);
+    return TERCEL_OK;
 }
 
 tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *r) {
@@ -47,7 +64,8 @@ tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *r) {
     const bool activates = f.code != TC_COPY && !clamps && !leaks;
     const float unit = activates ? 1 : p->y.scale;
     const float below = tc_steps_below(p->y), above = tc_steps_above(p->y);
-    *r = (tc_requantizer){.form = (p->round.type ? ROUNDS : 0) | (adds ? ADDS : 0) |
+    const int addition = p->residual.type == TERCEL_FLOAT32 ? ADDS_FLOATS : ADDS_LEVELS;
+    *r = (tc_requantizer){.form = (p->round.type ? ROUNDS : 0) | (adds ? addition : 0) |
                                   (leaks ? LEAKS : 0) | (to_levels ? TO_LEVELS : 0) |
                                   (activates ? ACTIVATES : 0),
                           .round_low = tc_steps_below(p->round),
@@ -62,6 +80,7 @@ tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *r) {
     if (p->y.type != TERCEL_INT32) r->form |= SCALES;
     TC_TRY(divide_vector(setup, TC_IN_SCALE, p->round.type ? p->round.scale : unit, &r->scale));
     TC_TRY(divide_vector(setup, TC_IN_BIAS, p->round.type ? p->round.scale : unit, &r->bias));
+    TC_TRY(prepare_table(setup, r));
     const tc_filter_table totals = {.count = tc_shape_last(&setup->operands.outputs[0]->shape) +
                                              TC_LANES,
                                     .fill = total_filters};
@@ -73,40 +92,40 @@ typedef struct place {
     uint8_t *y;
     const uint8_t *residual;
     int64_t y_pitch, residual_pitch; /* in bytes */
-    int32_t y_zero;
-    float y_factor; /* after an activation */
+    float x_scale;
 } place;
+
+/* ---- Real numbers ---------------------------------------------------------------------------- */
 
 TC_INLINE void finish_column(int form, const tc_requantizer *r, const tc_sum_tile *t, place at,
                              int64_t column, int64_t lanes) {
-    const tc_vec scale = tc_load(r->scale + t->channel + column),
+    const tc_vec scale = tc_load(r->scale + t->channel + column) * at.x_scale,
                  bias = tc_load(r->bias + t->channel + column);
     for (int64_t row = 0; row < t->rows; row++) {
-        float *sums = (float *)t->sums + row * tc_round_up(t->columns, TC_LANES) + column;
+        float *sums = (float *)t->sums + row * tc_sum_pitch(t->columns) + column;
+        const uint8_t *residual = at.residual + row * at.residual_pitch;
         tc_vec v = tc_load(sums);
         if (form & SCALES) v = tc_fma(tc_to_floats((tc_ivec)v), scale, bias);
         if (form & ROUNDS)
             v = (tc_clamp(v, r->round_low, r->round_high) + TC_ROUNDER - TC_ROUNDER) *
                 r->round_scale;
-        if (form & ADDS) {
-            const tc_ivec levels =
-                tc_load_levels(at.residual + row * at.residual_pitch + column, lanes);
+        if (form & ADDS_LEVELS) {
+            const tc_ivec levels = tc_load_levels(residual + column, lanes);
             v = tc_fma(tc_to_floats((levels ^ r->residual_flip) - r->residual_zero),
                        tc_splat(r->residual_scale), v);
         }
+        if (form & ADDS_FLOATS)
+            v = tc_fma(tc_load_some((const float *)residual + column, lanes),
+                       tc_splat(r->residual_scale), v);
         if (form & LEAKS) v = tc_select(v < 0, v * r->slope, v);
-        if ((form & TO_LEVELS) && !(form & SCALES)) v *= at.y_factor;
-        if (form & TO_LEVELS)
-            tc_store_levels(at.y + row * at.y_pitch + column,
-                            tc_to_levels(v, r->low, r->high, at.y_zero), lanes);
-        else if (form & TO_OUTPUT)
+        if (form & TO_OUTPUT)
             tc_store_some((float *)(at.y + row * at.y_pitch) + column, v, lanes);
         else
             tc_store(sums, v);
     }
 }
 
-/* On copies, since the compiler must assume that a store of bytes changes anything else. */
+/* On copies, since the compiler must assume that a store changes anything else. */
 TC_INLINE void finish_tile(int form, tc_requantizer r, tc_sum_tile t, place at) {
     int64_t column = 0;
     for (; column + TC_LANES <= t.columns; column += TC_LANES)
@@ -118,40 +137,122 @@ static void pass(int form, const tc_requantizer *r, const tc_sum_tile *t, const 
 #define CASE(form)                                                                                 \
     case form: finish_tile(form, *r, *t, *at); break
     switch (form) {
-        CASE(SCALES | TO_LEVELS);
-        CASE(SCALES | ADDS | TO_LEVELS);
-        CASE(SCALES | ROUNDS | ADDS | TO_LEVELS);
-        CASE(SCALES | LEAKS | TO_LEVELS);
-        CASE(SCALES | ROUNDS | LEAKS | TO_LEVELS);
-        CASE(SCALES | ROUNDS | TO_LEVELS);
-        CASE(SCALES | TO_OUTPUT);
         CASE(SCALES);
-        CASE(TO_LEVELS);
+        CASE(SCALES | ROUNDS);
+        CASE(SCALES | ADDS_LEVELS);
+        CASE(SCALES | ROUNDS | ADDS_LEVELS);
+        CASE(SCALES | LEAKS);
+        CASE(SCALES | TO_OUTPUT);
+        CASE(SCALES | ADDS_FLOATS | TO_OUTPUT);
+        CASE(ADDS_LEVELS);
+        CASE(ADDS_FLOATS | TO_OUTPUT);
+        CASE(TO_OUTPUT);
     default: finish_tile(form, *r, *t, *at);
     }
 #undef CASE
 }
 
-void tc_finish_sums(const tc_requantizer *r, const tc_operands *o, const tc_sum_tile *t) {
-    const tc_integer_conv_params *p = o->params;
-    const tc_tensor *y = o->outputs[0], *residual = tc_operand(o, TC_IN_RESIDUAL);
-    const int64_t size = r->form & TO_LEVELS ? 1 : sizeof(float);
-    place at = {(uint8_t *)y->data + (t->pixel * tc_pitch(y) + t->channel) * size,
-                y->data /* unless there is a residual */, .y_pitch = tc_pitch(y) * size,
-                .y_zero = p->y.zero};
-    if (residual) {
-        at.residual_pitch = tc_pitch(residual);
-        at.residual = (const uint8_t *)residual->data + t->pixel * at.residual_pitch + t->channel;
-    }
-    const int output = r->form & TO_LEVELS ? TO_LEVELS : TO_OUTPUT;
-    if (!(r->form & ACTIVATES)) {
-        pass(r->form | output, r, t, &at);
+/* ---- Levels ---------------------------------------------------------------------------------- */
+
+/* What turns each of four vectors in a row into steps of the output. */
+typedef struct packer {
+    tc_vec scale[PACKED], bias[PACKED];
+    tc_vec low, high;
+    int16_t zero;
+    uint8_t flip;
+} packer;
+
+TC_INLINE void store_row(uint8_t *y, const uint8_t *levels, int64_t columns, int64_t pitch) {
+    if (columns == pitch) {
+        memcpy(y, levels, (size_t)pitch);
         return;
     }
-    const int last = output | (p->conv.epilogue.residual_last ? r->form & ADDS : 0);
-    pass(r->form & ~(last | ACTIVATES), r, t, &at);
-    tc_apply_unary(p->conv.epilogue.activation, (float *)t->sums, (float *)t->sums,
-                   t->rows * tc_round_up(t->columns, TC_LANES));
-    at.y_factor = 1 / p->y.scale;
-    pass(last, r, t, &at);
+#if defined(__AVX512F__)
+    const __mmask64 some = (UINT64_C(1) << columns) - 1;
+    _mm512_mask_storeu_epi8(y, some, _mm512_maskz_loadu_epi8(some, levels));
+#else
+    memcpy(y, levels, (size_t)columns);
+#endif
+}
+
+TC_INLINE void pack_rows(bool from_sums, int64_t pitch, const tc_requantizer *r, packer p,
+                         tc_sum_tile t, place at) {
+    const tc_byte_table *table = r->table;
+    const bool permutes = r->permutes_bytes;
+    const int rows = (int)(TC_VECTOR_BYTES / pitch);
+    for (; t.rows > 0; t.rows -= rows, t.sums += PACKED * TC_LANES, at.y += rows * at.y_pitch) {
+        tc_vec steps[PACKED];
+        TC_FOR (v, PACKED) {
+            const tc_ivec sums = tc_load_integers(t.sums + v * TC_LANES);
+            const tc_vec real =
+                tc_fma(from_sums ? tc_to_floats(sums) : (tc_vec)sums, p.scale[v], p.bias[v]);
+            steps[v] = tc_min(tc_max(real, p.low), p.high);
+        }
+        tc_bytes_vec levels = tc_pack_levels(steps, p.zero);
+        levels = table ? tc_look_up(permutes, table, levels) : levels ^ p.flip;
+        TC_FOR (i, rows)
+            if (i < t.rows)
+                store_row(at.y + i * at.y_pitch, (const uint8_t *)&levels + i * pitch, t.columns,
+                          pitch);
+    }
+}
+
+/* The tile holds sums, or real numbers that `factor` turns into steps. */
+TC_INLINE void pack_tile(bool from_sums, float factor, const tc_requantizer *r, tc_levels y,
+                         const tc_sum_tile *t, const place *at) {
+    const int64_t pitch = tc_sum_pitch(t->columns);
+    packer p = {.low = tc_splat(r->low),
+                .high = tc_splat(r->high),
+                .zero = (int16_t)(y.zero + tc_sign_flip(y.type)),
+                .flip = tc_sign_flip(y.type)};
+    TC_FOR (v, PACKED) {
+        const int64_t channel = t->channel + (v * TC_LANES & (pitch - 1));
+        p.scale[v] = from_sums ? tc_load(r->scale + channel) * factor : tc_splat(factor);
+        p.bias[v] = from_sums ? tc_load(r->bias + channel) : tc_splat(0);
+    }
+    if (pitch == TC_LANES)
+        pack_rows(from_sums, TC_LANES, r, p, *t, *at);
+    else if (pitch == 2 * TC_LANES)
+        pack_rows(from_sums, 2 * TC_LANES, r, p, *t, *at);
+    else
+        pack_rows(from_sums, 4 * TC_LANES, r, p, *t, *at);
+}
+
+/* ---- A tile ---------------------------------------------------------------------------------- */
+
+static place place_of(const tc_requantizer *r, const tc_operands *o, const tc_sum_tile *t) {
+    const tc_tensor *y = o->outputs[0], *residual = tc_operand(o, TC_IN_RESIDUAL),
+                    *x_scale = tc_operand(o, TC_IN_X_SCALE);
+    const int64_t size = r->form & TO_LEVELS ? 1 : sizeof(float),
+                  residual_size = r->form & ADDS_LEVELS ? 1 : sizeof(float);
+    place at = {.y = (uint8_t *)y->data + (t->pixel * tc_pitch(y) + t->channel) * size,
+                .residual = y->data /* unless there is one */,
+                .y_pitch = tc_pitch(y) * size,
+                .x_scale = x_scale ? *(const float *)x_scale->data : 1};
+    if (residual) {
+        at.residual_pitch = tc_pitch(residual) * residual_size;
+        at.residual = (const uint8_t *)residual->data + t->pixel * at.residual_pitch +
+                      t->channel * residual_size;
+    }
+    return at;
+}
+
+void tc_finish_sums(const tc_requantizer *r, const tc_operands *o, const tc_sum_tile *t) {
+    const tc_integer_conv_params *p = o->params;
+    const place at = place_of(r, o, t);
+    if (r->form == (SCALES | TO_LEVELS)) {
+        pack_tile(true, at.x_scale, r, p->y, t, &at);
+        return;
+    }
+    int rest = (r->form & ~(TO_LEVELS | ACTIVATES)) | (r->form & TO_LEVELS ? 0 : TO_OUTPUT);
+    if (r->form & ACTIVATES) {
+        const int later = TO_OUTPUT | (p->conv.epilogue.residual_last ? ADDS : 0);
+        pass(rest & ~later, r, t, &at);
+        tc_apply_unary(p->conv.epilogue.activation, (float *)t->sums, (float *)t->sums,
+                       t->rows * tc_sum_pitch(t->columns));
+        rest &= later;
+    }
+    if (rest) pass(rest, r, t, &at);
+    if (r->form & TO_LEVELS)
+        pack_tile(false, r->form & ACTIVATES ? 1 / p->y.scale : 1, r, p->y, t, &at);
 }

@@ -1,22 +1,21 @@
 /* What the kernels of TC_PRIM_IntegerConv share: from a tile of sums to the output. */
 #pragma once
 
-#include "engine/cpu/kernels/integer/bytes.h"
+#include "engine/cpu/kernels/integer/pack_levels.h"
 
 #define tc_prepare_requantizer TC_ISA(tc_prepare_requantizer)
 #define tc_finish_sums TC_ISA(tc_finish_sums)
 
-/* A tile's rows are pixels, and it is at most this many channels wide. */
-enum { TC_SUM_VECTORS = TC_LANES == 16 ? 4 : 2, TC_SUM_COLUMNS = TC_SUM_VECTORS * TC_LANES };
-
 /* The epilogue, with every constant factor multiplied out. */
 typedef struct tc_requantizer {
     int form;
-    const float *scale, *bias; /* these and `totals` may be read a vector past their ends */
+    const float *scale, *bias; /* these may be read two vectors past their ends, `totals` one */
     const int32_t *totals;     /* of each output's weights, for taking the zero point off its sum */
     float round_low, round_high, round_scale;
     float residual_scale, slope, low, high;
     int32_t residual_flip, residual_zero;
+    const tc_byte_table *table; /* or NULL; from unsigned levels */
+    bool permutes_bytes;
 } tc_requantizer;
 
 tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *requantizer);
@@ -30,7 +29,7 @@ static inline int32_t tc_unsigned_zero(const tc_operands *o) {
 }
 
 typedef struct tc_sum_tile {
-    int32_t *sums; /* in rows of whole vectors */
+    int32_t *sums; /* in rows of tc_sum_pitch(), which are read in whole fours of vectors */
     int64_t pixel, rows, channel, columns;
 } tc_sum_tile;
 

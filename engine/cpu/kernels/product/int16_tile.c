@@ -33,14 +33,7 @@ TC_INLINE tc_ivec broadcast_word(const void *source) {
 }
 
 TC_INLINE tc_ivec add_products(tc_ivec sum, tc_ivec levels, tc_ivec weights) {
-#if defined(__AVX2__)
-    __asm__ volatile(TC_VNNI_ENCODING "vpdpwssd %2, %1, %0"
-                     : "+v"(sum)
-                     : "v"(levels), "v"(weights));
-    return sum;
-#else
-    return tc_dot(TC_PAIRS, sum, levels, weights);
-#endif
+    return tc_dot(TC_VNNI_PAIRS, sum, levels, weights);
 }
 
 TC_INLINE void plain_step(int rows, int vectors, sums sum, const tc_cursor *a, int first,

@@ -1,8 +1,6 @@
 /* Prepares a product: its microkernel, its blocks and its weights. */
 #include "engine/cpu/kernels/product/convert.h"
 
-enum { ROW_MULTIPLE = 24, BLOCKS_FOR_BALANCE = 4 }; /* whole tiles fill the first exactly */
-
 static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t begin, int64_t end) {
     const tc_repack *r = argument;
     const tc_product *p = r->format;
@@ -33,38 +31,16 @@ static int64_t weight_bytes(const tc_product *p) {
     return tc_packed_floats(&p->packing) * p->microkernel->weight_bytes;
 }
 
-static int64_t best_block_rows(const tc_product *p, tc_cache_sizes caches) {
-    const int64_t row_bytes = p->packing.depth_block * p->microkernel->weight_bytes;
-    /* Weights that stay in the cache cost nothing to pass again, so the rows may stay closer. */
-    if (weight_bytes(p) <= caches.level2 / 2) return 2 * ROW_MULTIPLE;
-    const int64_t room = caches.level2 * (TC_PANEL_STAYS ? 2 : 1) / 5;
-    return ROW_MULTIPLE * TC_MIN(TC_MAX(room / row_bytes / ROW_MULTIPLE, 2), 10);
-}
-
-/* Weights are only read, so each core's caches can keep a copy. Activations that another core has
- * written cost several times as much. */
-static bool weights_outweigh_rows(const tc_product *p) {
-    const int64_t row_bytes = (p->layout.channels + p->columns) * (int64_t)sizeof(float);
-    return weight_bytes(p) > 4 * p->rows * row_bytes;
-}
-
-/* With few blocks of rows, threads split whichever costs more, the weights or the activations, so
- * that each reads only its part of that. */
-static void choose_blocks(tc_product *p, const tc_queue *queue) {
-    const int64_t threads = (int64_t)tc_cpu_threads(queue), panels = tc_panel_count(p->columns);
-    p->block_rows = best_block_rows(p, tc_cpu_caches(queue));
-    p->row_blocks = tc_divide_up(p->rows, p->block_rows);
-    p->column_blocks = 1;
-    if (p->count * p->row_blocks < 2 * BLOCKS_FOR_BALANCE * threads) {
-        const int64_t ways = tc_divide_up(threads, p->count);
-        if (weights_outweigh_rows(p) || p->rows < ways * TC_TILE_ROWS)
-            p->column_blocks = TC_MIN(ways, panels);
-        p->row_blocks = tc_round_up(p->row_blocks, tc_divide_up(ways, p->column_blocks));
-        const int64_t rows = tc_divide_up(p->rows, p->row_blocks);
-        p->block_rows =
-            tc_round_up(rows, p->row_blocks > 2 * threads ? p->microkernel->tile_rows : 2);
-    }
-    p->row_blocks = tc_divide_up(p->rows, p->block_rows);
+static tc_blocks choose_blocks(const tc_product *p, const tc_queue *queue) {
+    const tc_product_sizes sizes = {
+        .count = p->count,
+        .rows = p->rows,
+        .columns = p->columns,
+        .weight_bytes = weight_bytes(p),
+        .depth_bytes = p->packing.depth_block * p->microkernel->weight_bytes,
+        .row_bytes = (p->layout.channels + p->columns) * (int64_t)sizeof(float),
+        .tile_rows = p->microkernel->tile_rows};
+    return tc_choose_blocks(&sizes, queue);
 }
 
 void tc_add_product_buffers(tc_setup *setup, tc_product *p, bool copies) {
@@ -72,9 +48,9 @@ void tc_add_product_buffers(tc_setup *setup, tc_product *p, bool copies) {
     const tc_conversions *converts = p->microkernel->converts;
     const int64_t depth = p->packing.depth_block;
     tc_product_buffers b = {.fetched_pitch = tc_staggered(depth + 16), /* a vector may overshoot */
-                            .fetched_rows = p->gathers || copies ? p->block_rows : 0};
+                            .fetched_rows = p->gathers || copies ? p->blocks.rows : 0};
     if (converts) {
-        b.converted_rows = tc_round_up(p->block_rows, 16);
+        b.converted_rows = tc_round_up(p->blocks.rows, 16);
         b.word_pitch = tc_staggered(converts->lay_out(depth).row);
         b.rows_at_once =
             TC_MIN(TC_MAX(FLOATS_IN_LEVEL1 / depth & -TC_LANES, TC_LANES), TC_MOST_ROWS_AT_ONCE);
@@ -134,7 +110,7 @@ static tc_status pack_weights(tc_setup *setup, tc_product *p) {
 tc_status tc_prepare_product(tc_setup *setup, tc_product *p) {
     if (!p->microkernel) p->microkernel = tc_quickest_microkernel(setup, p);
     p->packing = choose_packing(p);
-    choose_blocks(p, setup->queue);
+    p->blocks = choose_blocks(p, setup->queue);
     p->fetches_input = fetches_input(p, tc_cpu_caches(setup->queue));
     tc_add_product_buffers(setup, p, copies_rows(p));
     TC_TRY(pack_weights(setup, p));
@@ -146,8 +122,8 @@ tc_product tc_product_of_rows(const tc_product *p, const tc_queue *queue, int64_
     tc_product fewer = *p;
     if (rows == p->rows) return fewer;
     fewer.rows = rows;
-    choose_blocks(&fewer, queue);
-    fewer.block_rows = TC_MIN(fewer.block_rows, p->block_rows); /* for which there are buffers */
-    fewer.row_blocks = tc_divide_up(rows, fewer.block_rows);
+    fewer.blocks = choose_blocks(&fewer, queue);
+    fewer.blocks.rows = TC_MIN(fewer.blocks.rows, p->blocks.rows); /* for which there are buffers */
+    fewer.blocks.down = tc_divide_up(rows, fewer.blocks.rows);
     return fewer;
 }

@@ -204,17 +204,14 @@ void tc_product_block(const tc_product *p, const tc_factors *f, int64_t row, int
 static void run_blocks(const void *argument, size_t thread, int64_t begin, int64_t end) {
     const job *j = argument;
     const tc_product *p = j->product;
-    const int64_t panels = tc_panel_count(p->columns),
-                  per_product = p->row_blocks * p->column_blocks;
     float *buffer = tc_product_buffer(j->launch, p, thread);
     tc_factors f = {0};
     for (int64_t item = begin; item < end; item++) {
-        const int64_t block = item % per_product, part = block / p->row_blocks;
-        const int64_t row = block % p->row_blocks * p->block_rows;
-        if (item == begin || block == 0) f = j->find(j->argument, j->packed, item / per_product);
-        tc_product_block(p, &f, row, TC_MIN(p->block_rows, p->rows - row),
-                         panels * part / p->column_blocks, panels * (part + 1) / p->column_blocks,
-                         buffer);
+        const tc_block b = tc_block_at(&p->blocks, p->columns, item);
+        if (item == begin || (b.row == 0 && b.first_panel == 0))
+            f = j->find(j->argument, j->packed, b.product);
+        tc_product_block(p, &f, b.row, TC_MIN(p->blocks.rows, p->rows - b.row), b.first_panel,
+                         b.end_panel, buffer);
     }
 }
 
@@ -222,10 +219,11 @@ void tc_run_product(const tc_launch *launch, const tc_product *p, const float *p
                     tc_find_factors *find, const void *argument) {
     const job j = {
         .product = p, .packed = packed, .find = find, .argument = argument, .launch = launch};
-    const double outputs = (double)p->block_rows * (double)tc_round_up(p->columns, TC_LANES) /
-                           (double)p->column_blocks;
+    const double outputs = (double)p->blocks.rows * (double)tc_round_up(p->columns, TC_LANES) /
+                           (double)p->blocks.across;
     const double cycles =
         outputs * ((double)p->depth * p->microkernel->multiply_time / (2 * TC_LANES) +
                    tc_finish_cost(&p->finish));
-    tc_parallel(launch->queue, p->count * p->row_blocks * p->column_blocks, cycles, run_blocks, &j);
+    tc_parallel(launch->queue, p->count * p->blocks.down * p->blocks.across, cycles, run_blocks,
+                &j);
 }

@@ -2,6 +2,7 @@
  * cut into blocks that fit the caches and shared among threads. */
 #pragma once
 
+#include "engine/cpu/kernels/product/blocks.h"
 #include "engine/cpu/kernels/product/microkernel.h"
 #include "engine/cpu/kernels/weights.h"
 
@@ -40,7 +41,7 @@ typedef struct tc_product {
 
     tc_packing packing;
     const float *converted; /* the weights, if the microkernel converts */
-    int64_t block_rows, row_blocks, column_blocks;
+    tc_blocks blocks;
     bool fetches_input;
     tc_product_buffers buffers;
 } tc_product;
@@ -99,7 +100,7 @@ typedef struct tc_factors {
  * further on. Nothing if most of that memory belongs to other channels. */
 static inline tc_rows tc_upcoming(const tc_product *p, tc_rows a, int64_t step, int64_t lead) {
     if (!p->fetches_input || a.pitch > 2 * p->layout.channels) return (tc_rows){0};
-    return tc_rows_from((tc_rows){a.data, step * a.pitch}, p->block_rows + lead, 0);
+    return tc_rows_from((tc_rows){a.data, step * a.pitch}, p->blocks.rows + lead, 0);
 }
 
 tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
@@ -107,7 +108,7 @@ tc_status tc_prepare_product(tc_setup *setup, tc_product *product);
 /* The one that preparing would choose. */
 const tc_microkernel *tc_quickest_microkernel(const tc_setup *setup, const tc_product *product);
 
-/* For a product whose microkernel, packing and block_rows are set. With `copies`, float32 copies
+/* For a product whose microkernel, packing and blocks are set. With `copies`, float32 copies
  * its rows even if it need not gather them. */
 void tc_add_product_buffers(tc_setup *setup, tc_product *product, bool copies);
 
@@ -133,7 +134,7 @@ static inline void tc_offer_residual(tc_setup *setup, const tc_product *product)
 }
 
 /* Takes the rows of `g`, which are those from `row` on, through the whole depth. The caller sets
- * what concerns the output in `g`. `buffer` is a thread's, and there are at most block_rows. */
+ * what concerns the output in `g`. `buffer` is a thread's, and there are at most a block's. */
 void tc_multiply_rows(const tc_product *product, const tc_factors *f, tc_gemm_args *g, int64_t row,
                       int64_t column, float *buffer);
 

@@ -120,7 +120,7 @@ void tc_winograd_sum_directly(const tc_winograd *w, const float *const *pixels, 
                           .source = &(input_tile){pixels, w->tile, w->product.depth},
                           .weights.floats = p->weights.shared,
                           .y = {sums, w->output_width}};
-    for (int64_t row = 0; row < p->rows; row += p->block_rows)
-        tc_product_block(p, &f, row, TC_MIN(p->block_rows, p->rows - row), 0,
+    for (int64_t row = 0; row < p->rows; row += p->blocks.rows)
+        tc_product_block(p, &f, row, TC_MIN(p->blocks.rows, p->rows - row), 0,
                          tc_panel_count(p->columns), buffer);
 }

@@ -131,7 +131,7 @@ static tc_status prepare(tc_setup *setup) {
     choose_blocks(s, setup->queue);
     s->buffers = (s->together ? tc_add_workspace : tc_add_scratch)(setup, buffer_floats(s));
     tc_product *p = &s->w.product;
-    p->block_rows = s->block_tiles;
+    p->blocks.rows = s->block_tiles;
     tc_add_product_buffers(setup, p, false);
     setup->state = s;
     TC_TRY(tc_name_step(setup, s->w.tile == 2 ? "winograd_2x2" : "winograd_4x4", p->microkernel));
@@ -172,7 +172,7 @@ static void multiply_positions(const void *argument, size_t thread, int64_t begi
         else
             f.weights.floats = p->weights.shared + position * w->position_floats;
         for (find_tiles(j, (int)position, &row, &last); row < last; row += g.rows) {
-            g.rows = TC_MIN(p->block_rows, last - row);
+            g.rows = TC_MIN(p->blocks.rows, last - row);
             g.y = tc_rows_from(y, row, 0);
             tc_multiply_rows(p, &f, &g, row, 0, buffer);
         }
