@@ -42,7 +42,8 @@ static test_value *dequantized_input(test_graph *g, tc_shape shape, double scale
     return dequantize(g, any_levels(g, type, shape), grid_of(g, type, scale));
 }
 
-/* Full-range weights, with scales that keep the sums of levels of 1/16 at about 1. */
+/* Weights of the full range, or of the half that has a kernel of its own, with scales that keep the
+ * sums of levels of 1/16 at about 1. */
 static test_value *weights(test_graph *g, tc_shape shape, int axis) {
     const int64_t outputs = shape.dims[axis], depth = tc_shape_count(&shape) / outputs;
     const bool by_channel = test_pick(g, 0, 2);
@@ -51,8 +52,9 @@ static test_value *weights(test_graph *g, tc_shape shape, int axis) {
     for (int64_t c = 0; c < tc_count(&scale->tensor); c++)
         tc_set_real(&scale->tensor, c,
                     ldexp(1, -8 - ilogb((double)depth) / 2 - (int)test_pick(g, 0, 1)));
-    return TEST_OP_WITH(g, "DequantizeLinear", TC_ATTRIBUTES(TC_INT("axis", axis)),
-                        test_constant(g, TERCEL_INT8, shape, -128, 127), scale);
+    test_value *levels = test_pick(g, 0, 1) ? test_constant(g, TERCEL_INT8, shape, -128, 127)
+                                            : test_constant(g, TERCEL_INT8, shape, -64, 64);
+    return TEST_OP_WITH(g, "DequantizeLinear", TC_ATTRIBUTES(TC_INT("axis", axis)), levels, scale);
 }
 
 static test_value *bias_of(test_graph *g, int64_t outputs) {
@@ -141,11 +143,12 @@ Test(integer, weights_too_large_for_the_cache) {
     }
 }
 
-/* Two such products overflow the 16 bits that vpmaddubsw adds them in. */
+/* Past a weight of 64, two such products overflow the 16 bits that vpmaddubsw adds them in. */
 Test(integer, extreme_levels_do_not_saturate) {
-    TEST_CASES(g, 8) {
-        const int64_t groups = test_case & 1 ? 20 : 1, weight = test_case & 2 ? 127 : -128;
-        const bool counts_down = test_case & 4;
+    static const int64_t extremes[] = {127, -128, 65, -65, 64, -64};
+    TEST_CASES(g, 4 * TC_COUNT(extremes)) {
+        const int64_t groups = test_case & 1 ? 20 : 1, weight = extremes[test_case / 4];
+        const bool counts_down = test_case & 2;
         test_value *x = test_input(g, TERCEL_UINT8, TC_SHAPE(1, 20, 3, 3), counts_down ? 0 : 255,
                                    counts_down ? 0 : 255);
         test_value *one = TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1);
@@ -276,11 +279,42 @@ Test(integer, a_model_trained_with_quantization_is_one_layer) {
     }
 }
 
-Test(integer, a_float_residual_is_added_afterwards) {
-    TEST_CASE(g) {
-        test_value *y = pointwise(g, dequantized_input(g, TC_SHAPE(1, 8, 3, 5), 1.0 / 16), 8, 9);
-        y = TEST_OP(g, "Add", y, test_input(g, TERCEL_FLOAT32, TC_SHAPE(1, 9, 3, 5), -1, 1));
-        TEST_OP(g, "Relu", y);
+/* The first case is a SiLU as quantizers write it, with its sigmoid rounded too. */
+Test(integer, a_function_of_rounded_sums_is_a_table) {
+    TEST_CASES(g, 24) {
+        const tercel_type type = any_bytes(g);
+        const grid on = grid_of(g, type, 1.0 / 16), unit = {
+            TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1.0 / 256),
+            TEST_CONSTANT(g, TERCEL_UINT8, TEST_SCALAR, 0)};
+        const bool is_depthwise = test_case % 4 == 3;
+        test_value *y = is_depthwise ? convolve(g, 1 + test_edge(g, 70), 1, 1)
+                                     : convolve(g, 1, test_edge(g, 12), test_edge(g, 70));
+        y = round_to(g, y, on);
+        if (test_case % 3 == 0)
+            y = TEST_OP(g, "Mul", y, round_to(g, TEST_OP(g, "Sigmoid", y), unit));
+        else if (test_case % 3 == 1)
+            y = TEST_OP(g, "Sub", TEST_OP(g, "Mul", y, y), TEST_OP(g, "Abs", y));
+        else
+            y = activate(g, y, 3);
+        quantize(g, y, grid_of(g, type, 1.0 / 32));
+        g->tolerance = TEST_EXACT;
+        test_expect_steps(g, "Elementwise", NULL, 0);
+        test_expect_steps(g, "Quantize", NULL, 0);
+        compare_layers(g, 1);
+    }
+}
+
+Test(integer, a_float_residual) {
+    TEST_CASES(g, 8) {
+        const int64_t outputs = test_edge(g, 70);
+        test_value *y =
+            pointwise(g, dequantized_input(g, TC_SHAPE(1, 8, 3, 5), 1.0 / 16), 8, outputs);
+        test_value *shortcut = test_input(g, TERCEL_FLOAT32, TC_SHAPE(1, outputs, 3, 5), -1, 1);
+        if (test_case & 1) y = activate(g, y, 3);
+        y = TEST_OP(g, "Add", y, shortcut);
+        if (test_case & 2) y = TEST_OP(g, "Relu", y);
+        if (test_case & 4) quantize(g, y, grid_of(g, any_bytes(g), 1.0 / 32));
+        g->tolerance.integer = 1;
         compare_layers(g, 1);
     }
 }
@@ -333,7 +367,7 @@ Test(integer, qlinear_operators_with_a_pool_of_bytes) {
     }
 }
 
-Test(integer, weights_that_need_nine_bits_stay_float) {
+Test(integer, weights_that_need_nine_bits_are_integers_on_the_cpu) {
     TEST_CASE(g) {
         test_value *w = TEST_CONSTANT(g, TERCEL_UINT8, TC_SHAPE(2, 1), 0, 255);
         const grid on = {TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1),
@@ -341,7 +375,7 @@ Test(integer, weights_that_need_nine_bits_stay_float) {
         test_value *x = dequantize(g, TEST_INPUT(g, TERCEL_UINT8, TC_SHAPE(1, 2), 4, 5), on);
         TEST_OP(g, "MatMul", x, dequantize(g, w, on));
         TEST_EXPECT(g, TEST_TENSOR(g, TERCEL_FLOAT32, TC_SHAPE(1, 1), -3 + 2 * 252));
-        compare_layers(g, 0);
+        compare_layers(g, test_targets_cpu());
     }
 }
 
@@ -370,6 +404,48 @@ Test(integer, sums_with_a_zero_point_that_comes_at_run_time) {
             test_compare(g);
         else
             compare_layers(g, test_targets_cpu());
+    }
+}
+
+/* A layer as ONNX Runtime's quantize_dynamic writes it. */
+static test_value *dynamic_layer(test_graph *g, test_value *x, const char *op, int64_t groups,
+                                 tc_shape shape, tc_shape bias) {
+    const tercel_type type = any_bytes(g);
+    const double least = type == TERCEL_INT8 ? -128 : 0;
+    test_value *w = test_constant(g, type, shape, least, least + 255),
+                          *zero = TEST_CONSTANT(g, type, TEST_SCALAR,
+                                                least + (double)TEST_ONE_OF(g, 128, 0, 101, 255));
+    test_value **parts = TEST_NODE(g, "DynamicQuantizeLinear", NULL, 3, x);
+    test_value *sums =
+        groups ? TEST_OP_WITH(g, op, TC_ATTRIBUTES(TEST_INTS("pads", 1, 1, 1, 1), TC_INT("group", groups)),
+                              parts[0], w, parts[2], zero)
+               : TEST_OP(g, op, parts[0], w, parts[2], zero);
+    test_value *scale =
+        TEST_OP(g, "Mul", parts[1], TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 0.0007));
+    test_value *y = TEST_OP_WITH(g, "Cast", TC_ATTRIBUTES(TC_INT("to", TERCEL_FLOAT32)), sums);
+    return TEST_OP(g, "Add", TEST_OP(g, "Mul", y, scale),
+                   test_constant(g, TERCEL_FLOAT32, bias, -1, 1));
+}
+
+Test(integer, dynamically_quantized_layers_are_fused) {
+    TEST_CASES(g, 24) {
+        const int64_t channels = 1 + test_edge(g, 40), groups = test_case % 3 == 2 ? channels : 1,
+                      outputs = groups > 1 ? groups : 1 + test_edge(g, 70);
+        const double low = (double)TEST_ONE_OF(g, -3, -1, 2);
+        test_value *x = test_input(g, TERCEL_FLOAT32, TC_SHAPE(2, channels, 9, channels), low, low + 2),
+            *y = test_case % 3 ? dynamic_layer(g, x, "ConvInteger", groups,
+                                               TC_SHAPE(outputs, channels / groups, 3, 3),
+                                               TC_SHAPE(1, outputs, 1, 1))
+                               : dynamic_layer(g, x, "MatMulInteger", 0,
+                                               TC_SHAPE(channels, outputs), TC_SHAPE(outputs));
+        if (test_case % 2) TEST_OP(g, "Mul", y, TEST_OP(g, "Sigmoid", y));
+        if (!test_targets_cpu()) {
+            test_compare(g);
+            continue;
+        }
+        test_expect_steps(g, "Elementwise", NULL, 0);
+        test_expect_steps(g, "Cast", NULL, 0);
+        compare_layers(g, 1);
     }
 }
 
