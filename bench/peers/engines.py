@@ -21,13 +21,13 @@ DEFAULTS, FLOAT32 = "defaults", "float32"
 MODES = {DEFAULTS: "with their defaults", FLOAT32: "in float32"}
 
 
-def tercel(strict: bool) -> Loader:
+def tercel(strict: bool, **options: Any) -> Loader:
     import tercel as engine
     from tercel._context import Context
 
     def load(path: str, feed: Feed, threads: int) -> Run:
         session = engine.InferenceSession(
-            path, device="cpu", threads=threads, precision="fp32" if strict else "fast"
+            path, device="cpu", threads=threads, precision="fp32" if strict else "fast", **options
         )
         # The package leaves planning and packing to the first run, but they belong to loading.
         session._contexts.call(Context.prepare, feed)

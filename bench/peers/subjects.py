@@ -23,9 +23,9 @@ from bench.peers.process import ROOT, Failed, last_line
 
 CACHE = ROOT / "build" / "peers"
 BATCH = 8
-EXPORTED = ["yolo11n", "yolo26n", "yolo11s", "yolov8m", "rtdetr-l"]
+EXPORTED = ["yolo11n", "yolo26n", "yolo11s", "yolov8m", "rtdetr-l", "yolov8n"]
 """Ultralytics' own exports at 640x640, with random weights."""
-DEFAULT_MODELS = [*EXPORTED, "ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50"]
+DEFAULT_MODELS = [*EXPORTED[:5], "ssd-resnet50-fpn", "faster-rcnn-resnet50", "mask-rcnn-resnet50"]
 DEFAULT_MODELS += ["resnet50", "ssd-mobilenet-v2", "mobilenet-v2", "yolox-nano", "deimv2-atto"]
 DEFAULT_MODELS += ["fastestdet", "ultraface-rfb320", "blazeface-tf", "mnist-cntk"]
 

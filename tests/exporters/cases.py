@@ -35,10 +35,10 @@ ULTRALYTICS = {
     "rtdetr-l": ("rtdetr-l", RAW),
 }
 
-# These are only planned, to count their launches on a GPU.
+# These are only timed, or planned to count their launches on a GPU.
 FULL_SIZE = {
     f"{name}-640": (name, {"imgsz": 640})
-    for name in ("yolo11s", "yolo26n", "yolov8m", "yolo11n-seg", "rtdetr-l")
+    for name in ("yolo11s", "yolo26n", "yolov8n", "yolov8m", "yolo11n-seg", "rtdetr-l")
 }
 
 # Each case's script.

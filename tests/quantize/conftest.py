@@ -33,7 +33,7 @@ def quantize(tercel, tmp_path):
         if isinstance(samples, list):
             (folder := tmp_path / "samples").mkdir(exist_ok=True)
             for index, array in enumerate(samples):
-                np.save(folder / f"{index}.npy", array)
+                np.save(folder / f"{index:03}.npy", array)
         report = tercel.json(
             "quantize",
             model,
@@ -53,11 +53,10 @@ def quantize(tercel, tmp_path):
 
 @pytest.fixture(scope="session")
 def peer():
-    """Runs a file in ONNX Runtime, without the saturation of its fast kernels for AVX2."""
+    """Runs a file in ONNX Runtime."""
 
     def run(path, feed):
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.x64quantprecision", "1")
         options.log_severity_level = 3
         options.intra_op_num_threads = 1
         return onnxruntime.InferenceSession(path, options).run(None, feed)

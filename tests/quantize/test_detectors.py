@@ -1,5 +1,6 @@
 """Trained detectors still detect in int8."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from onnx import numpy_helper
 
 from bench.models.margins import overlaps
 from examples.demo.accuracy import COCO_THRESHOLDS, mean_average_precision
-from examples.demo.scenes import make_scene
+from examples.demo.scenes import NAMES, make_scene
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo" / "detector.onnx"
 
@@ -24,7 +25,7 @@ def scenes():
     return [make_scene(seed) for seed in range(100)]
 
 
-@pytest.mark.parametrize("method", ["minmax", "percentile", "entropy"])
+@pytest.mark.parametrize("method", ["auto", "minmax", "mse", "percentile", "entropy"])
 def test_the_demo_loses_at_most_a_point(tercel, quantize, calibration, scenes, method):
     path, report = quantize(DEMO, calibration, "--method", method)
     # The MatMul nodes work on box coordinates, and the Conv gives one score from a few channels.
@@ -34,8 +35,42 @@ def test_the_demo_loses_at_most_a_point(tercel, quantize, calibration, scenes, m
     before, after = (tercel.run(model, feed, "--device", "cpu") for model in (DEMO, path))
     for thresholds in ((0.5,), COCO_THRESHOLDS):
         floats, integers = (mean_average_precision(o, scenes, thresholds) for o in (before, after))
-        print(f"{method}, {len(thresholds)} IoU thresholds: {floats:.2%} to {integers:.2%}")
         assert floats - integers <= 0.01
+
+
+@pytest.fixture
+def labelled(tmp_path, scenes):
+    """The flags for 30 scenes with COCO's labels."""
+    (folder := tmp_path / "val").mkdir()
+    labels = {"categories": [{"id": i, "name": name} for i, name in enumerate(NAMES)]}
+    labels |= {"images": [], "annotations": []}
+    for number, scene in enumerate(scenes[:30]):
+        scene.image.save(folder / f"{number}.png")
+        labels["images"].append({"id": number, "file_name": f"{number}.png"})
+        for (x1, y1, x2, y2), kind in zip(scene.boxes.tolist(), scene.classes.tolist(), strict=True):
+            row = {"image_id": number, "category_id": kind, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+            labels["annotations"].append(row | {"id": len(labels["annotations"])})
+    (tmp_path / "val.json").write_text(json.dumps(labels))
+    return "--annotations", tmp_path / "val.json", "--images", folder
+
+
+def test_max_drop_is_the_budget_with_labels(tercel, quantize, calibration, labelled):
+    """Ranges that clip a twentieth of each tensor do harm."""
+    flags = DEMO, calibration[:12], "--percentile", 95, *labelled
+    (_, loose), (path, tight) = (quantize(*flags, "--max-drop", drop) for drop in (100, 1))
+    before, after = (tercel.json("eval", m, *labelled, "--device", "cpu")["map"] for m in (DEMO, path))
+    assert (tight["float_map"], tight["int8_map"]) == pytest.approx((before, after))
+    assert loose["int8_map"] < before - 0.01 <= after
+    assert tight["int8_share"] < loose["int8_share"]
+
+
+def test_yolox_keeps_its_accuracy(tercel, simulated_gpu, quantize, test_data, tmp_path):
+    model, coco = test_data / "models" / "yolox-nano" / "model.onnx", test_data / "coco"
+    path, report = quantize(model, coco / "calibration")
+    assert report["int8_share"] > 0.5 and report["change"]["of"] == "detections"
+    where = "--annotations", coco / "val.json", "--images", coco / "val"
+    before, after = (tercel.json("eval", m, *where, "--device", "cpu")["map"] for m in (model, path))
+    assert before - after < 0.015
 
 
 def test_ultraface_finds_the_face(tercel, quantize, peer, test_data):

@@ -61,8 +61,8 @@ def test_the_benchmark(tercel, save_model):
     text = "g (float[1,8,9,9] x) => (float[1,8,7,7] y) { y = Conv(x, w) }"
     model = save_model(text, w=np.random.default_rng(0).uniform(-0.4, 0.6, (8, 8, 3, 3)))
     flags = ["--threads", "1", "--rounds", "1", "--json", "--build", tercel.command[0].parent]
-    command = [sys.executable, "-m", "bench.quantized", model, *flags]
+    command = [sys.executable, "-m", "bench.quantized", model, "--engines", "onnxruntime", *flags]
     entries = json.loads(subprocess.check_output(command, cwd=ROOT))
-    assert [len(entry["ms"]) for entry in entries] == [1] * 6
+    assert [len(entry["ms"]) for entry in entries] == [1] * 12
     errors = [entry["error"] for entry in entries if entry["engine"] == "tercel"]
-    assert errors[0] == 0 and all(0 < error < 0.02 for error in errors[1:])
+    assert errors[0] == 0 and errors[1] < 1e-3 < min(errors[2:]) and max(errors) < 0.02

@@ -7,22 +7,12 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from PIL import Image
 
+from tests.quantize.common import constants_of, normal, relative_error
+
+ANY_CHANGE = "--max-change", 100
 ONE_CONV = "g (float[1,3,H,W] x) => (float[1,4,H,W] y) { [conv] y = Conv(x, w) }"
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
-
-
-def relative_error(got, want):
-    return np.linalg.norm(got - want) / np.linalg.norm(want)
-
-
-def constants_of(model):
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
 
 
 @pytest.fixture
@@ -32,18 +22,20 @@ def one_conv(save_model):
 
 def test_the_form_and_the_report_against_numpy(quantize, save_model):
     w = normal(4, 3, 1, 1) * np.float32([1, 10, 0.1, 0])[:, None, None, None]
-    samples = [normal(1, 3, 40, 50, seed=seed) * (seed + 1) for seed in range(3)]
-    path, report = quantize(save_model(ONE_CONV, w=w), samples)
+    samples = [normal(1, 3, 40, 50, seed=seed) * (seed + 1) + 2 for seed in range(3)]
+    path, report = quantize(save_model(ONE_CONV, w=w), samples, "--method", "minmax")
     model = onnx.load(path)
     constants, makers = constants_of(model), {node.output[0]: node for node in model.graph.node}
-    x_node, w_node = (makers[name] for name in makers["y"].input)
-    assert x_node.op_type == w_node.op_type == "DequantizeLinear"
-    x, scale = np.stack(samples), constants[x_node.input[1]]
-    assert scale == pytest.approx(np.abs(x).max() / 127)
+    x_node, w_node, bias_node = (makers[name] for name in makers["y"].input)
+    assert x_node.op_type == w_node.op_type == bias_node.op_type == "DequantizeLinear"
+    x, (scale, zero) = np.stack(samples), (constants[name] for name in x_node.input[1:])
+    assert scale == pytest.approx(np.ptp(x) / 255, 0.01)
+    assert zero.dtype == np.uint8 and zero == pytest.approx(-x.min() / scale, abs=1)
     levels, scales, zeros = (constants[name] for name in w_node.input)
-    assert levels.dtype == zeros.dtype == constants[x_node.input[2]].dtype == np.int8
-    assert not zeros.any() and constants[x_node.input[2]] == 0
-    assert np.abs(levels).max((1, 2, 3)).tolist() == [127, 127, 127, 0] and scales.min() > 0
+    assert levels.dtype == zeros.dtype == np.int8 and not zeros.any()
+    assert np.abs(levels).max((1, 2, 3)).tolist() == [64, 64, 64, 0] and scales.min() > 0
+    bias, bias_scales, _ = (constants[name] for name in bias_node.input)
+    assert bias.dtype == np.int32 and np.array_equal(bias_scales, scale * scales)
     (layer,) = report["layers"]
     assert (layer["name"], layer["input"], report["samples"]) == ("conv", "x", 3)
     assert (layer["minimum"], layer["maximum"]) == pytest.approx((x.min(), x.max()))
@@ -52,6 +44,8 @@ def test_the_form_and_the_report_against_numpy(quantize, save_model):
     )
     rounded = levels * scales[:, None, None, None]
     assert layer["weight_error"] == pytest.approx(relative_error(rounded, w), 1e-3)
+    assert report["int8_share"] == 1
+    assert report["speedup"] == pytest.approx(report["float_ms"] / report["int8_ms"], 1e-3)
 
 
 @pytest.mark.parametrize("percentile", [90, 99.9, 100])
@@ -59,7 +53,7 @@ def test_percentiles_of_what_is_not_zero(quantize, one_conv, percentile):
     samples = [np.maximum(normal(1, 3, 60, 60, seed=seed), 0) * 3**seed for seed in range(3)]
     x = np.stack(samples)
     limits = [
-        quantize(one_conv, order, "--percentile", percentile)[1]["layers"][0]["limit"]
+        quantize(one_conv, order, "--percentile", percentile, *ANY_CHANGE)[1]["layers"][0]["limit"]
         for order in (samples, samples[::-1])
     ]
     assert limits[0] == limits[1] == pytest.approx(np.percentile(x[x > 0], percentile), 0.01)
@@ -68,14 +62,23 @@ def test_percentiles_of_what_is_not_zero(quantize, one_conv, percentile):
 def test_entropy_clips_outliers_but_not_an_even_spread(quantize, one_conv):
     spiked, even = normal(1, 3, 300, 300), np.linspace(-5, 5, 270000, dtype=np.float32)
     spiked[0, 0, 0, :2] = 60
-    limits = [
-        quantize(one_conv, [x.reshape(spiked.shape)], "--method", "entropy")[1]["layers"][0][
-            "limit"
-        ]
-        for x in (spiked, even)
-    ]
+    flags = "--method", "entropy", *ANY_CHANGE
+    reports = [quantize(one_conv, [x.reshape(spiked.shape)], *flags)[1] for x in (spiked, even)]
+    limits = [report["layers"][0]["limit"] for report in reports]
     assert 3.5 < limits[0] < 8
     assert limits[1] == pytest.approx(5, 0.01)
+
+
+def test_mse_has_the_least_squared_error(quantize, one_conv):
+    x = np.random.default_rng(0).exponential(size=(1, 3, 300, 300)).astype(np.float32) ** 1.5
+
+    def error(limit):
+        return relative_error(np.rint(np.minimum(x, limit) * 255 / limit) * limit / 255, x)
+
+    x[0, 0, 0, 0] = 2 * x.max()
+    limit = quantize(one_conv, [x], "--method", "mse")[1]["layers"][0]["limit"]
+    assert limit < x.max()
+    assert error(limit) < 1.02 * min(map(error, np.linspace(10, x.max(), 100)))
 
 
 BLOCK = """g (float[1,3,16,16] x) => (float[1,8] y, float[1,16,8,8] side) {
@@ -181,10 +184,10 @@ OLD_NODES = [
 
 
 def old_model(save_model, opset, nodes, rank):
-    """Its convolution is exact on whole numbers up to 127, so only the raising can differ."""
+    """Its convolution is exact on whole numbers from -16 to 239, so only the raising can differ."""
     text = f"g (float[1,4,6,6] x) => (float[{','.join('?' * rank)}] y)"
     constants = {"four": [1, 2, 3, 4], "grow": [1, 1, 1.5, 2], "shrink": [1, 1, 0.6, 0.7]}
-    w = np.eye(4).reshape(4, 4, 1, 1) * 127 / 8192
+    w = np.eye(4).reshape(4, 4, 1, 1) / 128
     body = f"{{ c = Conv(x, w) r = Relu(c) {nodes} }}"
     return save_model(text + body, opset, w=w, empty=[], mixed=[1, 1, 2, 0.5], **constants)
 
@@ -192,9 +195,9 @@ def old_model(save_model, opset, nodes, rank):
 @pytest.mark.parametrize(("opset", "nodes", "rank"), OLD_NODES)
 def test_raising_the_opset_keeps_the_meaning(quantize, save_model, peer, opset, nodes, rank):
     model = old_model(save_model, opset, nodes, rank)
-    x = np.random.default_rng(0).permutation(np.arange(-16, 128, dtype=np.float32))
+    x = np.random.default_rng(0).permutation(np.linspace(-16, 239, 144, dtype=np.float32).round())
     feed = {"x": x.reshape(1, 4, 6, 6)}
-    path, report = quantize(model, [feed["x"]])
+    path, report = quantize(model, [feed["x"]], "--method", "minmax")
     assert (report["opset_before"], report["opset"]) == (opset, 13)
     np.testing.assert_allclose(peer(path, feed)[0], peer(model, feed)[0], rtol=1e-5, atol=1e-6)
 
@@ -228,6 +231,8 @@ def test_bad_input_is_named(refusal, one_conv):
     assert "did you mean 'conv'" in refusal(one_conv, "--exclude", "conv2")
     assert "no Conv, Gemm or MatMul to quantize" in refusal(one_conv, "--exclude", "*")
     assert "at most 100" in refusal(one_conv, "--percentile", "101")
+    assert "at most 100" in refusal(one_conv, "--max-change", "101")
+    assert "needs labelled pictures" in refusal(one_conv, "--max-drop", "1")
     assert "the method is another" in refusal(one_conv, "--percentile", "9", "--method", "entropy")
     assert "will not write over" in refusal(one_conv, "--output", one_conv)
     message = refusal(one_conv, samples=[np.full((1, 3, 2, 2), np.nan, np.float32)])
@@ -262,7 +267,7 @@ def test_strays_are_skipped_with_a_note(tercel, one_conv, tmp_path):
 def test_memory_does_not_grow_with_the_folder(tercel, one_conv, tmp_path):
     np.save(sample := tmp_path / "sample.npy", normal(1, 3, 256, 256))
     peaks = []
-    for count in (4, 200):
+    for count in (80, 400):
         (folder := tmp_path / str(count)).mkdir()
         for index in range(count):
             os.link(sample, folder / f"{index}.npy")

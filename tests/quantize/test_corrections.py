@@ -1,0 +1,70 @@
+"""What the quantizer corrects, and the form that makes its files right and fast elsewhere."""
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from tests.quantize.common import constants_of, normal, relative_error
+
+ANY_CHANGE = "--max-change", 100
+
+
+def rounded_to_nearest(w):
+    """Of a matrix whose columns are the outputs."""
+    steps = np.abs(w).max(0) / 64
+    return np.rint(w / steps) * steps
+
+
+def test_narrow_channels_are_equalized(quantize, save_model, peer):
+    text = """g (float[1,8,20,20] x) => (float[1,16,20,20] y) {
+        a = Conv(x, w1) b = Relu(a) y = Conv <group=16, pads=[1,1,1,1]> (b, w2)
+    }"""
+    widths = np.float32([30] + [1] * 15)[:, None, None, None]
+    model = save_model(text, w1=normal(16, 8, 1, 1) * widths, w2=normal(16, 1, 3, 3) / widths)
+    feed, errors = {"x": normal(1, 8, 20, 20)}, {}
+    for method in ("minmax", "auto"):
+        path, _ = quantize(model, [feed["x"]], "--method", method, *ANY_CHANGE)
+        errors[method] = relative_error(peer(path, feed)[0], peer(model, feed)[0])
+    assert errors["auto"] < 0.03 and errors["minmax"] > 0.1
+
+
+def test_the_bias_takes_back_what_rounding_shifts(quantize, save_model, peer):
+    text = "g (float[4000,32] x) => (float[4000,8] y) { y = Gemm(x, w, b) }"
+    x = np.random.default_rng(0).integers(0, 256, (4000, 32)).astype(np.float32)
+    w = normal(32, 8)
+    path, _ = quantize(save_model(text, w=w, b=np.zeros(8)), [x], "--method", "minmax")
+    shift = (peer(path, {"x": x})[0] - x @ w).mean(0)
+    assert np.abs(shift).max() < 0.01 * np.abs((x @ (rounded_to_nearest(w) - w)).mean(0)).max()
+
+
+def test_weights_of_like_inputs_make_up_for_each_other(quantize, save_model, peer):
+    text = "g (float[500,32] x) => (float[500,8] y) { y = MatMul(x, w) }"
+    random, w = np.random.default_rng(0), normal(32, 8)
+    x, unseen = np.float32(
+        random.integers(0, 246, (2, 500, 1)) + random.integers(0, 11, (2, 500, 32))
+    )
+    path, _ = quantize(save_model(text, w=w), [x], "--method", "minmax")
+    error = relative_error(peer(path, {"x": unseen})[0], unseen @ w)
+    assert error < 0.4 * relative_error(unseen @ rounded_to_nearest(w), unseen @ w)
+
+
+SILU_BLOCK = """g (float[1,16,12,12] x) => (float[1,16,12,12] y) {
+    a = Conv <pads=[1,1,1,1]> (x, w1) s = Sigmoid(a) b = Mul(a, s)
+    c = Conv <group=16, pads=[1,1,1,1]> (b, w2) d = Relu(c)
+    y = Conv(d, w3)
+}"""
+
+
+def test_onnx_runtime_runs_it_in_integers_that_cannot_saturate(quantize, save_model, tmp_path):
+    shapes = {"w1": (16, 16, 3, 3), "w2": (16, 1, 3, 3), "w3": (16, 16, 1, 1)}
+    model = save_model(SILU_BLOCK, **{name: normal(*shape) / 8 for name, shape in shapes.items()})
+    path, _ = quantize(model, [normal(1, 16, 12, 12)])
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    onnxruntime.InferenceSession(path, options)
+    ops = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
+    assert ops[:5] == ["QuantizeLinear", "QLinearConv", "QLinearSigmoid", "QLinearMul", "QLinearConv"]
+    # Its kernels for AVX2 add two products in 16 bits, except in depthwise layers.
+    dense = [w for w in constants_of(onnx.load(path)).values() if w.ndim == 4 and w.shape[1] > 1]
+    assert len(dense) == 2 and all(2 * 255 * int(np.abs(w).max()) < 2**15 for w in dense)
