@@ -256,7 +256,7 @@ Test(extremes, zeros_keep_their_sign_for_a_divisor) {
 /* Both sizes of tile, partial vectors and tiles, two blocks of depth, and taps of zero. */
 Test(extremes, an_outlier_stays_inside_its_windows) {
     static const float outliers[] = {INFINITY, -INFINITY, NAN, 3e38F, 1e9F};
-    static const int64_t sizes[][3] = {{12, 21, 13}, {35, 40, 4}, {400, 16, 8}};
+    static const int64_t sizes[][3] = {{12, 21, 13}, {67, 70, 4}, {400, 16, 8}};
     size_t tiles[2] = {0};
     TEST_CASES(g, TC_COUNT(outliers) * (test_targets_cpu() ? TC_COUNT(sizes) : 1)) {
         const int64_t *size = sizes[test_case / TC_COUNT(outliers)];
