@@ -1,7 +1,17 @@
 """quantize.h, declared for ctypes."""
 
 import ctypes
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_void_p,
+)
 from typing import Any
 
 from tercel._native import HANDLE, LIBRARY_PATH, NEW_HANDLE, STATUS, Options, Sized, open_library

@@ -28,7 +28,9 @@ def makers_map(pipeline, model, coco, output, root):
 
 @pytest.fixture
 def model(test_data, exported, name):
-    folder = exported("export_hub", name) if name.startswith("hub-") else test_data / "models" / name
+    folder = (
+        exported("export_hub", name) if name.startswith("hub-") else test_data / "models" / name
+    )
     return folder / "model.onnx"
 
 
@@ -66,7 +68,9 @@ def test_map_in_int8(tercel, test_data, model, pytestconfig, tmp_path, pipeline)
     report = tercel.json("quantize", model, *flags)
     before, ours = (tercel.json("eval", file, *where)["map"] for file in (model, int8))
     theirs = makers_map(pipeline, int8, coco, tmp_path / "found.json", pytestconfig.rootpath)
-    print(f"{pipeline}: mAP {before:.2%} in float, {ours:.2%} in int8, {theirs:.2%} in ONNX Runtime")
+    print(
+        f"{pipeline}: mAP {before:.2%} in float, {ours:.2%} in int8, {theirs:.2%} in ONNX Runtime"
+    )
     print({key: report[key] for key in ("change", "method", "int8_share", "float_ms", "int8_ms")})
     assert report["int8_share"] >= 0.5
     assert before - ours <= MOST_LOST_TO_INT8

@@ -283,9 +283,9 @@ Test(integer, a_model_trained_with_quantization_is_one_layer) {
 Test(integer, a_function_of_rounded_sums_is_a_table) {
     TEST_CASES(g, 24) {
         const tercel_type type = any_bytes(g);
-        const grid on = grid_of(g, type, 1.0 / 16), unit = {
-            TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1.0 / 256),
-            TEST_CONSTANT(g, TERCEL_UINT8, TEST_SCALAR, 0)};
+        const grid on = grid_of(g, type, 1.0 / 16),
+                   unit = {TEST_CONSTANT(g, TERCEL_FLOAT32, TEST_SCALAR, 1.0 / 256),
+                           TEST_CONSTANT(g, TERCEL_UINT8, TEST_SCALAR, 0)};
         const bool is_depthwise = test_case % 4 == 3;
         test_value *y = is_depthwise ? convolve(g, 1 + test_edge(g, 70), 1, 1)
                                      : convolve(g, 1, test_edge(g, 12), test_edge(g, 70));
@@ -413,11 +413,12 @@ static test_value *dynamic_layer(test_graph *g, test_value *x, const char *op, i
     const tercel_type type = any_bytes(g);
     const double least = type == TERCEL_INT8 ? -128 : 0;
     test_value *w = test_constant(g, type, shape, least, least + 255),
-                          *zero = TEST_CONSTANT(g, type, TEST_SCALAR,
-                                                least + (double)TEST_ONE_OF(g, 128, 0, 101, 255));
+               *zero = TEST_CONSTANT(g, type, TEST_SCALAR,
+                                     least + (double)TEST_ONE_OF(g, 128, 0, 101, 255));
     test_value **parts = TEST_NODE(g, "DynamicQuantizeLinear", NULL, 3, x);
     test_value *sums =
-        groups ? TEST_OP_WITH(g, op, TC_ATTRIBUTES(TEST_INTS("pads", 1, 1, 1, 1), TC_INT("group", groups)),
+        groups ? TEST_OP_WITH(g, op,
+                              TC_ATTRIBUTES(TEST_INTS("pads", 1, 1, 1, 1), TC_INT("group", groups)),
                               parts[0], w, parts[2], zero)
                : TEST_OP(g, op, parts[0], w, parts[2], zero);
     test_value *scale =
@@ -432,12 +433,14 @@ Test(integer, dynamically_quantized_layers_are_fused) {
         const int64_t channels = 1 + test_edge(g, 40), groups = test_case % 3 == 2 ? channels : 1,
                       outputs = groups > 1 ? groups : 1 + test_edge(g, 70);
         const double low = (double)TEST_ONE_OF(g, -3, -1, 2);
-        test_value *x = test_input(g, TERCEL_FLOAT32, TC_SHAPE(2, channels, 9, channels), low, low + 2),
-            *y = test_case % 3 ? dynamic_layer(g, x, "ConvInteger", groups,
-                                               TC_SHAPE(outputs, channels / groups, 3, 3),
-                                               TC_SHAPE(1, outputs, 1, 1))
-                               : dynamic_layer(g, x, "MatMulInteger", 0,
-                                               TC_SHAPE(channels, outputs), TC_SHAPE(outputs));
+        test_value *x = test_input(g, TERCEL_FLOAT32, TC_SHAPE(2, channels, 9, channels), low,
+                                   low + 2),
+                   *y = test_case % 3
+                            ? dynamic_layer(g, x, "ConvInteger", groups,
+                                            TC_SHAPE(outputs, channels / groups, 3, 3),
+                                            TC_SHAPE(1, outputs, 1, 1))
+                            : dynamic_layer(g, x, "MatMulInteger", 0, TC_SHAPE(channels, outputs),
+                                            TC_SHAPE(outputs));
         if (test_case % 2) TEST_OP(g, "Mul", y, TEST_OP(g, "Sigmoid", y));
         if (!test_targets_cpu()) {
             test_compare(g);

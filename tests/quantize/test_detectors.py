@@ -47,7 +47,9 @@ def labelled(tmp_path, scenes):
     for number, scene in enumerate(scenes[:30]):
         scene.image.save(folder / f"{number}.png")
         labels["images"].append({"id": number, "file_name": f"{number}.png"})
-        for (x1, y1, x2, y2), kind in zip(scene.boxes.tolist(), scene.classes.tolist(), strict=True):
+        for (x1, y1, x2, y2), kind in zip(
+            scene.boxes.tolist(), scene.classes.tolist(), strict=True
+        ):
             row = {"image_id": number, "category_id": kind, "bbox": [x1, y1, x2 - x1, y2 - y1]}
             labels["annotations"].append(row | {"id": len(labels["annotations"])})
     (tmp_path / "val.json").write_text(json.dumps(labels))
@@ -55,10 +57,12 @@ def labelled(tmp_path, scenes):
 
 
 def test_max_drop_is_the_budget_with_labels(tercel, quantize, calibration, labelled):
-    """Ranges that clip a twentieth of each tensor do harm."""
-    flags = DEMO, calibration[:12], "--percentile", 95, *labelled
+    """Ranges that clip a hundredth of each tensor do harm."""
+    flags = DEMO, calibration[:12], "--percentile", 99, *labelled
     (_, loose), (path, tight) = (quantize(*flags, "--max-drop", drop) for drop in (100, 1))
-    before, after = (tercel.json("eval", m, *labelled, "--device", "cpu")["map"] for m in (DEMO, path))
+    before, after = (
+        tercel.json("eval", m, *labelled, "--device", "cpu")["map"] for m in (DEMO, path)
+    )
     assert (tight["float_map"], tight["int8_map"]) == pytest.approx((before, after))
     assert loose["int8_map"] < before - 0.01 <= after
     assert tight["int8_share"] < loose["int8_share"]
@@ -69,7 +73,9 @@ def test_yolox_keeps_its_accuracy(tercel, simulated_gpu, quantize, test_data, tm
     path, report = quantize(model, coco / "calibration")
     assert report["int8_share"] > 0.5 and report["change"]["of"] == "detections"
     where = "--annotations", coco / "val.json", "--images", coco / "val"
-    before, after = (tercel.json("eval", m, *where, "--device", "cpu")["map"] for m in (model, path))
+    before, after = (
+        tercel.json("eval", m, *where, "--device", "cpu")["map"] for m in (model, path)
+    )
     assert before - after < 0.015
 
 

@@ -77,9 +77,7 @@ def test_small_scores_do_not_hide_beside_boxes(quantize, save_model):
         y = Concat <axis=1> (a, c)
     }"""
     differences = np.eye(16) - np.roll(np.eye(16), 1, 1)
-    model = save_model(
-        text, pixels=600 * normal(16, 8), large=200, differences=differences
-    )
+    model = save_model(text, pixels=600 * normal(16, 8), large=200, differences=differences)
     assert float_layers(quantize(model, [normal(50, 16)])[1]) == ["scores"]
 
 
@@ -118,7 +116,7 @@ def test_compare_takes_onnx_runtimes_files(tercel, chain, folder, tmp_path, form
 
 def test_compare_refuses_another_model(tercel, chain, folder, tmp_path):
     other = onnx.load(chain)
-    other.graph.output[0].name = other.graph.node[-1].output[0] = "z"
+    other.graph.output.add(name="e", type=other.graph.output[0].type)
     onnx.save(other, path := tmp_path / "other.onnx")
-    assert "'y'" in tercel("compare", chain, path, folder, status=2).stderr
+    assert "the quantized one 2" in tercel("compare", chain, path, folder, status=2).stderr
     assert "only --json" in tercel("compare", chain, path, "--bisect", status=2).stderr

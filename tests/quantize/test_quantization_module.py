@@ -26,7 +26,12 @@ def test_it_writes_and_reports_what_the_command_does(model, quantize, tmp_path):
     path, want = quantize(model, SAMPLES, "--percentile", "99.9", "--exclude", "last")
     samples = (sample if index else {"x": sample} for index, sample in enumerate(SAMPLES))
     report = quantization.quantize(
-        model, tmp_path / "ours.onnx", samples, method="percentile", percentile=99.9, exclude=["last"]
+        model,
+        tmp_path / "ours.onnx",
+        samples,
+        method="percentile",
+        percentile=99.9,
+        exclude=["last"],
     )
     assert (tmp_path / "ours.onnx").read_bytes() == path.read_bytes()
     assert dataclasses.asdict(report.layers[0]) == pytest.approx(want["layers"][0])

@@ -69,11 +69,13 @@ def test_entropy_clips_outliers_but_not_an_even_spread(quantize, one_conv):
     assert limits[1] == pytest.approx(5, 0.01)
 
 
-def test_mse_has_the_least_squared_error(quantize, one_conv):
+def test_mse_has_the_least_squared_error_where_clipping_counts_fourfold(quantize, one_conv):
     x = np.random.default_rng(0).exponential(size=(1, 3, 300, 300)).astype(np.float32) ** 1.5
 
     def error(limit):
-        return relative_error(np.rint(np.minimum(x, limit) * 255 / limit) * limit / 255, x)
+        clipped = np.minimum(x, limit)
+        rounded = np.rint(clipped * 255 / limit) * limit / 255
+        return np.sum((rounded - clipped) ** 2) + 4 * np.sum((clipped - x) ** 2)
 
     x[0, 0, 0, 0] = 2 * x.max()
     limit = quantize(one_conv, [x], "--method", "mse")[1]["layers"][0]["limit"]
@@ -265,9 +267,10 @@ def test_strays_are_skipped_with_a_note(tercel, one_conv, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_folder(tercel, one_conv, tmp_path):
+    """By the 77th sample, as many are kept as ever will be."""
     np.save(sample := tmp_path / "sample.npy", normal(1, 3, 256, 256))
     peaks = []
-    for count in (80, 400):
+    for count in (77, 400):
         (folder := tmp_path / str(count)).mkdir()
         for index in range(count):
             os.link(sample, folder / f"{index}.npy")

@@ -102,7 +102,11 @@ static tc_status watch_junctions(inquiry *q, const tc_document *quantized) {
 static tc_status make_input(tc_graph *graph, tc_value *value) {
     tc_value *input = tc_value_create(graph, value->name);
     TC_TRY_MEMORY(input);
-    const tercel_port port = {.name = value->name, .type = TERCEL_FLOAT32, .element_type = TERCEL_FLOAT32, .producer = "", .producer_name = ""};
+    const tercel_port port = {.name = value->name,
+                              .type = TERCEL_FLOAT32,
+                              .element_type = TERCEL_FLOAT32,
+                              .producer = "",
+                              .producer_name = ""};
     TC_TRY_MEMORY(input->declared = tc_pool_copy(graph->pool, &port, 1, sizeof port));
     TC_PUSH(graph->pool, &graph->inputs, input);
     tc_value_replace(value, input);

@@ -124,14 +124,21 @@ tercel_change tc_describe_change(const tc_judging *j, double square) {
 
 /* ---- The reference --------------------------------------------------------------------------- */
 
+/* As much as tells an output's role. */
+static const tercel_port *keep_port(tc_pool *pool, const tercel_port *port) {
+    const tercel_port kept = {.name = tc_pool_join(pool, port->name, ""),
+                              .producer = tc_pool_join(pool, port->producer, ""),
+                              .producer_output = port->producer_output};
+    return kept.name && kept.producer ? tc_pool_copy(pool, &kept, 1, sizeof kept) : NULL;
+}
+
 static tc_status keep_results(const tc_judging *j, const tercel_context *context,
                               tc_results *kept) {
     const tercel_port **ports;
     TC_TRY(tc_list_results(j->pool, context, kept));
     TC_NEW(ports, j->pool, kept->count);
     for (size_t i = 0; i < kept->count; i++) {
-        const tercel_port named = {.name = tc_pool_join(j->pool, kept->ports[i]->name, "")};
-        TC_TRY_MEMORY(named.name && (ports[i] = tc_pool_copy(j->pool, &named, 1, sizeof named)));
+        TC_TRY_MEMORY(ports[i] = keep_port(j->pool, kept->ports[i]));
         TC_TRY(tc_tensor_clone(j->pool, &kept->tensors[i], (tc_tensor *)&kept->tensors[i]));
     }
     kept->ports = ports;

@@ -60,7 +60,7 @@ tc_status tc_skip_unlike_inputs(tc_quantization *q) {
     double *narrowest;
     TC_NEW(narrowest, &q->edit.scratch, q->value_count);
     find_narrowest_parts(q, narrowest);
-    TC_FOR_LAYERS(layer, q) {
+    TC_FOR_LAYERS (layer, q) {
         const tc_value *x = layer->node->inputs[0];
         if (tc_width(tc_tensor_of(q, x)->range) <= MOST_UNLIKE * narrowest[x->id]) continue;
         layer->report.skipped = "its input joins tensors of very unlike ranges";

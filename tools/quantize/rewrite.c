@@ -119,8 +119,8 @@ static tc_status write_all(writer *w, tc_pool *scratch) {
         w->copies[node->id] = copy;
         copy = copy->next;
     }
-    TC_FOR_LAYERS(layer, w->q)
-    if (layer->is_int8) TC_TRY(write_layer(w, layer));
+    TC_FOR_LAYERS (layer, w->q)
+        if (layer->is_int8) TC_TRY(write_layer(w, layer));
     return round_activations(w);
 }
 

@@ -2,7 +2,38 @@
 #include "engine/graph/op.h"
 #include "engine/ops/quantized/linear.h"
 
+#include <math.h>
+
 enum { LEVELS, SCALE, ZERO, PARTS };
+
+static tc_status infer_dynamic(const tc_call *call) {
+    tc_set_output(call, LEVELS, TERCEL_UINT8, call->inputs[0]->shape);
+    if (call->output_count > SCALE) tc_set_output(call, SCALE, TERCEL_FLOAT32, (tc_shape){0});
+    if (call->output_count > ZERO) tc_set_output(call, ZERO, TERCEL_UINT8, (tc_shape){0});
+    return tc_expect_type(call->inputs[0], "x", TC_FLOATS);
+}
+
+/* NaN goes to 0, as in a Cast. */
+static float nearest_level(float steps, float zero) {
+    return fminf(fmaxf(rintf(steps) + zero, 0), UINT8_MAX);
+}
+
+static tc_status run_dynamic(const tc_call *call) {
+    const tc_tensor *x = call->inputs[0];
+    float below = 0, above = 0;
+    for (int64_t i = 0; i < tc_count(x) && !isnan(above); i++) {
+        const float value = (float)tc_real_at(x, i);
+        below = fmaxf(below, -value);
+        above = isnan(value) ? value : fmaxf(above, value);
+    }
+    const float step = (above + below) / UINT8_MAX, scale = step == 0 ? 1 : step,
+                zero = nearest_level(below / scale, 0);
+    for (int64_t i = 0; i < tc_count(x); i++)
+        tc_set_real(call->outputs[LEVELS], i, nearest_level((float)tc_real_at(x, i) / scale, zero));
+    if (call->output_count > SCALE) tc_set_real(call->outputs[SCALE], 0, scale);
+    if (call->output_count > ZERO) tc_set_real(call->outputs[ZERO], 0, zero);
+    return TERCEL_OK;
+}
 
 static void emit_dynamic(tc_builder *b, tc_value *x, tc_value **parts) {
     const tc_attribute *to_scalar = TC_ATTRIBUTES(TC_INT("keepdims", 0));
@@ -24,7 +55,6 @@ static void emit_dynamic(tc_builder *b, tc_value *x, tc_value **parts) {
 
 static tc_status expand_dynamic(tc_builder *b, const tc_site *site) {
     tc_value *parts[PARTS];
-    TC_TRY(tc_expect_type(&site->inputs[0]->tensor, "x", TC_FLOATS));
     emit_dynamic(b, site->inputs[0], parts);
     for (size_t i = 0; i < site->output_count && i < PARTS; i++) site->outputs[i] = parts[i];
     return TERCEL_OK;
@@ -54,7 +84,7 @@ static tc_status expand_product_to_float(tc_builder *b, const tc_site *site) {
 }
 
 TC_OPERATOR(ONNX, DynamicQuantizeLinear, .since = 11, .inputs = {1, 1}, .outputs = {1, PARTS},
-            .expand = expand_dynamic);
+            .infer = infer_dynamic, .run = run_dynamic, .expand = expand_dynamic);
 TC_OPERATOR(MS, DynamicQuantizeMatMul, .since = 1, .inputs = {3, 5}, .outputs = {1, 1},
             .expand = expand_dynamic_product);
 TC_OPERATOR(MS, MatMulIntegerToFloat, .since = 1, .inputs = {4, 7}, .outputs = {1, 1},

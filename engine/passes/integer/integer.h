@@ -26,6 +26,15 @@ static inline bool tc_same_levels(tc_levels a, tc_levels b) {
     return a.type == b.type && a.zero == b.zero && a.scale == b.scale;
 }
 
+/* The same numbers, as levels of the other type or of the same. */
+static inline tc_levels tc_levels_as(tc_levels levels, tercel_type type) {
+    const int32_t shift = tc_least_level(type) - tc_least_level(levels.type);
+    return (tc_levels){.type = type,
+                       .zero = levels.zero + shift,
+                       .scale = levels.scale,
+                       .nan = levels.nan + shift};
+}
+
 static const tc_levels tc_as_floats = {.type = TERCEL_FLOAT32, .scale = 1};
 
 /* Small enough to be divided by any scale and multiplied by any sum. */

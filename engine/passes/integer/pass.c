@@ -14,11 +14,7 @@ static bool is_only_dequantized(const tc_value *levels) {
 static tc_status shift_levels(tc_graph *graph, tc_node *node, tercel_type type) {
     tc_levels *levels = tc_pool_copy(graph->pool, node->params, 1, sizeof *levels);
     TC_TRY_MEMORY(node->params = levels);
-    const int32_t shift = tc_least_level(type) - tc_least_level(levels->type);
-    *levels = (tc_levels){.type = type,
-                          .zero = levels->zero + shift,
-                          .scale = levels->scale,
-                          .nan = levels->nan + shift};
+    *levels = tc_levels_as(*levels, type);
     return TERCEL_OK;
 }
 

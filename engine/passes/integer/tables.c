@@ -114,11 +114,13 @@ static bool is_self_contained(const tabulation *t) {
 tc_value *tc_absorb_table(tc_builder *b, const tc_value *x, tc_levels levels) {
     tabulation t = {.count = 0};
     const float *numbers = tabulate(&t, x);
-    if (!numbers || !t.source || t.layer.params.y.type != levels.type || !is_self_contained(&t))
-        return NULL;
+    if (!numbers || !t.source || !is_self_contained(&t)) return NULL;
+    /* The layer's levels take the table's type, which flips their highest bit if it is another. */
+    const int flip = t.layer.params.y.type == levels.type ? 0 : TC_LEVEL_COUNT / 2;
+    t.layer.params.y = tc_levels_as(t.layer.params.y, levels.type);
     tc_value *table = tc_emit_constant(b, levels.type, TC_SHAPE(TC_LEVEL_COUNT), NULL);
     for (int i = 0; b->status == TERCEL_OK && i < TC_LEVEL_COUNT; i++)
-        tc_set_real(&table->tensor, i, quantized(levels, numbers[i]));
+        tc_set_real(&table->tensor, i ^ flip, quantized(levels, numbers[i]));
     t.layer.inputs[TC_IN_TABLE_OF_LEVELS] = table;
     return tc_emit_integer_layer(b, &t.layer, x);
 }
