@@ -94,3 +94,13 @@ def test_ultraface_finds_the_face(tercel, quantize, peer, test_data):
         assert scores[0, :, 1].max() > 0.99
         assert overlaps(face, boxes[0, scores[0, :, 1].argmax()][None]) > 0.85
         assert overlaps(face, boxes[0, scores[0, :, 1] > 0.7]).min() > 0.5
+
+
+def test_samples_without_objects_are_judged_by_the_last_layers(tercel, quantize, tmp_path):
+    noise = list(np.random.default_rng(0).uniform(0, 255, (4, 1, 3, 240, 320)).astype(np.float32))
+    path, report = quantize(DEMO, noise)
+    assert report["change"]["of"] == "outputs" and report["change"]["percent"] > 0
+    outputs = [[port.name for port in onnx.load(file).graph.output] for file in (DEMO, path)]
+    assert outputs[0] == outputs[1]
+    flags = "--calibration", tmp_path / "samples", "--output", path
+    assert "detects next to nothing" in tercel("quantize", DEMO, *flags).stderr

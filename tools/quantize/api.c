@@ -167,6 +167,16 @@ static tc_status open_judge(tercel_quantizer *q) {
     return tc_open_judge(&q->judge, q->model->settings, &q->reference);
 }
 
+static tc_status name_last_layers(tc_quantization *work, tc_specs *names) {
+    TC_LIST(tercel_tensor_spec) last = {0};
+    TC_FOR_LAYERS (layer, work) {
+        const tercel_tensor_spec spec = {.name = layer->node->outputs[0]->name};
+        if (layer->is_last) TC_PUSH(&work->edit.scratch, &last, spec);
+    }
+    *names = (tc_specs){.items = last.items, .count = last.count};
+    return TERCEL_OK;
+}
+
 static tc_status correct(tc_quantization *work, const tercel_quantize_options *how) {
     const bool is_automatic = how->method == TERCEL_CALIBRATION_AUTO;
     tc_find_ranges(work, is_automatic ? TERCEL_CALIBRATION_MINMAX : how->method, how->percentile);
@@ -192,6 +202,7 @@ static tc_status make_report(tercel_quantizer *q) {
 
 static tc_status finish(tercel_quantizer *q) {
     tc_document result;
+    TC_TRY(name_last_layers(&q->work, &q->judge.last_layers));
     TC_TRY(open_judge(q));
     TC_TRY(correct(&q->work, &q->how));
     TC_TRY(tc_search(&q->work, &q->judge, &q->report));

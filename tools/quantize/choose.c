@@ -161,6 +161,7 @@ static tc_status calibrate_input(tc_quantization *q, tc_quantized_layer *layer) 
 static tc_status calibrate_result(tc_quantization *q, tc_quantized_layer *layer,
                                   const bool *leads_to_layer) {
     tc_value *result = layer->node->outputs[0];
+    layer->is_last = !leads_to_layer[result->id];
     const tc_node *next = tc_sole_consumer(result);
     if (TC_NODE_IS_ANY(next, TC_ONNX_Relu, TC_ONNX_Clip) && next->output_count == 1 &&
         next->inputs[0] == result)

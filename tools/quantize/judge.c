@@ -14,17 +14,21 @@ static const double LEAST_WEIGHT = 1;
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-static tc_status add_decoding(tercel_model *model, const void *preset) {
-    return tc_add_decoding(model, preset);
+static tc_status choose_outputs(tercel_model *model, const void *argument) {
+    const tc_judging *j = argument;
+    if (j->way == TC_BY_PRESET) return tc_add_decoding(model, &j->decoding);
+    tc_edit edit = {model->document, {.allocator = model->settings->allocator}};
+    const tc_status status = tc_edit_cut(&edit, (tc_specs){0}, j->last_layers);
+    tc_pool_free(&edit.scratch);
+    return status;
 }
 
 tc_status tc_open_form(const tc_judging *j, tc_pool *pool, const tc_document *document,
                        const tercel_watch *watch, bool decodes, tercel_context **context) {
-    const tc_model_source decoded = {
-        .document = document, .edit = add_decoding, .argument = &j->decoding};
+    const tc_model_source edited = {.document = document, .edit = choose_outputs, .argument = j};
     tercel_model *model;
-    TC_TRY(decodes && j->way == TC_BY_PRESET
-               ? tc_create_model(&decoded, &j->options, &model)
+    TC_TRY(decodes && (j->way == TC_BY_PRESET || j->ends_at_last_layers)
+               ? tc_create_model(&edited, &j->options, &model)
                : tc_model_from_document(document, &j->options, watch, &model));
     return tc_adopt_model(pool, model, NULL, context);
 }
@@ -163,7 +167,8 @@ static tc_status find_expected(tc_judging *j, tc_pool *scratch, double *weight) 
         TC_TRY(tc_run_sample(j, scratch, context, i));
         TC_TRY(keep_results(j, context, &j->expected[i]));
     }
-    if (j->way == TC_BY_NUMBERS && are_detections(j)) j->way = TC_BY_ROLES;
+    if (j->way == TC_BY_NUMBERS && !j->ends_at_last_layers && are_detections(j))
+        j->way = TC_BY_ROLES;
     tc_changes tally = {0};
     for (size_t i = 0; i < j->samples->count; i++)
         TC_TRY(tally_results(j, scratch, &j->expected[i], &j->expected[i], &tally));
@@ -171,7 +176,7 @@ static tc_status find_expected(tc_judging *j, tc_pool *scratch, double *weight) 
     return TERCEL_OK;
 }
 
-/* Where a preset finds too little, the numbers that it would have read are judged. */
+/* Where too little is detected, the numbers that detections would be made from are judged. */
 static tc_status choose_way(tc_judging *j, tc_pool *scratch) {
     double weight = 0;
     if (j->preset) TC_TRY(find_expected(j, scratch, &weight));
@@ -179,11 +184,14 @@ static tc_status choose_way(tc_judging *j, tc_pool *scratch) {
         return TERCEL_OK;
     j->way = TC_BY_NUMBERS;
     TC_TRY(find_expected(j, scratch, &weight));
+    if (weight > 0) return TERCEL_OK;
     TC_REQUIRE_ARGUMENT(
-        weight > 0 || j->how->max_change >= 100,
+        j->last_layers.count,
         "the model detects nothing in the samples, so what int8 changes cannot be judged: "
         "give samples that hold its objects, prepared as it expects them");
-    return TERCEL_OK;
+    j->way = TC_BY_NUMBERS;
+    j->ends_at_last_layers = true;
+    return find_expected(j, scratch, &weight);
 }
 
 /* Masks that the network itself gives for each row are too large to keep. */
@@ -220,5 +228,9 @@ tc_status tc_open_judge(tc_judging *j, const tc_settings *settings, const tc_doc
     tc_pool scratch = {.allocator = j->pool->allocator};
     const tc_status status = choose_way(j, &scratch);
     tc_pool_free(&scratch);
+    if (status == TERCEL_OK && j->way == TC_BY_NUMBERS && (j->preset || j->ends_at_last_layers))
+        tc_log(settings, TERCEL_LOG_WARNING,
+               "the model detects next to nothing in the samples, so only its numbers are judged: "
+               "check that they hold its objects, and are prepared as it expects");
     return status;
 }

@@ -3,6 +3,7 @@
 
 #include "internal/preset.h"
 #include "tercel/quantize.h"
+#include "tools/edit/edit.h"
 #include "tools/quantize/change.h"
 #include "tools/quantize/samples.h"
 
@@ -12,12 +13,15 @@ typedef struct tc_judging {
     const tc_samples *samples;
     const tercel_quantize_options *how;
     const tc_preset *preset; /* or NULL */
+    /* Optional. They stand in for the outputs of a model that detects nothing in the samples. */
+    tc_specs last_layers;
 
     tercel_options options;
     tercel_limits limits;
     tercel_allocator allocator;
     tc_preset decoding;
     enum { TC_BY_PRESET, TC_BY_ROLES, TC_BY_NUMBERS } way;
+    bool ends_at_last_layers;
     const tc_document *reference;
     tc_results *expected; /* for each sample */
 } tc_judging;

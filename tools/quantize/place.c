@@ -97,6 +97,15 @@ static tc_status spread(const placer *p, const tc_node *node) {
     return spread_through_move(p, node);
 }
 
+static void round_silu(const placer *p, const tc_node *sigmoid, tc_rounding_plan *input) {
+    const tc_node *product = tc_sole_consumer(sigmoid->outputs[0]);
+    if (!feeds_only_integers(p, product)) return;
+    p->placement->by_value[sigmoid->outputs[0]->id] =
+        (tc_rounding_plan){.for_all_uses = true, .range = {.high = 1}};
+    const tc_range output = tc_leader_of(plan_of(p, product->outputs[0]))->range;
+    input->range = tc_avoid_silu_ties(input->range, output);
+}
+
 /* ONNX Runtime runs a node in integers only if it is rounded on both sides. It drops a ReLU only if
  * the rounding after it has no negative levels, and otherwise needs the same rounding before it. */
 static void round_result(const placer *p, const tc_quantized_layer *layer) {
@@ -108,9 +117,7 @@ static void round_result(const placer *p, const tc_quantized_layer *layer) {
     if (sums != layer->result && tc_grid_for(tc_leader_of(result)->range).zero != 0)
         all[sums->id] = (tc_rounding_plan){.for_all_uses = true, .leader = result};
     const tc_node *sigmoid = tc_find_silu(layer->result);
-    if (sigmoid && feeds_only_integers(p, tc_sole_consumer(sigmoid->outputs[0])))
-        all[sigmoid->outputs[0]->id] =
-            (tc_rounding_plan){.for_all_uses = true, .range = {.high = 1}};
+    if (sigmoid) round_silu(p, sigmoid, result);
 }
 
 tc_status tc_place_roundings(const tc_quantization *q, tc_pool *pool, tc_placement *placement) {

@@ -37,6 +37,7 @@ typedef struct tc_quantized_layer {
     int axis; /* of the weights, along the outputs */
     /* What a convolution gives, after any ReLU; NULL if that is not to be rounded. */
     tc_value *result;
+    bool is_last; /* it leads to no other that may be quantized */
     tc_moments moments;
     tc_tensor levels, scales; /* of its weights */
     /* Corrected for their rounding, and NULL if there is no place for one. A MatMul's is an operand
@@ -117,6 +118,10 @@ typedef struct tc_grid {
 } tc_grid;
 
 tc_grid tc_grid_for(tc_range range);
+
+/* Widens the range before a rounded SiLU a little, until none of its levels falls between two
+ * others. Runtimes would round that one differently, and later layers spread the difference. */
+tc_range tc_avoid_silu_ties(tc_range input, tc_range output);
 
 void tc_find_ranges(const tc_quantization *q, tercel_calibration method, double percentile);
 

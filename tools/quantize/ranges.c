@@ -13,6 +13,29 @@ tc_grid tc_grid_for(tc_range range) {
     return (tc_grid){.scale = scale, .zero = (uint8_t)fmin(rint(-range.low / scale), UINT8_MAX)};
 }
 
+/* Within what float32 and an approximate sigmoid can be off by. */
+static bool is_near_tie(double steps) {
+    return fabs(steps - floor(steps) - 0.5) < 0x1p-13;
+}
+
+static bool silu_has_ties(tc_grid input, tc_grid output) {
+    for (int level = 0; level <= UINT8_MAX; level++) {
+        const double x = (level - input.zero) * (double)input.scale,
+                     gate = UINT8_MAX / (1 + exp(-x));
+        if (x != 0 && (is_near_tie(gate) || is_near_tie(x * rint(gate) / UINT8_MAX / output.scale)))
+            return true;
+    }
+    return false;
+}
+
+tc_range tc_avoid_silu_ties(tc_range input, tc_range output) {
+    enum { MOST_TRIES = 16 }; /* of which about one in eight fails */
+    const double widening = 1 + 0x1p-12;
+    for (int i = 0; i < MOST_TRIES && silu_has_ties(tc_grid_for(input), tc_grid_for(output)); i++)
+        input = (tc_range){.low = input.low * widening, .high = input.high * widening};
+    return input;
+}
+
 /* The activation that reads `x` gives 0 from here down, so no level need be spent there. Below the
  * first, a sigmoid is less than half of one of 255 steps. */
 static double floor_of(const tc_value *x) {

@@ -259,8 +259,7 @@ static void multiply_panel(const tc_launch *launch, const uint8_t *const *window
                                 .sums = tile.sums = sums};
     const int32_t zero = tc_unsigned_zero(&launch->operands);
     for (int64_t c = 0; c < tile.columns; c += TC_LANES)
-        tc_store_integers(start + c,
-                          tc_load_integers(l->requantizer.totals + tile.channel + c) * -zero);
+        tc_store_integers(start + c, tc_first_sums(&l->requantizer, tile.channel + c, zero));
     for (int64_t done = 0, rows = tile.rows; done < rows;
          done += tile.rows, tile.pixel += tile.rows) {
         tile.rows = product.rows = TC_MIN(ROWS_AT_ONCE, rows - done);

@@ -178,8 +178,7 @@ TC_INLINE void convolve_row(tc_dot_kind dot, const layer *l, band *b, int64_t y)
                                   .columns = b->columns};
         for (int64_t c = 0; c < b->columns; c += TC_LANES) {
             const int32_t *weights = l->weights + (b->channel + c) * w->kernel[0] * l->row_groups;
-            const tc_ivec start =
-                tc_load_integers(l->requantizer.totals + b->channel + c) * -b->zero;
+            const tc_ivec start = tc_first_sums(&l->requantizer, b->channel + c, b->zero);
             for (int64_t i = 0, count; i < tile.rows; i += count) {
                 const int64_t at = c * l->width + (x + i) * w->stride[1] * TC_LANES;
                 int32_t *target = sums + i * pitch + c;

@@ -25,14 +25,35 @@ static void total_filters(const void *argument TC_UNUSED, const tc_filters *filt
     tc_total_filters(filters, totals);
 }
 
-static tc_status divide_vector(tc_setup *setup, size_t input, float divisor, const float **result) {
-    const tc_tensor *vector = tc_operand(&setup->operands, input);
-    const int64_t channels = tc_shape_last(&setup->operands.outputs[0]->shape);
-    float *quotients;
-    TC_NEW(quotients, setup->pool, (size_t)channels + 2 * TC_LANES);
-    for (int64_t c = 0; vector && c < channels; c++)
-        quotients[c] = ((const float *)vector->data)[c] / divisor;
-    *result = quotients;
+/* A file's bias is mostly a whole number of steps of the sum. Added as that, it leaves only one
+ * product to round, and the levels are those of other runtimes to the last bit. 0 if it is not. */
+static int32_t whole_steps(const tc_operands *o, float bias, float step) {
+    enum { MOST_STEPS = 1 << 22 };
+    const tc_filters f = tc_filters_of(o->params, o->inputs[TC_IN_W]);
+    const bool has_room =
+        f.channels * f.taps <= tc_most_integer_depth(o->inputs[TC_IN_W]->type) / 2;
+    const float steps = rintf(bias / step);
+    const bool is_whole = fabsf(steps) <= MOST_STEPS && steps * step == bias;
+    return is_whole && has_room && !tc_operand(o, TC_IN_X_SCALE) ? (int32_t)steps : 0;
+}
+
+static tc_status prepare_vectors(tc_setup *setup, float unit, tc_requantizer *r) {
+    const tc_operands *o = &setup->operands;
+    const tc_tensor *scales = tc_operand(o, TC_IN_SCALE), *biases = tc_operand(o, TC_IN_BIAS);
+    const size_t channels = (size_t)tc_shape_last(&o->outputs[0]->shape);
+    float *scale, *bias;
+    int32_t *whole;
+    TC_NEW(scale, setup->pool, channels + 2 * TC_LANES);
+    TC_NEW(bias, setup->pool, channels + 2 * TC_LANES);
+    TC_NEW(whole, setup->pool, channels + TC_LANES);
+    for (size_t c = 0; scales && c < channels; c++) {
+        const float step = ((const float *)scales->data)[c],
+                    shift = biases ? ((const float *)biases->data)[c] : 0;
+        scale[c] = step / unit;
+        whole[c] = whole_steps(o, shift, step);
+        bias[c] = whole[c] ? 0 : shift / unit;
+    }
+    r->scale = scale, r->bias = bias, r->whole_bias = whole;
     return TERCEL_OK;
 }
 
@@ -78,8 +99,7 @@ tc_status tc_prepare_requantizer(tc_setup *setup, tc_requantizer *r) {
                           .residual_flip = tc_sign_flip(p->residual.type),
                           .residual_zero = p->residual.zero + tc_sign_flip(p->residual.type)};
     if (p->y.type != TERCEL_INT32) r->form |= SCALES;
-    TC_TRY(divide_vector(setup, TC_IN_SCALE, p->round.type ? p->round.scale : unit, &r->scale));
-    TC_TRY(divide_vector(setup, TC_IN_BIAS, p->round.type ? p->round.scale : unit, &r->bias));
+    TC_TRY(prepare_vectors(setup, p->round.type ? p->round.scale : unit, r));
     TC_TRY(prepare_table(setup, r));
     const tc_filter_table totals = {.count = tc_shape_last(&setup->operands.outputs[0]->shape) +
                                              TC_LANES,

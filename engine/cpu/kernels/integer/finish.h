@@ -9,8 +9,9 @@
 /* The epilogue, with every constant factor multiplied out. */
 typedef struct tc_requantizer {
     int form;
-    const float *scale, *bias; /* these may be read two vectors past their ends, `totals` one */
+    const float *scale, *bias; /* these may be read two vectors past their ends, the next two one */
     const int32_t *totals;     /* of each output's weights, for taking the zero point off its sum */
+    const int32_t *whole_bias; /* in steps of the sum; `bias` is 0 where this is not */
     float round_low, round_high, round_scale;
     float residual_scale, slope, low, high;
     int32_t residual_flip, residual_zero;
@@ -26,6 +27,12 @@ static inline int32_t tc_unsigned_zero(const tc_operands *o) {
     const tc_integer_conv_params *params = o->params;
     return (given ? (int32_t)tc_integer_at(given, 0) : params->x_zero) +
            tc_sign_flip(o->inputs[TC_IN_X]->type);
+}
+
+/* What the sums of a vector of outputs begin with. */
+TC_INLINE tc_ivec tc_first_sums(const tc_requantizer *r, int64_t channel, int32_t unsigned_zero) {
+    return tc_load_integers(r->whole_bias + channel) -
+           tc_load_integers(r->totals + channel) * unsigned_zero;
 }
 
 typedef struct tc_sum_tile {
