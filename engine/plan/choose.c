@@ -140,10 +140,11 @@ static void apply(const entry *e, tc_choice choice) {
 
 static tc_status choose_for_node(tc_planner *p, tc_node *node);
 
-/* A contest is far quicker than compiling, so no limit on tuning holds it back. */
+/* A contest is far quicker than compiling, so no limit on tuning holds it back. A rehearsal
+ * compiles nothing, and has no queue to hold one on. */
 static bool spares_compiling(const entry *e) {
     return e->candidate_count && (e->candidates[0]->flags & TC_COMPILES) &&
-           !e->device->settings->tune;
+           !e->device->settings->tune && e->contest.planner->queues;
 }
 
 static tc_status measure(entry *e, tc_digest key) {

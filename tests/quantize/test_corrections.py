@@ -74,3 +74,17 @@ def test_onnx_runtime_runs_it_in_integers_that_cannot_saturate(quantize, save_mo
     # Its kernels for AVX2 add two products in 16 bits, except in depthwise layers.
     dense = [w for w in constants_of(onnx.load(path)).values() if w.ndim == 4 and w.shape[1] > 1]
     assert len(dense) == 2 and all(2 * 255 * int(np.abs(w).max()) < 2**15 for w in dense)
+
+
+def test_integer_layers_give_onnx_runtimes_very_levels(tercel, quantize, save_model, peer):
+    """A level that rounds the other way spreads, so a deep chain shows a single one."""
+    depth, constants, text = 60, {}, "g (float[1,16,64,64] x0) => (float[1,16,64,64] y) {"
+    for i in range(depth):
+        text += f" a{i} = Conv(x{i}, w{i}, b{i}) s{i} = Sigmoid(a{i}) x{i + 1} = Mul(a{i}, s{i})"
+        rotation = np.linalg.qr(normal(16, 16, seed=i))[0][..., None, None]
+        constants |= {f"w{i}": 1.3 * rotation, f"b{i}": normal(16, seed=i)}
+    model = save_model(f"{text} y = Conv(x{depth}, w0) }}", **constants)
+    feed = {"x0": normal(1, 16, 64, 64)}
+    path, _ = quantize(model, [feed["x0"]], *ANY_CHANGE)
+    ours = tercel.run(path, feed, "--device", "cpu")["y"]
+    np.testing.assert_allclose(ours, peer(path, feed)[0], atol=1e-4)

@@ -68,7 +68,12 @@ def test_max_drop_is_the_budget_with_labels(tercel, quantize, calibration, label
     assert tight["int8_share"] < loose["int8_share"]
 
 
-def test_yolox_keeps_its_accuracy(tercel, simulated_gpu, quantize, test_data, tmp_path):
+def detections(tercel, model, pictures, *flags):
+    lines = tercel("detect", model, *pictures, "--json", *flags).stdout.splitlines()
+    return [json.loads(line)["detections"] for line in lines]
+
+
+def test_yolox_keeps_its_accuracy(tercel, simulated_gpu, quantize, test_data):
     model, coco = test_data / "models" / "yolox-nano" / "model.onnx", test_data / "coco"
     path, report = quantize(model, coco / "calibration")
     assert report["int8_share"] > 0.5 and report["change"]["of"] == "detections"
@@ -77,6 +82,15 @@ def test_yolox_keeps_its_accuracy(tercel, simulated_gpu, quantize, test_data, tm
         tercel.json("eval", m, *where, "--device", "cpu")["map"] for m in (model, path)
     )
     assert before - after < 0.015
+
+    # So few pictures give no steady mAP, so each confident detection must be found again.
+    pictures = sorted((coco / "val").iterdir())[:4]
+    wanted = detections(tercel, model, pictures, "--device", "cpu", "--score-threshold", 0.65)
+    assert sum(map(len, wanted)) >= 5
+    for ours, theirs in zip(detections(simulated_gpu, path, pictures), wanted, strict=True):
+        for row in theirs:
+            boxes = np.array([found["box"] for found in ours if found["class"] == row["class"]])
+            assert overlaps(np.array(row["box"]), boxes).max() > 0.85
 
 
 def test_ultraface_finds_the_face(tercel, quantize, peer, test_data):

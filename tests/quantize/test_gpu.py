@@ -1,14 +1,14 @@
-"""Quantized layers in cuDNN's int8, on the simulated GPU."""
+"""What quantized layers compile, on the simulated GPU."""
 
 import json
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from bench.scoreboard.suite import ROOT
 
-RANDOM = np.random.default_rng(0)
 TWIN_LAYERS = """g (float[N,32,4,4] x) => (float[N,32,4,4] y) {
     a = Conv <pads=[1,1,1,1]> (x, w1)
     b = Conv <pads=[1,1,1,1]> (a, w2)
@@ -25,18 +25,36 @@ for batch in (17, 19, 27):
 """
 
 
-def test_layers_and_varying_batches_share_compiled_plans(
-    simulated_gpu, quantize, save_model, tmp_path, monkeypatch
-):
+@pytest.fixture
+def twin_layers(quantize, save_model):
+    """Their zero points are alike in being odd or even, which decides what cuDNN fuses."""
+    random = np.random.default_rng(0)
     shapes = {"w1": (32, 32, 3, 3), "w2": (32, 32, 3, 3), "w3": (32, 32, 1, 1)}
-    model = save_model(TWIN_LAYERS, **{name: RANDOM.normal(size=s) for name, s in shapes.items()})
-    path, _ = quantize(model, [RANDOM.normal(size=(8, 32, 4, 4)).astype(np.float32)])
+    model = save_model(TWIN_LAYERS, **{name: random.normal(size=s) for name, s in shapes.items()})
+    return quantize(model, [random.normal(size=(8, 32, 4, 4)).astype(np.float32)])[0]
+
+
+def cudnn_plans(report):
+    events = map(json.loads, report.read_text().splitlines())
+    return [event for event in events if event["event"] == "cudnn_plan"]
+
+
+def test_by_default_nothing_is_compiled(tercel, simulated_gpu, twin_layers, tmp_path, monkeypatch):
+    """A fixed shape is rehearsed while the model loads."""
+    tercel("edit", twin_layers, "--batch", 17, "--output", fixed := tmp_path / "fixed.onnx")
+    monkeypatch.setenv("TERCEL_SIM_REPORT", str(report := tmp_path / "report.jsonl"))
+    steps = simulated_gpu.json("inspect", fixed, "--plan")["steps"]
+    assert sum(step["kernel"].startswith("mma_int8") for step in steps) >= 2
+    assert cudnn_plans(report) == []
+
+
+def test_layers_and_varying_batches_share_compiled_plans(
+    simulated_gpu, twin_layers, tmp_path, monkeypatch
+):
     simulator, command = simulated_gpu.command
     monkeypatch.setenv("TERCEL_SIM_REPORT", str(report := tmp_path / "report.jsonl"))
     monkeypatch.setenv("TERCEL_LIBRARY", str(command.with_name("libtercel.so")))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
-    subprocess.run([simulator, sys.executable, "-c", SCRIPT, path], check=True)
-    events = map(json.loads, report.read_text().splitlines())
-    plans = [event for event in events if event["event"] == "cudnn_plan"]
+    subprocess.run([simulator, sys.executable, "-c", SCRIPT, twin_layers], check=True)
     # One for the first batch, and one for every other up to 32.
-    assert [plan["tensor_cores"] for plan in plans] == [True, True]
+    assert [plan["tensor_cores"] for plan in cudnn_plans(report)] == [True, True]
