@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 from tests.quantize.common import constants_of, normal, relative_error
 
@@ -76,8 +77,9 @@ def test_onnx_runtime_runs_it_in_integers_that_cannot_saturate(quantize, save_mo
     assert len(dense) == 2 and all(2 * 255 * int(np.abs(w).max()) < 2**15 for w in dense)
 
 
-def test_integer_layers_give_onnx_runtimes_very_levels(tercel, quantize, save_model, peer):
-    """A level that rounds the other way spreads, so a deep chain shows a single one."""
+@pytest.fixture
+def deep_chain(quantize, save_model):
+    """Sixty layers with SiLU in int8, and their input."""
     depth, constants, text = 60, {}, "g (float[1,16,64,64] x0) => (float[1,16,64,64] y) {"
     for i in range(depth):
         text += f" a{i} = Conv(x{i}, w{i}, b{i}) s{i} = Sigmoid(a{i}) x{i + 1} = Mul(a{i}, s{i})"
@@ -85,6 +87,29 @@ def test_integer_layers_give_onnx_runtimes_very_levels(tercel, quantize, save_mo
         constants |= {f"w{i}": 1.3 * rotation, f"b{i}": normal(16, seed=i)}
     model = save_model(f"{text} y = Conv(x{depth}, w0) }}", **constants)
     feed = {"x0": normal(1, 16, 64, 64)}
-    path, _ = quantize(model, [feed["x0"]], *ANY_CHANGE)
+    return quantize(model, [feed["x0"]], *ANY_CHANGE)[0], feed
+
+
+def test_integer_layers_give_onnx_runtimes_very_levels(tercel, deep_chain, peer):
+    """A level that rounds the other way spreads, so a deep chain shows a single one."""
+    path, feed = deep_chain
     ours = tercel.run(path, feed, "--device", "cpu")["y"]
     np.testing.assert_allclose(ours, peer(path, feed)[0], atol=1e-4)
+
+
+def test_no_level_of_a_silu_is_near_a_tie(deep_chain):
+    model = onnx.load(deep_chain[0])
+    constants = constants_of(model)
+    grids = {
+        node.input[0]: [float(constants[name]) for name in node.input[1:]]
+        for node in model.graph.node
+        if node.op_type == "QuantizeLinear"
+    }
+    for i in range(60):
+        (scale, zero), (gate_scale, _), (y_scale, _) = (
+            grids[name] for name in (f"a{i}", f"s{i}", f"x{i + 1}")
+        )
+        x = np.setdiff1d(np.arange(256) - zero, 0) * scale
+        gate = 1 / (1 + np.exp(-x)) / gate_scale
+        steps = np.concatenate([gate, x * np.rint(gate) * gate_scale / y_scale])
+        assert np.abs(steps % 1 - 0.5).min() > 5e-5
