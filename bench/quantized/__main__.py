@@ -76,7 +76,10 @@ def measure(name: str, args: argparse.Namespace) -> list[Entry]:
         inputs.parent.mkdir()
         np.savez(inputs, allow_pickle=False, **subject.feed)
         forms = {entry.form for entry in entries}
-        paths = {form: files.make(form, subject.twin, inputs, args.build) for form in forms}
+        paths = {
+            form: files.make(form, subject.twin, inputs, args.build, args.calibration)
+            for form in forms
+        }
         workers, outputs = [], []
         for entry in entries:
             engine = key_of(entry.engine, entry.mode)
@@ -132,6 +135,12 @@ def read_arguments() -> argparse.Namespace:
     add("models", nargs="*", metavar="MODEL", default=["yolo11n", "yolo11s"])
     add("--forms", type=partial(names, forms), default=forms, help=f"({','.join(forms)})")
     add("--engines", type=partial(names, ENGINES), default=ENGINES, help=f"({','.join(ENGINES)})")
+    add(
+        "--calibration",
+        type=Path,
+        metavar="DIR",
+        help="pictures for Tercel, with its default budget",
+    )
     add("--avx2", action="store_true", help="hold Tercel and OpenVINO to AVX2 without VNNI")
     add("--threads", type=counts, default=[2], metavar="LIST", help="thread counts (2)")
     add("--rounds", type=count, default=15, help="turns for each engine and file (15)")

@@ -1,4 +1,4 @@
-"""The quantized forms of a model. The static ones are calibrated on the input that is timed."""
+"""The quantized forms of a model. By default, static ones are calibrated on the timed input."""
 
 import subprocess
 import sys
@@ -31,15 +31,16 @@ else:
 """
 
 
-def make(form: str, model: Path, inputs: Path, build: Path) -> Path:
-    """`inputs` is alone in its folder. Tercel quantizes every layer, as ONNX Runtime does."""
+def make(form: str, model: Path, inputs: Path, build: Path, pictures: Path | None) -> Path:
+    """`inputs` is alone in its folder. Without `pictures`, Tercel quantizes every layer, as ONNX
+    Runtime does."""
     if form == FLOAT:
         return model
     output = inputs.parents[1] / f"{form}.onnx"
     command: list[str | Path] = [sys.executable, "-c", PEER_QUANTIZER, form, model, inputs, output]
     if form == "ours":
-        command = [build / "tercel", "quantize", model, "--calibration", inputs.parent]
-        command += ["--output", output, "--max-change", "100"]
+        command = [build / "tercel", "quantize", model, "--output", output, "--calibration"]
+        command += [pictures] if pictures else [inputs.parent, "--max-change", "100"]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(build))
     if done.returncode:
         raise Failed(f"cannot quantize it: {last_line(done.stderr)}")
