@@ -15,7 +15,7 @@ def openvino_on_avx2() -> engines.Loader:
     return engines.openvino(strict=True)
 
 
-ON_AVX2 = {
+ON_AVX2: engines.Engines = {
     "tercel": partial(engines.tercel, True, instruction_set="avx2", disable="vnni"),
     "openvino": openvino_on_avx2,
 }

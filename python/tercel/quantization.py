@@ -162,7 +162,8 @@ def _read_layer(layer: header.LayerReport) -> Layer:
     texts = {name: getattr(layer, name) for name in header.LAYER_TEXTS}
     fields: dict[str, Any] = {name: getattr(layer, name) for name in header.LAYER_NUMBERS}
     fields |= {name: text if text is None else native.decode(text) for name, text in texts.items()}
-    return Layer(**fields | {"change": None if math.isnan(layer.change) else layer.change})
+    fields["change"] = None if math.isnan(layer.change) else layer.change
+    return Layer(**fields)
 
 
 def _read_report(report: header.QuantizeReport) -> Report:

@@ -52,7 +52,7 @@ static tc_status find_counterpart(inquiry *q, const tc_names *names, const tc_va
     *other = tc_names_find(names, value->name);
     if (*other && !is_layer(value->producer) && !is_layer((*other)->producer)) *other = NULL;
     const tc_node *next = *other ? tc_sole_consumer(*other) : NULL;
-    if (TC_NODE_IS_ANY(next, TC_ONNX_QuantizeLinear, TC_MS_QuantizeLinear) &&
+    if (next && TC_NODE_IS_ANY(next, TC_ONNX_QuantizeLinear, TC_MS_QuantizeLinear) &&
         *next->outputs[0]->name)
         *other = next->outputs[0];
     return TERCEL_OK;

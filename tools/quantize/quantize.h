@@ -69,9 +69,8 @@ static inline tc_quantized_layer *tc_layer_of(const tc_quantization *q, const tc
 }
 
 #define TC_FOR_LAYERS(layer, q)                                                                    \
-    for (tc_quantized_layer *layer = (q)->layers.items;                                            \
-         layer < (q)->layers.items + (q)->layers.count;                                            \
-         layer++) /* NOLINT(bugprone-macro-parentheses): a name */                                 \
+    for (tc_quantized_layer * (layer) = (q)->layers.items;                                         \
+         (layer) < (q)->layers.items + (q)->layers.count; (layer)++)                               \
         if (!(layer)->report.skipped)
 
 static inline bool tc_is_float_constant(const tc_value *value) {

@@ -118,6 +118,7 @@ static tc_status list_layers(search *s) {
         TC_PUSH(s->judge->pool, &s->layers, entry);
         s->work += entry.work;
     }
+    if (!s->layers.items) return TC_FAIL(TERCEL_ERROR_UNSUPPORTED, "no layer is left to quantize");
     return TERCEL_OK;
 }
 
