@@ -76,8 +76,8 @@ static bool outputs_follow_batch(const tc_feed *feed, const tercel_port *input) 
 static int64_t choose_batch(const tc_feed *feed, size_t index, size_t files) {
     const tc_picture_form *form = &feed->inputs[index].form;
     if (form->batch > 0) return form->batch;
-    if (feed->ports.count > 1 || form->sides[TC_X] < 0 || form->sides[TC_Y] < 0 ||
-        !outputs_follow_batch(feed, &feed->ports.items[index]))
+    if (feed->runs_singly || feed->ports.count > 1 || form->sides[TC_X] < 0 ||
+        form->sides[TC_Y] < 0 || !outputs_follow_batch(feed, &feed->ports.items[index]))
         return 1;
     return files < MAX_FREE_BATCH ? (int64_t)files : MAX_FREE_BATCH;
 }

@@ -49,6 +49,7 @@ typedef struct tc_feed {
      * called with that file's index, while tc_problem() says why. */
     void (*skip)(void *user, size_t file);
     void *skip_user;
+    bool runs_singly; /* a free batch size gets one picture */
 } tc_feed;
 
 /* Reads the files of --input. Close the feed even after a failure; a zeroed one may be closed. */

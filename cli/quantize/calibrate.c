@@ -93,6 +93,7 @@ static tc_exit run_picture(job *j, const char *path) {
 /* ---- By flags -------------------------------------------------------------------------------- */
 
 static tc_exit run_feed(job *j, tc_feed *feed) {
+    feed->runs_singly = true; /* since whole runs are held out */
     while (tc_feed_has_more(feed)) {
         TC_NEED(tc_feed_next(feed));
         tc_feed_drop_photos(feed);

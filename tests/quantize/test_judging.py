@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime import quantization
+from PIL import Image
 
 from tests.quantize.common import float_layers, normal, relative_error
 
@@ -67,6 +68,23 @@ def test_the_samples_that_judge_take_no_part_in_calibration(quantize, chain):
     _, report = quantize(chain, samples, "--max-change", 100)
     assert report["layers"][0]["maximum"] == 13
     assert report["change"]["samples"] == report["change"]["held_out"] == 4
+
+
+def test_pictures_are_held_out_singly_though_the_batch_is_free(quantize, save_model, tmp_path):
+    text = "g (float[N,3,8,8] x) => (float[N,32,8,8] y) { y = Conv(x, w) }"
+    (pictures := tmp_path / "pictures").mkdir()
+    for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (15, 8, 8, 3))):
+        Image.fromarray(pixels.astype(np.uint8)).save(pictures / f"{index}.png")
+    _, report = quantize(save_model(text, w=normal(32, 3, 1, 1)), pictures)
+    assert report["change"]["held_out"] == 4
+
+
+def test_a_nearly_silent_sample_decides_nothing(quantize, save_model):
+    """Its output rounds to 0, which is all of its own size."""
+    text = "g (float[1,16,12,12] x) => (float[1,16,12,12] y) { y = Conv(x, w) }"
+    model = save_model(text, w=normal(16, 16, 1, 1))
+    _, report = quantize(model, [SAMPLES[0], SAMPLES[1] / 1e4])
+    assert report["change"]["percent"] < 3
 
 
 def test_small_scores_do_not_hide_beside_boxes(quantize, save_model):

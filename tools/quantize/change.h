@@ -24,10 +24,19 @@ typedef struct tc_found {
     const tc_tensor *keypoints, *mask_terms, *prototypes;
 } tc_found;
 
-/* change_of_detections.c */
+/* ---- change_of_detections.c ---- */
+
 tc_status tc_tally_detections(tc_pool *scratch, const tc_found *got, const tc_found *want,
                               tc_changes *tally);
 
-/* change_of_numbers.c: the squared relative error, or 1 if the two cannot be compared. */
+/* ---- change_of_numbers.c ---- */
+
+/* The root mean square of each element of an output over the samples. It has no type unless the
+ * output is floats of one shape. */
+tc_status tc_find_usual_sizes(tc_pool *pool, const tc_results *samples, size_t count, size_t output,
+                              tc_tensor *usual);
+
+/* The squared error relative to `usual`, or to `want` if that is NULL or has no type. It is 1 if
+ * the two cannot be compared. */
 tc_status tc_change_of_numbers(tc_pool *scratch, const tc_tensor *got, const tc_tensor *want,
-                               double *square);
+                               const tc_tensor *usual, double *square);

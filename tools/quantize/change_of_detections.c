@@ -100,7 +100,8 @@ tc_status tc_tally_detections(tc_pool *scratch, const tc_found *got, const tc_fo
         return TERCEL_OK;
     }
     if (want->prototypes)
-        TC_TRY(tc_change_of_numbers(scratch, got->prototypes, want->prototypes, &of_prototypes));
+        TC_TRY(
+            tc_change_of_numbers(scratch, got->prototypes, want->prototypes, NULL, &of_prototypes));
     for (int64_t image = 0; image < tc_image_count(&want->roles); image++) {
         side ours = {.found = got}, theirs = {.found = want};
         TC_TRY(read_side(scratch, image, &ours));

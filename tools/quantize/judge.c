@@ -83,7 +83,8 @@ static tc_status tally_results(const tc_judging *j, tc_pool *pool, const tc_resu
     }
     double worst = 0, square;
     for (size_t i = 0; i < want->count; i++) {
-        TC_TRY(tc_change_of_numbers(pool, &got->tensors[i], &want->tensors[i], &square));
+        TC_TRY(
+            tc_change_of_numbers(pool, &got->tensors[i], &want->tensors[i], &j->usual[i], &square));
         worst = fmax(worst, square);
     }
     tc_add_change(tally, worst, 1);
@@ -157,6 +158,13 @@ static bool are_detections(const tc_judging *j) {
     return true;
 }
 
+static tc_status find_usual(tc_judging *j) {
+    TC_NEW(j->usual, j->pool, j->expected->count);
+    for (size_t i = 0; i < j->expected->count; i++)
+        TC_TRY(tc_find_usual_sizes(j->pool, j->expected, j->samples->count, i, &j->usual[i]));
+    return TERCEL_OK;
+}
+
 /* `weight` is what the results give the judge to go by. */
 static tc_status find_expected(tc_judging *j, tc_pool *scratch, double *weight) {
     tercel_context *context;
@@ -169,6 +177,7 @@ static tc_status find_expected(tc_judging *j, tc_pool *scratch, double *weight) 
     }
     if (j->way == TC_BY_NUMBERS && !j->ends_at_last_layers && are_detections(j))
         j->way = TC_BY_ROLES;
+    if (j->way == TC_BY_NUMBERS) TC_TRY(find_usual(j));
     tc_changes tally = {0};
     for (size_t i = 0; i < j->samples->count; i++)
         TC_TRY(tally_results(j, scratch, &j->expected[i], &j->expected[i], &tally));

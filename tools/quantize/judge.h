@@ -24,6 +24,7 @@ typedef struct tc_judging {
     bool ends_at_last_layers;
     const tc_document *reference;
     tc_results *expected; /* for each sample */
+    tc_tensor *usual;     /* for each output, where numbers are judged */
 } tc_judging;
 
 /* `settings` are those of the model that calibrates. `reference` must last as long as the judge. */
