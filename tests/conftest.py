@@ -94,6 +94,26 @@ def simulated_gpu(tercel):
     return Tercel((simulator, *tercel.command), "cuda")
 
 
+@pytest.fixture
+def events(tmp_path, monkeypatch):
+    """Returns what the simulated GPU saw, of one kind, since it was last called."""
+    report = tmp_path / "report.jsonl"
+    monkeypatch.setenv("TERCEL_SIM_REPORT", str(report))
+
+    def take(kind):
+        found = [json.loads(line) for line in report.read_text().splitlines()]
+        report.unlink()
+        return [event for event in found if event["event"] == kind]
+
+    return take
+
+
+@pytest.fixture
+def cudnn_plans(events):
+    """Returns the cuDNN plans that commands have made since it was last called."""
+    return lambda: events("cudnn_plan")
+
+
 @pytest.fixture(params=["ref", "cpu", "cuda"])
 def device(request, tercel):
     """The command on each backend in turn. `device.name` says which."""

@@ -1,6 +1,5 @@
 """What quantized layers compile, on the simulated GPU."""
 
-import json
 import subprocess
 import sys
 
@@ -34,27 +33,20 @@ def twin_layers(quantize, save_model):
     return quantize(model, [random.normal(size=(8, 32, 4, 4)).astype(np.float32)])[0]
 
 
-def cudnn_plans(report):
-    events = map(json.loads, report.read_text().splitlines())
-    return [event for event in events if event["event"] == "cudnn_plan"]
-
-
-def test_by_default_nothing_is_compiled(tercel, simulated_gpu, twin_layers, tmp_path, monkeypatch):
+def test_by_default_nothing_is_compiled(tercel, simulated_gpu, twin_layers, tmp_path, cudnn_plans):
     """A fixed shape is rehearsed while the model loads."""
     tercel("edit", twin_layers, "--batch", 17, "--output", fixed := tmp_path / "fixed.onnx")
-    monkeypatch.setenv("TERCEL_SIM_REPORT", str(report := tmp_path / "report.jsonl"))
     steps = simulated_gpu.json("inspect", fixed, "--plan")["steps"]
     assert sum(step["kernel"].startswith("mma_int8") for step in steps) >= 2
-    assert cudnn_plans(report) == []
+    assert cudnn_plans() == []
 
 
 def test_layers_and_varying_batches_share_compiled_plans(
-    simulated_gpu, twin_layers, tmp_path, monkeypatch
+    simulated_gpu, twin_layers, cudnn_plans, monkeypatch
 ):
     simulator, command = simulated_gpu.command
-    monkeypatch.setenv("TERCEL_SIM_REPORT", str(report := tmp_path / "report.jsonl"))
     monkeypatch.setenv("TERCEL_LIBRARY", str(command.with_name("libtercel.so")))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     subprocess.run([simulator, sys.executable, "-c", SCRIPT, twin_layers], check=True)
     # One for the first batch, and one for every other up to 32.
-    assert [plan["tensor_cores"] for plan in cudnn_plans(report)] == [True, True]
+    assert [plan["tensor_cores"] for plan in cudnn_plans()] == [True, True]
