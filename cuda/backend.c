@@ -13,6 +13,7 @@
 #include "cuda/trials.h"
 #include "kernels_id.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const tc_backend backend;
@@ -30,7 +31,9 @@ static tc_status check_driver_version(void) {
 static tercel_precision resolve_precision(const tc_cuda_device *device) {
     const tercel_precision asked = device->base.settings->precision;
     if (asked != TERCEL_PRECISION_DEFAULT && asked != TERCEL_PRECISION_TF32) return asked;
-    return device->properties.major >= 8 ? TERCEL_PRECISION_TF32 : TERCEL_PRECISION_FP32;
+    const char *allowed = getenv("NVIDIA_TF32_OVERRIDE"); /* which NVIDIA's libraries obey */
+    const bool has_tf32 = device->properties.major >= 8 && !(allowed && strcmp(allowed, "0") == 0);
+    return has_tf32 ? TERCEL_PRECISION_TF32 : TERCEL_PRECISION_FP32;
 }
 
 static tc_status describe(tc_pool *pool, tc_cuda_device *device) {

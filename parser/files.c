@@ -1,4 +1,5 @@
-/* Finding the model, and external data from inside its folder. */
+/* Finding the model, and its external data. */
+#include "parser/locations.h"
 #include "parser/reader.h"
 
 #include <errno.h>
@@ -50,34 +51,10 @@ tc_status tc_open_model_memory(tc_reader *reader, const void *bytes, size_t size
     return look_inside_archive(reader);
 }
 
-/* Before any file is looked for, so that a message cannot tell what exists elsewhere. */
-static tc_status check_location(const char *location) {
-    TC_REQUIRE(location[0] != '/', "it must be relative to the model's folder");
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        const size_t length = strcspn(part, "/");
-        TC_REQUIRE(length != 2 || memcmp(part, "..", 2) != 0,
-                   "'..' could lead outside the model's folder");
-        part += length;
-    }
-    return TERCEL_OK;
-}
-
-/* Links are followed first, so that none can lead out. */
-static tc_status resolve_inside_folder(tc_reader *reader, const char *location, char *resolved) {
-    char folder[PATH_MAX];
-    const char *path = tc_pool_join(&reader->scratch, reader->folder, location);
-    TC_TRY_MEMORY(path);
-    if (!realpath(reader->folder, folder) || !realpath(path, resolved))
-        return tc_system_failure("cannot open the file");
-    const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    TC_REQUIRE(strncmp(resolved, folder, length) == 0 && resolved[length] == '/',
-               "it lies outside the model's folder");
-    return TERCEL_OK;
-}
-
 static tc_status open_from_folder(tc_reader *reader, const char *location, tc_extent *data) {
     char resolved[PATH_MAX];
-    TC_TRY(resolve_inside_folder(reader, location, resolved));
+    TC_TRY(tc_resolve_location(reader->folder, reader->document->files.items[0].path, location,
+                               resolved));
     const char *path = tc_pool_text(&reader->scratch, resolved, strlen(resolved));
     TC_TRY_MEMORY(path);
     tc_file *file;
@@ -86,12 +63,33 @@ static tc_status open_from_folder(tc_reader *reader, const char *location, tc_ex
     return map_if_asked(reader, file);
 }
 
+static tc_status ask_caller(tc_reader *reader, const char *location, tc_extent *data) {
+    const tc_settings *settings = reader->settings;
+    tercel_string bytes = {0};
+    tc_memory_source *source;
+    if (!settings->find_external_data(settings->external_data_user, location, &bytes))
+        return TC_FAIL(TERCEL_ERROR_IO, "find_external_data does not have it");
+    TC_NEW(source, &reader->scratch, 1);
+    *data = tc_memory_extent(source, bytes.data, bytes.size);
+    if (settings->map_external_data) source->source.mapping = source->bytes;
+    return TERCEL_OK;
+}
+
+static bool reads_files(const tc_reader *reader) {
+    return !reader->settings->find_external_data && !reader->archive;
+}
+
+static tc_status open_data(tc_reader *reader, const char *location, tc_extent *data) {
+    if (reader->settings->find_external_data) return ask_caller(reader, location, data);
+    TC_TRY(tc_check_location(location));
+    return (reader->archive ? tc_archive_entry : open_from_folder)(reader, location, data);
+}
+
 static tc_status find_data_file(tc_reader *reader, const char *location, tc_extent **file) {
     *file = tc_names_find(&reader->data_files, location);
     if (*file) return TERCEL_OK;
-    TC_TRY(check_location(location));
     TC_NEW(*file, &reader->scratch, 1);
-    TC_TRY((reader->archive ? tc_archive_entry : open_from_folder)(reader, location, *file));
+    TC_TRY(open_data(reader, location, *file));
     const char *key = tc_pool_text(&reader->scratch, location, strlen(location));
     TC_TRY_MEMORY(key);
     return tc_names_set(&reader->data_files, &reader->scratch, key, *file);
@@ -139,14 +137,14 @@ tc_status tc_find_external(tc_reader *reader, const Onnx__Tensor *tensor, size_t
                            tc_extent *data, const char **found) {
     const char *location = *found = find_entry(tensor, "location");
     TC_REQUIRE(location && *location, "its external data has no location");
-    TC_REQUIRE(reader->folder || reader->archive,
+    TC_REQUIRE(reader->folder || !reads_files(reader),
                "its data is in the file '%s', so the model must be loaded by path", location);
     size_t offset = 0, length = size;
     TC_TRY(read_size(tensor, "offset", &offset));
     TC_TRY(read_size(tensor, "length", &length));
     tc_extent *file;
     TC_TRY_IN(find_data_file(reader, location, &file), "external data '%s'", location);
-    if (!reader->archive) TC_TRY(turn_to(reader, (tc_file *)file->source));
+    if (reads_files(reader)) TC_TRY(turn_to(reader, (tc_file *)file->source));
     TC_REQUIRE(tc_extent_holds(*file, offset, length),
                "external data '%s' is truncated: it has %zu bytes, but %zu are needed from %zu on",
                location, file->size, length, offset);

@@ -28,10 +28,21 @@ static tc_status read_initializers(tc_scope *scope, const Onnx__Graph *message, 
     return TERCEL_OK;
 }
 
+/* Earlier files had to list every initializer as an input, so there that means nothing. */
+static tc_status note_default(const tc_scope *scope, const tc_value *value, tc_span type) {
+    enum { FIRST_IR_VERSION = 4 };
+    tc_reader *reader = scope->reader;
+    const tercel_port *port;
+    if (scope->outer || reader->document->ir_version < FIRST_IR_VERSION) return TERCEL_OK;
+    TC_TRY(tc_read_port(reader, value->name, type, &port));
+    TC_PUSH(reader->pool, &reader->document->defaults, port);
+    return TERCEL_OK;
+}
+
 static tc_status read_input(tc_scope *scope, const Onnx__ValueInfo *info) {
     TC_REQUIRE(info->name && *info->name, "a graph input has no name");
     tc_value *value = tc_names_find(&scope->values, info->name);
-    if (value && value->constant) return TERCEL_OK;
+    if (value && value->constant) return note_default(scope, value, info->type);
     TC_TRY(tc_scope_define(scope, info->name, &value));
     TC_PUSH(scope->graph->pool, &scope->graph->inputs, value);
     return tc_read_port(scope->reader, value->name, info->type, &value->declared);
@@ -60,6 +71,8 @@ tc_status tc_read_graph(tc_scope *scope, tc_span bytes) {
                             reader->keeps_notes ? NULL : "value_info", &initializers, &message));
     TC_TRY_MEMORY(scope->graph = tc_graph_create(reader->pool, reader->settings, TC_AS_WRITTEN));
     TC_TRY(tc_keep_text(reader, message->name, &scope->graph->name));
+    if (!scope->outer)
+        TC_TRY(tc_keep_text(reader, message->doc_string, &reader->document->graph_doc_string));
     TC_TRY(read_initializers(scope, message, initializers));
     for (size_t i = 0; i < message->n_input; i++) TC_TRY(read_input(scope, message->input[i]));
     TC_TRY(tc_read_nodes(scope, message->node, message->n_node));

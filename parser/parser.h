@@ -21,9 +21,10 @@ typedef struct tc_source_file {
 typedef struct tc_document {
     tc_graph *graph;
     int64_t ir_version, model_version;
-    const char *producer_name, *producer_version, *domain, *doc_string;
+    const char *producer_name, *producer_version, *domain, *doc_string, *graph_doc_string;
     TC_LIST(tc_opset) opsets; /* the model's, then those that only its functions import */
     TC_LIST(tc_metadata) metadata;
+    TC_LIST(const tercel_port *) defaults; /* inputs that are initializers too, and so constants */
     TC_LIST(tc_source_file) files; /* the model's, then its external data; none if from memory */
 } tc_document;
 

@@ -38,6 +38,7 @@ static tc_status read_type(tc_reader *reader, tc_span bytes, tercel_port *port) 
         port->optional = true;
     else if (!port->type)
         port->type = wrapper ? TERCEL_SEQUENCE : TERCEL_MAP;
+    if (!wrapper) port->key_type = (tercel_type)type->map_type->key_type;
     TC_TRY(tc_descend(reader));
     TC_TRY(read_type(reader, wrapper ? wrapper->elem_type : type->map_type->value_type, port));
     reader->depth--;

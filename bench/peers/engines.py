@@ -30,7 +30,7 @@ def tercel(strict: bool, **options: Any) -> Loader:
             path, device="cpu", threads=threads, precision="fp32" if strict else "fast", **options
         )
         # The package leaves planning and packing to the first run, but they belong to loading.
-        session._contexts.call(Context.prepare, feed)
+        session._loaded.contexts.call(Context.prepare, feed)
         return lambda: session.run(None, feed)
 
     return load

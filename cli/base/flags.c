@@ -44,8 +44,8 @@ tc_exit tc_flag_amount(const char *text, void *field) {
 
 static void print_help(const tc_command *command, const tc_flag_group *groups) {
     enum { HELP_COLUMN = 30 };
-    printf("Usage: tercel %s %s [OPTION...]\n\n%s.\n", command->name, command->operands,
-           command->summary);
+    printf("Usage: tercel %s %s%s[OPTION...]\n\n%s.\n", command->name, command->operands,
+           *command->operands ? " " : "", command->summary);
     for (const tc_flag_group *group = groups; group->title; group++) {
         printf("\n%s:\n", group->title);
         for (const tc_flag *flag = group->flags; flag->name; flag++) {
@@ -123,7 +123,7 @@ tc_exit tc_parse_flags(const tc_command *command, const tc_flag_group *groups, c
             TC_NEED(parse_flag(command, groups, &arguments));
         }
     }
-    if (operands->count) return TC_EXIT_OK;
-    return TC_REFUSE("usage: tercel %s %s [OPTION...]; see 'tercel %s --help'", command->name,
-                     command->operands, command->name);
+    if ((operands->count > 0) == (*command->operands != '\0')) return TC_EXIT_OK;
+    return TC_REFUSE("usage: tercel %s %s%s[OPTION...]; see 'tercel %s --help'", command->name,
+                     command->operands, *command->operands ? " " : "", command->name);
 }

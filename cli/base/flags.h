@@ -34,7 +34,7 @@ typedef struct tc_command {
 } tc_command;
 
 /* Fills the settings from `arguments`, which ends in NULL, and collects the rest in `operands`, of
- * which there must be at least one. With --help it prints the help and exits. */
+ * which there must be some if the command has any. With --help it prints the help and exits. */
 tc_exit tc_parse_flags(const tc_command *command, const tc_flag_group *groups, char **arguments,
                        tc_list *operands);
 

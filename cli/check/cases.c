@@ -163,17 +163,36 @@ static tc_exit check_data_set(tc_checker *check, const char *data_set) {
     return status;
 }
 
+/* The names stored in a data set's tensors. A file that is not a tensor is reported later. */
+static void list_input_names(const char *data_set, tc_list *names) {
+    tc_list paths = {0};
+    (void)list_folder(data_set, "input_[0-9]*.pb", tc_is_file, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        tc_bytes bytes = {0};
+        tc_array *array = NULL;
+        if (tc_read_file(paths.items[i], &bytes) == TC_EXIT_OK &&
+            tc_pb_decode(bytes, NULL, &array) == TC_EXIT_OK && array->name)
+            tc_list_add(names, tc_text_copy(array->name));
+        tc_array_free(array);
+        free(bytes.data);
+    }
+    tc_list_clear(&paths, free);
+}
+
 tc_exit tc_check_case(const tc_case *test_case, const tc_check_settings *settings, json_t *result) {
     tc_checker check = {0};
-    tc_list sets = {0};
+    tc_list sets = {0}, names = {0};
+    tc_check_settings own = *settings;
+    own.engine.given_inputs = &names;
     tc_exit status = list_folder(test_case->folder, data_sets, tc_is_folder, &sets);
     if (status == TC_EXIT_OK && !sets.count)
         status = TC_REFUSE("it has no test_data_set_0 folder with inputs and expected outputs");
-    if (status == TC_EXIT_OK)
-        status = tc_checker_open(test_case->model_path, settings, result, &check);
+    if (status == TC_EXIT_OK) list_input_names(sets.items[0], &names);
+    if (status == TC_EXIT_OK) status = tc_checker_open(test_case->model_path, &own, result, &check);
     for (size_t i = 0; i < sets.count && status == TC_EXIT_OK; i++)
         status = check_data_set(&check, sets.items[i]);
     tc_list_clear(&sets, free);
+    tc_list_clear(&names, free);
     return tc_checker_close(&check, status);
 }
 

@@ -330,7 +330,7 @@ static tc_exit bench_model(const bench_settings *settings, const char *path) {
 }
 
 static tc_exit bench_main(char **arguments) {
-    bench_settings settings = {.streams = 1};
+    bench_settings settings = {.streams = 1, .engine.given_inputs = &settings.inputs.names};
     const tc_flag_group groups[] = {
         {"Options", bench_flags, &settings},
         {"Inputs (those not given are random)", tc_input_flags, &settings.inputs},

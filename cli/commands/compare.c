@@ -230,7 +230,7 @@ static tc_exit compare_operands(compare_settings *s) {
 }
 
 static tc_exit compare_main(char **arguments) {
-    compare_settings settings = {0};
+    compare_settings settings = {.engine.given_inputs = &settings.inputs.names};
     const tc_flag_group groups[] = {{"Options", compare_flags, &settings},
                                     {"Tolerances", tolerance_flags, &settings},
                                     {"A quantized model", quantized_flags, &settings},

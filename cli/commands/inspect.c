@@ -90,7 +90,7 @@ static tc_exit inspect_file(const inspect_settings *settings, const char *path) 
 }
 
 static tc_exit inspect_main(char **arguments) {
-    inspect_settings settings = {0};
+    inspect_settings settings = {.engine.given_inputs = &settings.inputs.names};
     const tc_flag_group groups[] = {{"Options", inspect_flags, &settings},
                                     {"Inputs, for --plan", tc_input_flags, &settings.inputs},
                                     {"Pictures", tc_picture_flags, &settings.inputs.pictures},

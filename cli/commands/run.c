@@ -210,7 +210,7 @@ static tc_exit add_files(const char *path, tc_run_settings *settings) {
 }
 
 static tc_exit run_main(char **arguments) {
-    tc_run_settings settings = {0};
+    tc_run_settings settings = {.engine.given_inputs = &settings.inputs.names};
     const tc_flag_group groups[] = {{"Options", run_flags, &settings},
                                     {"Inputs", tc_input_flags, &settings.inputs},
                                     {"Pictures", tc_picture_flags, &settings.inputs.pictures},

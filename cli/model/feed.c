@@ -13,8 +13,16 @@
 /* Pictures in one run when the model leaves the batch size free. */
 enum { MAX_FREE_BATCH = 8 };
 
+/* Names may hold '=', and so may paths. Which '=' ends the name is not known before the load. */
+static tc_exit flag_input(const char *text, void *field) {
+    tc_input_settings *settings = field;
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '='))
+        tc_list_add(&settings->names, tc_text("%.*s", (int)(equals - text), text));
+    return tc_flag_repeated(text, &settings->inputs);
+}
+
 const tc_flag tc_input_flags[] = {
-    {"input", "NAME=FILE", tc_flag_repeated, offsetof(tc_input_settings, inputs),
+    {"input", "NAME=FILE", flag_input, 0,
      "a picture, .npy, .npz, .pb, or numbers: 640,480; repeatable"},
     {"shapes", "NAME:1x3x640x640", tc_flag_repeated, offsetof(tc_input_settings, shapes),
      "sizes that the model leaves free; commas between inputs"},
@@ -25,6 +33,7 @@ void tc_input_settings_free(tc_input_settings *settings) {
     tc_list_clear(&settings->files, NULL);
     tc_list_clear(&settings->inputs, NULL);
     tc_list_clear(&settings->shapes, NULL);
+    tc_list_clear(&settings->names, free);
 }
 
 /* Those of later runs too, so that no work is done before a clash is found. */
@@ -144,7 +153,7 @@ static tc_exit give_to_input(tc_feed *feed, size_t index, const char *path, tc_c
     return TC_EXIT_BAD_INPUT;
 }
 
-/* Names may hold '=', and so may paths: the name ends at the first '=' that leaves a real one. */
+/* The name ends at the first '=' that leaves a real one. */
 static tc_exit read_named_input(tc_feed *feed, const char *text) {
     const char *equals = strchr(text, '=');
     if (!equals) return TC_REFUSE("--input: expected NAME=FILE, got '%s'", text);
@@ -201,11 +210,23 @@ static size_t unfilled_batch(const tc_feed *feed) {
     return index;
 }
 
+/* The model was loaded before the file was read, so such an array would have no effect. */
+static tc_exit refuse_defaults(const tc_feed *feed, const char *path, const tc_content *content) {
+    const tercel_port *port;
+    for (size_t i = 0; (port = tercel_model_default(feed->model, i)); i++)
+        if (find_member(content, port->name) < content->arrays.count &&
+            tc_ports_find(&feed->ports, port->name, strlen(port->name)) == feed->ports.count)
+            return TC_REFUSE("input '%s' has a default value; to replace that, add --input %s=%s",
+                             port->name, port->name, path);
+    return TC_EXIT_OK;
+}
+
 /* Arrays go to the inputs whose names they bear; failing that, to the first input still open. */
 static tc_exit give_to_any_input(tc_feed *feed, const char *path, tc_content *content) {
     const size_t none = feed->ports.count, batch = unfilled_batch(feed);
     const size_t index =
         batch != none ? batch : first_open_input(feed, content->picture.rgb != NULL);
+    TC_NEED(refuse_defaults(feed, path, content));
     if (index == none) return TC_REFUSE("the model has no input left for it");
     if (content->picture.rgb)
         return add_photo(feed, index, path, &content->picture,

@@ -11,6 +11,7 @@ typedef struct tc_input_settings {
     tc_list files;  /* of const char *, as are the next two */
     tc_list inputs; /* NAME=FILE */
     tc_list shapes;
+    tc_list names; /* each NAME that `inputs` may mean */
     tc_picture_settings pictures;
 } tc_input_settings;
 

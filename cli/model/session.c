@@ -119,6 +119,9 @@ void tc_read_engine_options(const tc_engine_settings *settings, tc_engine_option
         .map_external_data = settings->map_external_data,
         .cancel = tc_interrupt_flag(),
     };
+    if (!settings->given_inputs) return;
+    read->options.fed_defaults = (const char *const *)settings->given_inputs->items;
+    read->options.fed_default_count = settings->given_inputs->count;
 }
 
 tc_exit tc_claim_before_loading(const char *path, const tc_engine_settings *settings) {

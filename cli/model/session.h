@@ -20,6 +20,7 @@ typedef struct tc_engine_settings {
     tc_amount iou_threshold;
     tc_amount time_limit_ms;
     tc_list float32_nodes;
+    const tc_list *given_inputs; /* names; an input among them is fed even if it has a default */
     tercel_limits limits;
     const struct tercel_registry *registry;
 } tc_engine_settings;

@@ -214,6 +214,10 @@ tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
                        const tc_check_settings *settings, json_t *result) {
     tc_check_settings own = *settings;
     fill_in_tolerance(&own.tolerance, &entry->tolerance);
+    tc_list names = {0};
+    for (size_t i = 0; i < entry->inputs.count; i++)
+        tc_list_add(&names, (void *)entry->inputs.items[i].name);
+    own.engine.given_inputs = &names;
     trial t = {entry, suite_path};
     tc_exit status = tc_checker_open(locate(&t, entry->model), &own, result, &t.check);
     if (status == TC_EXIT_OK) status = run_trial(&t);
@@ -225,6 +229,7 @@ tc_exit tc_check_entry(const tc_suite_entry *entry, const char *suite_path,
     tc_input_settings_free(&t.input_settings);
     tc_list_clear(&t.arrays, tc_array_free);
     tc_list_clear(&t.paths, free);
+    tc_list_clear(&names, NULL);
     free(t.checked);
     free(t.want);
     return tc_checker_close(&t.check, status);

@@ -1,6 +1,9 @@
 /* Device memory and pinned memory that outlive runs, and the queued work that fills the former. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
+#include "tercel/devices.h"
+
+#include <string.h>
 
 struct tercel_buffer {
     const tercel_model *model;
@@ -117,6 +120,47 @@ tercel_status tercel_context_wait(tercel_context *context) {
     TC_REQUIRE_POINTER(context);
     tc_queue *queue = context->runner.queues[TC_DEVICE];
     return queue ? queue->device->backend->enclose(queue, wait_for, queue) : TERCEL_OK;
+}
+
+typedef struct transfer {
+    const tercel_context *context;
+    void *target;
+    const void *source;
+    tc_side to, from;
+    size_t bytes;
+} transfer;
+
+static tc_status complete_transfer(void *argument) {
+    const transfer *t = argument;
+    tc_queue *queue = t->context->runner.queues[TC_DEVICE];
+    const tc_backend *backend = queue->device->backend;
+    if (queue->captured) return tc_refuse_capture("it waits for the GPU");
+    if (!t->context->on_callers_stream) TC_TRY(backend->follow_caller(queue));
+    TC_TRY((t->from == TC_HOST ? backend->upload
+            : t->to == TC_HOST ? backend->download
+                               : backend->copy)(queue, t->target, t->source, t->bytes));
+    return backend->wait(queue);
+}
+
+tercel_status tercel_context_copy(tercel_context *context, void *target,
+                                  tercel_memory target_memory, const void *source,
+                                  tercel_memory source_memory, size_t bytes) {
+    TC_REQUIRE_POINTER(context);
+    if (bytes == 0) return TERCEL_OK;
+    TC_REQUIRE_POINTER(target);
+    TC_REQUIRE_POINTER(source);
+    transfer t = {.context = context, .target = target, .source = source, .bytes = bytes};
+    TC_TRY_IN(tc_side_of(context->model, target_memory, &t.to), "the target");
+    TC_TRY_IN(tc_side_of(context->model, source_memory, &t.from), "the source");
+    if (t.to == TC_HOST && t.from == TC_HOST) {
+        memmove(target, source, bytes);
+        return TERCEL_OK;
+    }
+    TC_TRY(tc_claim(context));
+    tc_queue *queue = context->runner.queues[TC_DEVICE];
+    const tc_status status = queue->device->backend->enclose(queue, complete_transfer, &t);
+    tc_unclaim(context);
+    return tc_public_status(status);
 }
 
 tercel_status tercel_context_graph_status(tercel_context *context) {

@@ -18,7 +18,7 @@ static certainty declared_input(const tc_stage_input *input, tc_tensor *tensor) 
 }
 
 static bool is_plugin(const tc_node *node) {
-    return node && node->op->domain == TC_DOMAIN_TRT;
+    return node && tc_is_plugin(node->op);
 }
 
 /* A plugin takes any batch. But if only some inputs have a free one, the rest may decide it. */

@@ -1,4 +1,5 @@
 /* Opens the devices that the options name. */
+#include "tercel/devices.h"
 #include "engine/api/handles.h"
 #include "engine/passes/name_set.h"
 #include "engine/tuning/table.h"
@@ -96,4 +97,12 @@ tc_status tc_open_devices(tc_pool *pool, const tc_settings *settings, tc_devices
         if (on[side]) on[side]->cache = cache;
     if (!devices->main->backend->trials || tc_is_disabled(settings, "tuning")) return TERCEL_OK;
     return tc_tuning_open(pool, settings, devices->main->identity, &devices->tuning);
+}
+
+tercel_status tercel_gpu_count(size_t *count) {
+    TC_REQUIRE_POINTER(count);
+    int found = 0;
+    const tc_status status = tc_device_kind_cuda.count(&found);
+    *count = (size_t)found;
+    return status;
 }

@@ -20,6 +20,7 @@ struct tercel_model {
     tc_pool *pool; /* holds everything, itself included */
     const tc_settings *settings;
     tc_document document;
+    tercel_model_info info;
     tc_ports ports;
     tc_devices devices;
     const tc_schedule *schedule;
@@ -82,6 +83,7 @@ struct tercel_context {
 
 /* ---- model.c ---- */
 
+/* With no path, bytes or document, the model is empty. */
 typedef struct tc_model_source {
     const char *path; /* or: */
     const void *bytes;
@@ -152,6 +154,18 @@ tc_status tc_find_port(const tercel_port *const *ports, size_t count, const char
                        const char *name, size_t *index);
 tc_status tc_side_of(const tercel_model *model, tercel_memory memory, tc_side *side);
 tc_status tc_check_against_port(const tc_tensor *tensor, const tercel_port *port);
+
+/* ---- defaults.c ---- */
+
+/* Makes inputs of the constants that the option `fed_defaults` names. */
+tc_status tc_feed_defaults(const tc_document *document);
+/* Fails, with the remedy, if `name` is an input that stayed a constant. */
+tc_status tc_refuse_default(const tc_document *document, const char *name);
+
+/* ---- inferred_ports.c ---- */
+
+/* Completes the outputs' ports, for a graph as written. */
+tc_status tc_infer_ports(const tc_graph *graph, const tc_ports *ports);
 
 /* ---- tensor.c ---- */
 

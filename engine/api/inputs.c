@@ -65,7 +65,9 @@ tercel_status tercel_context_set_input(tercel_context *context, const char *name
     TC_REQUIRE_POINTER(name);
     const tc_ports *ports = &context->model->ports;
     size_t index;
-    TC_TRY(tc_find_port(ports->inputs, ports->input_count, "input", name, &index));
+    const tc_status status = tc_find_port(ports->inputs, ports->input_count, "input", name, &index);
+    if (status != TERCEL_OK) TC_TRY(tc_refuse_default(&context->model->document, name));
+    TC_TRY(status);
     TC_TRY_IN(set_input(context, index, tensor), "input '%s'", name);
     return TERCEL_OK;
 }

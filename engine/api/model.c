@@ -7,11 +7,23 @@
 #include "engine/plan/blueprint.h"
 #include "engine/plan/load.h"
 #include "plugins/nms/thresholds.h"
+#include "tercel/devices.h"
 
 #include <string.h>
 
+static tc_status make_empty_document(const tercel_model *model, tc_document *document) {
+    *document = (tc_document){.graph = tc_graph_create(model->pool, model->settings, TC_AS_WRITTEN),
+                              .producer_name = "",
+                              .producer_version = "",
+                              .domain = "",
+                              .doc_string = "",
+                              .graph_doc_string = ""};
+    return document->graph ? TERCEL_OK : TERCEL_ERROR_MEMORY;
+}
+
 static tc_status read_document(tercel_model *model, const tc_model_source *from) {
     tc_document *document = &model->document;
+    if (!from->path && !from->bytes && !from->document) return make_empty_document(model, document);
     if (from->path)
         return tc_parse_file(model->pool, model->settings, from->path, TC_TO_RUN, document);
     if (!from->document)
@@ -36,12 +48,24 @@ static void note_free_sides(tercel_model *model) {
             model->devices.on[TC_HOST]->traits.free_sides = true;
 }
 
+static tercel_model_info describe(const tc_document *document) {
+    return (tercel_model_info){.producer_name = document->producer_name,
+                               .domain = document->domain,
+                               .description = document->doc_string,
+                               .graph_name = document->graph->name,
+                               .graph_description = document->graph_doc_string,
+                               .version = document->model_version};
+}
+
 static tc_status read_and_optimize(tercel_model *model, const tc_model_source *from) {
     const tc_document *document = &model->document;
     TC_TRY(read_document(model, from));
+    model->info = describe(document);
+    TC_TRY(tc_feed_defaults(document));
     note_free_sides(model);
     if (from->edit) TC_TRY(from->edit(model, from->argument));
     TC_TRY(tc_list_ports(document->graph, &model->ports));
+    if (model->settings->infer_outputs) TC_TRY(tc_infer_ports(document->graph, &model->ports));
     TC_TRY(tc_pin_nodes(document->graph));
     TC_TRY(tc_apply_threshold_options(document->graph));
     TC_TRY(from->bind ? from->bind(model, from->argument) : tc_bind_graph(document->graph));
@@ -104,6 +128,12 @@ tercel_status tercel_model_from_graph(const tercel_graph *graph, const tercel_op
                            options, model);
 }
 
+tercel_status tercel_model_create_empty(const tercel_options *options, tercel_model **model) {
+    TC_REQUIRE_POINTER(model);
+    *model = NULL;
+    return tc_create_model(&(tc_model_source){0}, options, model);
+}
+
 void tercel_model_free(tercel_model *model) {
     if (model) tc_root_release(model->pool);
 }
@@ -122,6 +152,10 @@ const tercel_port *tercel_model_input(const tercel_model *model, size_t index) {
 
 const tercel_port *tercel_model_output(const tercel_model *model, size_t index) {
     return index < tercel_model_output_count(model) ? model->ports.outputs[index] : NULL;
+}
+
+const tercel_model_info *tercel_model_describe(const tercel_model *model) {
+    return model ? &model->info : NULL;
 }
 
 const char *tercel_model_metadata(const tercel_model *model, const char *key) {

@@ -63,6 +63,9 @@ tc_status tc_check_against_port(const tc_tensor *tensor, const tercel_port *port
             tc_message_append("%s%s", comma, *name ? name : "?");
     }
     tc_message_append("], but is %s", TC_SHAPE_TEXT(&tensor->shape));
+    if (port->rank == (size_t)tensor->shape.rank)
+        tc_message_append("; resize it, export the model with free sizes, or change the model's "
+                          "with `tercel edit --shapes` or `--batch`");
     return TERCEL_ERROR_INVALID;
 }
 

@@ -243,6 +243,8 @@ typedef struct tc_device_kind {
     /* Only for discrete devices, which "auto" tries and "name:N" numbers: whether the process has
      * been given one, usable or not. */
     bool (*is_present)(void);
+    /* Likewise: how many there are. It fails, with the reason, if there is none. */
+    tc_status (*count)(int *count);
 } tc_device_kind;
 
 /* TC_DEVICE_KIND(ref, .open = open_reference); */

@@ -96,17 +96,16 @@ static tc_status read_options(const tercel_options *options, root *r) {
     return TERCEL_OK;
 }
 
-static tc_status own_float32_nodes(root *r) {
-    tc_settings *s = &r->settings;
+static tc_status own_names(root *r, const char *field, const char *const **list, size_t count) {
     const char **names;
-    TC_NEW(names, &r->pool, s->float32_node_count);
-    for (size_t i = 0; i < s->float32_node_count; i++) {
-        const char *name = s->float32_nodes ? s->float32_nodes[i] : NULL;
-        if (!name) return TC_FAIL(TERCEL_ERROR_ARGUMENT, "float32_nodes holds a NULL");
+    TC_NEW(names, &r->pool, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = *list ? (*list)[i] : NULL;
+        if (!name) return TC_FAIL(TERCEL_ERROR_ARGUMENT, "%s holds a NULL", field);
         names[i] = tc_pool_text(&r->pool, name, strlen(name));
         TC_TRY_MEMORY(names[i]);
     }
-    s->float32_nodes = names;
+    *list = names;
     return TERCEL_OK;
 }
 
@@ -126,7 +125,8 @@ static tc_status own_what_options_point_to(root *r) {
         *texts[i] = tc_pool_text(&r->pool, *texts[i], strlen(*texts[i]));
         TC_TRY_MEMORY(*texts[i]);
     }
-    return own_float32_nodes(r);
+    TC_TRY(own_names(r, "fed_defaults", &s->fed_defaults, s->fed_default_count));
+    return own_names(r, "float32_nodes", &s->float32_nodes, s->float32_node_count);
 }
 
 tc_status tc_settings_open(const tercel_options *options, const struct tc_catalog *catalog,

@@ -10,6 +10,8 @@ static tc_rule *const rules[TC_OP_COUNT] = {
     [TC_PRIM_PaddedNMS] = tc_carry_nms,
     [TC_PRIM_Select] = tc_carry_fixed_nms,
     [TC_TRT_EfficientNMS_TRT] = tc_carry_fixed_nms,
+    [TC_TRT_EfficientIdxNMS_TRT] = tc_carry_fixed_nms,
+    [TC_TRT_EfficientRotatedNMS_TRT] = tc_carry_fixed_nms,
     [TC_PRIM_DistinctRegions] = tc_carry_counted,
     [TC_ONNX_TopK] = tc_carry_top_k,
 
@@ -76,6 +78,8 @@ static tc_rule *const rules[TC_OP_COUNT] = {
     [TC_ONNX_RoiAlign] = tc_carry_regions,
     [TC_ONNX_MaxRoiPool] = tc_carry_regions,
     [TC_TRT_ROIAlign_TRT] = tc_carry_regions,
+    [TC_MM_MMCVRoiAlign] = tc_carry_regions,
+    [TC_MM_MMCVRoIAlignRotated] = tc_carry_regions,
     [TC_MS_CropAndResize] = tc_carry_regions,
     [TC_PRIM_CropAndResize] = tc_carry_regions,
     [TC_PRIM_RoiAlignLevels] = tc_carry_regions,

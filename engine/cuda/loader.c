@@ -45,12 +45,16 @@ static void *open_driver(void) {
     return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 }
 
-static tc_status check_driver(int index) {
+static tc_status find_gpus(int *count) {
     void *driver = open_driver();
     if (!driver) return MISSING("no NVIDIA driver is installed (%s)", dlerror());
+    TC_TRY(count_gpus(driver, count));
+    return *count ? TERCEL_OK : MISSING("the NVIDIA driver finds no GPU");
+}
+
+static tc_status check_driver(int index) {
     int count = 0;
-    TC_TRY(count_gpus(driver, &count));
-    if (count == 0) return MISSING("the NVIDIA driver finds no GPU");
+    TC_TRY(find_gpus(&count));
     return index < count ? TERCEL_OK
                          : MISSING("this machine's GPUs are numbered 0 to %d", count - 1);
 }
@@ -80,4 +84,4 @@ static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index
     return open(pool, settings, index, device);
 }
 
-TC_DEVICE_KIND(cuda, .open = open_cuda, .is_present = has_gpu);
+TC_DEVICE_KIND(cuda, .open = open_cuda, .is_present = has_gpu, .count = find_gpus);

@@ -3,6 +3,8 @@
 
 #include "engine/graph/catalog.h"
 
+#include "engine/graph/catalog.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -178,12 +180,16 @@ static tc_status parse_as(tc_parse *p, const tc_op *op) {
     return p->status;
 }
 
-tc_status tc_read_attributes_as(tc_parse *p, const tc_op *op) {
+tc_status tc_hand_on_attributes(tc_parse *p, tc_op_id op, const tc_attribute **attributes) {
+    tc_attribute *ended;
+    TC_NEW(ended, p->graph->pool, p->node->attribute_count + 1);
+    for (size_t i = 0; i < p->node->attribute_count; i++) ended[i] = p->node->attributes[i];
+    *attributes = ended;
     tc_parse other = {p->graph, tc_node_create(p->graph, NULL, 0, 1), TC_NEWEST_OPSET};
     TC_TRY_MEMORY(other.node);
     other.node->attributes = p->node->attributes;
     other.node->attribute_count = p->node->attribute_count;
-    TC_TRY(parse_as(&other, op));
+    TC_TRY(parse_as(&other, tc_get_op(p->graph->settings, op)));
     p->read |= other.read;
     return TERCEL_OK;
 }

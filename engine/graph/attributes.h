@@ -38,8 +38,9 @@ void tc_ignore_attributes(tc_parse *p, const char *const *names);
 #define TC_IGNORE_ATTRIBUTES(p, ...) tc_ignore_attributes((p), TC_CHOICES(__VA_ARGS__))
 /* On any node: opset 1's hint for computing in place, and the names that ONNX leaves to tools. */
 bool tc_attribute_never_matters(const char *name);
-/* For a node that hands its attributes on to another operator: checks them as that one will. */
-tc_status tc_read_attributes_as(tc_parse *p, const tc_op *op);
+/* For a node that hands its attributes on to another operator: checks them as that one will, and
+ * gives them as tc_emit_onnx() takes them. */
+tc_status tc_hand_on_attributes(tc_parse *p, tc_op_id op, const tc_attribute **attributes);
 
 /* Neither of these counts as reading. */
 bool tc_has_attribute(const tc_parse *p, const char *name);

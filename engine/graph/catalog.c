@@ -48,6 +48,7 @@ const tc_op *tc_find_custom_op(const struct tercel_registry *registry, const cha
 const tc_op *tc_find_builtin_op(const tc_catalog *catalog, const char *domain,
                                 const char *op_type) {
     if (strchr(op_type, '.')) return NULL;
+    if (strcmp(domain, "mmcv") == 0) domain = "mmdeploy";
     if (*domain && strcmp(domain, "TRT") != 0) return find_in_domain(catalog, domain, op_type);
     const tc_op *standard = *domain ? NULL : find_by_name(catalog, op_type);
     return standard ? standard : find_in_domain(catalog, "trt.plugins", op_type);

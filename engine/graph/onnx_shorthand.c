@@ -1,6 +1,10 @@
 /* Each is one or a few of ONNX's operators, in the form that the builder's opset has. */
 #include "engine/graph/onnx_shorthand.h"
 
+static bool has_opset(const tc_builder *b, int64_t least) {
+    return b->graph->form != TC_AS_WRITTEN || b->opset == 0 || b->opset >= least;
+}
+
 tc_value *tc_emit_float(tc_builder *b, float value) {
     return tc_emit_constant(b, TERCEL_FLOAT32, (tc_shape){0}, &value);
 }
@@ -31,13 +35,13 @@ tc_value *tc_emit_onnx_reshape(tc_builder *b, tc_value *x, tc_shape shape) {
 }
 
 tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes) {
-    if (b->opset >= 13) return TC_OP(b, TC_ONNX_Unsqueeze, x, tc_emit_list(b, axes));
+    if (has_opset(b, 13)) return TC_OP(b, TC_ONNX_Unsqueeze, x, tc_emit_list(b, axes));
     return tc_emit_onnx(b, TC_ONNX_Unsqueeze, TC_ATTRIBUTES(TC_INTS("axes", axes.dims, axes.rank)),
                         TC_VALUES(x));
 }
 
 tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end) {
-    if (b->opset && b->opset < 10)
+    if (!has_opset(b, 10))
         return TC_OP_WITH(b, TC_ONNX_Slice,
                           TC_ATTRIBUTES(TC_INTS("starts", &start, 1), TC_INTS("ends", &end, 1),
                                         TC_INTS("axes", &(int64_t){axis}, 1)),
@@ -54,6 +58,10 @@ tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis) {
     return TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), TC_EMIT_LIST(b, axis));
 }
 
+tc_value *tc_emit_onnx_confine(tc_builder *b, tc_value *x, tc_value *least, tc_value *most) {
+    return TC_OP(b, TC_ONNX_Min, TC_OP(b, TC_ONNX_Max, x, least), most);
+}
+
 tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis) {
     tc_value *count =
         TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), tc_emit_integer(b, axis));
@@ -61,7 +69,7 @@ tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis) {
 }
 
 tc_value *tc_emit_onnx_sum(tc_builder *b, tc_value *x, int64_t axis, bool keep_axis) {
-    if (b->opset >= 13)
+    if (has_opset(b, 13))
         return TC_OP_WITH(b, TC_ONNX_ReduceSum, TC_ATTRIBUTES(TC_INT("keepdims", keep_axis)), x,
                           TC_EMIT_LIST(b, axis));
     return TC_OP_WITH(b, TC_ONNX_ReduceSum,

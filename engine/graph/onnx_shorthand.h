@@ -20,6 +20,11 @@ tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes);
 tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end);
 /* The size of an axis, as a list of one. */
 tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis);
+/* A Reshape to sizes that are joined from int64 lists. */
+#define TC_EMIT_ONNX_RESHAPE(b, x, ...)                                                            \
+    TC_OP((b), TC_ONNX_Reshape, (x), TC_EMIT_ONNX_CONCAT((b), 0, __VA_ARGS__))
+/* Between two float32 tensors, which Clip does not take. */
+tc_value *tc_emit_onnx_confine(tc_builder *b, tc_value *x, tc_value *least, tc_value *most);
 /* 0, 1, ... for each position along an axis. */
 tc_value *tc_emit_onnx_positions(tc_builder *b, tc_value *x, int axis);
 

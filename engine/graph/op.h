@@ -78,6 +78,7 @@ struct tc_op {
     double (*flops)(const tc_call *call);
     /* For a plugin: writes the node in ONNX's standard operators, for `tercel edit --lower`. */
     tc_status (*lower)(tc_builder *b, struct tc_lowering *lowering);
+    int64_t lowered_opset; /* the least that `lower` needs, if that is above 11 */
     /* For a user's operator, which brings its own kernels: the device's, or NULL. */
     const struct tc_kernel *(*find_kernel)(const struct tc_device *device, const tc_node *node);
 };
@@ -92,6 +93,11 @@ struct tc_op {
                                           .sensitivity =                                           \
                                               (tc_sensitivity)TC_SENSITIVITY_OF_##group##_##type,  \
                                           __VA_ARGS__}
+
+/* Whether it is one of TensorRT's or MMDeploy's. `op` may be NULL. */
+static inline bool tc_is_plugin(const tc_op *op) {
+    return op && (op->domain == TC_DOMAIN_TRT || op->domain == TC_DOMAIN_MM);
+}
 
 /* Its name without the domain. */
 const char *tc_op_type(const tc_op *op);

@@ -18,7 +18,8 @@ typedef enum tc_domain {
     TC_DOMAIN_PREVIEW,
     TC_DOMAIN_TRAINING,
     TC_DOMAIN_MS,
-    TC_DOMAIN_TRT /* a file may also put these in the domains "" and "TRT" */
+    TC_DOMAIN_TRT, /* a file may also put these in the domains "" and "TRT" */
+    TC_DOMAIN_MM   /* and these in "mmcv" */
 } tc_domain;
 
 #define TC_PREFIX_PRIM "tercel."
@@ -28,6 +29,7 @@ typedef enum tc_domain {
 #define TC_PREFIX_TRAINING "ai.onnx.preview.training."
 #define TC_PREFIX_MS "com.microsoft."
 #define TC_PREFIX_TRT "trt.plugins."
+#define TC_PREFIX_MM "mmdeploy."
 
 enum {
     /* The output's shape depends on the data. There is no `infer`: `run` sets each output's type

@@ -3,6 +3,14 @@
 #include "engine/graph/census.h"
 #include "engine/passes/passes.h"
 
+#include <string.h>
+
+/* ONNX Runtime writes these for one processor or provider, when it saves an optimized model. */
+static bool is_private_layout(const char *domain) {
+    return strcmp(domain, "com.microsoft.nchwc") == 0 ||
+           strcmp(domain, "com.ms.internal.nhwc") == 0;
+}
+
 static tc_status refuse_unsupported(const tc_graph *graph) {
     tc_census census;
     TC_TRY(tc_take_census(graph, graph->pool, &census));
@@ -10,6 +18,11 @@ static tc_status refuse_unsupported(const tc_graph *graph) {
     for (size_t i = 0; i < census.operators.count; i++) {
         const tercel_operator_use *use = census.operators.items[i];
         if (use->supported) continue;
+        if (is_private_layout(use->domain))
+            return TC_UNSUPPORTED("ONNX Runtime saved this file in a layout of its own (%s): use "
+                                  "the original file, or save it again with ORT_ENABLE_EXTENDED or "
+                                  "a lower graph_optimization_level",
+                                  use->domain);
         if (listed == 0) tc_message_set("unsupported operators:");
         tc_message_append("%s %s%s%s (%zu node%s)", listed++ ? "," : "", use->domain,
                           *use->domain ? "." : "", use->name, use->count,
@@ -19,8 +32,7 @@ static tc_status refuse_unsupported(const tc_graph *graph) {
 }
 
 static bool is_standard(const tc_op *op) {
-    return op && op->domain != TC_DOMAIN_CUSTOM && op->domain != TC_DOMAIN_MS &&
-           op->domain != TC_DOMAIN_TRT;
+    return op && op->domain != TC_DOMAIN_CUSTOM && op->domain != TC_DOMAIN_MS && !tc_is_plugin(op);
 }
 
 static tc_status bind_nodes(tc_graph *graph, bool only_standard);

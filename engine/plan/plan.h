@@ -70,6 +70,9 @@ typedef struct tc_plan_port {
     tc_value *value; /* a key, or an output that folded, is constant */
     tc_side side;
     tc_plan_extent extent;
+    /* The caller's device memory that it was last given, and whether that has ever changed. */
+    const void *callers;
+    bool moves;
 } tc_plan_port;
 
 /* What is asked of a discrete device, as tercel_plan_info reports it. */

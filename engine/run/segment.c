@@ -28,6 +28,35 @@ static tc_slot *output_slot(const tc_frame *frame, const tc_stage *stage, size_t
                                         : frame->stages[stage->index].sizes;
 }
 
+/* A recording holds addresses. So once a caller's device memory has moved between runs, the plan
+ * uses memory of the context's own in its place: one copy costs less than launching step by step.
+ */
+static bool keeps_moving(const tc_runner *runner, tc_plan_port *port, const void *callers) {
+    if (port->side != TC_DEVICE || !callers || tc_is_captured(runner) ||
+        tc_is_disabled(runner->settings, "cuda-graphs"))
+        return false;
+    port->moves |= port->callers && port->callers != callers;
+    port->callers = callers;
+    return port->moves;
+}
+
+static tc_status place_input(tc_runner *runner, tc_plan_port *port, tc_slot *slot) {
+    const void *there = slot->data[port->side];
+    if (keeps_moving(runner, port, tc_is_in_a_buffer(runner, there) ? NULL : there))
+        return tc_slot_make_own(runner, slot, port->side);
+    return tc_slot_fetch(runner, slot, port->side);
+}
+
+/* Padding must not reach the caller's memory. */
+static tc_status place_output(tc_runner *runner, tc_plan_port *port, tc_slot *slot) {
+    const tc_span offered = slot->offered[port->side];
+    if (port->extent.is_bounded || keeps_moving(runner, port, offered.data))
+        slot->offered[port->side] = (tc_span){0};
+    TC_TRY(tc_slot_allocate(runner, slot, &port->value->tensor, port->side));
+    slot->offered[port->side] = offered;
+    return TERCEL_OK;
+}
+
 static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_plan *plan,
                             void **bases) {
     tc_runner *runner = frame->runner;
@@ -37,24 +66,20 @@ static tc_status find_bases(tc_frame *frame, const tc_stage *stage, const tc_pla
         *bases = runner->arenas[side].data;
     }
     for (size_t i = 0; i < stage->inputs.count; i++, bases++) {
-        const tc_plan_port *port = &plan->inputs[i];
+        tc_plan_port *port = &plan->inputs[i];
         tc_slot *slot = tc_frame_slot(frame, stage->inputs.items[i].value);
         if (port->value->constant || port->value->use_count == 0) continue;
-        TC_TRY(tc_slot_fetch(runner, slot, port->side));
+        TC_TRY(place_input(runner, port, slot));
         *bases = slot->data[port->side];
     }
     for (size_t i = 0; i < plan->output_count; i++, bases++) {
-        const tc_plan_port *port = &plan->outputs[i];
+        tc_plan_port *port = &plan->outputs[i];
         tc_slot *slot = output_slot(frame, stage, i);
         if (port->value->constant) {
             tc_slot_show(slot, &port->value->tensor, TC_HOST);
             continue;
         }
-        /* Padding must not reach the caller's memory. */
-        const tc_span offered = slot->offered[port->side];
-        if (port->extent.is_bounded) slot->offered[port->side] = (tc_span){0};
-        TC_TRY(tc_slot_allocate(runner, slot, &port->value->tensor, port->side));
-        slot->offered[port->side] = offered;
+        TC_TRY(place_output(runner, port, slot));
         *bases = slot->data[port->side];
     }
     return TERCEL_OK;

@@ -164,6 +164,7 @@ typedef struct tercel_port {
     const char *producer;         /* outputs: the operator that computes it, or "" */
     size_t producer_output;       /* ... and which of that operator's outputs it is */
     const char *producer_name;    /* ... and the name of that node, or "" */
+    tercel_type key_type;         /* of a map, or of the maps in a sequence; otherwise undefined */
 } tercel_port;
 
 /* ---- Options --------------------------------------------------------------------------------- */
@@ -260,31 +261,56 @@ typedef struct tercel_options {
     /* Watched by every run of the model, and by work on a graph that computes. It must last as long
      * as they do. */
     const tercel_cancel_flag *cancel;
+    /* An input that has a default value is a constant, unless it is named here. Those named become
+     * ordinary inputs, which follow the others. Other names are ignored, so list all that you will
+     * feed. */
+    const char *const *fed_defaults;
+    size_t fed_default_count;
+    /* Completes the outputs' ports by shape inference, where the file leaves a size or type out. */
+    bool infer_outputs;
+    /* Supplies external data from memory, in place of any file. Gives false for an unknown
+     * location. The bytes must last until the load returns or, with `map_external_data`, until the
+     * model goes.
+     */
+    bool (*find_external_data)(void *user, const char *location, tercel_string *bytes);
+    void *external_data_user;
 } tercel_options;
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
 typedef struct tercel_model tercel_model;
 
-/* Loads an ONNX file. External data must lie in the file's folder. `options` may be NULL, and is
- * not needed after the call. */
+/* Loads an ONNX file. External data must lie in the file's folder, or in the store of a Hugging
+ * Face cache that the file is in. `options` may be NULL, and is not needed after the call. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_model_load(const char *path,
                                                           const tercel_options *options,
                                                           tercel_model **model);
 
-/* The same from memory, which is not needed after the call. External data is refused. */
+/* The same from memory, which is not needed after the call. External data can come only from
+ * `find_external_data`. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_model_load_memory(const void *bytes, size_t size,
                                                                  const tercel_options *options,
                                                                  tercel_model **model);
 
 TERCEL_API void tercel_model_free(tercel_model *model);
 
-/* Inputs that a run needs; initializers that the file also lists as inputs are constants. A port
- * lasts as long as its model, and is NULL past the end. */
+/* The inputs are those that a run needs. A port lasts as long as its model, and is NULL past the
+ * end. */
 TERCEL_API size_t tercel_model_input_count(const tercel_model *model);
 TERCEL_API size_t tercel_model_output_count(const tercel_model *model);
 TERCEL_API const tercel_port *tercel_model_input(const tercel_model *model, size_t index);
 TERCEL_API const tercel_port *tercel_model_output(const tercel_model *model, size_t index);
+
+/* The inputs that have a default value, whether or not `fed_defaults` names them. */
+TERCEL_API const tercel_port *tercel_model_default(const tercel_model *model, size_t index);
+
+/* What the file says of itself. A text that it lacks is "". */
+typedef struct tercel_model_info {
+    const char *producer_name, *domain, *description, *graph_name, *graph_description;
+    int64_t version;
+} tercel_model_info;
+
+TERCEL_API const tercel_model_info *tercel_model_describe(const tercel_model *model);
 
 /* The file's metadata under `key`, or NULL. */
 TERCEL_API const char *tercel_model_metadata(const tercel_model *model, const char *key);
@@ -464,8 +490,8 @@ TERCEL_API const tercel_step_info *tercel_context_step(const tercel_context *con
 /* ---- Files as written ------------------------------------------------------------------------ */
 
 /* An ONNX file that is read but not made ready to run, so that one which Tercel cannot run can
- * still be looked at. Of `options`, only the limits, the allocator, the registry and
- * `map_external_data` matter. */
+ * still be looked at. Of `options`, only the limits, the allocator, the registry and those on
+ * external data matter. */
 typedef struct tercel_graph tercel_graph;
 
 typedef struct tercel_operator_use {
@@ -598,7 +624,8 @@ TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_set_thresholds(tercel_graph
                                                                     const float *score,
                                                                     const float *iou);
 
-/* Rewrites TensorRT's plugin nodes as standard operators, or names one that has no such form. */
+/* Rewrites the plugin nodes of TensorRT and MMDeploy as standard operators, or names one that has
+ * no such form. It raises the opset to 16 if one of them needs that. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_graph_lower(tercel_graph *graph);
 
 /* ---- Operators ------------------------------------------------------------------------------- */

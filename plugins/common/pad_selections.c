@@ -34,7 +34,7 @@ static tc_status rewrite_compress(tc_graph *graph, tc_node *node) {
 
 TC_PASS(tc_pad_selections, graph, traits) {
     TC_FOR_NODES (node, graph) {
-        if (tc_node_is(node, TC_ONNX_NonMaxSuppression))
+        if (TC_NODE_IS_ANY(node, TC_ONNX_NonMaxSuppression, TC_MM_NMSRotated))
             TC_TRY(pad(graph, node, TC_PRIM_PaddedNMS, 0));
         else if (tc_node_is(node, TC_ONNX_NonZero))
             TC_TRY(pad(graph, node, TC_PRIM_PaddedNonZero, 1));

@@ -13,7 +13,8 @@ __device__ float mix(float a, float b, float fraction) {
 /* `pixels` points at this thread's channels of the image's first pixel. */
 template <typename T, int N>
 __device__ void read_sample(const tc_crop_params &crop, const tc_crop_map &map, const T *pixels,
-                            tc_crop_tap y, tc_crop_tap x, float (&values)[N]) {
+                            tc_crop_taps taps, float (&values)[N]) {
+    const tc_crop_tap y = taps.y, x = taps.x;
     if (y.low < 0 || x.low < 0) {
         for (float &value : values) value = crop.outside;
         return;
@@ -48,7 +49,7 @@ __device__ void compute_cell(const tc_crop_params &crop, const tc_region &r, con
         const tc_crop_tap y = tc_sample_tap(&crop, &r.y, row, i);
         for (int j = columns.first; j < columns.end; j++) {
             float values[N];
-            read_sample(crop, map, pixels, y, tc_sample_tap(&crop, &r.x, column, j), values);
+            read_sample(crop, map, pixels, tc_sample_taps(&crop, &r, y, row, i, column, j), values);
             const bool first = i == rows.first && j == columns.first;
             if (crop.reduction == TC_CROP_MEAN)
                 for (int c = 0; c < N; c++) cell[c] = fmaf(values[c], r.weight, cell[c]);

@@ -25,6 +25,7 @@ typedef enum tc_crop_kind {
     /* Samples spread through each bin. */
     TC_CROP_ALIGN,
     TC_CROP_PYRAMID,
+    TC_CROP_ROTATED, /* a ROI is a centre, a size and an angle */
     /* Every pixel of each bin. */
     TC_CROP_PIXELS
 } tc_crop_kind;
@@ -63,6 +64,7 @@ typedef struct tc_crop_params {
     float scales[TC_PYRAMID_LEVELS], shift; /* from a ROI's coordinates to each map's pixels */
     float sample_offset;
     bool at_least_a_pixel, nan_without_samples;
+    bool clockwise;  /* of a rotated ROI's angle */
     bool pools_bins; /* a cell is the largest of the bins in its `window` */
 
     /* Pyramids. */
@@ -73,6 +75,10 @@ typedef struct tc_crop_params {
 
 TC_SHARED bool tc_crop_is_grid(tc_crop_kind kind) {
     return kind == TC_CROP_TENSORRT || kind == TC_CROP_MICROSOFT || kind == TC_CROP_RESIZE;
+}
+
+TC_SHARED int tc_crop_roi_columns(const tc_crop_params *crop) {
+    return crop->led_by_image + (crop->kind == TC_CROP_ROTATED ? 5 : 4);
 }
 
 /* The place of a level's map among the inputs. */

@@ -71,7 +71,8 @@ typedef struct cut {
     float *spare_bin;
 } cut;
 
-TC_INLINE void apply_sample(const cut *c, tc_crop_tap y, tc_crop_tap x, join how, float *cell) {
+TC_INLINE void apply_sample(const cut *c, tc_crop_taps taps, join how, float *cell) {
+    const tc_crop_tap y = taps.y, x = taps.x;
     const tc_crop_params *crop = &c->p->params;
     const int64_t channels = c->p->channels, pitch = c->map.pitch;
     if (y.low < 0 || x.low < 0) {
@@ -107,7 +108,7 @@ TC_INLINE void compute_cell(const cut *c, int32_t row, int32_t column, join how,
     for (int32_t i = rows.first; i < rows.end; i++) {
         const tc_crop_tap y = tc_sample_tap(crop, &r->y, row, i);
         for (int32_t j = columns.first; j < columns.end; j++, how = later)
-            apply_sample(c, y, tc_sample_tap(crop, &r->x, column, j), how, cell);
+            apply_sample(c, tc_sample_taps(crop, r, y, row, i, column, j), how, cell);
     }
 }
 

@@ -6,11 +6,12 @@
 
 /* Maps and sample counts are at most this long, so that float32 holds every position. */
 #define TC_CROP_LONGEST 16777216
+enum { TC_CROP_MOST_SAMPLES = 1024 }; /* along an axis of a bin, where each has to be taken */
 
 /* One axis of one region. */
 typedef struct tc_crop_axis {
-    float from, to;                 /* as the ROI has them */
-    float start, step;              /* in pixels */
+    float from, to;                 /* as the ROI has them; if it is rotated, its centre and side */
+    float start, step;              /* in pixels; if it is rotated, from the centre */
     int32_t pixels, cells, samples; /* `cells` before any pooling of bins */
     tc_crop_window window;
 } tc_crop_axis;
@@ -20,6 +21,7 @@ typedef struct tc_region {
     int level;
     float weight; /* of a sample in a mean */
     float empty;  /* the value of a cell with no samples */
+    float cos, sin;
 } tc_region;
 
 /* Samples [first, end) of a cell. */
@@ -58,14 +60,27 @@ TC_SHARED int tc_pyramid_level(const tc_crop_params *c, const tc_region *r) {
     return (area > first) + (area > 4 * first) + (area > 16 * first);
 }
 
-/* The region before it is placed on the map of its `level`. `roi` is four coordinates. */
+/* The region before it is placed on the map of its `level`. `roi` has no image index. */
 TC_SHARED tc_region tc_region_read(const tc_crop_params *c, const float *roi) {
     tc_region r = {.y = tc_crop_read_axis(c, 0, roi),
                    .x = tc_crop_read_axis(c, 1, roi),
                    .weight = 1,
                    .empty = 0};
     if (c->kind == TC_CROP_PYRAMID) r.level = tc_pyramid_level(c, &r);
+    if (c->kind == TC_CROP_ROTATED) {
+        r.cos = cosf(roi[4]);
+        r.sin = c->clockwise ? -sinf(roi[4]) : sinf(roi[4]);
+    }
     return r;
+}
+
+/* Afterwards, `from` is the centre in pixels. */
+TC_SHARED void tc_crop_place_rotated(const tc_crop_params *c, tc_crop_axis *a, float scale) {
+    const float side = c->at_least_a_pixel ? tc_greater(a->to * scale, 1) : a->to * scale;
+    a->from = a->from * scale - c->shift;
+    a->start = -side / 2;
+    a->step = side / (float)a->cells;
+    if (a->samples == 0) a->samples = (int32_t)tc_confine(ceilf(a->step), 0, TC_CROP_MOST_SAMPLES);
 }
 
 TC_SHARED void tc_crop_place_bins(const tc_crop_params *c, tc_crop_axis *a, float scale) {
@@ -87,6 +102,8 @@ TC_SHARED void tc_crop_place_axis(const tc_crop_params *c, tc_crop_axis *a, int3
     if (c->kind == TC_CROP_PIXELS) {
         a->start = roundf(a->from * scale);
         a->step = tc_greater(roundf(a->to * scale) - a->start + 1, 1) / (float)a->cells;
+    } else if (c->kind == TC_CROP_ROTATED) {
+        tc_crop_place_rotated(c, a, scale);
     } else if (!tc_crop_is_grid(c->kind)) {
         tc_crop_place_bins(c, a, scale);
     } else if (a->window.points == 1) {
@@ -129,7 +146,7 @@ TC_SHARED tc_sample_span tc_cell_samples(const tc_crop_params *c, const tc_crop_
         return tc_span_within(floorf((float)cell * a->step) + a->start,
                               ceilf((float)(cell + 1) * a->step) + a->start, a->pixels);
     const tc_sample_span all = {0, a->samples};
-    if (c->samples > 0 || a->samples <= a->pixels + 2) return all;
+    if (c->samples > 0 || a->samples <= a->pixels + 2 || c->kind == TC_CROP_ROTATED) return all;
     /* A bin larger than the map must not take time without bound. Its samples off the map are all
      * zero, so one or two of them on each side can stand for the rest. */
     const float spacing = a->step / (float)a->samples, start = a->start + (float)cell * a->step;
@@ -176,11 +193,15 @@ TC_SHARED tc_crop_tap tc_grid_tap(const tc_crop_params *c, const tc_crop_axis *a
     return tc_tap_after(c, pixel, at - (float)pixel);
 }
 
-TC_SHARED tc_crop_tap tc_bin_tap(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
-                                 int32_t sample) {
-    float at = a->start + (float)cell * a->step +
-               ((float)sample + c->sample_offset) * a->step / (float)a->samples;
-    if (c->kind == TC_CROP_ALIGN && !(at >= -1 && at <= (float)a->pixels)) return tc_off_the_map();
+TC_SHARED float tc_bin_position(const tc_crop_params *c, const tc_crop_axis *a, int32_t cell,
+                                int32_t sample) {
+    return a->start + (float)cell * a->step +
+           ((float)sample + c->sample_offset) * a->step / (float)a->samples;
+}
+
+TC_SHARED tc_crop_tap tc_bin_tap(const tc_crop_params *c, const tc_crop_axis *a, float at) {
+    if (c->kind != TC_CROP_PYRAMID && !(at >= -1 && at <= (float)a->pixels))
+        return tc_off_the_map();
     at = tc_confine(at, 0, (float)(a->pixels - 1));
     const int32_t pixel = (int32_t)at;
     const tc_crop_tap tap = {pixel, pixel + (pixel < a->pixels - 1), at - (float)pixel};
@@ -191,7 +212,27 @@ TC_SHARED tc_crop_tap tc_sample_tap(const tc_crop_params *c, const tc_crop_axis 
                                     int32_t sample) {
     if (tc_crop_is_grid(c->kind)) return tc_grid_tap(c, a, sample);
     const tc_crop_tap pixel = {sample, sample, 0};
-    return c->kind == TC_CROP_PIXELS ? pixel : tc_bin_tap(c, a, cell, sample);
+    return c->kind == TC_CROP_PIXELS ? pixel
+                                     : tc_bin_tap(c, a, tc_bin_position(c, a, cell, sample));
+}
+
+typedef struct tc_crop_taps {
+    tc_crop_tap y, x;
+} tc_crop_taps;
+
+/* Sample (i, j) of a cell. `y` is the tc_sample_tap() of its row, which serves all of that row
+ * unless the region is rotated. */
+TC_SHARED tc_crop_taps tc_sample_taps(const tc_crop_params *c, const tc_region *r, tc_crop_tap y,
+                                      int32_t row, int32_t i, int32_t column, int32_t j) {
+    if (c->kind != TC_CROP_ROTATED) {
+        const tc_crop_taps upright = {y, tc_sample_tap(c, &r->x, column, j)};
+        return upright;
+    }
+    const float down = tc_bin_position(c, &r->y, row, i);
+    const float right = tc_bin_position(c, &r->x, column, j);
+    const tc_crop_taps turned = {tc_bin_tap(c, &r->y, down * r->cos - right * r->sin + r->y.from),
+                                 tc_bin_tap(c, &r->x, down * r->sin + right * r->cos + r->x.from)};
+    return turned;
 }
 
 /* ---- The operands of TC_PRIM_Crop ------------------------------------------------------------ */

@@ -33,7 +33,7 @@ tc_status tc_crop_infer_indexed(const tc_call *call, const tc_crop_params *crop)
     TC_TRY(tc_expect_type(rois, "rois", TC_FLOATS));
     TC_TRY(tc_expect_rank(rois, "rois", 2, 2));
     const int64_t regions = rois->shape.dims[0];
-    TC_TRY(tc_expect_shape(rois, "rois", TC_SHAPE(regions, 4 + crop->led_by_image)));
+    TC_TRY(tc_expect_shape(rois, "rois", TC_SHAPE(regions, tc_crop_roi_columns(crop))));
     TC_TRY(tc_expect_type(images, "batch_indices", TC_INTEGERS));
     TC_TRY(tc_expect_shape(images, "batch_indices", TC_SHAPE(regions)));
     TC_TRY(tc_crop_check_map(x, "X", regions));
@@ -57,7 +57,7 @@ tc_value *tc_emit_crop(tc_builder *b, const tc_crop_params *crop,
     for (int i = TC_CROP_COARSER; i < TC_CROP_INPUTS && inputs[i]; i++)
         operands[i] = tc_emit_channels_last(b, inputs[i]);
     tc_value *rois = tc_emit_cast(b, inputs[TC_CROP_ROIS], TERCEL_FLOAT32);
-    const int64_t columns = 4 + crop->led_by_image, regions = tc_count(&rois->tensor) / columns;
+    const int64_t columns = tc_crop_roi_columns(crop), regions = tc_count(&rois->tensor) / columns;
     operands[TC_CROP_ROIS] = tc_emit_reshape(b, rois, TC_SHAPE(regions, columns));
     tc_value *images = inputs[TC_CROP_IMAGES];
     if (images && images->tensor.type != TERCEL_INT32)

@@ -4,6 +4,9 @@
 #include "engine/graph/op.h"
 #include "plugins/crop/crop.h"
 
+/* Reads what every RoiAlign has, but for its scale. */
+void tc_crop_parse_bins(tc_parse *p, tc_crop_params *crop, bool mean, bool half_pixel);
+
 /* Makes the output a grid of this size, with one point to each cell. */
 void tc_crop_set_grid(tc_crop_params *crop, int32_t height, int32_t width);
 
@@ -35,3 +38,13 @@ tc_status tc_crop_expand(tc_builder *b, const tc_site *site);
 /* For tc_op.lower. */
 tc_status tc_lower_crop(tc_builder *b, struct tc_lowering *l);
 tc_status tc_lower_roi_align(tc_builder *b, struct tc_lowering *l);
+
+enum { TC_HALF_PIXEL_OPSET = 16 }; /* of RoiAlign */
+
+/* The standard form of any RoiAlign of one map, by `crop->scales[0]`. `images` is NULL if the ROIs
+ * are led by them. */
+tc_status tc_emit_standard_bins(tc_builder *b, const tc_crop_params *crop, tc_value *maps,
+                                tc_value *rois, tc_value *images, tc_value **crops);
+/* A part of that: the samples of rotated ROIS [R,5], [R,C,h*samples,w*samples]. */
+tc_value *tc_emit_rotated_samples(tc_builder *b, const tc_crop_params *crop, tc_value *maps,
+                                  tc_value *rois, tc_value *images);

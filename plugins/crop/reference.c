@@ -29,9 +29,9 @@ static double sample_value(const cut *c, int64_t channel, tc_crop_tap y, tc_crop
     return upper + (lower - upper) * down;
 }
 
-static void add_sample(const cut *c, tc_crop_tap y, tc_crop_tap x, bool first) {
+static void add_sample(const cut *c, tc_crop_taps taps, bool first) {
     for (int64_t channel = 0; channel < c->map->shape.dims[1]; channel++) {
-        const double value = sample_value(c, channel, y, x);
+        const double value = sample_value(c, channel, taps.y, taps.x);
         if (c->crop->reduction == TC_CROP_MEAN)
             c->values[channel] += value * c->region.weight;
         else if (first || value > c->values[channel])
@@ -45,11 +45,12 @@ static void compute_cell(const cut *c, int32_t row, int32_t column) {
     const tc_sample_span columns = tc_cell_samples(c->crop, &r->x, column);
     for (int64_t channel = 0; channel < c->map->shape.dims[1]; channel++)
         c->values[channel] = r->empty;
-    for (int32_t i = rows.first; i < rows.end; i++)
+    for (int32_t i = rows.first; i < rows.end; i++) {
+        const tc_crop_tap y = tc_sample_tap(c->crop, &r->y, row, i);
         for (int32_t j = columns.first; j < columns.end; j++)
-            add_sample(c, tc_sample_tap(c->crop, &r->y, row, i),
-                       tc_sample_tap(c->crop, &r->x, column, j),
+            add_sample(c, tc_sample_taps(c->crop, r, y, row, i, column, j),
                        i == rows.first && j == columns.first);
+    }
 }
 
 static bool has_map(const tc_tensor *const *inputs, int64_t region) {
@@ -72,8 +73,8 @@ static tc_status locate(cut *c, const tc_tensor *const *inputs, int64_t region, 
     const tc_tensor *rois = inputs[TC_CROP_ROIS], *images = inputs[TC_CROP_IMAGES];
     const int64_t batch = inputs[TC_CROP_X]->shape.dims[0];
     const int64_t columns = c->crop->led_by_image ? rois->shape.dims[1] : 4;
-    float roi[4];
-    for (int k = 0; k < 4; k++)
+    float roi[5] = {0};
+    for (int k = 0; k < tc_crop_roi_columns(c->crop) - c->crop->led_by_image; k++)
         roi[k] = (float)tc_real_at(rois, region * columns + c->crop->led_by_image + k);
     if (c->crop->led_by_image)
         c->image = tc_image_from_float((float)tc_real_at(rois, region * columns));

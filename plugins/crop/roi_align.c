@@ -1,23 +1,26 @@
-/* RoiAlign and MaxRoiPool of ONNX, and TensorRT's ROIAlign_TRT and PyramidROIAlign_TRT. */
+/* RoiAlign and MaxRoiPool of ONNX, TensorRT's ROIAlign_TRT and PyramidROIAlign_TRT, and MMCV's
+ * upright and rotated RoiAlign. */
 #include "engine/graph/builder.h"
 #include "plugins/common/fields.h"
 #include "plugins/crop/geometry.h"
 #include "plugins/crop/host.h"
 
-enum { MOST_SAMPLES = 1024 };
-
-static void parse_bins(tc_parse *p, tc_crop_params *crop, bool mean, bool half_pixel) {
+void tc_crop_parse_bins(tc_parse *p, tc_crop_params *crop, bool mean, bool half_pixel) {
     crop->kind = TC_CROP_ALIGN;
     crop->reduction = mean ? TC_CROP_MEAN : TC_CROP_MAX_TERM;
     crop->cells[0] = tc_field_int(p, "output_height", 1, 1, TC_CROP_LONGEST);
     crop->cells[1] = tc_field_int(p, "output_width", 1, 1, TC_CROP_LONGEST);
     /* PyTorch writes -1 for adaptive sampling. */
-    const int32_t samples = tc_field_int(p, "sampling_ratio", 0, -1, MOST_SAMPLES);
+    const int32_t samples = tc_field_int(p, "sampling_ratio", 0, -1, TC_CROP_MOST_SAMPLES);
     crop->samples = TC_MAX(samples, 0);
-    crop->scales[0] = tc_field_float(p, "spatial_scale", 1);
     crop->shift = half_pixel ? 0.5F : 0;
     crop->sample_offset = 0.5F;
     crop->at_least_a_pixel = !half_pixel;
+}
+
+static void parse_one_map(tc_parse *p, tc_crop_params *crop, bool mean, bool half_pixel) {
+    tc_crop_parse_bins(p, crop, mean, half_pixel);
+    crop->scales[0] = tc_field_float(p, "spatial_scale", 1);
 }
 
 static tc_status parse_onnx(tc_parse *p, void *params) {
@@ -25,16 +28,35 @@ static tc_status parse_onnx(tc_parse *p, void *params) {
     const bool half_pixel =
         (p->opset >= 16 || tc_has_attribute(p, transform)) &&
         tc_attribute_choice(p, transform, TC_CHOICES("half_pixel", "output_half_pixel")) == 0;
-    parse_bins(p, params, tc_attribute_choice(p, "mode", TC_CHOICES("avg", "max")) == 0,
-               half_pixel);
+    parse_one_map(p, params, tc_attribute_choice(p, "mode", TC_CHOICES("avg", "max")) == 0,
+                  half_pixel);
     return TERCEL_OK;
 }
 
 static tc_status parse_plugin(tc_parse *p, void *params) {
     const bool mean = tc_field_flag(p, "mode", true);
-    parse_bins(p, params, mean, tc_field_flag(p, "coordinate_transformation_mode", true));
+    parse_one_map(p, params, mean, tc_field_flag(p, "coordinate_transformation_mode", true));
     ((tc_crop_params *)params)->nan_without_samples = true;
     return tc_check_plugin_version(p, 2);
+}
+
+/* Its maximum is that of the samples, where ONNX's is that of their terms. */
+static tc_status parse_mmcv(tc_parse *p, void *params) {
+    tc_crop_params *crop = params;
+    const bool mean = tc_attribute_choice(p, "mode", TC_CHOICES("avg", "max")) == 0;
+    parse_one_map(p, crop, true, tc_field_flag(p, "aligned", true));
+    crop->reduction = mean ? TC_CROP_MEAN : TC_CROP_MAX;
+    crop->led_by_image = true;
+    return TERCEL_OK;
+}
+
+static tc_status parse_rotated(tc_parse *p, void *params) {
+    tc_crop_params *crop = params;
+    parse_one_map(p, crop, true, tc_field_flag(p, "aligned", true));
+    crop->kind = TC_CROP_ROTATED;
+    crop->clockwise = tc_field_flag(p, "clockwise", false);
+    crop->led_by_image = true;
+    return TERCEL_OK;
 }
 
 static tc_status parse_pool(tc_parse *p, void *params) {
@@ -67,7 +89,7 @@ static tc_status parse_pyramid(tc_parse *p, void *params) {
         crop->cells[k] = tc_field_int(p, "pooled_size", 7, 1, TC_CROP_LONGEST);
         crop->image_size[k] = tc_field_item(p, "image_size", k, 1024, 1, TC_CROP_LONGEST);
     }
-    crop->samples = legacy ? 1 : tc_field_int(p, "sampling_ratio", 0, 0, MOST_SAMPLES);
+    crop->samples = legacy ? 1 : tc_field_int(p, "sampling_ratio", 0, 0, TC_CROP_MOST_SAMPLES);
     crop->y_first = legacy || tc_field_flag(p, "roi_coords_swap", false);
     crop->absolute = !legacy && tc_field_flag(p, "roi_coords_absolute", true);
     crop->plus_one = !legacy && tc_field_flag(p, "roi_coords_plusone", false);
@@ -122,6 +144,9 @@ static tc_status expand_pyramid(tc_builder *b, const tc_site *site) {
 INDEXED(ONNX, RoiAlign, 10, 3, .parse = parse_onnx);
 INDEXED(ONNX, MaxRoiPool, 1, 2, .parse = parse_pool);
 INDEXED(TRT, ROIAlign_TRT, 0, 3, .parse = parse_plugin, .lower = tc_lower_roi_align);
+INDEXED(MM, MMCVRoiAlign, 0, 2, .parse = parse_mmcv, .lower = tc_lower_roi_align,
+        .lowered_opset = TC_HALF_PIXEL_OPSET);
+INDEXED(MM, MMCVRoIAlignRotated, 0, 2, .parse = parse_rotated, .lower = tc_lower_roi_align);
 TC_OPERATOR(TRT, PyramidROIAlign_TRT, .inputs = {5, 5}, .outputs = {1, 1},
             .params_size = sizeof(tc_crop_params), .parse = parse_pyramid, .infer = infer_pyramid,
             .run = run_pyramid, .expand = expand_pyramid);

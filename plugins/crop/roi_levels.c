@@ -5,8 +5,6 @@
 #include "plugins/common/regions.h"
 #include "plugins/crop/host.h"
 
-enum { ROI_COLUMNS = 5 };
-
 static tc_status check_maps(const tc_call *call, int64_t regions) {
     const tc_tensor *finest = call->inputs[TC_LEVELS_FIRST_MAP];
     for (size_t i = TC_LEVELS_FIRST_MAP; i < call->input_count; i++) {
@@ -27,7 +25,7 @@ static tc_status infer(const tc_call *call) {
     TC_TRY(tc_expect_rank(rois, "rois", 2, 2));
     const int64_t regions = rois->shape.dims[0];
     TC_TRY(tc_expect_shape(levels, "levels", TC_SHAPE(regions)));
-    TC_TRY(tc_expect_region_rows(rois, "rois", regions, ROI_COLUMNS));
+    TC_TRY(tc_expect_region_rows(rois, "rois", regions, tc_crop_roi_columns(call->params)));
     TC_TRY(check_maps(call, regions));
     const tc_tensor *finest = call->inputs[TC_LEVELS_FIRST_MAP];
     const int32_t *cells = ((const tc_crop_params *)call->params)->cells;
@@ -51,7 +49,8 @@ static tc_status run(const tc_call *call) {
 static tc_status expand(tc_builder *b, const tc_site *site) {
     tc_value *inputs[TC_CROP_INPUTS] = {0};
     for (size_t i = 0; i < site->input_count; i++) inputs[place_in_crop(i)] = site->inputs[i];
-    inputs[TC_CROP_ROIS] = tc_emit_slice(b, site->inputs[TC_LEVELS_ROIS], 1, 0, ROI_COLUMNS);
+    inputs[TC_CROP_ROIS] =
+        tc_emit_slice(b, site->inputs[TC_LEVELS_ROIS], 1, 0, tc_crop_roi_columns(site->params));
     site->outputs[0] = tc_emit_crop(b, site->params, inputs);
     return TERCEL_OK;
 }

@@ -8,9 +8,7 @@
 static tc_status parse_thresholds(tc_parse *p, tc_nms_params *nms) {
     nms->score_threshold = tc_field_float(p, "scoreThreshold", 0);
     nms->iou_threshold = tc_field_float(p, "iouThreshold", 0);
-    TC_REQUIRE(nms->iou_threshold >= 0, "iouThreshold is %g, but must be at least 0",
-               nms->iou_threshold);
-    return TERCEL_OK;
+    return tc_nms_check_tolerance(nms, "iouThreshold");
 }
 
 static tc_status parse_dynamic(tc_parse *p, void *params) {

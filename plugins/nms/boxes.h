@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugins/nms/nms.h"
+#include "plugins/rotated/overlap.h"
 
 typedef struct tc_box_extent {
     float low, high;
@@ -37,11 +38,14 @@ TC_SHARED tc_box_extent tc_decode_extent(bool centres, const float *box, const f
     return extent;
 }
 
-/* The box as it is reported. */
-TC_SHARED tc_box tc_nms_decode(const tc_nms_problem *p, tc_candidate candidate) {
+TC_SHARED const float *tc_nms_raw_box(const tc_nms_problem *p, tc_candidate candidate) {
     const int64_t row = (int64_t)candidate.image * p->box_count + candidate.box;
-    const float *box =
-        p->boxes + (row * p->box_sets + (p->box_sets > 1 ? candidate.label : 0)) * p->box_stride;
+    return p->boxes + (row * p->box_sets + (p->box_sets > 1 ? candidate.label : 0)) * p->box_stride;
+}
+
+/* The box as it is reported, but for any angle. */
+TC_SHARED tc_box tc_nms_decode(const tc_nms_problem *p, tc_candidate candidate) {
+    const float *box = tc_nms_raw_box(p, candidate);
     const float *anchor = p->anchors;
     if (anchor)
         anchor += candidate.image * p->anchor_image_stride + candidate.box * p->anchor_stride;
@@ -78,4 +82,22 @@ TC_SHARED bool tc_boxes_clash(const tc_nms_params *params, tc_box a, tc_box b, f
     if (!(common > 0)) return false;
     const float joint = tc_box_area(params, a) + tc_box_area(params, b) - common;
     return joint > 0 && common / joint > tolerated;
+}
+
+/* ---- Rotated boxes --------------------------------------------------------------------------- */
+
+TC_SHARED tc_rotated_box tc_nms_rotated_outline(const tc_nms_problem *p, tc_candidate candidate) {
+    const float *raw = tc_nms_raw_box(p, candidate);
+    if (p->params.overlap == TC_OVERLAP_POLYGONS) return tc_read_rotated_box(raw);
+    const tc_box box = tc_nms_outline(p, candidate);
+    const float width = box.first.high - box.first.low, height = box.second.high - box.second.low;
+    const float numbers[5] = {box.first.low + width / 2, box.second.low + height / 2, width, height,
+                              raw[4]};
+    return tc_read_rotated_box(numbers);
+}
+
+TC_SHARED bool tc_rotated_boxes_clash(const tc_nms_params *params, tc_rotated_box a,
+                                      tc_rotated_box b, float tolerated) {
+    return (params->overlap == TC_OVERLAP_POLYGONS ? tc_polygon_iou(a, b) : tc_gaussian_iou(a, b)) >
+           tolerated;
 }

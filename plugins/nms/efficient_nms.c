@@ -1,4 +1,5 @@
-/* TensorRT's EfficientNMS_TRT and EfficientNMS_ONNX_TRT. */
+/* TensorRT's EfficientNMS_TRT and EfficientNMS_ONNX_TRT, and the two that TensorRT-YOLO has
+ * derived from the first. */
 #include "plugins/common/fields.h"
 #include "plugins/nms/host.h"
 
@@ -32,6 +33,11 @@ static tc_status parse_detections(tc_parse *p, void *params) {
     return TERCEL_OK;
 }
 
+static tc_status parse_rotated(tc_parse *p, void *params) {
+    ((tc_nms_params *)params)->overlap = TC_OVERLAP_GAUSSIANS;
+    return parse_detections(p, params);
+}
+
 static tc_status parse_triples(tc_parse *p, void *params) {
     tc_nms_params *nms = params;
     nms->form = TC_NMS_TRIPLES;
@@ -46,7 +52,8 @@ static tc_status check_anchors(const tc_tensor *anchors, const tc_tensor *boxes)
     if (!anchors) return TERCEL_OK;
     TC_TRY(tc_expect_same_type(anchors, "anchors", boxes->type));
     const int64_t images = anchors->shape.dims[0] == 1 ? 1 : boxes->shape.dims[0];
-    return tc_expect_shape(anchors, "anchors", TC_SHAPE(images, boxes->shape.dims[1], 4));
+    return tc_expect_shape(anchors, "anchors",
+                           TC_SHAPE(images, boxes->shape.dims[1], tc_shape_last(&boxes->shape)));
 }
 
 static tc_status infer_detections(const tc_call *call) {
@@ -64,10 +71,12 @@ static tc_status infer_triples(const tc_call *call) {
     return TERCEL_OK;
 }
 
-#define EFFICIENT_NMS(type, most_inputs, least_outputs, most_outputs, form)                        \
+#define EFFICIENT_NMS(type, most_inputs, least_outputs, most_outputs, parser, form)                \
     TC_OPERATOR(TRT, type, .inputs = {2, most_inputs}, .outputs = {least_outputs, most_outputs},   \
-                .params_size = sizeof(tc_nms_params), .parse = parse_##form,                       \
-                .infer = infer_##form, .run = tc_nms_reference, .lower = tc_lower_nms)
+                .params_size = sizeof(tc_nms_params), .parse = (parser), .infer = infer_##form,    \
+                .run = tc_nms_reference, .lower = tc_lower_nms)
 
-EFFICIENT_NMS(EfficientNMS_TRT, 3, 4, 5, detections);
-EFFICIENT_NMS(EfficientNMS_ONNX_TRT, 2, 1, 1, triples);
+EFFICIENT_NMS(EfficientNMS_TRT, 3, 4, 5, parse_detections, detections);
+EFFICIENT_NMS(EfficientIdxNMS_TRT, 3, 4, 5, parse_detections, detections);
+EFFICIENT_NMS(EfficientRotatedNMS_TRT, 3, 4, 5, parse_rotated, detections);
+EFFICIENT_NMS(EfficientNMS_ONNX_TRT, 2, 1, 1, parse_triples, triples);

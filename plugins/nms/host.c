@@ -31,10 +31,11 @@ tc_status tc_nms_check_inputs(const tc_call *call) {
     const int64_t count = dims[nms->class_major ? 2 : 1];
     const int64_t classes =
         nms->sliced_classes ? nms->sliced_classes : dims[nms->class_major ? 1 : 2];
+    const int columns = tc_nms_box_columns(nms);
     const tc_shape expected =
         boxes->shape.rank == 3
-            ? TC_SHAPE(dims[0], count, 4)
-            : TC_SHAPE(dims[0], count, boxes->shape.dims[2] == 1 ? 1 : classes, 4);
+            ? TC_SHAPE(dims[0], count, columns)
+            : TC_SHAPE(dims[0], count, boxes->shape.dims[2] == 1 ? 1 : classes, columns);
     TC_REQUIRE(tc_shape_equal(&boxes->shape, &expected),
                "boxes must have shape %s to go with the scores %s, but are %s",
                TC_SHAPE_TEXT(&expected), TC_TENSOR_TEXT(scores), TC_TENSOR_TEXT(boxes));
@@ -47,10 +48,16 @@ void tc_nms_set_detections(const tc_call *call) {
     const int64_t images = call->inputs[TC_NMS_BOXES]->shape.dims[0];
     const tc_shape rows = TC_SHAPE(images, nms->most_kept);
     tc_set_output(call, 0, TERCEL_INT32, nms->flat_count ? TC_SHAPE(images) : TC_SHAPE(images, 1));
-    tc_set_output(call, 1, type, TC_SHAPE(images, nms->most_kept, 4));
+    tc_set_output(call, 1, type, TC_SHAPE(images, nms->most_kept, tc_nms_box_columns(nms)));
     tc_set_output(call, 2, type, rows);
     tc_set_output(call, 3, nms->form == TC_NMS_MERGED ? type : TERCEL_INT32, rows);
     tc_set_output(call, 4, TERCEL_INT32, rows);
+}
+
+tc_status tc_nms_check_tolerance(const tc_nms_params *nms, const char *attribute) {
+    TC_REQUIRE(nms->iou_threshold >= 0, "%s is %g, but must be at least 0", attribute,
+               nms->iou_threshold);
+    return TERCEL_OK;
 }
 
 tc_status tc_nms_check_iou_threshold(const tc_nms_problem *p) {

@@ -13,6 +13,7 @@ typedef struct problem {
     const tc_nms_params *nms;
     bool own_boxes;   /* each class has its own */
     tc_value *boxes;  /* corners, [B,N,1,4] or [B,N,C,4] */
+    tc_value *angles; /* like those with 1 for 4, or NULL */
     tc_value *scores; /* [B,N,C] */
     tc_value *images, *box_count, *classes, *no_score;
 } problem;
@@ -112,6 +113,14 @@ static picks suppress_across_classes(const problem *p, tc_value *scores) {
     return kept;
 }
 
+/* NonMaxSuppression would turn a box that is inside out around, where MMDeploy takes it as empty.
+ */
+static tc_value *as_measured(const problem *p) {
+    if (p->nms->form != TC_NMS_MERGED || p->nms->corners != TC_CORNERS_KEPT) return p->boxes;
+    tc_value *low = pair(p->b, p->boxes, 0), *high = pair(p->b, p->boxes, 1);
+    return TC_EMIT_ONNX_CONCAT(p->b, 3, low, TC_OP(p->b, TC_ONNX_Max, low, high));
+}
+
 static picks survivors(const problem *p) {
     tc_builder *b = p->b;
     tc_value *scores = without_background(p);
@@ -120,9 +129,9 @@ static picks survivors(const problem *p) {
     scores = tc_emit_onnx_transpose(b, scores, TC_SHAPE(0, 2, 1));
     if (p->nms->form == TC_NMS_MERGED) scores = best_of_each_class(p, scores);
     if (!p->own_boxes)
-        return suppress(p, tc_emit_onnx_reshape(b, p->boxes, TC_SHAPE(0, 0, 4)), scores);
+        return suppress(p, tc_emit_onnx_reshape(b, as_measured(p), TC_SHAPE(0, 0, 4)), scores);
     /* Each class of each image is passed off as an image. */
-    tc_value *boxes = tc_emit_onnx_transpose(b, p->boxes, TC_SHAPE(0, 2, 1, 3));
+    tc_value *boxes = tc_emit_onnx_transpose(b, as_measured(p), TC_SHAPE(0, 2, 1, 3));
     tc_value *box_shape =
         TC_EMIT_ONNX_CONCAT(b, 0, TC_EMIT_LIST(b, -1), p->box_count, TC_EMIT_LIST(b, 4));
     tc_value *score_shape = TC_EMIT_ONNX_CONCAT(b, 0, TC_EMIT_LIST(b, -1, 1), p->box_count);
@@ -137,22 +146,62 @@ static tc_value *flat_index(tc_builder *b, tc_value *major, tc_value *count, tc_
     return TC_OP(b, TC_ONNX_Add, TC_OP(b, TC_ONNX_Mul, major, count), minor);
 }
 
-/* Ties go to the lower box, or in BatchedNMS to the lower class. Padding is box 0 of class 0. */
-static picks best_of_each_image(const problem *p, picks kept) {
+/* A table has a row for each image, with the survivors' scores in the order in which ties go: to
+ * the lower box, or in BatchedNMS to the lower class. It ends in room for as many as are kept. */
+static tc_value *table_of_upright(const problem *p) {
+    tc_builder *b = p->b;
+    const picks kept = survivors(p);
+    tc_value *place = p->nms->form == TC_NMS_MERGED
+                          ? flat_index(b, kept.label, p->box_count, kept.box)
+                          : flat_index(b, kept.box, p->classes, kept.label);
+    tc_value *width = flat_index(b, p->box_count, p->classes, TC_EMIT_LIST(b, p->nms->most_kept));
+    tc_value *table =
+        TC_OP(b, TC_ONNX_Expand, p->no_score, TC_EMIT_ONNX_CONCAT(b, 0, p->images, width));
+    return TC_OP(b, TC_ONNX_ScatterND, table, TC_EMIT_ONNX_CONCAT(b, 1, kept.image, place),
+                 kept.score);
+}
+
+/* A centre, a size and an angle, [B,N,C,5]. */
+static tc_value *rotated_outlines(const problem *p) {
+    tc_builder *b = p->b;
+    tc_value *boxes = p->boxes;
+    if (p->nms->overlap == TC_OVERLAP_GAUSSIANS) {
+        tc_value *low = pair(b, boxes, 0), *high = pair(b, boxes, 1);
+        boxes = TC_EMIT_ONNX_CONCAT(b, 3, TC_PRODUCT(TC_SUM(low, high), TC_NUMBER(0.5F)),
+                                    TC_OP(b, TC_ONNX_Abs, TC_DIFFERENCE(high, low)));
+    }
+    return TC_OP(b, TC_ONNX_Expand, TC_EMIT_ONNX_CONCAT(b, 3, boxes, p->angles),
+                 TC_EMIT_ONNX_CONCAT(b, 0, p->classes, TC_EMIT_LIST(b, 5)));
+}
+
+static tc_value *table_of_rotated(const problem *p) {
+    tc_builder *b = p->b;
+    tc_value *boxes = rotated_outlines(p), *scores = without_background(p), *classes = NULL;
+    tc_value *length = p->box_count, *any = TC_EMIT_LIST(b, -1);
+    if (p->nms->form == TC_NMS_MERGED) {
+        boxes = tc_emit_onnx_transpose(b, boxes, TC_SHAPE(0, 2, 1, 3));
+        scores = best_of_each_class(p, tc_emit_onnx_transpose(b, scores, TC_SHAPE(0, 2, 1)));
+    } else {
+        length = TC_PRODUCT(length, p->classes);
+        classes = p->nms->class_agnostic ? NULL : p->classes;
+    }
+    tc_value *kept = tc_emit_rotated_nms(
+        b, p->nms, TC_EMIT_ONNX_RESHAPE(b, boxes, any, length, TC_EMIT_LIST(b, 5)),
+        TC_EMIT_ONNX_RESHAPE(b, scores, any, length), classes);
+    tc_value *room = TC_EMIT_ONNX_CONCAT(b, 0, p->images, TC_EMIT_LIST(b, p->nms->most_kept));
+    return TC_EMIT_ONNX_CONCAT(b, 1, TC_EMIT_ONNX_RESHAPE(b, kept, p->images, any),
+                               TC_OP(b, TC_ONNX_Expand, p->no_score, room));
+}
+
+/* Padding is box 0 of class 0. */
+static picks best_of_each_image(const problem *p, tc_value *table) {
     tc_builder *b = p->b;
     const bool by_class = p->nms->form == TC_NMS_MERGED;
     tc_value *inner = by_class ? p->box_count : p->classes, *top[2];
-    tc_value *place = by_class ? flat_index(b, kept.label, inner, kept.box)
-                               : flat_index(b, kept.box, inner, kept.label);
-    tc_value *most = TC_EMIT_LIST(b, p->nms->most_kept);
-    tc_value *width = flat_index(b, p->box_count, p->classes, most);
-    tc_value *table =
-        TC_OP(b, TC_ONNX_Expand, p->no_score, TC_EMIT_ONNX_CONCAT(b, 0, p->images, width));
-    table = TC_OP(b, TC_ONNX_ScatterND, table, TC_EMIT_ONNX_CONCAT(b, 1, kept.image, place),
-                  kept.score);
-    tc_emit_onnx_outputs(b, TC_ONNX_TopK, NULL, TC_VALUES(table, most), top, 2);
+    tc_emit_onnx_outputs(b, TC_ONNX_TopK, NULL,
+                         TC_VALUES(table, TC_EMIT_LIST(b, p->nms->most_kept)), top, 2);
     tc_value *real = TC_OP(b, TC_ONNX_Greater, top[0], p->no_score);
-    place = TC_OP(b, TC_ONNX_Where, real, top[1], tc_emit_integer(b, 0));
+    tc_value *place = TC_OP(b, TC_ONNX_Where, real, top[1], tc_emit_integer(b, 0));
     tc_value *major = TC_OP(b, TC_ONNX_Div, place, inner),
              *minor = TC_OP(b, TC_ONNX_Mod, place, inner);
     tc_value *image =
@@ -170,8 +219,9 @@ static void write_detections(const problem *p, picks best, tc_lowering *l) {
     tc_value *zero = tc_emit_float(b, 0), *minus_one = tc_emit_integer(b, -1);
     tc_value *row = flat_index(b, best.image, p->box_count, best.box);
     if (p->own_boxes) row = flat_index(b, row, p->classes, best.label);
-    tc_value *boxes =
-        TC_OP(b, TC_ONNX_Gather, tc_emit_onnx_reshape(b, p->boxes, TC_SHAPE(-1, 4)), row);
+    tc_value *boxes = p->angles ? TC_EMIT_ONNX_CONCAT(b, 3, p->boxes, p->angles) : p->boxes;
+    boxes = tc_emit_onnx_reshape(b, boxes, TC_SHAPE(-1, tc_nms_box_columns(p->nms)));
+    boxes = TC_OP(b, TC_ONNX_Gather, boxes, row);
     if (p->nms->clip) boxes = TC_OP(b, TC_ONNX_Clip, boxes, zero, tc_emit_float(b, 1));
     boxes = TC_OP(b, TC_ONNX_Where, tc_emit_onnx_unsqueeze(b, best.real, TC_SHAPE(2)), boxes, zero);
     tc_value *scores = p->nms->activation ? TC_OP(b, TC_ONNX_Sigmoid, best.score) : best.score;
@@ -214,18 +264,25 @@ static tc_value *write_triples(const problem *p, picks best) {
 }
 
 tc_status tc_lower_nms(tc_builder *b, tc_lowering *l) {
-    problem p = {b, l->params, l->first_shape.rank == 4 && l->first_shape.dims[2] != 1};
+    const tc_shape *given = &l->given[TC_NMS_BOXES].shape;
+    problem p = {b, l->params, given->rank == 4 && given->dims[2] != 1};
     if (p.nms->area_margin != 0)
         return TC_UNSUPPORTED("it has no standard form with isNormalized 0, which adds a pixel to "
                               "each side");
-    tc_value *boxes = tc_emit_onnx_reshape(b, l->inputs[TC_NMS_BOXES], TC_SHAPE(0, 0, -1, 4));
+    tc_value *boxes = tc_emit_onnx_reshape(b, l->inputs[TC_NMS_BOXES],
+                                           TC_SHAPE(0, 0, -1, tc_nms_box_columns(p.nms)));
+    if (p.nms->overlap) {
+        p.angles = tc_emit_onnx_slice(b, boxes, 3, 4, 5);
+        boxes = tc_emit_onnx_slice(b, boxes, 3, 0, 4);
+    }
     p.boxes = decode(b, p.nms->centres, boxes, l->inputs[TC_NMS_ANCHORS]);
     p.scores = tc_emit_onnx_reshape(b, l->inputs[TC_NMS_SCORES], TC_SHAPE(0, 0, 0));
     p.images = tc_emit_onnx_size(b, p.scores, 0);
     p.box_count = tc_emit_onnx_size(b, p.scores, 1);
     p.classes = tc_emit_onnx_size(b, p.scores, 2);
     p.no_score = tc_emit_float(b, -INFINITY);
-    const picks best = best_of_each_image(&p, survivors(&p));
+    const picks best =
+        best_of_each_image(&p, p.angles ? table_of_rotated(&p) : table_of_upright(&p));
     if (p.nms->form == TC_NMS_TRIPLES)
         l->outputs[0] = write_triples(&p, best);
     else

@@ -36,15 +36,37 @@ struct score_source {
     }
 };
 
+/* `Box` is one of these two. */
+__device__ void measure(const tc_nms_problem &p, tc_candidate candidate, tc_box &box) {
+    box = tc_nms_outline(&p, candidate);
+}
+
+__device__ void measure(const tc_nms_problem &p, tc_candidate candidate, tc_rotated_box &box) {
+    box = tc_nms_rotated_outline(&p, candidate);
+}
+
+__device__ bool clash(const tc_nms_problem &p, tc_box a, tc_box b, float tolerated) {
+    return tc_boxes_clash(&p.params, a, b, tolerated);
+}
+
+__device__ bool clash(const tc_nms_problem &p, tc_rotated_box a, tc_rotated_box b,
+                      float tolerated) {
+    return tc_rotated_boxes_clash(&p.params, a, b, tolerated);
+}
+
+/* The registers that a rotated box takes are there only for half as many threads. */
+template <typename Box> constexpr int MOST_THREADS = TC_LARGEST_BLOCK;
+template <> constexpr int MOST_THREADS<tc_rotated_box> = TC_LARGEST_BLOCK / 2;
+
 /* Of the kept boxes, [groups,capacity] each. */
-struct kept_boxes {
-    tc_box *outlines;
+template <typename Box> struct kept_boxes {
+    Box *outlines;
     int *rivalries;
 };
 
 /* In shared memory. Bit j of `threats[i]` says that the better candidate j would suppress i. */
-struct tile {
-    tc_box outlines[TILE];
+template <typename Box> struct tile {
+    Box outlines[TILE];
     int rivalries[TILE];
     bool dropped[TILE];
     unsigned threats[TILE][TILE_WORDS + 1]; /* the spare word spreads rows over the banks */
@@ -57,40 +79,42 @@ struct worker {
     float tolerated;
 };
 
-__device__ void decode_tile(const tc_nms_problem &p, const tc_key *keys, int count, tile &t) {
+template <typename Box>
+__device__ void decode_tile(const tc_nms_problem &p, const tc_key *keys, int count, tile<Box> &t) {
     const int i = (int)threadIdx.x;
     if (i < TILE) t.dropped[i] = i >= count;
     if (i < count) {
         const tc_candidate candidate = tc_nms_candidate(&p, (int)blockIdx.x, tc_key_index(keys[i]));
-        t.outlines[i] = tc_nms_outline(&p, candidate);
+        measure(p, candidate, t.outlines[i]);
         t.rivalries[i] = tc_nms_rivalry(&p, candidate);
     }
     __syncthreads();
 }
 
-__device__ void drop_suppressed(const tc_nms_problem &p, worker w, kept_boxes boxes, int kept,
-                                int count, tile &t) {
+template <typename Box>
+__device__ void drop_suppressed(const tc_nms_problem &p, worker w, kept_boxes<Box> boxes, int kept,
+                                int count, tile<Box> &t) {
     if (w.candidate < count) {
-        const tc_box outline = t.outlines[w.candidate];
+        const Box outline = t.outlines[w.candidate];
         const int rivalry = t.rivalries[w.candidate];
         bool suppressed = false;
         for (int k = w.part; k < kept && !suppressed; k += w.parts)
-            suppressed = boxes.rivalries[k] == rivalry &&
-                         tc_boxes_clash(&p.params, boxes.outlines[k], outline, w.tolerated);
+            suppressed =
+                boxes.rivalries[k] == rivalry && clash(p, boxes.outlines[k], outline, w.tolerated);
         if (suppressed) t.dropped[w.candidate] = true;
     }
     __syncthreads();
 }
 
-__device__ void find_threats(const tc_nms_problem &p, worker w, tile &t) {
+template <typename Box>
+__device__ void find_threats(const tc_nms_problem &p, worker w, tile<Box> &t) {
     const int i = w.candidate;
     for (int word = w.part; word * TC_WARP_SIZE < i && !t.dropped[i]; word += w.parts) {
-        const tc_box outline = t.outlines[i];
+        const Box outline = t.outlines[i];
         const int rivalry = t.rivalries[i];
         unsigned threats = 0;
         for (int bit = 0, j = word * TC_WARP_SIZE; bit < TC_WARP_SIZE && j < i; bit++, j++)
-            if (t.rivalries[j] == rivalry &&
-                tc_boxes_clash(&p.params, t.outlines[j], outline, w.tolerated))
+            if (t.rivalries[j] == rivalry && clash(p, t.outlines[j], outline, w.tolerated))
                 threats |= 1U << bit;
         t.threats[i][word] = threats;
     }
@@ -99,7 +123,7 @@ __device__ void find_threats(const tc_nms_problem &p, worker w, tile &t) {
 
 /* A candidate stands if no threat to it does. Applying that rule to all at once until nothing
  * changes gives the sequential walk's answer, in as many rounds as the longest chain of threats. */
-__device__ bool resolve_tile(worker w, tile &t) {
+template <typename Box> __device__ bool resolve_tile(worker w, tile<Box> &t) {
     const int i = w.candidate;
     const bool contends = w.part == 0 && !t.dropped[i];
     for (bool stands = contends;;) {
@@ -116,9 +140,10 @@ __device__ bool resolve_tile(worker w, tile &t) {
 }
 
 /* Returns the number kept after this tile. */
-__device__ int walk_tile(const tc_nms_problem &p, kept_boxes boxes, int kept, const tc_key *keys,
-                         int count) {
-    __shared__ tile t;
+template <typename Box>
+__device__ int walk_tile(const tc_nms_problem &p, kept_boxes<Box> boxes, int kept,
+                         const tc_key *keys, int count) {
+    __shared__ tile<Box> t;
     const worker w = {(int)threadIdx.x % TILE, (int)threadIdx.x / TILE, (int)blockDim.x / TILE,
                       tc_nms_tolerated_iou(&p)};
     decode_tile(p, keys, count, t);
@@ -151,8 +176,10 @@ __host__ __device__ bool is_sole_list(const tc_nms_problem &p) {
     return p.groups == 1 && p.params.form == TC_NMS_SELECTED;
 }
 
-__global__ void __launch_bounds__(TC_LARGEST_BLOCK, 1)
-    walk_groups(score_source source, tc_ranking ranking, kept_boxes boxes, tc_fault_word *fault) {
+template <typename Box>
+__global__ void __launch_bounds__(MOST_THREADS<Box>, 1)
+    walk_groups(score_source source, tc_ranking ranking, kept_boxes<Box> boxes,
+                tc_fault_word *fault) {
     __shared__ tc_batch batch;
     const tc_nms_problem &p = source.p;
     const int group = (int)blockIdx.x;
@@ -197,7 +224,17 @@ __global__ void list_groups(tc_nms_problem p, tc_fault_word *fault) {
 
 size_t kept_box_bytes(const tc_nms_problem &p) {
     const size_t boxes = ((size_t)p.groups * p.capacity + 3) / 4 * 4;
-    return boxes * (sizeof(tc_box) + sizeof(int));
+    return boxes * ((p.params.overlap ? sizeof(tc_rotated_box) : sizeof(tc_box)) + sizeof(int));
+}
+
+template <typename Box>
+cudaError_t launch_walks(const score_source &source, const tc_ranking &ranking, void *workspace,
+                         tc_fault_word *fault, cudaStream_t stream) {
+    const tc_nms_problem &p = source.p;
+    const unsigned groups = p.groups, threads = p.candidates > TILE ? MOST_THREADS<Box> : TILE;
+    kept_boxes<Box> boxes = {static_cast<Box *>(workspace), nullptr};
+    boxes.rivalries = reinterpret_cast<int *>(boxes.outlines + (int64_t)p.groups * p.capacity);
+    return tc_launch(walk_groups<Box>, {groups, threads}, stream, source, ranking, boxes, fault);
 }
 
 } // namespace
@@ -209,15 +246,13 @@ size_t tc_nms_workspace_bytes(const tc_nms_problem *p) {
 cudaError_t tc_launch_nms(const tc_nms_problem *p, void *workspace, tc_fault_word *fault,
                           cudaStream_t stream) {
     const score_source source = {*p};
-    const unsigned groups = p->groups, threads = p->candidates > TILE ? TC_LARGEST_BLOCK : TILE;
-    kept_boxes boxes = {static_cast<tc_box *>(workspace), nullptr};
-    boxes.rivalries = reinterpret_cast<int *>(boxes.outlines + (int64_t)p->groups * p->capacity);
+    const unsigned groups = p->groups;
+    const auto launch = p->params.overlap ? launch_walks<tc_rotated_box> : launch_walks<tc_box>;
     tc_ranking ranking;
     cudaError_t error =
         tc_start_ranking(source, p->groups, p->candidates,
                          static_cast<char *>(workspace) + kept_box_bytes(*p), stream, &ranking);
-    if (!error)
-        error = tc_launch(walk_groups, {groups, threads}, stream, source, ranking, boxes, fault);
+    if (!error) error = launch(source, ranking, workspace, fault, stream);
     if (error || p->params.form == TC_NMS_DETECTIONS || is_sole_list(*p)) return error;
     if (p->params.form == TC_NMS_MERGED)
         return tc_launch(merge_groups, {groups, TC_BLOCK_SIZE}, stream, *p);

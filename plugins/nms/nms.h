@@ -27,6 +27,13 @@ typedef enum tc_corner_order {
     TC_CORNERS_SHIFTED /* TensorRT's swap by arithmetic, which can round */
 } tc_corner_order;
 
+/* How overlap is measured. Rotated boxes have an angle in a fifth column. */
+typedef enum tc_overlap_kind {
+    TC_OVERLAP_UPRIGHT,
+    TC_OVERLAP_POLYGONS, /* exactly; the boxes are a centre and a size, and are reported so */
+    TC_OVERLAP_GAUSSIANS /* the probabilistic IoU */
+} tc_overlap_kind;
+
 enum { TC_NMS_BOXES, TC_NMS_SCORES, TC_NMS_ANCHORS };
 /* NonMaxSuppression has these instead of anchors. */
 enum { TC_NMS_LIMIT = 2, TC_NMS_IOU_THRESHOLD, TC_NMS_SCORE_THRESHOLD };
@@ -38,6 +45,7 @@ typedef struct tc_nms_params {
     tc_nms_form form;
     tc_nms_activation activation;
     tc_corner_order corners;
+    tc_overlap_kind overlap;
     float score_threshold, iou_threshold; /* unless inputs give them */
     bool keeps_equal_score, drops_equal_iou;
     bool centres; /* boxes and anchors are a centre and a size */
@@ -54,6 +62,10 @@ typedef struct tc_nms_params {
     int32_t classes;
     bool shared_boxes, clip, flat_count;
 } tc_nms_params;
+
+TC_SHARED int tc_nms_box_columns(const tc_nms_params *params) {
+    return params->overlap == TC_OVERLAP_UPRIGHT ? 4 : 5;
+}
 
 /* Strides count floats. */
 typedef struct tc_nms_problem {

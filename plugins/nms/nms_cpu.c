@@ -25,6 +25,11 @@ typedef struct bundle {
     int count;
 } bundle;
 
+typedef struct kept_rotated {
+    tc_rotated_box box;
+    int32_t rivalry;
+} kept_rotated;
+
 /* One group's walk. */
 typedef struct walk {
     const tc_nms_problem *p;
@@ -32,6 +37,7 @@ typedef struct walk {
     int32_t group;
     tc_key *keys;
     bundle *spare, **newest; /* the latter for each rivalry */
+    kept_rotated *rotated;   /* in place of the bundles */
     int32_t kept, considered;
     float tolerated;
 } walk;
@@ -182,11 +188,22 @@ typedef struct contender {
     tc_box box;
     float area;
     bundle **rivals;
+    kept_rotated rotated;
 } contender;
+
+static bool survives_rotated(const walk *w, tc_candidate candidate, kept_rotated *own) {
+    *own = (kept_rotated){tc_nms_rotated_outline(w->p, candidate), tc_nms_rivalry(w->p, candidate)};
+    for (const kept_rotated *k = w->rotated; k < w->rotated + w->kept; k++)
+        if (k->rivalry == own->rivalry &&
+            tc_rotated_boxes_clash(&w->p->params, k->box, own->box, w->tolerated))
+            return false;
+    return true;
+}
 
 TC_INLINE bool survives(const walk *w, tc_key key, contender *c) {
     const tc_nms_problem *p = w->p;
     const tc_candidate candidate = tc_nms_candidate(p, w->group, tc_key_index(key));
+    if (w->rotated) return survives_rotated(w, candidate, &c->rotated);
     c->box = tc_nms_outline(p, candidate);
     c->area = tc_box_area(&p->params, c->box);
     c->rivals = &w->newest[tc_nms_rivalry(p, candidate)];
@@ -210,9 +227,12 @@ static void walk_band(walk *w, tc_score_band band) {
     tc_heap_build(w->keys, count);
     for (; count > 0 && !is_finished(w); count--, w->considered++) {
         const tc_key key = tc_heap_pop(w->keys, count);
-        contender c;
+        contender c = {0};
         if (!survives(w, key, &c)) continue;
-        keep(w, c.rivals, c.box, c.area);
+        if (w->rotated)
+            w->rotated[w->kept] = c.rotated;
+        else
+            keep(w, c.rivals, c.box, c.area);
         tc_nms_kept(w->p, w->group)[w->kept++] = key;
     }
 }
@@ -241,7 +261,8 @@ static int64_t most_bundles(const tc_nms_problem *p) {
 
 static int64_t walk_bytes(const tc_nms_problem *p) {
     const size_t bytes = most_bundles(p) * sizeof(bundle) + p->candidates * sizeof(tc_key) +
-                         rivalries(p) * sizeof(bundle *);
+                         rivalries(p) * sizeof(bundle *) +
+                         (p->params.overlap ? p->capacity * sizeof(kept_rotated) : 0);
     return tc_round_up((int64_t)bytes, TC_ALIGNMENT);
 }
 
@@ -262,6 +283,7 @@ static int32_t walk_group(const job *j, size_t thread, int32_t group) {
     w.keys = (tc_key *)(w.spare + most_bundles(p));
     w.newest = (bundle **)(w.keys + p->candidates);
     memset(w.newest, 0, rivalries(p) * sizeof *w.newest);
+    if (p->params.overlap) w.rotated = (kept_rotated *)(w.newest + rivalries(p));
     w.tolerated = tc_nms_tolerated_iou(p);
     walk_bands(&w);
     return w.kept;

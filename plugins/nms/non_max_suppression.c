@@ -1,5 +1,6 @@
-/* ONNX's NonMaxSuppression, and TC_PRIM_PaddedNMS, the same with a static shape: room for every
- * row that could be selected, and their count, int64 [1]. Tuned kernels leave spare rows alone. */
+/* ONNX's NonMaxSuppression, MMDeploy's NMSRotated, and TC_PRIM_PaddedNMS, the same with a static
+ * shape: room for every row that could be selected, and their count, int64 [1]. Tuned kernels leave
+ * spare rows alone. */
 #include "engine/graph/attributes.h"
 #include "plugins/nms/host.h"
 
@@ -19,6 +20,19 @@ static tc_status parse(tc_parse *p, void *params) {
     return TERCEL_OK;
 }
 
+static tc_status parse_rotated(tc_parse *p, void *params) {
+    const tc_nms_params rotated = {.form = TC_NMS_SELECTED,
+                                   .overlap = TC_OVERLAP_POLYGONS,
+                                   .score_threshold = tc_attribute_float(p, "score_threshold", 0),
+                                   .iou_threshold = tc_attribute_float(p, "iou_threshold", 0),
+                                   .class_major = true,
+                                   .background = -1,
+                                   .most_kept = INT32_MAX,
+                                   .most_considered = INT32_MAX};
+    *(tc_nms_params *)params = rotated;
+    return tc_nms_check_tolerance(&rotated, "iou_threshold");
+}
+
 static tc_status check_option(const tc_call *call, size_t index, const char *what,
                               unsigned classes) {
     TC_TRY(tc_expect_type(tc_input(call, index), what, classes));
@@ -32,7 +46,8 @@ static tc_status infer_padded(const tc_call *call) {
     TC_TRY(check_option(call, TC_NMS_SCORE_THRESHOLD, "score_threshold", TC_FLOATS));
     const tc_tensor *limit = tc_input(call, TC_NMS_LIMIT);
     const int64_t *dims = call->inputs[TC_NMS_SCORES]->shape.dims;
-    const int64_t asked = limit ? tc_integer_at(limit, 0) : 0;
+    const int64_t asked =
+        limit ? tc_integer_at(limit, 0) : ((const tc_nms_params *)call->params)->most_kept;
     tc_set_output(call, 0, TERCEL_INT64,
                   TC_SHAPE(dims[0] * dims[1] * TC_MIN(TC_MAX(asked, 0), dims[2]), 3));
     tc_set_output(call, 1, TERCEL_INT64, TC_SHAPE(1));
@@ -62,6 +77,9 @@ static tc_status run(const tc_call *call) {
 
 TC_OPERATOR(ONNX, NonMaxSuppression, .since = 10, .inputs = {2, 5}, .outputs = {1, 1},
             .params_size = sizeof(tc_nms_params), .parse = parse, .run = run);
+TC_OPERATOR(MM, NMSRotated, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(tc_nms_params), .parse = parse_rotated, .run = run,
+            .lower = tc_lower_rotated_selection);
 TC_OPERATOR(PRIM, PaddedNMS, .inputs = {2, 5}, .outputs = {2, 2},
             .shape_inputs = TC_BIT(TC_NMS_LIMIT), .params_size = sizeof(tc_nms_params),
             .infer = infer_padded, .run = run_padded);

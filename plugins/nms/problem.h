@@ -8,6 +8,8 @@
 /* A kernel table's entries for the operators that take tc_nms_params on a tuned backend. */
 #define TC_NMS_KERNELS(...)                                                                        \
     TC_KERNEL(TC_TRT_EfficientNMS_TRT, __VA_ARGS__),                                               \
+        TC_KERNEL(TC_TRT_EfficientIdxNMS_TRT, __VA_ARGS__),                                        \
+        TC_KERNEL(TC_TRT_EfficientRotatedNMS_TRT, __VA_ARGS__),                                    \
         TC_KERNEL(TC_TRT_EfficientNMS_ONNX_TRT, __VA_ARGS__),                                      \
         TC_KERNEL(TC_PRIM_Select, __VA_ARGS__), TC_KERNEL(TC_PRIM_BatchedNMS, __VA_ARGS__),        \
         TC_KERNEL(TC_PRIM_PaddedNMS, __VA_ARGS__)

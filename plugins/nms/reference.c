@@ -7,6 +7,7 @@
 
 typedef struct kept_box {
     tc_box outline;
+    tc_rotated_box rotated; /* in its place */
     int32_t rivalry;
 } kept_box;
 
@@ -27,17 +28,30 @@ static int32_t list_candidates(const tc_nms_problem *p, int32_t group, tc_key *k
     return TC_MIN(count, p->params.most_considered);
 }
 
+static kept_box measure(const tc_nms_problem *p, tc_candidate candidate) {
+    kept_box box = {.outline = tc_nms_outline(p, candidate),
+                    .rivalry = tc_nms_rivalry(p, candidate)};
+    if (p->params.overlap) box.rotated = tc_nms_rotated_outline(p, candidate);
+    return box;
+}
+
+static bool clash(const tc_nms_params *params, const kept_box *a, const kept_box *b,
+                  float tolerated) {
+    if (a->rivalry != b->rivalry) return false;
+    return params->overlap ? tc_rotated_boxes_clash(params, a->rotated, b->rotated, tolerated)
+                           : tc_boxes_clash(params, a->outline, b->outline, tolerated);
+}
+
 static int32_t suppress(const tc_nms_problem *p, int32_t group, tc_key *keys, kept_box *boxes) {
     const int32_t count = list_candidates(p, group, keys);
     const float tolerated = tc_nms_tolerated_iou(p);
     int32_t kept = 0;
     for (int32_t i = 0; i < count && kept < p->capacity; i++) {
         const tc_candidate candidate = tc_nms_candidate(p, group, tc_key_index(keys[i]));
-        const kept_box box = {tc_nms_outline(p, candidate), tc_nms_rivalry(p, candidate)};
+        const kept_box box = measure(p, candidate);
         bool suppressed = false;
         for (int32_t k = 0; k < kept && !suppressed; k++)
-            suppressed = boxes[k].rivalry == box.rivalry &&
-                         tc_boxes_clash(&p->params, boxes[k].outline, box.outline, tolerated);
+            suppressed = clash(&p->params, &boxes[k], &box, tolerated);
         if (suppressed) continue;
         boxes[kept] = box;
         tc_nms_kept(p, group)[kept++] = keys[i];

@@ -13,17 +13,21 @@ TC_SHARED void tc_nms_write_detection(const tc_nms_problem *p, int64_t row, int3
     const bool merged = p->params.form == TC_NMS_MERGED;
     tc_candidate candidate = {0, -1, merged ? -1 : 0};
     tc_box box = {{0, 0}, {0, 0}};
-    float score = 0;
+    const int columns = tc_nms_box_columns(&p->params);
+    float score = 0, angle = 0;
     if (key != TC_NO_KEY) {
         candidate = tc_nms_candidate(p, group, tc_key_index(key));
         box = tc_nms_decode(p, candidate);
+        if (columns > 4) angle = tc_nms_raw_box(p, candidate)[4];
         score = tc_score_of(tc_key_order(key));
         if (p->params.activation == TC_SCORES_SIGMOID_AFTER) score = tc_nms_sigmoid(score);
     }
-    const float corners[4] = {box.first.low, box.second.low, box.first.high, box.second.high};
-    for (int k = 0; k < 4; k++)
-        ((float *)p->outputs[1])[4 * row + k] =
-            p->params.clip ? tc_confine(corners[k], 0, 1) : corners[k];
+    const float numbers[5] = {box.first.low, box.second.low, box.first.high, box.second.high,
+                              angle};
+    for (int k = 0; k < 5; k++)
+        if (k < columns)
+            ((float *)p->outputs[1])[columns * row + k] =
+                p->params.clip ? tc_confine(numbers[k], 0, 1) : numbers[k];
     ((float *)p->outputs[2])[row] = score;
     if (merged)
         ((float *)p->outputs[3])[row] = (float)candidate.label;

@@ -14,6 +14,11 @@ static const struct threshold_attributes {
     {TC_ONNX_NonMaxSuppression},
     {TC_TRT_EfficientNMS_TRT, "score_threshold", "iou_threshold"},
     {TC_TRT_EfficientNMS_ONNX_TRT, "score_threshold", "iou_threshold"},
+    {TC_TRT_EfficientIdxNMS_TRT, "score_threshold", "iou_threshold"},
+    {TC_TRT_EfficientRotatedNMS_TRT, "score_threshold", "iou_threshold"},
+    {TC_MM_TRTBatchedNMS, "score_threshold", "iou_threshold"},
+    {TC_MM_TRTBatchedRotatedNMS, "score_threshold", "iou_threshold"},
+    {TC_MM_NMSRotated, "score_threshold", "iou_threshold"},
     {TC_TRT_BatchedNMS_TRT, "scoreThreshold", "iouThreshold"},
     {TC_TRT_BatchedNMSDynamic_TRT, "scoreThreshold", "iouThreshold"},
 };

@@ -1,6 +1,6 @@
 /* TC_PRIM_DropRotated: its kernel for the host, and its standard form. */
 #include "engine/graph/attributes.h"
-#include "engine/graph/lowering.h"
+#include "plugins/rotated/formulas.h"
 #include "plugins/rotated/problem.h"
 
 static tc_status parse(tc_parse *p, void *params) {
@@ -33,46 +33,20 @@ static tc_status run(const tc_call *call) {
 /* ---- The standard form: tables [B,K,K] of all pairs, with the better one along the last axis --
  */
 
-#define ADD(x, y) TC_OP(b, TC_ONNX_Add, (x), (y))
-#define SUB(x, y) TC_OP(b, TC_ONNX_Sub, (x), (y))
-#define MUL(x, y) TC_OP(b, TC_ONNX_Mul, (x), (y))
-#define DIV(x, y) TC_OP(b, TC_ONNX_Div, (x), (y))
-#define NUMBER(value) tc_emit_float(b, (value))
-
-/* Columns [B,K,1]. */
-typedef struct gaussians {
-    tc_value *x, *y, *xx, *yy, *xy;
-} gaussians;
-
-static gaussians make_gaussians(tc_builder *b, tc_value *boxes) {
-    tc_value *column[5];
-    for (int i = 0; i < 5; i++) column[i] = tc_emit_onnx_slice(b, boxes, 2, i, i + 1);
-    tc_value *along = DIV(MUL(column[2], column[2]), NUMBER(12));
-    tc_value *across = DIV(MUL(column[3], column[3]), NUMBER(12));
-    tc_value *c = TC_OP(b, TC_ONNX_Cos, column[4]), *s = TC_OP(b, TC_ONNX_Sin, column[4]);
-    tc_value *cc = MUL(c, c), *ss = MUL(s, s);
-    return (gaussians){.x = column[0],
-                       .y = column[1],
-                       .xx = ADD(MUL(along, cc), MUL(across, ss)),
-                       .yy = ADD(MUL(along, ss), MUL(across, cc)),
-                       .xy = MUL(SUB(along, across), MUL(c, s))};
+static tc_value *as_row(tc_builder *b, tc_value *column) {
+    return tc_emit_onnx_transpose(b, column, TC_SHAPE(0, 2, 1));
 }
 
 static tc_value *pairs(tc_builder *b, tc_op_id op, tc_value *column) {
-    return TC_OP(b, op, column, tc_emit_onnx_transpose(b, column, TC_SHAPE(0, 2, 1)));
+    return TC_OP(b, op, column, as_row(b, column));
 }
 
-static tc_value *distances(tc_builder *b, gaussians g) {
-    tc_value *dx = pairs(b, TC_ONNX_Sub, g.x), *dy = pairs(b, TC_ONNX_Sub, g.y);
-    tc_value *xx = pairs(b, TC_ONNX_Add, g.xx), *yy = pairs(b, TC_ONNX_Add, g.yy);
-    tc_value *xy = pairs(b, TC_ONNX_Add, g.xy), *joint = SUB(MUL(xx, yy), MUL(xy, xy));
-    tc_value *epsilon = NUMBER(TC_GAUSSIAN_EPSILON);
-    tc_value *apart =
-        SUB(ADD(MUL(xx, MUL(dy, dy)), MUL(yy, MUL(dx, dx))), MUL(ADD(xy, xy), MUL(dx, dy)));
-    tc_value *spread = TC_OP(b, TC_ONNX_Relu, SUB(MUL(g.xx, g.yy), MUL(g.xy, g.xy)));
-    tc_value *own = MUL(TC_OP(b, TC_ONNX_Sqrt, pairs(b, TC_ONNX_Mul, spread)), NUMBER(4));
-    tc_value *unlike = TC_OP(b, TC_ONNX_Log, ADD(DIV(joint, ADD(own, epsilon)), epsilon));
-    return ADD(DIV(DIV(apart, ADD(joint, epsilon)), NUMBER(4)), DIV(unlike, NUMBER(2)));
+static tc_value *distances(tc_builder *b, tc_value *boxes) {
+    const tc_rotated_boxes own = tc_emit_rotated_boxes(b, boxes);
+    const tc_rotated_boxes others = {as_row(b, own.x),     as_row(b, own.y),
+                                     as_row(b, own.width), as_row(b, own.height),
+                                     as_row(b, own.cos),   as_row(b, own.sin)};
+    return tc_emit_gaussian_distance(b, own, others);
 }
 
 static tc_status lower(tc_builder *b, tc_lowering *l) {
@@ -81,16 +55,16 @@ static tc_status lower(tc_builder *b, tc_lowering *l) {
     tc_value *boxes = tc_emit_onnx_rows(b, l->inputs[TC_ROTATED_BOXES], rows);
     tc_value *ranks =
         tc_emit_onnx_reshape(b, tc_emit_onnx_positions(b, rows, 1), TC_SHAPE(1, -1, 1));
-    tc_value *threats = TC_OP(b, TC_ONNX_And, pairs(b, TC_ONNX_Greater, ranks),
-                              TC_OP(b, TC_ONNX_Less, distances(b, make_gaussians(b, boxes)),
-                                    NUMBER(params->least_distance)));
+    tc_value *threats =
+        TC_OP(b, TC_ONNX_And, pairs(b, TC_ONNX_Greater, ranks),
+              TC_OP(b, TC_ONNX_Less, distances(b, boxes), TC_NUMBER(params->least_distance)));
     if (!params->class_agnostic) {
         tc_value *classes = tc_emit_onnx_unsqueeze(b, l->inputs[TC_ROTATED_CLASSES], TC_SHAPE(2));
         threats = TC_OP(b, TC_ONNX_And, threats, pairs(b, TC_ONNX_Equal, classes));
     }
     tc_value *count = tc_emit_onnx_sum(b, tc_emit_onnx_cast(b, threats, TERCEL_FLOAT32), 2, false);
-    l->outputs[0] = TC_OP(b, TC_ONNX_Where, TC_OP(b, TC_ONNX_Greater, count, NUMBER(0)), NUMBER(0),
-                          l->inputs[TC_ROTATED_SCORES]);
+    l->outputs[0] = TC_OP(b, TC_ONNX_Where, TC_OP(b, TC_ONNX_Greater, count, TC_NUMBER(0)),
+                          TC_NUMBER(0), l->inputs[TC_ROTATED_SCORES]);
     return TERCEL_OK;
 }
 

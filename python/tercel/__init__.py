@@ -9,6 +9,7 @@ result = tercel.Detector("yolo11n.onnx")("photo.jpg")
 print(result.boxes, result.scores, result.labels)
 """
 
+from tercel import capi
 from tercel._compare import Comparison, DetectionMatch, Difference, Distance, compare
 from tercel._detections import Detections
 from tercel._detector import Detector
@@ -25,17 +26,27 @@ from tercel._errors import (
     TercelError,
     Unsupported,
 )
+from tercel._io_binding import IOBinding
 from tercel._model import Memory, ModelMetadata, NodeArg
 from tercel._native import library as _library
 from tercel._operators import Operator, list_operators
-from tercel._options import (
+from tercel._options import Options
+from tercel._ort_value import OrtValue
+from tercel._providers import get_all_providers, get_available_providers, get_device
+from tercel._runtime_functions import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from tercel._runtime_options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
-    Options,
     RunOptions,
     SessionOptions,
 )
-from tercel._providers import get_available_providers, get_device
 from tercel._session import InferenceSession
 from tercel._watch import WatchOptions, get_tensors, save_case, watch
 
@@ -53,8 +64,10 @@ __all__ = [
     "Difference",
     "Distance",
     "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidModel",
@@ -64,17 +77,25 @@ __all__ = [
     "NodeArg",
     "Operator",
     "Options",
+    "OrtValue",
     "OutOfMemory",
     "RunOptions",
     "SessionOptions",
     "TercelError",
     "Unsupported",
     "WatchOptions",
+    "capi",
     "compare",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "get_tensors",
     "list_operators",
+    "preload_dlls",
     "save_case",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
     "watch",
 ]

@@ -16,8 +16,9 @@ from tercel._graph import FilePath, Graph
 from tercel._lifetime import free_with
 from tercel._model import Model
 from tercel._native import library
-from tercel._options import RunOptions, c_string
+from tercel._options import c_string
 from tercel._repeat import MOST_COPIED_BYTES, Repeat
+from tercel._runtime_options import RunOptions
 from tercel._types import DTYPES, Array, type_number
 from tercel._values import Lender, ShapeOnly, copy_out, is_numeric, numeric_bytes, shape_of
 
@@ -72,23 +73,31 @@ class Context(Pooled):
             for index in wanted
         ]
 
-    def run_dlpack(
-        self, feed: Mapping[str, Any], wanted: list[int], options: RunOptions | None
+    def run_keeping(
+        self,
+        feed: Mapping[str, Any],
+        wanted: list[int],
+        targets: Mapping[int, Any],
+        kept: list[int],
+        options: RunOptions | None,
     ) -> list[Any]:
-        """Each numeric output gets memory of its own on the model's device."""
-        if self._device_outputs is None:
-            values = self.run(feed, wanted, {}, options)
-            return [_as_place(value) if _is_numeric_array(value) else value for value in values]
+        """The same, but each numeric output in `kept` stays on the model's device."""
+        if self._device_outputs is None or not kept:
+            values = zip(wanted, self.run(feed, wanted, targets, options), strict=True)
+            return [_as_shared(value) if index in kept else value for index, value in values]
         lender = Lender(self._model.gpu, self._stream)
         self._set_inputs(feed, lender)
-        outputs = self._execute({}, dict.fromkeys(wanted), options)
+        places = {index: self._borrow(index, target, lender) for index, target in targets.items()}
+        outputs = self._execute(places, dict.fromkeys(kept), options)
         try:
-            return [
-                self._device_outputs.keep(self._handle, index, outputs[index])
+            for index, place in places.items():
+                self._check_target(index, place, outputs[index])
+            placed = dict(targets) | {
+                index: self._device_outputs.keep(self._handle, index, outputs[index])
+                for index in kept
                 if is_numeric(outputs[index].type)
-                else copy_out(outputs[index])
-                for index in wanted
-            ]
+            }
+            return [placed[i] if i in placed else copy_out(outputs[i]) for i in wanted]
         finally:
             library.tercel_context_wait(self._handle)
 
@@ -149,10 +158,10 @@ class Context(Pooled):
         try:
             if isinstance(target, np.ndarray):
                 usable = target.flags.carray and target.dtype.isnative
-                place = _as_place(target) if usable else None
+                place = DLPackTensor.of_array(target) if usable else None
             else:
                 place = lender.borrow(target) if hasattr(target, "__dlpack__") else None
-            if place is None or not is_numeric(type_number(place.dtype)):
+            if place is None or place.read_only or not is_numeric(type_number(place.dtype)):
                 raise InvalidArgument("its target must be a writable, contiguous numeric tensor")
         except InvalidArgument as error:
             raise InvalidArgument(f"output '{self._model.output_names[index]}': {error}") from None
@@ -232,12 +241,9 @@ def lend_input(lender: Lender, name: str, value: Any, port: native.Port) -> nati
         raise InvalidArgument(f"input '{name}': {error}") from None
 
 
-def _is_numeric_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype != object
-
-
-def _as_place(array: Array) -> DLPackTensor:
-    return DLPackTensor(array.dtype, array.shape, array.ctypes.data, None, array)
+def _as_shared(value: Any) -> Any:
+    is_numeric_array = isinstance(value, np.ndarray) and value.dtype != object
+    return DLPackTensor.of_array(value) if is_numeric_array else value
 
 
 def _take(output: native.Tensor, buffer: Array | None) -> Any:

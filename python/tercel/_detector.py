@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from typing_extensions import Unpack
@@ -54,7 +54,8 @@ class Detector:
             labels=c_string(labels) if isinstance(labels, str | os.PathLike) else None,
             max_detections=checked_count("max_detections", max_detections or 0),
         )
-        settings = Options(**options, score_threshold=score_threshold, iou_threshold=iou_threshold)
+        settings = Options(score_threshold=score_threshold, iou_threshold=iou_threshold)
+        settings |= cast(Options, options)
         self._loaded = LoadedDetector(model, how, settings)
         self._contexts = ContextPool(partial(DetectorContext, self._loaded))
         info = self._loaded.info

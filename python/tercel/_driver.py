@@ -82,6 +82,11 @@ def queue_copy(gpu: int, stream: int, target: int, source: int, size: int) -> No
         _call("cuMemcpyDtoDAsync_v2", *arguments)
 
 
+def wait_for_gpu(gpu: int) -> None:
+    with current_device(gpu):
+        _call("cuCtxSynchronize")
+
+
 def wait_for_default_stream(gpu: int) -> None:
     with current_device(gpu):
         _call("cuStreamSynchronize", c_void_p(LEGACY_STREAM))

@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,12 @@ class NodeArg:
 @dataclass(frozen=True)
 class ModelMetadata:
     custom_metadata_map: dict[str, str]
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
 
 
 @dataclass(frozen=True)
@@ -45,16 +51,23 @@ class Memory:
 def _type_text(port: native.Port) -> str:
     element = ONNX_NAMES.get(port.element_type)
     text = f"tensor({element})" if element else "unknown"
-    if port.type in (native.SEQUENCE, native.MAP):
-        text = f"{'seq' if port.type == native.SEQUENCE else 'map'}({text})"
+    if port.key_type:
+        text = f"map({ONNX_NAMES[port.key_type]},{text})"
+    if port.type == native.SEQUENCE:
+        text = f"seq({text})"
     return f"optional({text})" if port.optional else text
 
 
-def describe(port: native.Port) -> NodeArg:
-    shape = [
-        port.shape[axis] if port.shape[axis] >= 0 else native.decode(port.dim_names[axis]) or None
-        for axis in range(port.rank if port.has_shape else 0)
-    ]
+def describe(port: native.Port, named_sizes: Mapping[str, int] | None = None) -> NodeArg:
+    def size(axis: int) -> int | str | None:
+        name = native.decode(port.dim_names[axis])
+        return (
+            port.shape[axis]
+            if port.shape[axis] >= 0
+            else (named_sizes or {}).get(name, name or None)
+        )
+
+    shape = [size(axis) for axis in range(port.rank if port.has_shape else 0)]
     return NodeArg(native.decode(port.name), _type_text(port), shape)
 
 
@@ -66,16 +79,21 @@ def device_of(model: ctypes.c_void_p) -> tuple[str, int | None]:
 
 
 class Model:
-    """Owns a tercel_model. Whoever uses its ports keeps a reference."""
+    """Owns a tercel_model. Whoever uses its ports keeps a reference. One with no source is empty,
+    and serves to ask about a device or to own memory there."""
 
     def __init__(
-        self, source: Source | Graph, options: Options, watch: native.Watch | None = None
+        self, source: Source | Graph | None, options: Options, watch: native.Watch | None = None
     ) -> None:
+        self.options = options
         for_model, self.context_options = native_options(options)
         self.handle = ctypes.c_void_p()
         free_with(self, library.tercel_model_free, self.handle)
         self._needs = (source, watch) if isinstance(source, Graph) else None  # flag and callback
-        if isinstance(source, Graph) and watch:
+        for_model.infer_outputs = True
+        if source is None:
+            library.tercel_model_create_empty(for_model, self.handle)
+        elif isinstance(source, Graph) and watch:
             library.tercel_model_watch(source.handle, for_model, watch, self.handle)
         elif isinstance(source, Graph):
             library.tercel_model_from_graph(source.handle, for_model, self.handle)
@@ -87,6 +105,7 @@ class Model:
 
         self.inputs = self._ports(library.tercel_model_input)
         self.outputs = self._ports(library.tercel_model_output)
+        self.defaults = self._ports(library.tercel_model_default)
         self.input_indices = {native.decode(port.name): i for i, port in enumerate(self.inputs)}
         self.output_names = [native.decode(port.name) for port in self.outputs]
         self.device, self.gpu = device_of(self.handle)
@@ -109,13 +128,16 @@ class Model:
     def metadata(self) -> ModelMetadata:
         keys = iter(self._each(library.tercel_model_metadata_key).__next__, None)
         pairs = ((key, library.tercel_model_metadata(self.handle, key)) for key in keys)
-        return ModelMetadata({native.decode(key): native.decode(value) for key, value in pairs})
+        custom = {native.decode(key): native.decode(value) for key, value in pairs}
+        info = library.tercel_model_describe(self.handle).contents
+        texts = {name: native.decode(getattr(info, name)) for name, *_ in info._fields_[:-1]}
+        return ModelMetadata(custom, version=info.version, **texts)
 
-
-def empty_model(device: str) -> Model:
-    """For asking about a device. The model's one output is its one input, float32 "x"."""
-    content = "0808 3a16 5a090a017812040a020801 62090a017812040a020801 4202100d"
-    return Model(bytes.fromhex(content), {"device": device})
+    def output_indices(self, names: Collection[str]) -> list[int]:
+        for name in names:
+            if name not in self.output_names:
+                raise unknown_name("output", name, self.output_names)
+        return [self.output_names.index(name) for name in names]
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InvalidArgument:

@@ -61,6 +61,10 @@ class Port(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("dim_names", POINTER(c_char_p)),
         ("optional", c_bool),
+        ("producer", c_char_p),
+        ("producer_output", c_size_t),
+        ("producer_name", c_char_p),
+        ("key_type", c_int),
     )
 
 
@@ -107,6 +111,20 @@ class Options(Sized):
         ("registry", c_void_p),
         ("map_external_data", c_bool),
         ("cancel", POINTER(CancelFlag)),
+        ("fed_defaults", POINTER(c_char_p)),
+        ("fed_default_count", c_size_t),
+        ("infer_outputs", c_bool),
+    )
+
+
+class ModelInfo(ctypes.Structure):
+    _fields_ = (
+        ("producer_name", c_char_p),
+        ("domain", c_char_p),
+        ("description", c_char_p),
+        ("graph_name", c_char_p),
+        ("graph_description", c_char_p),
+        ("version", c_int64),
     )
 
 
@@ -263,9 +281,12 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "model_load_memory": (STATUS, c_char_p, c_size_t, POINTER(Options), NEW_HANDLE),
     "model_from_graph": (STATUS, HANDLE, POINTER(Options), NEW_HANDLE),
     "model_watch": (STATUS, HANDLE, POINTER(Options), POINTER(Watch), NEW_HANDLE),
+    "model_create_empty": (STATUS, POINTER(Options), NEW_HANDLE),
     "model_free": (None, HANDLE),
     "model_input": (POINTER(Port), HANDLE, c_size_t),
     "model_output": (POINTER(Port), HANDLE, c_size_t),
+    "model_default": (POINTER(Port), HANDLE, c_size_t),
+    "model_describe": (POINTER(ModelInfo), HANDLE),
     "model_metadata": (c_char_p, HANDLE, c_char_p),
     "model_metadata_key": (c_char_p, HANDLE, c_size_t),
     "model_device": (POINTER(DeviceInfo), HANDLE),
@@ -285,6 +306,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_graph_status": (STATUS, HANDLE),
     "context_output": (POINTER(Tensor), HANDLE, c_size_t),
     "context_copy_output": (STATUS, HANDLE, c_size_t, HANDLE),
+    "context_copy": (STATUS, HANDLE, c_void_p, c_int, c_void_p, c_int, c_size_t),
     "buffer_create": (STATUS, HANDLE, c_size_t, NEW_HANDLE),
     "buffer_free": (None, HANDLE),
     "buffer_data": (c_void_p, HANDLE),

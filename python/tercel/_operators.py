@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from tercel._model import empty_model
+from tercel._model import Model
 from tercel._native import library
 
 _SUPPORT = {1: "reference", 2: "kernel", 3: "expanded", 4: "planned"}
@@ -20,7 +20,7 @@ class Operator:
 
 
 def list_operators(device: str = "cpu") -> list[Operator]:
-    model, operators = empty_model(device), []
+    model, operators = Model(None, {"device": device}), []
     for index in itertools.count():
         if not (full_name := library.tercel_operator_name(index)):
             break

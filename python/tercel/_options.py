@@ -1,10 +1,8 @@
-"""Tercel's own options, and ONNX Runtime's classes for scripts that switch by their import."""
+"""Tercel's own options, as keywords and as the library takes them."""
 
 import ctypes
-import enum
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
 from tercel import _driver, _log
@@ -40,6 +38,7 @@ class Options(EngineOptions, total=False):
 
     score_threshold: float | None
     iou_threshold: float | None
+    fed_defaults: Sequence[str]
 
 
 def merge_options(*layers: Options) -> Options:
@@ -120,12 +119,15 @@ def native_options(options: Options) -> tuple[native.Options, native.ContextOpti
         time_limit_ms=given.pop("time_limit_ms", 0),
     )
     pinned, plugins = c_strings(given.pop("float32_nodes", ())), given.pop("plugins", None)
+    fed = c_strings(given.pop("fed_defaults", ()))
     fields = {name: _field(name, value) for name, value in given.items()}
     for_model = native.Options(
         log=_log.take_note,
         log_user=_log.notes,
         float32_nodes=pinned,
         float32_node_count=len(pinned),
+        fed_defaults=fed,
+        fed_default_count=len(fed),
         **fields,
     )
     if given.get("device") not in ("cpu", "ref") and _driver.may_have_gpu():
@@ -133,45 +135,3 @@ def native_options(options: Options) -> tuple[native.Options, native.ContextOpti
     if plugins:
         _load_plugins(for_model, plugins)
     return for_model, for_contexts
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass
-class SessionOptions:
-    """Two settings matter. Any other may be set, and has no effect."""
-
-    intra_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        """These tune ONNX Runtime's internals, which Tercel does not have."""
-
-    def as_options(self) -> Options:
-        plain = self.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
-        return {"threads": self.intra_op_num_threads, "disable": "all" if plain else ""}
-
-
-class RunOptions:
-    """Setting `terminate`, from any thread, stops the runs that were given this object."""
-
-    def __init__(self) -> None:
-        self._flag = native.CancelFlag()
-
-    @property
-    def terminate(self) -> bool:
-        return bool(self._flag.raised)
-
-    @terminate.setter
-    def terminate(self, value: bool) -> None:
-        native.library.tercel_cancel_flag_set(self._flag, bool(value))

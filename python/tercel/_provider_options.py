@@ -1,5 +1,6 @@
 """The options of ONNX Runtime's CUDA and TensorRT providers. It takes each as its str()."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -51,6 +52,13 @@ class _Reader:
             raise self._refusal(name, "a whole number that is not negative", text)
         return value
 
+    def gpu(self) -> int:
+        """Programs that serve several providers also spell it as OpenVINO and PyTorch do."""
+        text = self.unread.get("device_id", "0")
+        if spelled := re.fullmatch(r"(?:gpu|cuda|none)(?:[.:](\d+))?", text, re.IGNORECASE):
+            self.unread["device_id"] = spelled[1] or "0"
+        return self.number("device_id")
+
     def _refusal(self, name: str, expected: str, text: str) -> InvalidArgument:
         return InvalidArgument(f"{self._provider}: {name} must be {expected}, not {text!r}")
 
@@ -92,9 +100,9 @@ def _remarks(read: _Reader) -> list[str]:
 
 def translate(provider: str, settings: Mapping[str, Any]) -> Options:
     read = _Reader(provider, settings)
-    options = Options(device=f"cuda:{read.number('device_id')}")
+    options = Options(device=f"cuda:{read.gpu()}")
     for part in (_precision, _stream, _memory, _graphs):
         options |= part(read)
     for remark in _remarks(read):
-        warnings.warn(f"{provider}: {remark}", stacklevel=4)
+        warnings.warn(f"{provider}: {remark}", stacklevel=5)
     return options

@@ -12,6 +12,7 @@ import numpy as np
 from tercel import _dlpack
 from tercel import _native as native
 from tercel._errors import InvalidArgument
+from tercel._ort_value import OrtValue
 from tercel._types import DTYPES, Array, type_number, view_bytes
 
 
@@ -31,6 +32,8 @@ class Lender:
 
     def value(self, value: Any, declared: int, element: int) -> native.Tensor:
         """`element` is the type for what has none of its own, such as a list of numbers."""
+        if isinstance(value, OrtValue):
+            value = value.within_reach(self._gpu)
         if value is None:
             return native.Tensor()
         if isinstance(value, ShapeOnly):
@@ -44,7 +47,7 @@ class Lender:
             return self._container(native.SEQUENCE, members)
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
             shared = self.borrow(value)
-            return self._shared(shared) if shared else self._array(np.from_dlpack(value))
+            return self._shared(shared) if shared else self._array(_dlpack.gather(value))
         return self._array(_as_array(value, element))
 
     def borrow(self, value: Any) -> _dlpack.DLPackTensor | None:

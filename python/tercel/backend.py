@@ -11,7 +11,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tercel._errors import DeviceError, InvalidArgument, OutOfMemory
-from tercel._model import empty_model
+from tercel._model import Model
 from tercel._options import Options
 from tercel._session import InferenceSession
 from tercel._types import DTYPES, ONNX_NAMES, Array, type_number
@@ -69,7 +69,7 @@ class TercelBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         try:
-            empty_model(device.lower())
+            Model(None, {"device": device.lower()})
         except (InvalidArgument, DeviceError, OutOfMemory):
             return False
         return True

@@ -49,10 +49,19 @@ class TercelModel(kserve.Model):  # type: ignore[misc]
 
     def __init__(self, name: str, path: str | Path, **options: Unpack[Options]) -> None:
         super().__init__(name)
+        self._path, self._options = path, options
         self._session = InferenceSession(path, **options)
         self._inputs = [_metadata(port) for port in self._session.get_inputs()]
         self._outputs = [_metadata(port) for port in self._session.get_outputs()]
         self.ready = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The server pickles the model for each of its workers, which loads the file anew."""
+        return {name: value for name, value in vars(self).items() if name != "_session"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._session = InferenceSession(self._path, **self._options)
 
     async def get_input_types(self) -> list[dict[str, Any]]:
         return self._inputs

@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-OPSETS = {"": 20, "TRT": 1, "com.microsoft": 1}
+OPSETS = {"": 20, "TRT": 1, "com.microsoft": 1, "mmdeploy": 1, "mmcv": 1}
 
 
 def model_of(nodes, inputs, outputs):
@@ -59,6 +59,20 @@ class Cases:
         onnx.save(model_of(self.nodes, self.inputs, self.expected), folder / "model.onnx")
         options = ["--precision", "fp32", "--threads", 2, "--strict-device"]
         outputs = device.run(folder / "model.onnx", self.inputs, *options, *arguments)
+        self.compare(outputs)
+
+    def check_lowered(self, tercel, folder):
+        """The standard form that `edit` writes, in ONNX Runtime."""
+        model = model_of(self.nodes, self.inputs, [])
+        model.graph.output.extend(model_of([], self.expected, []).graph.input)
+        onnx.save(model, folder / "model.onnx")
+        tercel("edit", folder / "model.onnx", "--lower", "--output", folder / "lowered.onnx")
+        onnx.checker.check_model(folder / "lowered.onnx", full_check=True)
+        session = onnxruntime.InferenceSession(folder / "lowered.onnx")
+        outputs = session.run(list(self.expected), self.inputs)
+        self.compare(dict(zip(self.expected, outputs, strict=True)))
+
+    def compare(self, outputs):
         for name, expected in self.expected.items():
             label = f"{name} of {self.labels[name]}"
             np.testing.assert_allclose(

@@ -1,5 +1,6 @@
 """The ways in which ONNX can store a model, and the ways in which a file can lie."""
 
+import os
 import random
 
 import numpy as np
@@ -111,6 +112,37 @@ def test_external_data_stays_in_the_models_folder(tmp_path):
     (folder / "link").symlink_to(outside)
     refused(external_model(folder, location="link"), "outside the model's folder")
     refused(external_model(folder, location="absent"), "'absent'.*No such file")
+
+
+def hub_cache(root, blobs, data_target=None):
+    """As huggingface_hub lays it out: both files are links to blobs that are named by a hash."""
+    repository = root / "models--maker--net"
+    snapshot = repository / "snapshots" / "0123" / "onnx"
+    snapshot.mkdir(parents=True)
+    (store := root / blobs).mkdir(parents=True)
+    external_model(store, location="m.onnx_data").rename(store / "aa")
+    (store / "bb").write_bytes(np.float32([1.5, -2]).tobytes())
+    for name, target in ("m.onnx", store / "aa"), ("m.onnx_data", data_target or store / "bb"):
+        (snapshot / name).symlink_to(os.path.relpath(target, snapshot))
+    return snapshot / "m.onnx"
+
+
+@pytest.mark.parametrize("blobs", ["models--maker--net/blobs", "blobs/aa"])
+def test_the_hugging_face_cache(tmp_path, blobs):
+    model = hub_cache(tmp_path, blobs)
+    assert run(model)[0].tolist() == [1.5, -2]
+    (tmp_path / "blobs" / "bb").mkdir(parents=True)
+    (elsewhere := tmp_path / "blobs" / "bb" / "bb").write_bytes(np.float32([3, 4]).tobytes())
+    model.with_name("m.onnx_data").unlink()
+    model.with_name("m.onnx_data").symlink_to(elsewhere)
+    assert run(model)[0].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("secret", ["token", "models--maker--net/refs", "blobs-not/x", "../token"])
+def test_a_cache_gives_no_way_to_other_files(tmp_path, secret):
+    (target := tmp_path / "hub" / secret).parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(bytes(8))
+    refused(hub_cache(tmp_path / "hub", "blobs/aa", target), "outside the model's folder")
 
 
 def test_nodes_in_any_order_with_initializers_listed_as_inputs():

@@ -225,7 +225,7 @@ def test_a_buffer_takes_only_an_output_that_is_there_and_fits(double):
         (other.run_dlpack, "another model"),
     ]:
         run(None, {"x": X})
-        context = run.__self__._contexts.take()
+        context = run.__self__._loaded.contexts.take()
         with pytest.raises(tercel.InvalidArgument, match=message):
             library.tercel_context_copy_output(context._handle, 0, buffer)
     library.tercel_buffer_free(buffer)
@@ -270,7 +270,7 @@ class DeviceArray:
     def __dlpack__(self, stream):
         self.streams.append(stream)
         capsule = self._view.__dlpack__()
-        import_tercel("tercel._dlpack")._contents(capsule).device_type = 2
+        import_tercel("tercel._dlpack")._contents(capsule)[0].device_type = 2
         return capsule
 
 

@@ -50,8 +50,8 @@ def session():
 @pytest.fixture
 def created(session, monkeypatch):
     """Has an entry for each context that has been made."""
-    made, make = [], session._contexts._make
-    monkeypatch.setattr(session._contexts, "_make", lambda: made.append(None) or make())
+    made, make = [], session._loaded.contexts._make
+    monkeypatch.setattr(session._loaded.contexts, "_make", lambda: made.append(None) or make())
     return made
 
 
@@ -64,7 +64,7 @@ def test_a_burst_of_callers_leaves_what_one_caller_does(session):
 
 
 def test_a_freed_context_that_its_last_caller_still_holds_is_not_in_use(session):
-    pool = session._contexts
+    pool = session._loaded.contexts
     held = [pool.take() for _ in range(6)]
     for context in held:
         pool.give_back(context)

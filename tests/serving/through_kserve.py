@@ -1,7 +1,9 @@
 """The runtime inside KServe's server, on loopback. `make test-kserve` names this file."""
 
 import asyncio
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -22,16 +24,17 @@ DEMO = Path(__file__).parents[2] / "examples" / "demo" / "detector.onnx"
 # KServe has no flag for the address, and would listen on every interface.
 ON_LOOPBACK = """
 import uvicorn
-configure = uvicorn.Config
-uvicorn.Config = lambda *a, **k: configure(*a, **(k | {"host": "127.0.0.1"}))
+configure = uvicorn.Config.__init__
+uvicorn.Config.__init__ = lambda *a, **k: configure(*a, **(k | {"host": "127.0.0.1"}))
 from tercel.kserve import main
 main()
 """
 
 
-def command(folder, port):
+def command(folder, port, *more):
     flags = ["--model_name=detector", f"--model_dir={folder}", "--device=cpu", "--threads=1"]
-    return [sys.executable, "-c", ON_LOOPBACK, *flags, f"--http_port={port}", "--enable_grpc=false"]
+    flags += [f"--http_port={port}", "--enable_grpc=false", *more]
+    return [sys.executable, "-c", ON_LOOPBACK, *flags]
 
 
 def wait_until_ready(process, url):
@@ -44,18 +47,18 @@ def wait_until_ready(process, url):
     pytest.fail("the server did not start")
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
+@pytest.fixture(scope="module", params=["--workers=1", "--workers=2"])
+def url(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     shutil.copy(DEMO, folder / "model.onnx")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    with subprocess.Popen(command(folder, port)) as process:
+    with subprocess.Popen(command(folder, port, request.param), start_new_session=True) as process:
         try:
             wait_until_ready(process, f"http://127.0.0.1:{port}")
             yield f"http://127.0.0.1:{port}"
         finally:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 async def infer(url, images, outputs=(), name="images"):

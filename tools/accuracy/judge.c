@@ -70,8 +70,7 @@ static tc_status match(hearing *h, const tc_results *got, const tc_tensor *want)
     const bool whole = h->scope == TC_WHOLE_MODEL;
     /* Other nodes keep their rows in order, however much their outputs look like detections. */
     const tc_op *op = whole ? NULL : op_of_type(got->ports[0]->producer);
-    if (!whole && !(op && op->domain == TC_DOMAIN_TRT && (op->traits & TC_OP_RANKS)))
-        return TERCEL_OK;
+    if (!whole && !(tc_is_plugin(op) && (op->traits & TC_OP_RANKS))) return TERCEL_OK;
     h->got = tc_find_roles(got, &c->document);
     h->want = tc_find_roles(&(tc_results){got->ports, want, got->count}, &c->document);
     const double min_score =

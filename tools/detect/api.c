@@ -91,7 +91,7 @@ static tc_status make_standard(tc_edit *edit, const tc_preset *preset, tc_thresh
                                const char *const *metadata) {
     warn_of_idle_threshold(edit->document.graph, preset, thresholds.iou);
     TC_TRY(tc_set_last_thresholds(edit->document.graph, thresholds));
-    TC_TRY(tc_raise_opset(edit, "a preset's nodes"));
+    TC_TRY(tc_raise_opset(edit, TC_RAISED_OPSET, "a preset's nodes"));
     TC_TRY(tc_edit_lower(edit));
     TC_TRY(add_nodes(edit, preset, true, false));
     for (; *metadata; metadata += 2)

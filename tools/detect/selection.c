@@ -28,7 +28,7 @@ static void emit_own(const tc_pipeline *p, tc_op_id op, const tc_attribute *attr
 
 static tc_picks pick(const tc_pipeline *p, tc_value *boxes, tc_value *scores,
                      const tc_attribute *how) {
-    tc_value *made[TC_MOST_PLUGIN_PORTS];
+    tc_value *made[TC_MOST_PLUGIN_OUTPUTS];
     emit_own(p, TC_PRIM_Select, how, TC_VALUES(boxes, scores), made, TC_COUNT(made));
     return (tc_picks){made[0], made[1], made[2], made[3], made[4]};
 }

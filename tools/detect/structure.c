@@ -12,7 +12,9 @@ static const tc_value *find_table(const tc_value *scores) {
         scores = scores->producer->inputs[0];
     const tc_node *node = scores->producer;
     if (!node) return NULL;
-    if (TC_NODE_IS_ANY(node, TC_TRT_EfficientNMS_TRT, TC_TRT_BatchedNMS_TRT,
+    if (TC_NODE_IS_ANY(node, TC_TRT_EfficientNMS_TRT, TC_TRT_EfficientIdxNMS_TRT,
+                       TC_TRT_EfficientRotatedNMS_TRT, TC_MM_TRTBatchedNMS,
+                       TC_MM_TRTBatchedRotatedNMS, TC_TRT_BatchedNMS_TRT,
                        TC_TRT_BatchedNMSDynamic_TRT))
         return tc_node_input(node, TC_NMS_SCORES);
     const tc_value *pairs = tc_node_is(node, TC_ONNX_TopK) ? tc_node_input(node, 0) : NULL;

@@ -273,7 +273,8 @@ tc_status tc_check_sizes(const tc_resizing *r, const tc_node *node) {
     if (node == r->graph->sink) return check_outputs(r, node);
     if (node->output_count == 0) return TERCEL_OK;
     /* PyramidROIAlign_TRT takes the size that it was exported for, whether it is written or not. */
-    if (tc_node_is(node, TC_TRT_PyramidROIAlign_TRT)) return tc_refuse_attribute("image_size");
+    if (TC_NODE_IS_ANY(node, TC_TRT_PyramidROIAlign_TRT, TC_TRT_MultilevelCropAndResize_TRT))
+        return tc_refuse_attribute("image_size");
     if (is_arithmetic(node)) TC_TRY(tc_check_numbers(r, node));
     if (TC_NODE_IS_ANY(node, TC_ONNX_Gather, TC_ONNX_GatherElements, TC_ONNX_GatherND))
         TC_TRY(check_lookup(r, node));

@@ -52,9 +52,9 @@ tc_status tc_edit_complete_outputs(tc_edit *edit);
  */
 tc_status tc_find_nms_inputs(tc_edit *edit, const tercel_nms_spec *spec, tc_value *inputs[3]);
 
-/* opset.c: rewrites the nodes of an older file for this opset. Messages say who needs that. */
+/* opset.c: rewrites the nodes of an older file for opset 13 or 16. Messages say who needs that. */
 enum { TC_RAISED_OPSET = 13 };
-tc_status tc_raise_opset(tc_edit *edit, const char *needers);
+tc_status tc_raise_opset(tc_edit *edit, int64_t wanted, const char *needers);
 
 /* ---- find.c ---- */
 

@@ -11,16 +11,18 @@ enum { FIRST_OPSET = 11 }; /* with Range, ScatterND and a TopK that orders ties 
 
 typedef struct plugin {
     tc_node *node;
-    const void *params;
-    tc_tensor inputs[TC_MOST_PLUGIN_PORTS]; /* types and shapes */
+    tc_lowering lowering;
 } plugin;
 
 static bool is_plugin_domain(const char *domain) {
-    return strcmp(domain, "TRT") == 0 || strcmp(domain, "trt.plugins") == 0;
+    static const char *const domains[] = {"TRT", "trt.plugins", "mmdeploy", "mmcv"};
+    for (size_t i = 0; i < TC_COUNT(domains); i++)
+        if (strcmp(domain, domains[i]) == 0) return true;
+    return false;
 }
 
 static bool is_plugin(const tc_node *node) {
-    if (node->op && node->op->domain != TC_DOMAIN_CUSTOM) return node->op->domain == TC_DOMAIN_TRT;
+    if (node->op && node->op->domain != TC_DOMAIN_CUSTOM) return tc_is_plugin(node->op);
     return is_plugin_domain(node->domain) || strstr(node->op_type, "_TRT");
 }
 
@@ -45,11 +47,13 @@ static tc_status study(tc_edit *edit, const tc_inference *inference, plugin *p) 
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i]) TC_TRY_MEMORY(blanks[i] = tc_value_create(inference->copy, ""));
     TC_TRY(tc_bind_copy(inference->copy, node, blanks, &bound));
-    p->params = bound->params;
+    tc_lowering *l = &p->lowering;
+    *l = (tc_lowering){.params = bound->params, .input_count = node->input_count};
     for (size_t i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i]) continue;
         const tc_tensor *tensor = tc_inferred(inference, node->inputs[i]);
-        if (!tensor) return tc_observe(edit, node->inputs, node->input_count, p->inputs);
-        p->inputs[i] = *tensor;
+        if (!tensor) return tc_observe(edit, node->inputs, node->input_count, l->given);
+        l->given[i] = *tensor;
     }
     return TERCEL_OK;
 }
@@ -60,14 +64,9 @@ static tc_status replace(tc_graph *graph, int64_t opset, const plugin *p) {
         return TC_UNSUPPORTED("its standard form needs opset %d, but the file has %" PRId64,
                               FIRST_OPSET, opset);
     tc_builder b = {.graph = graph, .before = node, .name = tc_node_label(node), .opset = opset};
-    tc_lowering l = {p->params, p->inputs[0].type, p->inputs[0].shape};
-    for (size_t i = 0; i < node->input_count; i++)
-        l.inputs[i] =
-            tc_type_is(p->inputs[i].type, TC_FLOATS)
-                ? tc_emit_onnx_convert(&b, node->inputs[i], p->inputs[i].type, TERCEL_FLOAT32)
-                : node->inputs[i];
-    TC_TRY(node->op->lower(&b, &l));
-    TC_TRY(b.status);
+    tc_lowering l = p->lowering;
+    for (size_t i = 0; i < node->input_count; i++) l.inputs[i] = node->inputs[i];
+    TC_TRY(tc_lower(&b, node->op, &l));
     for (size_t i = 0; i < node->output_count; i++) {
         tc_take_identity(l.outputs[i], node->outputs[i]);
         if (l.outputs[i]->producer) l.outputs[i]->producer->notes = node->notes;
@@ -86,7 +85,15 @@ static tc_status drop_plugin_imports(tc_document *document) {
     return TERCEL_OK;
 }
 
+static tc_status raise_opset_as_needed(tc_edit *edit) {
+    int64_t needed = 0;
+    TC_FOR_NODES (node, edit->document.graph)
+        if (tc_is_plugin(node->op)) needed = TC_MAX(needed, node->op->lowered_opset);
+    return needed ? tc_raise_opset(edit, needed, "the plugins' standard forms") : TERCEL_OK;
+}
+
 tc_status tc_edit_lower(tc_edit *edit) {
+    TC_TRY(raise_opset_as_needed(edit));
     tc_graph *graph = edit->document.graph;
     tc_inference inference;
     TC_LIST(plugin) plugins = {0};

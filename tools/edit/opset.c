@@ -1,5 +1,5 @@
-/* Raises a file from opset 7 or later to opset 13. In between, most changes only allow more; those
- * that alter a node's form or its meaning are here. */
+/* Raises a file from opset 7 or later to opset 13 or 16. In between, most changes only allow more;
+ * those that alter a node's form or its meaning are here. */
 #include "engine/graph/catalog.h"
 #include "engine/graph/onnx_shorthand.h"
 #include "tools/edit/inference.h"
@@ -148,40 +148,53 @@ static tc_status raise_node(raising *r, tc_node *node) {
     return drop_attribute(r->b.graph->pool, node, "spatial");
 }
 
-static tc_status raise_graph(tc_pool *scratch, tc_graph *graph, tc_stand_ins stand_ins) {
+/* Opset 16 gave RoiAlign another default. */
+static tc_status raise_roi_align(tc_pool *pool, tc_node *node) {
+    static const char name[] = "coordinate_transformation_mode";
+    if (tc_node_attribute(node, name)) return TERCEL_OK;
+    tc_attribute *attributes;
+    TC_NEW(attributes, pool, node->attribute_count + 2);
+    for (size_t i = 0; i < node->attribute_count; i++) attributes[i] = node->attributes[i];
+    attributes[node->attribute_count] = TC_STRING(name, "output_half_pixel");
+    return set_attributes(pool, node, attributes);
+}
+
+static tc_status raise_graph(tc_pool *scratch, tc_graph *graph, tc_stand_ins stand_ins,
+                             int64_t opset) {
     raising r;
     TC_TRY(tc_infer_graph(&r.inference, scratch, graph, stand_ins));
     TC_FOR_NODES (node, graph) {
         for (size_t i = 0; i < node->attribute_count; i++)
             if (node->attributes[i].graph)
-                TC_TRY(raise_graph(scratch, node->attributes[i].graph, TC_NO_INPUTS));
+                TC_TRY(raise_graph(scratch, node->attributes[i].graph, TC_NO_INPUTS, opset));
         if (*node->domain) continue;
         r.b = (tc_builder){
-            .graph = graph, .before = node, .name = tc_node_label(node), .opset = TC_RAISED_OPSET};
-        TC_TRY(tc_node_blame(node, raise_node(&r, node)));
-        node->opset = TC_RAISED_OPSET;
+            .graph = graph, .before = node, .name = tc_node_label(node), .opset = opset};
+        if (node->opset < TC_RAISED_OPSET) TC_TRY(tc_node_blame(node, raise_node(&r, node)));
+        if (opset > TC_RAISED_OPSET && node->opset < opset && tc_node_is(node, TC_ONNX_RoiAlign))
+            TC_TRY(raise_roi_align(graph->pool, node));
+        node->opset = opset;
     }
     return TERCEL_OK;
 }
 
-tc_status tc_raise_opset(tc_edit *edit, const char *needers) {
-    enum { ITS_IR_VERSION = 7 };
+tc_status tc_raise_opset(tc_edit *edit, int64_t wanted, const char *needers) {
     tc_document *document = &edit->document;
     const int64_t opset = tc_opset_version(document, "");
-    if (opset >= TC_RAISED_OPSET) return TERCEL_OK;
+    if (opset >= wanted) return TERCEL_OK;
     if (opset < FIRST_OPSET)
-        return TC_UNSUPPORTED("%s need opset %d, and a file of opset %" PRId64
+        return TC_UNSUPPORTED("%s need opset %" PRId64 ", and a file of opset %" PRId64
                               " cannot be raised to it: export the model again",
-                              needers, TC_RAISED_OPSET, opset);
-    TC_TRY_IN(raise_graph(&edit->scratch, document->graph, TC_SMALL_STAND_INS),
-              "cannot raise opset %" PRId64 " to %d, which %s need", opset, TC_RAISED_OPSET,
+                              needers, wanted, opset);
+    TC_TRY_IN(raise_graph(&edit->scratch, document->graph, TC_SMALL_STAND_INS, wanted),
+              "cannot raise opset %" PRId64 " to %" PRId64 ", which %s need", opset, wanted,
               needers);
     const size_t count = document->opsets.capacity = document->opsets.count;
     tc_opset *opsets =
         tc_pool_copy(document->graph->pool, document->opsets.items, count, sizeof *opsets);
     TC_TRY_MEMORY(document->opsets.items = opsets);
     for (size_t i = 0; i < count; i++)
-        if (!*opsets[i].domain) opsets[i].version = TC_RAISED_OPSET;
-    document->ir_version = TC_MAX(document->ir_version, ITS_IR_VERSION);
+        if (!*opsets[i].domain) opsets[i].version = wanted;
+    document->ir_version = TC_MAX(document->ir_version, wanted > TC_RAISED_OPSET ? 8 : 7);
     return TERCEL_OK;
 }

@@ -72,7 +72,7 @@ static tc_status prepare(tercel_quantizer *q, const tercel_options *options) {
     q->report.opset_before = tc_opset_version(&edit->document, "");
     TC_TRY(tc_graph_copy(q->graph->document.graph, &edit->document.graph));
     TC_TRY(tc_edit_fold(edit));
-    TC_TRY(tc_raise_opset(edit, "per-channel weights"));
+    TC_TRY(tc_raise_opset(edit, TC_RAISED_OPSET, "per-channel weights"));
     TC_TRY(tc_fold_scales(edit->document.graph));
     TC_TRY(tc_choose_quantized(&q->work, q->how.excluded_nodes));
     return open_model(q, options);

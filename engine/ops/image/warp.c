@@ -1,6 +1,7 @@
 /* DeformConv and AffineGrid. Both end in a matrix product, which does most of the work. */
 #include "engine/graph/builder.h"
 #include "engine/ops/image/convolution.h"
+#include "engine/ops/image/deform.h"
 #include "engine/ops/tensor/axes.h"
 
 #include <math.h>
@@ -71,16 +72,21 @@ static void sample_tap(const tc_call *call, int64_t group, int64_t tap, int64_t 
         double sum = 0;
         for (int i = 0; i < count; i++)
             sum += corners[i].share * tc_real_at(x, plane * area + corners[i].pixel);
-        tc_set_real(call->outputs[0], (plane * taps + tap) * positions + position, sum * factor);
+        tc_set_real(call->outputs[0], (plane * positions + position) * taps + tap, sum * factor);
     }
 }
 
+/* A row for each position along the first spatial axis, in which each window has its taps. */
 static tc_status infer_samples(const tc_call *call) {
-    const tc_convolution *conv = &((const deform_params *)call->params)->conv;
-    const int64_t depth = conv->inputs * tc_shape_count(&conv->window.kernel);
-    tc_set_output(
-        call, 0, call->inputs[0]->type,
-        TC_SHAPE(conv->batch, conv->groups, depth, tc_shape_count(&conv->window.positions)));
+    const tc_window *window = &((const deform_params *)call->params)->conv.window;
+    const tc_shape *positions = &window->positions;
+    tc_tensor samples = {call->inputs[0]->type, call->inputs[0]->shape};
+    samples.shape =
+        TC_SHAPE(samples.shape.dims[0], samples.shape.dims[1], positions->dims[0],
+                 tc_shape_span(positions, 1, positions->rank), tc_shape_count(&window->kernel));
+    TC_TRY(tc_tensor_check(&samples, SIZE_MAX));
+    samples.shape.dims[3] *= samples.shape.dims[--samples.shape.rank];
+    tc_set_output(call, 0, samples.type, samples.shape);
     return TERCEL_OK;
 }
 
@@ -95,13 +101,32 @@ static tc_status run_samples(const tc_call *call) {
     return TERCEL_OK;
 }
 
+static tc_status expand_samples(tc_builder *b, const tc_site *site) {
+    const deform_params *deform = site->params;
+    const tc_window *w = &deform->conv.window;
+    if (site->inputs[0]->tensor.type != TERCEL_FLOAT32 || w->image.rank != 2) return TERCEL_OK;
+    tc_deformation d;
+    for (int axis = 0; axis < 2; axis++) {
+        d.kernel[axis] = w->kernel.dims[axis];
+        d.stride[axis] = w->stride[axis];
+        d.dilation[axis] = w->dilation[axis];
+        d.pad_begin[axis] = w->pad_begin[axis];
+    }
+    tc_value *mask = tc_site_input(site, 2);
+    site->outputs[0] = tc_emit_deformed_samples(
+        b, &d, site->inputs[0], tc_emit_cast(b, site->inputs[1], TERCEL_FLOAT32),
+        mask ? tc_emit_cast(b, mask, TERCEL_FLOAT32) : NULL);
+    return TERCEL_OK;
+}
+
 static const tc_op sampling = {.name = "tercel.DeformSamples",
                                .domain = TC_DOMAIN_PRIM,
                                .inputs = {2, 3},
                                .outputs = {1, 1},
                                .params_size = sizeof(deform_params),
                                .infer = infer_samples,
-                               .run = run_samples};
+                               .run = run_samples,
+                               .expand = expand_samples};
 
 /* A tensor with `numbers` channels for each tap of each offset group. */
 static tc_status check_field(const deform_params *deform, const tc_value *field, const char *what,
@@ -131,11 +156,7 @@ static tc_status expand_deform(tc_builder *b, const tc_site *site) {
     TC_TRY(check_field(&deform, tc_site_input(site, MASK), "mask", 1));
     tc_emit_outputs(b, &sampling, &deform,
                     TC_VALUES(x, site->inputs[OFFSET], tc_site_input(site, MASK)), &y, 1);
-    w = tc_emit_reshape(b, w, TC_SHAPE(conv->groups, conv->outputs, y->tensor.shape.dims[2]));
-    y = TC_OP(b, TC_ONNX_MatMul, w, y);
-    if (bias)
-        y = TC_OP(b, TC_ONNX_Add, y,
-                  tc_emit_reshape(b, bias, TC_SHAPE(conv->groups, conv->outputs, 1)));
+    y = tc_emit_deformed_layer(b, y, w, bias, tc_shape_count(&conv->window.kernel), conv->groups);
     site->outputs[0] = tc_emit_reshape(b, y, conv->result);
     return TERCEL_OK;
 }

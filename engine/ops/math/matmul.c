@@ -377,3 +377,4 @@ TC_OPERATOR(ONNX, GroupedMatMul, .since = 29, .inputs = {3, 4}, .outputs = {1, 1
             .run = run_grouped, .flops = tc_matmul_flops);
 FUSED(FusedGemm, 3, fused_gemm);
 FUSED(FusedMatMul, 2, fused_matmul);
+FUSED(TransposeMatMul, 2, fused_matmul);

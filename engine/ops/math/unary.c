@@ -63,6 +63,14 @@ static double affine(double x, coefficients c) {
     return c.alpha * x + c.beta;
 }
 
+static double scale(double x, coefficients c) {
+    return c.alpha * x;
+}
+
+static double scaled_softplus(double x, coefficients c) {
+    return c.alpha * tc_apply_opcode(TC_SOFTPLUS, c.beta * x, 0, 0, 0);
+}
+
 static double scaled_tanh(double x, coefficients c) {
     return c.alpha * tanh(c.beta * x);
 }
@@ -120,6 +128,14 @@ static tc_value *compose_softsign(tc_builder *b, tc_value *x, coefficients c TC_
 
 static tc_value *compose_affine(tc_builder *b, tc_value *x, coefficients c) {
     return tc_emit_plus(b, tc_emit_times(b, x, c.alpha), c.beta);
+}
+
+static tc_value *compose_scale(tc_builder *b, tc_value *x, coefficients c) {
+    return tc_emit_times(b, x, c.alpha);
+}
+
+static tc_value *compose_scaled_softplus(tc_builder *b, tc_value *x, coefficients c) {
+    return tc_emit_times(b, tc_emit_unary(b, TC_SOFTPLUS, tc_emit_times(b, x, c.beta)), c.alpha);
 }
 
 static tc_value *compose_scaled_tanh(tc_builder *b, tc_value *x, coefficients c) {
@@ -264,7 +280,11 @@ UNARY(Sqrt, 1, TC_FLOATS, TC_SQRT);
 UNARY(Swish, 24, TC_FLOATS, .formula = swish, .compose = compose_swish, ALPHA(1));
 PLAIN(Tan, 7, TC_FLOATS, .function = tan);
 UNARY(Tanh, 1, TC_FLOATS, TC_TANH);
-/* These three were experimental until opset 10; recurrent cells still name them. */
+/* These five were experimental until opset 10; recurrent cells still name some. */
+UNARY(Scale, 1, TC_FLOATS, .formula = scale, .compose = compose_scale, .alpha_name = "scale",
+      .defaults.alpha = 1);
+UNARY(ParametricSoftplus, 1, TC_FLOATS, .formula = scaled_softplus,
+      .compose = compose_scaled_softplus, ALPHA(1), BETA("beta", 1));
 UNARY(Affine, 1, TC_FLOATS, .formula = affine, .compose = compose_affine, ALPHA(1),
       BETA("beta", 0));
 UNARY(ScaledTanh, 1, TC_FLOATS, .formula = scaled_tanh, .compose = compose_scaled_tanh, ALPHA(1),

@@ -1,7 +1,6 @@
 /* The QLinear operators and their kin. Each dequantizes its inputs, applies a float operator and
  * quantizes the result, so a backend meets quantized models in one form only. */
 #include "engine/graph/attributes.h"
-#include "engine/graph/catalog.h"
 #include "engine/ops/quantized/linear.h"
 
 #include <string.h>
@@ -24,14 +23,10 @@ typedef struct layer {
 static tc_status parse_layer(tc_parse *p, void *params) {
     const layer *row = p->node->op->variant;
     const tc_node *node = p->node;
-    tc_attribute *attributes;
-    TC_NEW(attributes, p->graph->pool, node->attribute_count + 1);
-    for (size_t i = 0; i < node->attribute_count; i++) attributes[i] = node->attributes[i];
-    ((layer_params *)params)->attributes = attributes;
     for (unsigned i = 0; row->required >> i; i++)
         TC_REQUIRE(!(row->required & TC_BIT(i)) || tc_node_input(node, i), "input %u is required",
                    i);
-    return tc_read_attributes_as(p, tc_get_op(p->graph->settings, row->float_op));
+    return tc_hand_on_attributes(p, row->float_op, &((layer_params *)params)->attributes);
 }
 
 static tc_status parse_image(tc_parse *p, void *params) {

@@ -154,6 +154,11 @@ TC_OPERATOR(ONNX, Size, .since = 1, .inputs = {1, 1}, .outputs = {1, 1}, .infer 
             .run = run_size);
 TC_OPERATOR(ONNX, Identity, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
             .infer = tc_infer_like_input);
+/* ONNX Runtime saves these between the nodes of two providers. */
+TC_OPERATOR(ONNX, MemcpyFromHost, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .infer = tc_infer_like_input);
+TC_OPERATOR(ONNX, MemcpyToHost, .since = 1, .inputs = {1, 1}, .outputs = {1, 1},
+            .infer = tc_infer_like_input);
 TC_OPERATOR(ONNX, Reshape, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
             .shape_inputs = TC_BIT(1), .params_size = sizeof(reshape_params),
             .parse = parse_reshape, .infer = infer_reshape);

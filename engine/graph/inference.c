@@ -1,5 +1,5 @@
 /* Shapes a copy of the graph node by node, and goes on past nodes that cannot be shaped. */
-#include "tools/edit/inference.h"
+#include "engine/graph/inference.h"
 
 #include "engine/graph/attributes.h"
 #include "engine/graph/builder.h"
