@@ -29,6 +29,11 @@ if(TARGET triton_tercel)
   install(TARGETS triton_tercel DESTINATION ${lib}/tercel/backends/tercel)
 endif()
 
+if(TARGET tercel_onnxruntime)
+  set_target_properties(tercel_onnxruntime PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS tercel_onnxruntime DESTINATION ${lib})
+endif()
+
 # The core opens it from its own folder.
 if(TARGET tercel_cuda)
   install(TARGETS tercel_cuda DESTINATION ${lib} COMPONENT cuda)

@@ -55,7 +55,7 @@ set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CUDA_FLAGS_DEBUG "-lineinfo")
 
 add_library(tercel_cuda MODULE)
-target_link_libraries(tercel_cuda PRIVATE tercel_cuda_backend CUDA::cublasLt ${CUDNN_LIBRARY})
+target_link_libraries(tercel_cuda PRIVATE tercel_cuda_backend)
 set_target_properties(tercel_cuda PROPERTIES
   CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
 

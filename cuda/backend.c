@@ -4,6 +4,7 @@
 #include "cuda/counting.h"
 #include "cuda/faults.h"
 #include "cuda/kernels/kernels.h"
+#include "cuda/libraries/imports.h"
 #include "cuda/libraries/libraries.h"
 #include "cuda/memory.h"
 #include "cuda/pinned.h"
@@ -102,6 +103,7 @@ tc_status tc_open_cuda(tc_pool *pool, const tc_settings *settings, int index,
                        const tc_kernel *const *kernels, tc_device **opened) {
     tc_cuda_device *device;
     TC_TRY(check_driver_version());
+    TC_TRY(tc_import_libraries());
     TC_NEW(device, pool, 1);
     device->base = (tc_device){.backend = &backend, .settings = settings, .kernels = kernels};
     device->index = index;

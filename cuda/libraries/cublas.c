@@ -3,6 +3,7 @@
 #include "cuda/libraries/cublas.h"
 
 #include "cuda/handles.h"
+#include "cuda/libraries/imports.h"
 #include "cuda/libraries/proof.h"
 
 #include <cublasLt.h>
@@ -24,20 +25,21 @@ static tc_status status_of(cublasStatus_t status, const char *doing) {
     TC_TRY(tc_check_device(doing));
     return TC_FAIL(status == CUBLAS_STATUS_ALLOC_FAILED ? TERCEL_ERROR_MEMORY
                                                         : TERCEL_ERROR_UNSUPPORTED,
-                   "cuBLASLt failed while %s: %s", doing, cublasLtGetStatusName(status));
+                   "cuBLASLt failed while %s: %s", doing, tc_nvidia.cublasLtGetStatusName(status));
 }
 
 #define PLAN(call) TC_TRY(status_of((call), "planning a matrix product"))
 #define SET(kind, object, name, type, value)                                                       \
-    PLAN(cublasLt##kind##SetAttribute((object), CUBLASLT_##name, &(type){(value)}, sizeof(type)))
+    PLAN(tc_nvidia.cublasLt##kind##SetAttribute((object), CUBLASLT_##name, &(type){(value)},       \
+                                                sizeof(type)))
 
 size_t tc_cublas_version(void) {
-    return cublasLtGetVersion();
+    return tc_nvidia.cublasLtGetVersion();
 }
 
 static tc_status create_handle(void **handle) {
     cublasLtHandle_t made = NULL;
-    const tc_status status = status_of(cublasLtCreate(&made), "starting");
+    const tc_status status = status_of(tc_nvidia.cublasLtCreate(&made), "starting");
     *handle = made;
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_ERROR_DEVICE : status;
 }
@@ -57,16 +59,17 @@ static void destroy_plan(void *argument) {
     const tc_cublas_plan *plan = argument;
     const cublasLtMatrixLayout_t layouts[] = {plan->w, plan->x, plan->residual, plan->y};
     for (size_t i = 0; i < TC_COUNT(layouts); i++)
-        if (layouts[i]) (void)cublasLtMatrixLayoutDestroy(layouts[i]);
-    if (plan->preference) (void)cublasLtMatmulPreferenceDestroy(plan->preference);
-    if (plan->operation) (void)cublasLtMatmulDescDestroy(plan->operation);
+        if (layouts[i]) (void)tc_nvidia.cublasLtMatrixLayoutDestroy(layouts[i]);
+    if (plan->preference) (void)tc_nvidia.cublasLtMatmulPreferenceDestroy(plan->preference);
+    if (plan->operation) (void)tc_nvidia.cublasLtMatmulDescDestroy(plan->operation);
 }
 
 /* For a row-major matrix of `count` rows of `length` elements. */
 static tc_status describe_matrix(const tc_cublas_problem *p, int64_t count, int64_t length,
                                  tc_matrix_steps steps, cublasLtMatrixLayout_t *layout) {
     const cudaDataType type = p->type == TERCEL_FLOAT16 ? CUDA_R_16F : CUDA_R_32F;
-    PLAN(cublasLtMatrixLayoutCreate(layout, type, (uint64_t)length, (uint64_t)count, steps.row));
+    PLAN(tc_nvidia.cublasLtMatrixLayoutCreate(layout, type, (uint64_t)length, (uint64_t)count,
+                                              steps.row));
     if (p->batch == 1) return TERCEL_OK;
     SET(MatrixLayout, *layout, MATRIX_LAYOUT_BATCH_COUNT, int32_t, (int32_t)p->batch);
     SET(MatrixLayout, *layout, MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, steps.matrix);
@@ -94,7 +97,7 @@ static tc_status describe_operation(const tc_cuda_device *device, const tc_cubla
     const bool relu = tc_is_relu(p->fusion.epilogue.activation);
     const cublasLtEpilogue_t biased = relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
     const cublasLtEpilogue_t plain = relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-    PLAN(cublasLtMatmulDescCreate(
+    PLAN(tc_nvidia.cublasLtMatmulDescCreate(
         &plan->operation, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
     SET(MatmulDesc, plan->operation, MATMUL_DESC_TRANSA, int32_t,
         p->transpose_w ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -107,7 +110,7 @@ static tc_status describe_preference(const tc_cuda_device *device, const tc_cubl
                                      tc_cublas_plan *plan) {
     const uint64_t workspace = device->properties.major >= 9 ? 32 << 20 : 4 << 20;
     const uint32_t alignment = (uint32_t)p->alignment;
-    PLAN(cublasLtMatmulPreferenceCreate(&plan->preference));
+    PLAN(tc_nvidia.cublasLtMatmulPreferenceCreate(&plan->preference));
     cublasLtMatmulPreference_t wish = plan->preference;
     SET(MatmulPreference, wish, MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t, workspace);
     /* The other ways of splitting a sum add its parts in the output's type. */
@@ -148,11 +151,11 @@ static tc_status call(const tc_cuda_device *device, const tc_cublas_plan *plan,
                       const tc_buffers *buffers, cudaStream_t stream) {
     const bool adds_residual = plan->product.fusion.residual;
     const float alpha = 1, beta = adds_residual ? 1 : 0;
-    return status_of(cublasLtMatmul(device->cublas, plan->operation, &alpha, buffers->w, plan->w,
-                                    buffers->x, plan->x, &beta,
-                                    adds_residual ? buffers->residual : buffers->y, plan->residual,
-                                    buffers->y, plan->y, &plan->choice.algo, buffers->workspace,
-                                    plan->choice.workspaceSize, stream),
+    return status_of(tc_nvidia.cublasLtMatmul(
+                         device->cublas, plan->operation, &alpha, buffers->w, plan->w, buffers->x,
+                         plan->x, &beta, adds_residual ? buffers->residual : buffers->y,
+                         plan->residual, buffers->y, plan->y, &plan->choice.algo,
+                         buffers->workspace, plan->choice.workspaceSize, stream),
                      "running a matrix product");
 }
 
@@ -188,10 +191,10 @@ static tc_status is_known_to_be_wrong(const search_state *s, bool *wrong) {
     const cublasLtMatmulAlgo_t *algorithm = &s->plan->choice.algo;
     int32_t id, splits;
     size_t written;
-    PLAN(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof id,
-                                              &written));
-    PLAN(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits,
-                                              sizeof splits, &written));
+    PLAN(tc_nvidia.cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_ID, &id,
+                                                        sizeof id, &written));
+    PLAN(tc_nvidia.cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+                                                        &splits, sizeof splits, &written));
     *wrong = id == FAULTY_ID && splits > 1;
     return TERCEL_OK;
 }
@@ -247,9 +250,9 @@ static tc_status take_result(const search_state *s, unsigned rank) {
     tc_cublas_plan *plan = s->plan;
     cublasLtMatmulHeuristicResult_t results[MAX_RESULTS] = {0};
     int count = 0;
-    PLAN(cublasLtMatmulAlgoGetHeuristic(s->device->cublas, plan->operation, plan->w, plan->x,
-                                        plan->residual, plan->y, plan->preference,
-                                        rank ? MAX_RESULTS : 1, results, &count));
+    PLAN(tc_nvidia.cublasLtMatmulAlgoGetHeuristic(
+        s->device->cublas, plan->operation, plan->w, plan->x, plan->residual, plan->y,
+        plan->preference, rank ? MAX_RESULTS : 1, results, &count));
     if (rank >= (unsigned)count) return TC_UNSUPPORTED("cuBLASLt has no further algorithm");
     plan->choice = results[rank];
     return TERCEL_OK;

@@ -1,14 +1,15 @@
 /* cuDNN's handle, errors and descriptors, in the engine's terms. */
 #include "cuda/handles.h"
 #include "cuda/libraries/cudnn_graph.h"
+#include "cuda/libraries/imports.h"
 #include "cuda/libraries/proof.h"
 
 tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing) {
     if (status == CUDNN_STATUS_SUCCESS) return TERCEL_OK;
     char reason[512] = "";
-    cudnnGetLastErrorString(reason, sizeof reason);
+    tc_nvidia.cudnnGetLastErrorString(reason, sizeof reason);
     if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) TC_TRY(tc_check_device(doing));
-    tc_message_set("cuDNN failed while %s: %s%s%s", doing, cudnnGetErrorString(status),
+    tc_message_set("cuDNN failed while %s: %s%s%s", doing, tc_nvidia.cudnnGetErrorString(status),
                    reason[0] ? ", " : "", reason);
     switch (status) {
     case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
@@ -23,12 +24,12 @@ tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing) {
 }
 
 size_t tc_cudnn_version(void) {
-    return cudnnGetVersion();
+    return tc_nvidia.cudnnGetVersion();
 }
 
 static tc_status create_handle(void **handle) {
     cudnnHandle_t made = NULL;
-    const tc_status status = tc_cudnn_status(cudnnCreate(&made), "starting");
+    const tc_status status = tc_cudnn_status(tc_nvidia.cudnnCreate(&made), "starting");
     *handle = made;
     return status == TERCEL_ERROR_UNSUPPORTED ? TERCEL_ERROR_DEVICE : status;
 }
@@ -47,7 +48,7 @@ tc_status tc_cudnn_open(tc_pool *pool, const tc_cuda_device *device, cudnnHandle
 }
 
 static void destroy_descriptor(void *descriptor) {
-    (void)cudnnBackendDestroyDescriptor(descriptor);
+    (void)tc_nvidia.cudnnBackendDestroyDescriptor(descriptor);
 }
 
 static void note(tc_describer *d, cudnnStatus_t status) {
@@ -56,27 +57,28 @@ static void note(tc_describer *d, cudnnStatus_t status) {
 
 tc_descriptor tc_describe(tc_describer *d, cudnnBackendDescriptorType_t type) {
     tc_descriptor descriptor = NULL;
-    if (d->status == TERCEL_OK) note(d, cudnnBackendCreateDescriptor(type, &descriptor));
+    if (d->status == TERCEL_OK) note(d, tc_nvidia.cudnnBackendCreateDescriptor(type, &descriptor));
     if (d->status == TERCEL_OK) d->status = tc_pool_defer(d->pool, destroy_descriptor, descriptor);
     return descriptor;
 }
 
 tc_descriptor tc_describe_end(tc_describer *d, tc_descriptor descriptor) {
-    if (d->status == TERCEL_OK) note(d, cudnnBackendFinalize(descriptor));
+    if (d->status == TERCEL_OK) note(d, tc_nvidia.cudnnBackendFinalize(descriptor));
     return descriptor;
 }
 
 void tc_describe_set(tc_describer *d, tc_descriptor descriptor, cudnnBackendAttributeName_t name,
                      cudnnBackendAttributeType_t type, int64_t count, const void *values) {
     if (d->status == TERCEL_OK)
-        note(d, cudnnBackendSetAttribute(descriptor, name, type, count, values));
+        note(d, tc_nvidia.cudnnBackendSetAttribute(descriptor, name, type, count, values));
 }
 
 int64_t tc_describe_get(tc_describer *d, tc_descriptor descriptor, cudnnBackendAttributeName_t name,
                         cudnnBackendAttributeType_t type, int64_t capacity, void *values) {
     int64_t count = 0;
     if (d->status == TERCEL_OK)
-        note(d, cudnnBackendGetAttribute(descriptor, name, type, capacity, &count, values));
+        note(d,
+             tc_nvidia.cudnnBackendGetAttribute(descriptor, name, type, capacity, &count, values));
     return d->status == TERCEL_OK ? TC_MIN(count, capacity) : 0;
 }
 

@@ -1,5 +1,6 @@
 /* Runs a convolution's plan, or our own kernel if cuDNN refuses to. */
 #include "cuda/libraries/cudnn_plan.h"
+#include "cuda/libraries/imports.h"
 #include "cuda/libraries/proof.h"
 
 static cudnnStatus_t bind(tc_descriptor pack, const tc_cudnn_plan *plan,
@@ -22,15 +23,15 @@ static cudnnStatus_t bind(tc_descriptor pack, const tc_cudnn_plan *plan,
         ids[count] = id;
         addresses[count++] = by_id[id];
     }
-    cudnnStatus_t status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS,
-                                                    CUDNN_TYPE_INT64, count, ids);
+    cudnnStatus_t status = tc_nvidia.cudnnBackendSetAttribute(
+        pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids);
     if (status == CUDNN_STATUS_SUCCESS)
-        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                                          CUDNN_TYPE_VOID_PTR, count, addresses);
+        status = tc_nvidia.cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
+                                                    CUDNN_TYPE_VOID_PTR, count, addresses);
     if (status == CUDNN_STATUS_SUCCESS)
-        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
-                                          CUDNN_TYPE_VOID_PTR, 1, &buffers->workspace);
-    return status == CUDNN_STATUS_SUCCESS ? cudnnBackendFinalize(pack) : status;
+        status = tc_nvidia.cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
+                                                    CUDNN_TYPE_VOID_PTR, 1, &buffers->workspace);
+    return status == CUDNN_STATUS_SUCCESS ? tc_nvidia.cudnnBackendFinalize(pack) : status;
 }
 
 static tc_status status_of(cudnnStatus_t status) {
@@ -39,18 +40,21 @@ static tc_status status_of(cudnnStatus_t status) {
 
 tc_status tc_cudnn_call(cudnnHandle_t handle, tc_cudnn_plan *plan, const tc_buffers *buffers) {
     tc_descriptor pack;
-    TC_TRY(status_of(cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack)));
+    TC_TRY(status_of(
+        tc_nvidia.cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack)));
     cudnnStatus_t status = bind(pack, plan, buffers);
     pthread_mutex_lock(&plan->lock);
-    if (status == CUDNN_STATUS_SUCCESS) status = cudnnBackendExecute(handle, plan->plan, pack);
+    if (status == CUDNN_STATUS_SUCCESS)
+        status = tc_nvidia.cudnnBackendExecute(handle, plan->plan, pack);
     pthread_mutex_unlock(&plan->lock);
-    (void)cudnnBackendDestroyDescriptor(pack);
+    (void)tc_nvidia.cudnnBackendDestroyDescriptor(pack);
     return status_of(status);
 }
 
 static tc_status call_on(tc_cuda_queue *queue, cudaStream_t stream, tc_cudnn_plan *plan,
                          const tc_buffers *buffers) {
-    if (queue->cudnn_stream != stream) TC_TRY(status_of(cudnnSetStream(queue->cudnn, stream)));
+    if (queue->cudnn_stream != stream)
+        TC_TRY(status_of(tc_nvidia.cudnnSetStream(queue->cudnn, stream)));
     queue->cudnn_stream = stream;
     return tc_cudnn_call(queue->cudnn, plan, buffers);
 }

@@ -4,6 +4,7 @@
 
 #include "cuda/libraries/cudnn_saved.h"
 #include "cuda/libraries/cudnn_shared_kernels.h"
+#include "cuda/libraries/imports.h"
 #include "cuda/libraries/proof.h"
 #include "cuda/memory.h"
 
@@ -70,7 +71,8 @@ static int64_t workspace_limit(const tc_cudnn_problem *p) {
 static tc_status call_for_proof(const void *argument, const tc_buffers *buffers,
                                 cudaStream_t stream) {
     const search_state *s = argument;
-    TC_TRY(tc_cudnn_status(cudnnSetStream(s->device->planner, stream), "setting its stream"));
+    TC_TRY(tc_cudnn_status(tc_nvidia.cudnnSetStream(s->device->planner, stream),
+                           "setting its stream"));
     return tc_cudnn_call(s->device->planner, s->plan, buffers);
 }
 

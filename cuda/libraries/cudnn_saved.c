@@ -1,6 +1,7 @@
 /* A file is a header, in the host's byte order, and then the plan's JSON. */
 #include "cuda/libraries/cudnn_saved.h"
 
+#include "cuda/libraries/imports.h"
 #include "engine/base/cache_folder.h"
 #include "engine/base/draft.h"
 
@@ -72,9 +73,9 @@ tc_status tc_cudnn_read_saved(tc_pool *pool, const tc_cuda_device *device, tc_di
 static tc_status write_plan(tc_pool *pool, const char *path, tc_digest name,
                             const tc_cudnn_plan *plan) {
     int64_t length = 0;
-    TC_TRY(tc_cudnn_status(cudnnBackendGetAttribute(plan->plan,
-                                                    CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
-                                                    CUDNN_TYPE_CHAR, 0, &length, NULL),
+    TC_TRY(tc_cudnn_status(tc_nvidia.cudnnBackendGetAttribute(
+                               plan->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
+                               CUDNN_TYPE_CHAR, 0, &length, NULL),
                            "describing a plan"));
     header *h;
     TC_TRY_MEMORY(h = tc_pool_uninitialized(pool, sizeof *h + (size_t)length, 1));

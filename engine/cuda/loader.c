@@ -74,10 +74,7 @@ static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index
     const char *named = secure_getenv("TERCEL_CUDA_LIBRARY"),
                *path = named && *named ? named : LIBRARY;
     void *library = path == named ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : tc_open_sibling(path);
-    if (!library)
-        return MISSING("the CUDA backend, or cuBLASLt 13 or cuDNN 9, which it needs, cannot be "
-                       "loaded (%s)",
-                       dlerror());
+    if (!library) return MISSING("the CUDA backend cannot be loaded (%s)", dlerror());
     tc_cuda_entry *entry = (tc_cuda_entry *)dlsym(library, TC_CUDA_ENTRY);
     tc_open_function *open = entry ? entry(TC_BUILD_ID, tc_message_buffer) : NULL;
     if (!open) return MISSING("%s is not from this build of Tercel, %s", path, TC_BUILD_ID);

@@ -117,7 +117,7 @@ static bool add_map(match *m, const tc_strided *samples, int64_t first_point) {
     tc_deformable_params *p = &m->params;
     const tc_grid_sample_params *sampling = samples->value->producer->params;
     if (p->map_count == 0) p->sampling = *sampling;
-    if (p->map_count == TC_MOST_MAPS || sampling->taps != 2 ||
+    if (p->map_count == TC_MOST_MAPS || sampling->taps != 2 || sampling->in_pixels ||
         sampling->padding != p->sampling.padding ||
         sampling->align_corners != p->sampling.align_corners)
         return false;

@@ -14,6 +14,7 @@ typedef struct tc_grid_sample_params {
     int taps; /* along each axis: 1 is nearest, 2 linear and 4 cubic */
     tc_grid_padding padding;
     bool align_corners;
+    bool in_pixels; /* not from -1 to 1, which would round whole positions; no file has this */
 } tc_grid_sample_params;
 
 typedef struct tc_grid_taps {
@@ -42,8 +43,9 @@ TC_SHARED float tc_cubic_far(float distance) {
 /* `taps` repeats g->taps, for callers that have it as a constant. NaN lies far before the start. */
 TC_SHARED tc_grid_taps tc_grid_locate(const tc_grid_sample_params *g, int taps, float coordinate,
                                       int32_t size) {
-    const float exact = g->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
-                                         : ((coordinate + 1) * (float)size - 1) / 2;
+    const float exact = g->in_pixels       ? coordinate
+                        : g->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
+                                           : ((coordinate + 1) * (float)size - 1) / 2;
     const float at = tc_confine(exact, -1e9F, 1e9F), whole = taps == 1 ? rintf(at) : floorf(at);
     const float fraction = at - whole;
     tc_grid_taps result = {{0}, {taps == 1 ? 1 : 1 - fraction, fraction}};

@@ -64,8 +64,9 @@ void tc_instance_serve(tc_instance *instance, triton_request **requests, size_t 
     }
     batch b = {instance, requests, count, .received = now_ns()};
     const triton_error failure = compute(&b);
-    /* One client's bad data must not fail the others that happened to share its batch. */
-    if (failure && count > 1 && TRITONSERVER_ErrorCode(failure) == TRITON_BAD_ARGUMENT)
+    /* One client's request must not fail the others that happened to share its batch, whether by
+     * its data, its memory or the time that it takes. */
+    if (failure && count > 1)
         serve_singly(instance, requests, count);
     else
         for (size_t i = 0; i < count; i++) answer(&b, requests[i], failure);

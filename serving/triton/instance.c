@@ -16,7 +16,8 @@ triton_error tc_instance_open(tc_instance *instance, triton_instance *handle,
     if (kind == TRITON_GPU_INSTANCE) snprintf(device, sizeof device, "cuda:%d", gpu);
     const tercel_model *loaded;
     TC_PASS(tc_served_model_on(model, device, &loaded));
-    *instance = (tc_instance){handle, loaded, .batches = model->batches};
+    *instance = (tc_instance){handle, loaded, .gpus = model->gpus, .gpu = tc_gpu_of(loaded),
+                              .batches = model->batches};
     instance->inputs = calloc(tercel_model_input_count(loaded) + 1, sizeof *instance->inputs);
     TC_DEMAND_MEMORY(instance->inputs);
     return tc_triton_status(
@@ -26,6 +27,6 @@ triton_error tc_instance_open(tc_instance *instance, triton_instance *handle,
 void tc_instance_close(tc_instance *instance) {
     tercel_context_free(instance->context);
     for (size_t i = 0; instance->inputs && i < tercel_model_input_count(instance->model); i++)
-        free(instance->inputs[i].data);
+        tercel_buffer_free(instance->inputs[i].buffer);
     free(instance->inputs);
 }

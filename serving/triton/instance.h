@@ -4,14 +4,17 @@
 #include "serving/triton/model.h"
 
 typedef struct tc_gathered {
-    char *data;
+    tercel_buffer *buffer;
     size_t capacity;
+    int gpu;
 } tc_gathered;
 
 typedef struct tc_instance {
     triton_instance *handle;
     const tercel_model *model;
     tercel_context *context;
+    tc_gpus *gpus;
+    int gpu; /* its own, or TC_ON_HOST */
     bool batches;
     tc_gathered *inputs; /* for each of the model's: the requests' data, end to end */
 } tc_instance;

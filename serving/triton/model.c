@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct tc_loaded {
     tercel_model *model;
@@ -48,7 +49,24 @@ static triton_error settle_ports(triton_model *handle, json_t *config, tercel_gr
     return may_complete ? store_config(handle, config) : NULL;
 }
 
+static triton_error read_parameters(json_t *config, const char *folder, tc_serving_settings *p) {
+    enum { USUAL_PLANS = 16 };
+    const json_int_t batches = json_integer_value(json_object_get(config, "max_batch_size"));
+    tc_serving_settings_start(p);
+    p->options.log = tc_triton_log;
+    p->options.plan_cache_size = batches > USUAL_PLANS ? batches : USUAL_PLANS;
+    const char *key;
+    json_t *value;
+    json_object_foreach(json_object_get(config, "parameters"), key, value) {
+        const char *text = json_string_value(json_object_get(value, "string_value"));
+        TC_DEMAND(!tc_serving_settings_read(p, key, text ? text : "", folder), TRITON_BAD_ARGUMENT,
+                  "the parameter %s", p->problem);
+    }
+    return NULL;
+}
+
 static triton_error configure(tc_served_model *model, triton_model *handle, json_t *config) {
+    static const char inner[] = "/model.onnx";
     int kind;
     const char *folder,
         *file = json_string_value(json_object_get(config, "default_model_filename"));
@@ -57,9 +75,13 @@ static triton_error configure(tc_served_model *model, triton_model *handle, json
     TC_PASS(TRITONBACKEND_ModelVersion(handle, &version));
     const int length = snprintf(model->path, sizeof model->path, "%s/%" PRIu64 "/%s", folder,
                                 version, file && *file ? file : "model.onnx");
-    TC_DEMAND(length < PATH_MAX, TRITON_BAD_ARGUMENT, "the model's path is too long");
+    TC_DEMAND(length + sizeof inner <= PATH_MAX, TRITON_BAD_ARGUMENT,
+              "the model's path is too long");
+    struct stat found; /* a model with external data is a folder */
+    if (stat(model->path, &found) == 0 && S_ISDIR(found.st_mode))
+        memcpy(model->path + length, inner, sizeof inner);
     model->batches = json_integer_value(json_object_get(config, "max_batch_size")) > 0;
-    TC_PASS(tc_read_parameters(config, folder, &model->parameters));
+    TC_PASS(read_parameters(config, folder, &model->parameters));
     tercel_graph *graph;
     TC_PASS(tc_triton_status(tercel_graph_load(model->path, &model->parameters.options, &graph)));
     const triton_error error = settle_ports(handle, config, graph);
@@ -69,6 +91,7 @@ static triton_error configure(tc_served_model *model, triton_model *handle, json
 
 triton_error tc_served_model_open(tc_served_model *model, triton_model *handle) {
     pthread_mutex_init(&model->lock, NULL);
+    TC_DEMAND_MEMORY(model->gpus = tc_gpus_create());
     json_t *config;
     TC_PASS(fetch_config(handle, &config));
     const triton_error error = configure(model, handle, config);
@@ -83,6 +106,7 @@ void tc_served_model_close(tc_served_model *model) {
         free(loaded);
     }
     tercel_registry_free(model->parameters.registry);
+    tc_gpus_free(model->gpus);
     pthread_mutex_destroy(&model->lock);
 }
 

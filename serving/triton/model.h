@@ -1,7 +1,9 @@
 /* A model of Triton's repository: one tercel_model for each device that has an instance of it. */
 #pragma once
 
-#include "serving/triton/parameters.h"
+#include "serving/common/gpu_memory.h"
+#include "serving/common/settings.h"
+#include "serving/triton/server.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -9,7 +11,8 @@
 typedef struct tc_served_model {
     char path[PATH_MAX];
     bool batches; /* axis 0 of every input and output is the batch */
-    tc_parameters parameters;
+    tc_serving_settings parameters;
+    tc_gpus *gpus;
     pthread_mutex_t lock; /* of `loaded` */
     struct tc_loaded *loaded;
 } tc_served_model;

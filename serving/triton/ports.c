@@ -42,9 +42,11 @@ static triton_error add_entry(const side *s, const tercel_port *port) {
     for (size_t axis = s->most_rows > 0; axis < port->rank; axis++)
         TC_DEMAND_MEMORY(json_array_append_new(dims, json_integer(port->shape[axis])) == 0);
     if (json_array_size(dims) > 0) return NULL;
-    /* Triton wants at least one axis on the wire. */
-    TC_DEMAND_MEMORY(json_object_update_new(
-                         entry, json_pack("{s[i] s{s[]}}", "dims", 1, "reshape", "shape")) == 0);
+    /* Triton wants at least one axis on the wire. Without batching it cannot even reshape to none,
+     * so then tensors.c does that. */
+    TC_DEMAND_MEMORY(json_array_append_new(dims, json_integer(1)) == 0);
+    if (s->most_rows > 0)
+        TC_DEMAND_MEMORY(json_object_set_new(entry, "reshape", json_pack("{s[]}", "shape")) == 0);
     return NULL;
 }
 

@@ -32,7 +32,6 @@ enum { TRITON_LAST_RESPONSE = 1, TRITON_RELEASE_ALL = 1 };
 
 triton_error TRITONSERVER_ErrorNew(int code, const char *text);
 void TRITONSERVER_ErrorDelete(triton_error);
-int TRITONSERVER_ErrorCode(triton_error);
 const char *TRITONSERVER_ErrorMessage(triton_error);
 triton_error TRITONSERVER_LogMessage(int level, const char *file, int line, const char *text);
 triton_error TRITONSERVER_MessageNewFromSerializedJson(triton_message **, const char *, size_t);

@@ -3,7 +3,6 @@
 #include "serving/triton/translate.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct given {
@@ -30,6 +29,8 @@ static triton_error find_input(const tc_instance *instance, triton_request *requ
               "input '%s' cannot have rank %u", port->name, g->rank);
     TC_DEMAND(fills_its_shape(g, port->type), TRITON_BAD_ARGUMENT,
               "the %" PRIu64 " bytes of input '%s' do not match its shape", g->bytes, port->name);
+    const bool is_scalar = !instance->batches && port->has_shape && port->rank == 0;
+    if (is_scalar && g->rank == 1 && g->shape[0] == 1) g->rank = 0;
     return NULL;
 }
 
@@ -43,25 +44,56 @@ triton_error tc_count_rows(const tc_instance *instance, triton_request *request,
     return NULL;
 }
 
-static triton_error append(tc_gathered *to, size_t *used, const given *g) {
-    const size_t end = *used + g->bytes;
-    if (end > to->capacity) {
-        char *grown = realloc(to->data, end);
-        TC_DEMAND_MEMORY(grown);
-        *to = (tc_gathered){grown, end};
-    }
-    for (uint32_t piece = 0; piece < g->pieces; piece++) {
-        const void *data;
-        uint64_t bytes;
-        int memory = TRITON_HOST_MEMORY;
-        int64_t gpu = 0;
-        TC_PASS(TRITONBACKEND_InputBuffer(g->input, piece, &data, &bytes, &memory, &gpu));
-        TC_DEMAND(memory != TRITON_GPU_MEMORY, TRITON_UNSUPPORTED, "inputs must be in host memory");
-        TC_DEMAND(bytes <= end - *used, TRITON_INTERNAL, "an input is larger than was announced");
-        if (bytes) memcpy(to->data + *used, data, bytes);
-        *used += bytes;
-    }
+static tc_place place_of(const void *data, int memory, int64_t gpu) {
+    return (tc_place){(void *)data, memory == TRITON_GPU_MEMORY ? (int)gpu : TC_ON_HOST};
+}
+
+static bool is_within_reach(const tc_instance *instance, tc_place place) {
+    return place.gpu == TC_ON_HOST || place.gpu == instance->gpu;
+}
+
+/* An ensemble's earlier step may have left its output on any GPU. */
+static triton_error copy(const tc_instance *instance, tc_place target, tc_place source,
+                         size_t bytes) {
+    if (!is_within_reach(instance, target) || !is_within_reach(instance, source))
+        return tc_triton_status(tc_gpus_copy(instance->gpus, target, source, bytes));
+    return tc_triton_status(tercel_context_copy(instance->context, target.data,
+                                                tc_memory_of(target), source.data,
+                                                tc_memory_of(source), bytes));
+}
+
+static triton_error find_piece(const given *g, uint32_t piece, tc_place *place, uint64_t *bytes) {
+    const void *data;
+    int memory = TRITON_HOST_MEMORY;
+    int64_t gpu = 0;
+    TC_PASS(TRITONBACKEND_InputBuffer(g->input, piece, &data, bytes, &memory, &gpu));
+    *place = place_of(data, memory, gpu);
     return NULL;
+}
+
+/* Moves `to` past the input. */
+static triton_error append(const tc_instance *instance, tc_place *to, const given *g) {
+    uint64_t left = g->bytes, bytes;
+    for (uint32_t piece = 0; piece < g->pieces; piece++, left -= bytes) {
+        tc_place from;
+        TC_PASS(find_piece(g, piece, &from, &bytes));
+        TC_DEMAND(bytes <= left, TRITON_INTERNAL, "an input is larger than was announced");
+        TC_PASS(copy(instance, *to, from, bytes));
+        to->data = (char *)to->data + bytes;
+    }
+    TC_DEMAND(left == 0, TRITON_INTERNAL, "an input is smaller than was announced");
+    return NULL;
+}
+
+/* On the host it is pinned, from where a GPU reads it directly. */
+static triton_error make_room(const tc_instance *instance, tc_gathered *room, int gpu,
+                              size_t bytes) {
+    if (room->buffer && room->gpu == gpu && room->capacity >= bytes) return NULL;
+    tercel_buffer_free(room->buffer);
+    *room = (tc_gathered){NULL, bytes, gpu};
+    return tc_triton_status((gpu == TC_ON_HOST
+                                 ? tercel_buffer_create_pinned
+                                 : tercel_buffer_create)(instance->model, bytes, &room->buffer));
 }
 
 /* Makes `tensor`, whose shape is `shape`, longer by the request's rows. */
@@ -78,19 +110,45 @@ static triton_error extend(tercel_tensor *tensor, int64_t *shape, const given *g
     return NULL;
 }
 
+/* Finds where the input lies, if the model can read it there. Otherwise it joins the pieces, on the
+ * GPU if the first comes from one. */
+static triton_error join(tc_instance *instance, size_t index, triton_request **requests,
+                         size_t count, size_t bytes, tc_place *joined) {
+    const tercel_port *port = tercel_model_input(instance->model, index);
+    given g;
+    uint64_t first_bytes = 0;
+    TC_PASS(find_input(instance, requests[0], port, &g));
+    if (g.pieces > 0) TC_PASS(find_piece(&g, 0, joined, &first_bytes));
+    if (first_bytes == bytes && is_within_reach(instance, *joined) &&
+        (uintptr_t)joined->data % tercel_type_size(port->type) == 0)
+        return NULL;
+    tc_gathered *room = &instance->inputs[index];
+    TC_PASS(
+        make_room(instance, room, joined->gpu == TC_ON_HOST ? TC_ON_HOST : instance->gpu, bytes));
+    tc_place end = *joined = (tc_place){tercel_buffer_data(room->buffer), room->gpu};
+    for (size_t i = 0; i < count; i++) {
+        TC_PASS(find_input(instance, requests[i], port, &g));
+        TC_PASS(append(instance, &end, &g));
+    }
+    return NULL;
+}
+
 static triton_error gather(tc_instance *instance, size_t index, triton_request **requests,
                            size_t count) {
     const tercel_port *port = tercel_model_input(instance->model, index);
     int64_t shape[TERCEL_MAX_RANK] = {0};
     tercel_tensor tensor = {TERCEL_INIT(tercel_tensor), .type = port->type, .shape = shape};
-    size_t used = 0;
+    size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         given g;
         TC_PASS(find_input(instance, requests[i], port, &g));
         TC_PASS(extend(&tensor, shape, &g, i == 0));
-        TC_PASS(append(&instance->inputs[index], &used, &g));
+        bytes += g.bytes;
     }
-    tensor.data = instance->inputs[index].data;
+    tc_place joined = {NULL, TC_ON_HOST};
+    if (bytes) TC_PASS(join(instance, index, requests, count, bytes, &joined));
+    tensor.data = joined.data;
+    tensor.memory = tc_memory_of(joined);
     return tc_triton_status(tercel_context_set_input(instance->context, port->name, &tensor));
 }
 
@@ -112,7 +170,7 @@ static triton_error scatter(const tc_instance *instance, const char *name, tc_ro
     const tercel_tensor *whole = find_output(instance, name);
     const char *type = whole ? tc_triton_type_name(whole->type) : NULL;
     TC_DEMAND(type, TRITON_UNSUPPORTED, "output '%s' is not a numeric or bool tensor", name);
-    int64_t shape[TERCEL_MAX_RANK];
+    int64_t shape[TERCEL_MAX_RANK] = {1}; /* Triton has no scalars */
     for (size_t axis = 0; axis < whole->rank; axis++) shape[axis] = whole->shape[axis];
     if (instance->batches) {
         TC_DEMAND(whole->rank > 0 && shape[0] == rows.total, TRITON_INTERNAL,
@@ -123,15 +181,15 @@ static triton_error scatter(const tc_instance *instance, const char *name, tc_ro
         tercel_tensor_count(whole) * tercel_type_size(whole->type) / rows.total;
     triton_output *output;
     TC_PASS(TRITONBACKEND_ResponseOutput(response, &output, name,
-                                         TRITONSERVER_StringToDataType(type), shape, whole->rank));
+                                         TRITONSERVER_StringToDataType(type), shape,
+                                         whole->rank ? whole->rank : 1));
     void *data;
     int memory = TRITON_HOST_MEMORY;
     int64_t gpu = 0;
     TC_PASS(TRITONBACKEND_OutputBuffer(output, &data, row_bytes * rows.count, &memory, &gpu));
-    TC_DEMAND(memory != TRITON_GPU_MEMORY, TRITON_UNSUPPORTED, "outputs must be in host memory");
-    if (row_bytes)
-        memcpy(data, (const char *)whole->data + row_bytes * rows.first, row_bytes * rows.count);
-    return NULL;
+    if (row_bytes == 0) return NULL;
+    const tc_place own = {(char *)whole->data + row_bytes * rows.first, TC_ON_HOST};
+    return copy(instance, place_of(data, memory, gpu), own, row_bytes * rows.count);
 }
 
 triton_error tc_scatter_outputs(const tc_instance *instance, triton_request *request, tc_rows rows,

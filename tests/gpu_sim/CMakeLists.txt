@@ -46,6 +46,8 @@ get_target_property(kernels tercel_cuda_backend INTERFACE_SOURCES)
 if(kernels)
   list(FILTER kernels INCLUDE REGEX "\\.cu$")
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/cuda/libraries/imports.c PROPERTIES
+    COMPILE_DEFINITIONS "TC_CUDNN_FILE=\"libcuda.so.1\";TC_CUBLAS_FILE=\"libcuda.so.1\"")
   add_library(tercel_cuda_simulated MODULE)
   set_target_properties(tercel_cuda_simulated PROPERTIES OUTPUT_NAME tercel_cuda)
   target_link_libraries(tercel_cuda_simulated PRIVATE tercel_cuda_backend tercel_simulated_kernels)

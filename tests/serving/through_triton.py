@@ -1,15 +1,18 @@
 """The backend inside NVIDIA's Triton server, on loopback. `make test-triton` names this file."""
 
 import importlib.util
+import json
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from tritonclient import grpc, http
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -178,6 +181,28 @@ def test_bad_data_fails_only_its_own_request(served):
         bad.result()
 
 
+def test_a_request_that_takes_too_long_fails_alone(served):
+    graph = """g (int64[b] n) => (int64[b] y) { trips = ReduceMax <keepdims = 0> (n)
+        y = Loop (trips, "", n) <body = b (int64 i, bool go, int64[b] t) => (bool on, int64[b] u) {
+            on = Identity (go)
+            u = Neg (t) }> }"""
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), served.path
+    )
+    served.load(BATCH_OF_SIX, time_limit_ms=300)
+    good, bad = served.together([{"n": np.full((3, 1), n)} for n in (3, 9_999_999)], "y")
+    assert good.result()["y"].tolist() == [[-3]] * 3
+    with pytest.raises(InferenceServerException, match="time limit"):
+        bad.result()
+
+
+def test_scalars_without_batching_from_a_folder(served):
+    served.path.mkdir()
+    save(served.path / "model.onnx", [node("Neg", "x", "y")], [port("x", [])], [port("y", [])])
+    served.load()
+    assert served({"x": np.float32([3])}, "y")["y"].tolist() == [-3]
+
+
 def test_ragged_requests_run_one_by_one(served):
     save(served.path, [node("Neg", "x", "y")], [port("x", ["b", "n"])], [port("y", ["b", "n"])])
     ragged = 'input [{ name: "x" data_type: TYPE_FP32 dims: [-1] allow_ragged_batch: true }]'
@@ -246,7 +271,7 @@ def test_a_threshold(served):
         ('input [{ name: "i" data_type: TYPE_INT64 dims: [3] }]', {}, "has no input 'i'"),
         ('output [{ name: "y" data_type: TYPE_INT8 dims: [3] }]', {}, "TYPE_FP32 in the model"),
         ('default_model_filename: "other.onnx"', {}, "other.onnx"),
-        ("", {"thread": 1}, "unknown parameter 'thread'"),
+        ("", {"thread": 1}, "parameter 'thread' is unknown"),
         ("", {"threads": -1}, "'threads' must be a whole number"),
         ("", {"threads": 10**6}, "threads can be used"),
         ("", {"precision": "int4"}, "fp32, tf32, fp16 or fast"),
@@ -262,14 +287,17 @@ def test_a_bad_configuration_fails_the_load(served, config, parameters, complain
     assert served({"index": np.array([4, 2, 0])}, "y")["y"].tolist() == [2, 1, 0]
 
 
-def test_a_saved_pipeline_takes_frames_of_any_size(tercel, served, tmp_path):
+def test_the_example_that_takes_frames_of_any_size(tercel, served, tmp_path):
+    example = DEMO.parent / "triton_frames"
     tercel("edit", DEMO / "detector.onnx", "--preset", "auto", "--output", served.path)
-    served.load("max_batch_size: 4")
+    served.load((example / "config.pbtxt").read_text().replace('backend: "tercel"', ""))
     for size in ((320, 240), (500, 333)):
-        picture = SCENES[0].image.resize(size)
-        got = served({"frames": np.asarray(picture)[None]}, "count", "boxes")
-        picture.save(tmp_path / "scene.png")
-        want = tercel.json("detect", DEMO / "detector.onnx", tmp_path / "scene.png")["detections"]
-        assert got["count"] == len(want) > 0
-        boxes = [detection["box"] for detection in want]
-        np.testing.assert_allclose(got["boxes"][0, : len(want)], boxes, atol=0.1)
+        SCENES[0].image.resize(size).save(photo := tmp_path / "scene.png")
+        line = [sys.executable, example / "client.py", photo, "--model", served.folder.name]
+        printed = subprocess.check_output([*line, "--url", served.addresses[grpc]], text=True)
+        got = [json.loads(row) for row in printed.splitlines()]
+        want = tercel.json("detect", DEMO / "detector.onnx", photo)["detections"]
+        assert [row["class"] for row in got] == [row["class"] for row in want] != []
+        np.testing.assert_allclose(
+            *([row["box"] for row in rows] for rows in (got, want)), atol=0.1
+        )

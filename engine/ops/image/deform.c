@@ -3,6 +3,7 @@
 #include "engine/ops/image/deform.h"
 
 #include "engine/graph/lowering.h"
+#include "plugins/grid_sample/grid_sample.h"
 
 /* From [N,groups*taps*numbers,h,w] to [N*groups,h,w,taps,numbers]. */
 static tc_value *taps_last(tc_builder *b, const tc_deformation *d, tc_value *field,
@@ -13,35 +14,40 @@ static tc_value *taps_last(tc_builder *b, const tc_deformation *d, tc_value *fie
     return tc_emit_onnx_transpose(b, field, TC_SHAPE(0, 3, 4, 1, 2));
 }
 
-/* Where the taps lie along one axis, as GridSample measures it: [N*groups,h,w,taps,1]. */
-static tc_value *coordinates(tc_builder *b, const tc_deformation *d, tc_value *x, tc_value *moves,
-                             int axis) {
+/* Where the taps lie along one axis, in pixels: [N*groups,h,w,taps,1]. */
+static tc_value *coordinates(tc_builder *b, const tc_deformation *d, tc_value *moves, int axis) {
     const int64_t taps = d->kernel[0] * d->kernel[1];
     tc_value *inside = tc_emit_constant(b, TERCEL_FLOAT32, TC_SHAPE(taps, 1), NULL);
     for (int64_t i = 0; b->status == TERCEL_OK && i < taps; i++) {
         const int64_t tap = axis ? i % d->kernel[1] : i / d->kernel[1];
-        tc_set_real(&inside->tensor, i,
-                    (double)(tap * d->dilation[axis] - d->pad_begin[axis]) + 0.5);
+        tc_set_real(&inside->tensor, i, (double)(tap * d->dilation[axis] - d->pad_begin[axis]));
     }
     tc_value *windows =
         tc_emit_onnx_cast(b, tc_emit_onnx_positions(b, moves, 1 + axis), TERCEL_FLOAT32);
     windows = tc_emit_onnx_unsqueeze(b, TC_PRODUCT(windows, TC_NUMBER((float)d->stride[axis])),
                                      axis ? TC_SHAPE(1, 2) : TC_SHAPE(1, 2, 3));
-    tc_value *at = TC_SUM(tc_emit_onnx_slice(b, moves, 4, axis, axis + 1), TC_SUM(windows, inside));
-    tc_value *side = tc_emit_onnx_cast(b, tc_emit_onnx_size(b, x, 2 + axis), TERCEL_FLOAT32);
-    return TC_DIFFERENCE(TC_QUOTIENT(at, TC_PRODUCT(side, TC_NUMBER(0.5F))), TC_NUMBER(1));
+    return TC_SUM(tc_emit_onnx_slice(b, moves, 4, axis, axis + 1), TC_SUM(windows, inside));
+}
+
+/* In a file, the grid has to run from -1 to 1. */
+static tc_value *sample(tc_builder *b, tc_value *x, tc_value *grid) {
+    static const tc_grid_sample_params linear = {.taps = 2, .in_pixels = true};
+    if (b->graph->form != TC_AS_WRITTEN) return TC_EMIT(b, TC_ONNX_GridSample, &linear, x, grid);
+    tc_value *sides = TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), TC_EMIT_LIST(b, 3, 2));
+    tc_value *halves = TC_PRODUCT(tc_emit_onnx_cast(b, sides, TERCEL_FLOAT32), TC_NUMBER(0.5F));
+    grid = TC_DIFFERENCE(TC_QUOTIENT(TC_SUM(grid, TC_NUMBER(0.5F)), halves), TC_NUMBER(1));
+    return TC_OP(b, TC_ONNX_GridSample, x, grid);
 }
 
 tc_value *tc_emit_deformed_samples(tc_builder *b, const tc_deformation *d, tc_value *x,
                                    tc_value *offsets, tc_value *mask) {
     tc_value *moves = taps_last(b, d, offsets, 2), *shape = TC_OP(b, TC_ONNX_Shape, x);
     tc_value *grid =
-        TC_EMIT_ONNX_CONCAT(b, 4, coordinates(b, d, x, moves, 1), coordinates(b, d, x, moves, 0));
+        TC_EMIT_ONNX_CONCAT(b, 4, coordinates(b, d, moves, 1), coordinates(b, d, moves, 0));
     tc_value *groups =
         TC_EMIT_ONNX_RESHAPE(b, x, tc_emit_onnx_size(b, moves, 0), TC_EMIT_LIST(b, -1),
                              tc_emit_onnx_slice(b, shape, 0, 2, 4));
-    tc_value *samples =
-        TC_OP(b, TC_ONNX_GridSample, groups, tc_emit_onnx_reshape(b, grid, TC_SHAPE(0, 0, -1, 2)));
+    tc_value *samples = sample(b, groups, tc_emit_onnx_reshape(b, grid, TC_SHAPE(0, 0, -1, 2)));
     if (mask) {
         mask = tc_emit_onnx_reshape(b, taps_last(b, d, mask, 1), TC_SHAPE(0, 0, -1));
         samples = TC_PRODUCT(samples, tc_emit_onnx_unsqueeze(b, mask, TC_SHAPE(1)));
