@@ -2,6 +2,7 @@
 #
 #   make          builds everything into build/; the command is build/tercel
 #   make demo     detects objects in a bundled picture, and times that
+#   make wheel    builds a self-contained manylinux wheel into build/dist
 #   make test     builds, then runs the C and the Python tests
 #   make lint     checks formatting and GCC 11, and runs clang-tidy, ruff and mypy
 #   make test-sanitized   runs the C tests with assertions, and a quick fuzz, under ASan and UBSan
@@ -10,6 +11,7 @@
 #   make test-exporters   installs PyTorch and TensorFlow, then checks the files that they export
 #   make test-onnx-1.16   runs the backend tests of that older release of ONNX
 #   make test-install     builds and tries Tercel through FetchContent, a wheel, and pip from git
+#   make test-wheel       tries that wheel in a new Debian root that has only Python; needs root
 #   make test-triton      installs NVIDIA's Triton server, then tries the backend in it
 #   make test-kserve      installs KServe's server, then tries the runtime in it
 #   make record-abi       records the headers' binary interface, which `make test` then holds them to
@@ -25,7 +27,7 @@ CTEST := ctest --output-on-failure --parallel 2
 VENV := $(BUILD)/venv
 DEMO := examples/demo/detector.onnx examples/demo/scene.png
 
-.PHONY: all demo test lint test-sanitized test-threads fuzz test-exporters test-onnx-1.16 test-install test-triton test-kserve record-abi scoreboard clean configure test-packages
+.PHONY: all demo wheel test-wheel test lint test-sanitized test-threads fuzz test-exporters test-onnx-1.16 test-install test-triton test-kserve record-abi scoreboard clean configure test-packages wheel-packages
 .NOTPARALLEL:
 
 all: configure
@@ -35,6 +37,12 @@ demo: configure
 	cmake --build $(BUILD) --target tercel_command
 	$(BUILD)/tercel detect $(DEMO) --draw $(BUILD)/demo.png
 	$(BUILD)/tercel bench --detect $(DEMO) --duration 1
+
+wheel: wheel-packages $(BUILD)/wheel-venv/requirements.txt $(BUILD)/wheel-libraries/share/doc/ffmpeg/copyright
+	$(BUILD)/wheel-venv/bin/python scripts/build_wheel.py $(BUILD)
+
+$(BUILD)/wheel-libraries/share/doc/ffmpeg/copyright: scripts/build-wheel-libraries
+	$< $(BUILD)/wheel-libraries
 
 test: test-packages all $(VENV)/requirements.txt
 	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
@@ -78,6 +86,9 @@ test-onnx-1.16: test-packages all $(BUILD)/onnx-1.16-venv/requirements.txt
 test-install: test-packages $(VENV)/requirements.txt
 	$(VENV)/bin/python -m pytest tests/install/from_source.py $(PYTEST_FLAGS)
 
+test-wheel: wheel $(VENV)/requirements.txt
+	TERCEL_DIST="$(abspath $(BUILD))/dist" $(VENV)/bin/python -m pytest tests/install/bare_root.py $(PYTEST_FLAGS)
+
 test-triton: test-packages all $(BUILD)/triton-venv/requirements.txt
 	TERCEL_COMMAND="$(abspath $(BUILD))/tercel" \
 	    $(BUILD)/triton-venv/bin/python -m pytest tests/serving/through_triton.py $(PYTEST_FLAGS)
@@ -107,12 +118,16 @@ configure:
 test-packages:
 	@scripts/install-packages scripts/packages.txt scripts/test-packages.txt
 
+wheel-packages:
+	@scripts/install-packages scripts/packages.txt scripts/wheel-packages.txt
+
 $(VENV)/requirements.txt: tests/requirements.txt
+$(BUILD)/wheel-venv/requirements.txt: scripts/wheel-requirements.txt
 $(BUILD)/exporters-venv/requirements.txt: tests/exporters/requirements.txt
 $(BUILD)/onnx-1.16-venv/requirements.txt: tests/conformance/requirements-1.16.txt
 $(BUILD)/triton-venv/requirements.txt: tests/serving/requirements-triton.txt
 $(BUILD)/kserve-venv/requirements.txt: tests/serving/requirements-kserve.txt
-$(addsuffix /requirements.txt,$(VENV) $(addprefix $(BUILD)/,exporters-venv onnx-1.16-venv triton-venv kserve-venv)):
+$(addsuffix /requirements.txt,$(VENV) $(addprefix $(BUILD)/,exporters-venv onnx-1.16-venv triton-venv kserve-venv wheel-venv)):
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	cp $< $@

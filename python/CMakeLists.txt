@@ -5,7 +5,7 @@ if(NOT SKBUILD)
   return()
 endif()
 
-set(parts tercel tercel_vision tercel_video tercel_command)
+set(parts tercel tercel_vision tercel_video tercel_command tercel_onnxruntime)
 set_target_properties(${parts} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
 if(TARGET tercel_cuda)
   # NVIDIA's wheels, in the same site-packages, come before the libraries that it was linked to.
@@ -21,3 +21,9 @@ set_property(TARGET tercel PROPERTY VERSION)
 install(TARGETS ${parts}
   RUNTIME DESTINATION tercel/native COMPONENT wheel
   LIBRARY DESTINATION tercel/native COMPONENT wheel NAMELINK_SKIP)
+
+# The command looks beside the library for the font of its drawings.
+find_file(FONT DejaVuSans.ttf PATHS /usr/share/fonts/truetype/dejavu)
+if(FONT)
+  install(FILES ${FONT} DESTINATION tercel/native COMPONENT wheel)
+endif()

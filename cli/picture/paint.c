@@ -1,9 +1,13 @@
 /* Paints pixels, rectangles, lines, and text through FreeType. */
 #include "cli/picture/paint.h"
 
+#include <dlfcn.h>
 #include <ft2build.h>
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <utf8proc.h>
 #include FT_FREETYPE_H
 
@@ -58,6 +62,17 @@ void tc_paint_line(tc_picture *picture, tc_point from, tc_point to, double width
     }
 }
 
+/* The wheel has one beside the library. */
+static const char *own_font(void) {
+    static char path[PATH_MAX];
+    Dl_info library;
+    const char *slash = dladdr(tercel_version(), &library) ? strrchr(library.dli_fname, '/') : NULL;
+    if (!slash) return NULL;
+    snprintf(path, sizeof path, "%.*s/DejaVuSans.ttf", (int)(slash - library.dli_fname),
+             library.dli_fname);
+    return tc_is_file(path) ? path : NULL;
+}
+
 static const char *system_font(void) {
     static const char *const paths[] = {
         "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf",   /* Debian and Ubuntu */
@@ -71,6 +86,7 @@ static const char *system_font(void) {
 }
 
 tc_exit tc_font_open(const char *path, tc_font **font) {
+    if (!path) path = own_font();
     if (!path) path = system_font();
     if (!path) return TC_REFUSE("no font found; install fonts-dejavu-core, or give --font");
     TC_NEED(tc_claim_input(path));

@@ -446,7 +446,7 @@ TERCEL_API void tercel_buffer_free(tercel_buffer *buffer);
 TERCEL_API void *tercel_buffer_data(const tercel_buffer *buffer);
 
 /* Queues a copy of an output that the last run left in device memory; tercel_context_wait()
- * completes it. Unlike binding another address for each run, this keeps the CUDA graph. */
+ * completes it. */
 TERCEL_API TERCEL_CHECKED tercel_status tercel_context_copy_output(tercel_context *context,
                                                                    size_t index,
                                                                    tercel_buffer *buffer);

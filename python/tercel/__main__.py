@@ -14,6 +14,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     if folders := library_path():
         os.environ["LD_LIBRARY_PATH"] = folders
+    os.environ["LD_ORIGIN_PATH"] = str(LIBRARY_PATH.parent)  # for a root that has no /proc
     os.execv(LIBRARY_PATH.with_name("tercel"), ["tercel", *sys.argv[1:]])
 
 

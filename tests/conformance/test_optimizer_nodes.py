@@ -116,6 +116,8 @@ def test_nodes_that_onnxruntime_has_only_for_gpus():
     check("BiasAdd", [X, BIAS[:8], -X / 2], [X / 2 + BIAS[:8]])
     biased = X + BIAS[:8]
     check("BiasSplitGelu", [X, BIAS[:8]], [biased[..., :4] * standard("Gelu", [biased[..., 4:]])])
+    rows = standard("Softmax", [biased.reshape(2, -1)]).reshape(X.shape)
+    check("BiasSoftmax", [X, BIAS[:8]], [rows], axis=1, is_inner_broadcast=0)
     check("GemmFastGelu", [X, W, BIAS], [standard("Gelu", [X @ W + BIAS], approximate="tanh")])
 
 

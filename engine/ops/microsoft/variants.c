@@ -4,6 +4,7 @@
 #include "engine/ops/math/formula.h"
 #include "engine/ops/quantized/linear.h"
 #include "engine/ops/recurrent/recurrent.h"
+#include "engine/ops/tensor/axes.h"
 
 /* ---- With the attributes of the operator that `variant` names -------------------------------- */
 
@@ -133,6 +134,24 @@ static tc_status expand_split_gelu(tc_builder *b, const tc_site *site) {
     return TERCEL_OK;
 }
 
+static tc_status parse_softmax(tc_parse *p, void *params) {
+    ((tc_axis_params *)params)->axis = tc_attribute_int(p, "axis", 1);
+    TC_IGNORE_ATTRIBUTES(p, "is_inner_broadcast"); /* the shapes show that */
+    return TERCEL_OK;
+}
+
+/* Over all the axes from `axis` on. */
+static tc_status expand_softmax(tc_builder *b, const tc_site *site) {
+    const tc_shape shape = site->inputs[0]->tensor.shape;
+    int axis;
+    TC_TRY(tc_resolve_axis(((const tc_axis_params *)site->params)->axis, shape.rank, &axis));
+    tc_value *rows = tc_emit_reshape(
+        b, TC_OP(b, TC_ONNX_Add, site->inputs[0], site->inputs[1]),
+        TC_SHAPE(tc_shape_span(&shape, 0, axis), tc_shape_span(&shape, axis, shape.rank)));
+    site->outputs[0] = tc_emit_reshape(b, TC_OP(b, TC_ONNX_Softmax, rows), shape);
+    return TERCEL_OK;
+}
+
 static tc_status expand_gemm_gelu(tc_builder *b, const tc_site *site) {
     tc_value *product = TC_OP(b, TC_ONNX_MatMul, site->inputs[0], site->inputs[1]);
     site->outputs[0] = TC_OP(b, TC_MS_FastGelu, product, tc_site_input(site, 2));
@@ -141,6 +160,9 @@ static tc_status expand_gemm_gelu(tc_builder *b, const tc_site *site) {
 
 TC_OPERATOR(MS, BiasAdd, .since = 1, .inputs = {3, 3}, .outputs = {1, 1},
             .expand = expand_bias_add);
+TC_OPERATOR(MS, BiasSoftmax, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
+            .params_size = sizeof(tc_axis_params), .parse = parse_softmax,
+            .expand = expand_softmax);
 TC_OPERATOR(MS, BiasSplitGelu, .since = 1, .inputs = {2, 2}, .outputs = {1, 1},
             .expand = expand_split_gelu);
 TC_OPERATOR(MS, GemmFastGelu, .since = 1, .inputs = {2, 3}, .outputs = {1, 1},
