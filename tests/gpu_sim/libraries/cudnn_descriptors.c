@@ -23,7 +23,7 @@ void cudnnGetLastErrorString(char *message, size_t capacity) {
     REAL(cudnnGetLastErrorString)(message, capacity);
 }
 
-/* cuDNN 9.19 requires every one of these keys. */
+/* cuDNN 9.28 requires every one of these keys. */
 static cudnnStatus_t describe_card(cudnnBackendDescriptor_t real) {
     const sim_card *card = sim_setting.card;
     char json[1024];
@@ -36,7 +36,8 @@ static cudnnStatus_t describe_card(cudnnBackendDescriptor_t real) {
         "\"maxRegistersPerSM\":65536,\"regsPerBlock\":65536,\"maxCtasPerSM\":%d,"
         "\"maxThreadsPerSM\":%d,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64],"
         "\"maxGridSize\":[2147483647,65535,65535],\"supportCoopLaunch\":1,\"pciDeviceId\":0,"
-        "\"isTccDriver\":0,\"cudaDeviceId\":0}",
+        "\"isTccDriver\":0,\"cudaDeviceId\":0,\"memoryBusWidth\":5120,"
+        "\"oversizedSharedMemoryPerBlock\":0}",
         card->name, card->major * 100 + card->minor * 10, card->multiprocessors,
         card->shared_bytes_opt_in, card->l2_bytes, card->clock_khz, card->memory_clock_khz,
         CUDART_VERSION, card->reserved_shared_bytes, card->blocks_per_multiprocessor,
