@@ -4,18 +4,10 @@
  * [B,h,w,2] give [B,h,w,C]. */
 #pragma once
 
+#include "engine/ops/image/grid_params.h"
 #include "plugins/common/shared.h"
 
-typedef enum tc_grid_padding { TC_GRID_ZEROS, TC_GRID_BORDER, TC_GRID_REFLECTION } tc_grid_padding;
-
 enum { TC_GRID_LONGEST = 1 << 24, TC_GRID_MOST_TAPS = 4 };
-
-typedef struct tc_grid_sample_params {
-    int taps; /* along each axis: 1 is nearest, 2 linear and 4 cubic */
-    tc_grid_padding padding;
-    bool align_corners;
-    bool in_pixels; /* not from -1 to 1, which would round whole positions; no file has this */
-} tc_grid_sample_params;
 
 typedef struct tc_grid_taps {
     int32_t pixel[TC_GRID_MOST_TAPS]; /* negative for a zero of the padding */

@@ -23,7 +23,7 @@ class Destination(NamedTuple):
         """A run leaves an output on the host if it cannot reach the destination."""
         value = OrtValue(result)
         if self.target is None:
-            must_move = self.gpu != value.gpu and value.is_tensor() and result.dtype != object
+            must_move = self.gpu != value.gpu and value.is_numeric
             return OrtValue(value.tensor.copy_to(self.gpu)) if must_move else value
         if result is not self.target:
             self.target.fill_from(value.tensor)
@@ -56,7 +56,7 @@ class IOBinding:
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """For a session on a GPU, the array is uploaded now, and may then be changed."""
         value, gpu = OrtValue(arr_on_cpu), self._model.gpu
-        if gpu is not None and value.data_type() != "tensor(string)" and value.is_tensor():
+        if gpu is not None and value.is_numeric:
             value = OrtValue(self._upload(name, value.tensor, gpu))
         self.bind_ortvalue_input(name, value)
 

@@ -84,6 +84,10 @@ class OrtValue:
         return OrtValue(tensor)
 
     @property
+    def is_numeric(self) -> bool:
+        return isinstance(self._value, DLPackTensor)
+
+    @property
     def tensor(self) -> DLPackTensor:
         if not isinstance(self._value, DLPackTensor):
             raise InvalidArgument("the value is not a numeric tensor")
@@ -91,14 +95,14 @@ class OrtValue:
 
     @property
     def gpu(self) -> int | None:
-        return self._value.gpu if isinstance(self._value, DLPackTensor) else None
+        return self.tensor.gpu if self.is_numeric else None
 
     def within_reach(self, gpu: int | None) -> Any:
         """The contents, copied if a session on `gpu` could not read them where they lie."""
         return self._value if self.gpu in (None, gpu) else self.tensor.copy_to(gpu)
 
     def numpy(self) -> Any:
-        return self._value.numpy() if isinstance(self._value, DLPackTensor) else self._value
+        return self.tensor.numpy() if self.is_numeric else self._value
 
     def update_inplace(self, data: "Array | OrtValue") -> None:
         self.tensor.fill_from(data.tensor if isinstance(data, OrtValue) else _dense(data))

@@ -3,7 +3,7 @@
 #include "engine/ops/image/deform.h"
 
 #include "engine/graph/lowering.h"
-#include "plugins/grid_sample/grid_sample.h"
+#include "engine/ops/image/grid_params.h"
 
 /* From [N,groups*taps*numbers,h,w] to [N*groups,h,w,taps,numbers]. */
 static tc_value *taps_last(tc_builder *b, const tc_deformation *d, tc_value *field,

@@ -174,7 +174,8 @@ static tc_status expand_multi_head(tc_builder *b, const tc_site *site) {
     for (int first = Q; first <= K; first++)
         if (in.of[first] && in.of[first]->tensor.shape.rank == PACKED_RANK)
             unpack(b, in.of[first], first, in.of);
-    TC_REQUIRE(in.of[K] && in.of[V], "it needs a key and a value, unless they are packed");
+    TC_REQUIRE(in.of[Q] && in.of[K] && in.of[V],
+               "it needs a key and a value, unless they are packed");
     if (tc_site_input(site, BIAS)) add_biases(b, site->inputs[BIAS], in.of);
     return attend(b, site->params, in, site->outputs, site->output_count);
 }
