@@ -194,6 +194,21 @@ def test_attributes_of_other_operators_are_refused():
     assert accepted == BORROWED
 
 
+PLAIN_ATTENTION = {"do_rotary": 0, "past_present_share_buffer": 0}
+FOUR_BITS = {"bits": 4, "block_size": 16}
+# Apart from NEEDS, since ONNX has operators of some of these names.
+MICROSOFT_NEEDS = NEEDS | {
+    "Attention": PLAIN_ATTENTION | {"qkv_hidden_sizes": [1] * 3},
+    "DynamicQuantizeLSTM": {"activations": ["Tanh"] * 3, "direction": "forward"},
+    "GatherBlockQuantized": FOUR_BITS,
+    "MatMulBnb4": {"block_size": 16},
+    "MatMulNBits": FOUR_BITS | {"weight_prepacked": 0},
+    "NhwcFusedConv": {"activation": "Relu"},
+    "QAttention": PLAIN_ATTENTION,
+    "RotaryEmbedding": {"is_packed_batching": 0},
+}
+
+
 def test_every_attribute_of_onnx_runtimes_own_operators_is_known():
     ours = {op.name for op in library.list_operators() if op.domain == "com.microsoft"}
     schemas = [
@@ -206,7 +221,7 @@ def test_every_attribute_of_onnx_runtimes_own_operators_is_known():
             name: words.get(name, PLAIN_VALUES[int(a.type)])
             for name, a in schema.attributes.items()
         }
-        attributes = plain | NEEDS.get(schema.name, {})
+        attributes = plain | MICROSOFT_NEEDS.get(schema.name, {})
         assert complaint_about(schema, attributes) == ""
         assert f"{UNKNOWN_WORDS} 'made_up'" in complaint_about(schema, attributes | {"made_up": 1})
 

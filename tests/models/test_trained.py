@@ -13,3 +13,8 @@ def test_every_case_on_the_cpu(tercel, test_data):
 )
 def test_detectors_with_no_surgery(device, test_data, name):
     assert device.json("verify", test_data / "models" / name)["passed"] == 1
+
+
+def test_files_that_once_failed(device, test_data):
+    cases = [model.parent for model in sorted(test_data.glob("faults/*/model.onnx"))]
+    assert device.json("verify", *cases)["passed"] == len(cases) > 0
