@@ -54,6 +54,11 @@ tc_value *tc_emit_onnx_prefix(tc_builder *b, tc_value *x, int axis, tc_value *co
     return TC_OP(b, TC_ONNX_Slice, x, TC_EMIT_LIST(b, 0), count, TC_EMIT_LIST(b, axis));
 }
 
+tc_value *tc_emit_onnx_item(tc_builder *b, tc_value *x, int axis, int64_t index) {
+    return TC_OP_WITH(b, TC_ONNX_Gather, TC_ATTRIBUTES(TC_INT("axis", axis)), x,
+                      tc_emit_integer(b, index));
+}
+
 tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis) {
     return TC_OP(b, TC_ONNX_Gather, TC_OP(b, TC_ONNX_Shape, x), TC_EMIT_LIST(b, axis));
 }

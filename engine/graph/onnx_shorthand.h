@@ -18,6 +18,8 @@ tc_value *tc_emit_onnx_reshape(tc_builder *b, tc_value *x, tc_shape shape);
 tc_value *tc_emit_onnx_unsqueeze(tc_builder *b, tc_value *x, tc_shape axes);
 /* Keeps the axis. */
 tc_value *tc_emit_onnx_slice(tc_builder *b, tc_value *x, int axis, int64_t start, int64_t end);
+/* Drops the axis. */
+tc_value *tc_emit_onnx_item(tc_builder *b, tc_value *x, int axis, int64_t index);
 /* The size of an axis, as a list of one. */
 tc_value *tc_emit_onnx_size(tc_builder *b, tc_value *x, int axis);
 /* A Reshape to sizes that are joined from int64 lists. */

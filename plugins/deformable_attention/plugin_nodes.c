@@ -30,18 +30,15 @@ static tc_status check_inputs(const tc_lowering *l) {
     return tc_expect_shape(&l->given[STARTS], "level_start_index", TC_SHAPE(at[3]));
 }
 
-static tc_value *item(tc_builder *b, tc_value *x, int axis, int64_t index) {
-    return TC_OP_WITH(b, TC_ONNX_Gather, TC_ATTRIBUTES(TC_INT("axis", axis)), x,
-                      tc_emit_integer(b, index));
-}
-
 /* [N*M,D,H,W] */
 static tc_value *map_of(tc_builder *b, const tc_lowering *l, int64_t level) {
     tc_value *value = l->inputs[VALUE];
-    tc_value *sides = tc_emit_onnx_cast(b, item(b, l->inputs[SHAPES], 0, level), TERCEL_INT64);
+    tc_value *sides =
+        tc_emit_onnx_cast(b, tc_emit_onnx_item(b, l->inputs[SHAPES], 0, level), TERCEL_INT64);
     tc_value *start = tc_emit_onnx_cast(
         b, tc_emit_onnx_slice(b, l->inputs[STARTS], 0, level, level + 1), TERCEL_INT64);
-    tc_value *end = TC_SUM(start, TC_PRODUCT(item(b, sides, 0, 0), item(b, sides, 0, 1)));
+    tc_value *end = TC_SUM(
+        start, TC_PRODUCT(tc_emit_onnx_item(b, sides, 0, 0), tc_emit_onnx_item(b, sides, 0, 1)));
     tc_value *pixels = TC_OP(b, TC_ONNX_Slice, value, start, end, TC_EMIT_LIST(b, 1));
     tc_value *heads = TC_PRODUCT(tc_emit_onnx_size(b, value, 0), tc_emit_onnx_size(b, value, 2));
     return TC_EMIT_ONNX_RESHAPE(b, tc_emit_onnx_transpose(b, pixels, TC_SHAPE(0, 2, 3, 1)), heads,
@@ -57,8 +54,8 @@ static tc_status attend(tc_builder *b, const tc_lowering *l, tc_value **result) 
     tc_value *heads = NULL;
     for (int64_t level = 0; level < levels; level++) {
         tc_value *map = map_of(b, l, level);
-        tc_value *grid =
-            tc_emit_onnx_transpose(b, item(b, grids, 3, level), TC_SHAPE(0, 2, 1, 3, 4));
+        tc_value *grid = tc_emit_onnx_transpose(b, tc_emit_onnx_item(b, grids, 3, level),
+                                                TC_SHAPE(0, 2, 1, 3, 4));
         heads = tc_emit_onnx_size(b, map, 0);
         samples[level] =
             TC_OP(b, TC_ONNX_GridSample, map,

@@ -6,7 +6,8 @@ from collections import defaultdict, deque
 
 from tercel import _driver
 from tercel._dlpack import DLPackTensor
-from tercel._lifetime import Watcher, free_with, when_gone
+from tercel._lifetime import Watcher, when_gone
+from tercel._memory import Buffer
 from tercel._native import Tensor, library
 from tercel._types import DTYPES
 from tercel._values import numeric_bytes, shape_of
@@ -16,14 +17,10 @@ _NO_OUTPUT = -1
 _LEAST_BYTES, _SMALL_BYTES = 512, 64 * 1024
 
 
-class _Buffer:
+class _Buffer(Buffer):
     def __init__(self, model: ctypes.c_void_p, size: int) -> None:
         # A small output is often a list of detections, which the next run may lengthen.
-        self.size = max(2 * size, _LEAST_BYTES) if size < _SMALL_BYTES else size
-        self.handle = ctypes.c_void_p()
-        free_with(self, library.tercel_buffer_free, self.handle)
-        library.tercel_buffer_create(model, self.size, self.handle)
-        self.address: int = library.tercel_buffer_data(self.handle)
+        super().__init__(model, max(2 * size, _LEAST_BYTES) if size < _SMALL_BYTES else size)
         self.consumer_streams: set[int] = set()
 
     def fits(self, size: int) -> bool:

@@ -113,10 +113,8 @@ class IOBinding:
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [
-            value.tensor.copy_to(None).numpy() if destination.target else value.numpy()
-            for value, destination in zip(
-                self.get_outputs(), self.destinations.values(), strict=False
-            )
+            value.tensor.copy_to(None).numpy() if value.is_numeric else value.numpy()
+            for value in self.get_outputs()
         ]
 
     def clear_binding_inputs(self) -> None:

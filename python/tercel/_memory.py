@@ -23,11 +23,14 @@ def _model_on(gpu: int) -> Model:
     return Model(None, {"device": f"cuda:{gpu}", "threads": 1, "disable": "tuning"})
 
 
-class _Buffer:
-    def __init__(self, gpu: int, size: int) -> None:
-        self.handle = ctypes.c_void_p()
+class Buffer:
+    """Memory on a model's GPU."""
+
+    def __init__(self, model: ctypes.c_void_p, size: int) -> None:
+        self.size, self.handle = size, ctypes.c_void_p()
         free_with(self, library.tercel_buffer_free, self.handle)
-        library.tercel_buffer_create(_model_on(gpu).handle, max(size, 1), self.handle)
+        library.tercel_buffer_create(model, size, self.handle)
+        self.address: int = library.tercel_buffer_data(self.handle)
 
 
 class _Copier(Pooled):
@@ -50,8 +53,8 @@ def allocate(gpu: int | None, size: int) -> Place:
     if gpu is None:
         array = np.empty(size, np.uint8)
         return Place(array.ctypes.data, None, array)
-    buffer = _Buffer(gpu, size)
-    return Place(library.tercel_buffer_data(buffer.handle), gpu, buffer)
+    buffer = Buffer(_model_on(gpu).handle, max(size, 1))
+    return Place(buffer.address, gpu, buffer)
 
 
 def copy(target: Place, source: Place, size: int) -> None:

@@ -98,10 +98,6 @@ static tc_status attend(tc_builder *b, const fused_params *fused, operands in, t
 
 /* ---- Attention and QAttention, which project their input first ------------------------------- */
 
-static tc_value *item(tc_builder *b, tc_value *x, int axis, int64_t index) {
-    return TC_EMIT(b, TC_ONNX_Gather, &(tc_axis_params){axis}, x, tc_emit_integer(b, index));
-}
-
 static tc_status split_projection(tc_builder *b, const fused_params *fused, tc_value *all,
                                   tc_value **parts) {
     TC_TRY(b->status);
@@ -118,7 +114,8 @@ static tc_status project_and_attend(tc_builder *b, const tc_site *site, tc_value
     tc_value *bias = tc_site_input(site, 2), *results[PARTS];
     TC_TRY(split_projection(b, site->params, bias ? TC_OP(b, TC_ONNX_Add, product, bias) : product,
                             in.of));
-    for (int part = K; past && part <= V; part++) in.past[part] = item(b, past, 0, part - K);
+    for (int part = K; past && part <= V; part++)
+        in.past[part] = tc_emit_onnx_item(b, past, 0, part - K);
     TC_TRY(attend(b, site->params, in, results, site->output_count > 1 ? PARTS : 1));
     site->outputs[0] = results[0];
     if (site->output_count > 1)
@@ -151,7 +148,8 @@ static tc_status expand_quantized(tc_builder *b, const tc_site *site) {
 /* [B,S,heads,count,size] holds the parts from `first` on. */
 static void unpack(tc_builder *b, tc_value *packed, int first, tc_value **parts) {
     for (int part = first; part < PARTS; part++)
-        parts[part] = tc_emit_onnx_reshape(b, item(b, packed, 3, part - first), TC_SHAPE(0, 0, -1));
+        parts[part] = tc_emit_onnx_reshape(b, tc_emit_onnx_item(b, packed, 3, part - first),
+                                           TC_SHAPE(0, 0, -1));
 }
 
 /* Keys and values that come by head, [B,heads,T,size], have theirs already. */
