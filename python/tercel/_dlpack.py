@@ -233,20 +233,17 @@ def borrow_strided(
     """The same for any tensor, with its strides in elements if it states them."""
     if isinstance(value, DLPackTensor):
         return value, None
+    # The capsule is left unconsumed, so its own destructor gives the tensor back.
     if gpu is None:
-        return _open(_capsule_of(value.__dlpack__, _VERSION))
-    return _open(_export_from_gpu(value, gpu, stream))
-
-
-def _open(capsule: object) -> tuple[DLPackTensor, list[int] | None]:
-    """The capsule is left unconsumed, so its own destructor gives the tensor back."""
+        capsule = _capsule_of(value.__dlpack__, _VERSION)
+    else:
+        capsule = _export_from_gpu(value, gpu, stream)
     tensor, versioned = _contents(capsule)
-    if tensor.device_type not in (CPU, CUDA_HOST, CUDA, CUDA_MANAGED):
+    if gpu is None and tensor.device_type not in (CPU, CUDA_HOST):
         raise InvalidArgument(f"DLPack device type {tensor.device_type} is neither CPU nor CUDA")
     dtype = _TYPES.get((tensor.code, tensor.bits)) if tensor.lanes == 1 else None
     if dtype is None:
         raise InvalidArgument(f"DLPack type code {tensor.code} of {tensor.bits} bits is not known")
-    gpu = tensor.device_id if tensor.device_type in (CUDA, CUDA_MANAGED) else None
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset

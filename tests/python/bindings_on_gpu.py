@@ -1,6 +1,7 @@
 """IOBinding and OrtValue as clients use them on a GPU. test_gpu.py runs this on the simulator."""
 
 import ctypes
+import types
 
 import numpy as np
 import pytest
@@ -58,6 +59,13 @@ def test_one_value_is_filled_for_each_frame():
     assert [each.device_name() for each in kept] == ["cuda", "cpu"] * 3
     assert_same([each.numpy() for each in kept], [k * n * X for n in (1, 2, 3) for k in (2, -1)])
     assert_same(np.from_dlpack(value, device="cpu"), 3 * X)
+
+
+def test_a_gpu_tensor_that_does_not_name_its_device_is_refused():
+    """Nothing would have checked which GPU has it, or waited for its producer."""
+    unplaced = types.SimpleNamespace(__dlpack__=framework.Gpu(0).tensor(X).__dlpack__)
+    with pytest.raises(tercel.InvalidArgument, match="device type 2"):
+        session_on(0).run(None, {"x": unplaced})
 
 
 def test_an_array_is_uploaded_when_it_is_bound():
