@@ -2,6 +2,9 @@
  * What libraries and users' operators launch can only be captured: each unbroken series of their
  * calls is captured by itself, and becomes a child graph.
  *
+ * On Hopper and later, a kernel that follows just one other starts before that has ended, and waits
+ * by itself: see tc_await_earlier_kernels().
+ *
  * cuBLASLt's calls may run side by side although they share a handle, since each is given all the
  * device memory that it writes. cuDNN's keep their order, by TC_SHARES_STATE. */
 #include "cuda/recording.h"
@@ -10,13 +13,15 @@
 #include "cuda/kernels/graph_builder.h"
 #include "cuda/libraries/proof.h"
 
+#include <string.h>
+
 typedef struct recorder {
     tc_graph_builder base;
     tc_enqueue_function *enqueue;
     /* The queue's own stream, since the caller's may be a default stream, which cannot capture, or
      * be shared with other threads. */
     cudaStream_t stream;
-    bool capturing;
+    bool capturing, starts_early;
     cudaGraph_t graph;
     cudaGraphNode_t after[TC_MOST_BRANCHES]; /* what the next node waits for */
     size_t after_count;
@@ -56,11 +61,35 @@ static cudaError_t end_capture(recorder *r) {
     return advance(r, error);
 }
 
+/* Code that the driver has compiled from an older card's PTX does not wait. */
+static bool may_start_early(const recorder *r, const void *function) {
+    enum cudaGraphNodeType before;
+    struct cudaFuncAttributes kernel;
+    return r->starts_early && r->after_count == 1 && !cudaGraphNodeGetType(r->after[0], &before) &&
+           before == cudaGraphNodeTypeKernel && !cudaFuncGetAttributes(&kernel, function) &&
+           kernel.ptxVersion >= 90;
+}
+
+static cudaError_t add_early_kernel(recorder *r, const struct cudaKernelNodeParams *kernel) {
+    const cudaGraphEdgeData edge = {.from_port = cudaGraphKernelNodePortProgrammatic,
+                                    .type = cudaGraphDependencyTypeProgrammatic};
+    struct cudaGraphNodeParams node;
+    memset(&node, 0, sizeof node); /* all of its union */
+    node.type = cudaGraphNodeTypeKernel;
+    node.kernel.func = kernel->func;
+    node.kernel.gridDim = kernel->gridDim;
+    node.kernel.blockDim = kernel->blockDim;
+    node.kernel.sharedMemBytes = kernel->sharedMemBytes;
+    node.kernel.kernelParams = kernel->kernelParams;
+    return cudaGraphAddNode(&r->last, r->graph, r->after, &edge, 1, &node);
+}
+
 static cudaError_t add_kernel(tc_graph_builder *builder,
                               const struct cudaKernelNodeParams *kernel) {
     recorder *r = (recorder *)builder;
     const cudaError_t error = end_capture(r);
     if (error) return error;
+    if (may_start_early(r, kernel->func)) return advance(r, add_early_kernel(r, kernel));
     return advance(r,
                    cudaGraphAddKernelNode(&r->last, r->graph, waits_of(r), r->after_count, kernel));
 }
@@ -115,7 +144,8 @@ static tc_status build(tc_cuda_queue *queue, tc_enqueue_function *enqueue, tc_st
                        size_t count, cudaGraphExec_t *ready) {
     recorder r = {.base = {.add_kernel = add_kernel, .add_clear = add_clear},
                   .enqueue = enqueue,
-                  .stream = queue->own_stream};
+                  .stream = queue->own_stream,
+                  .starts_early = !tc_is_disabled(queue->base.device->settings, "early-starts")};
     TC_TRY(tc_cuda_status(cudaGraphCreate(&r.graph, 0), "creating a graph"));
     tc_status status = add_nodes(&r, queue, strands, count);
     if (status == TERCEL_OK)

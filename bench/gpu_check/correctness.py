@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from bench.gpu_check import suites
+from bench.gpu_check import comparison, networks, suites
 from bench.gpu_check.machine import Failed, Machine, Skipped
 from bench.gpu_check.speed import timing
 from bench.models.files import write_message
@@ -16,6 +16,7 @@ from bench.models.graph import Graph
 DEMO = "cases/trained/demo/model.onnx"
 HALF = onnx.TensorProto.FLOAT16
 LONG_DEPTH = 11528
+REPLAYS = 500
 # Parts of the names of cuDNN's and cuBLAS's kernels, which are slow to instrument and not ours.
 LIBRARY_KERNELS = ("cudnn", "cublas", "cutlass", "xmma", "nvjet", "sgemm")
 
@@ -36,6 +37,20 @@ def graphs(machine: Machine) -> str:
     replayed = machine.tercel_json("bench", DEMO, "--duration", "1")
     direct = machine.tercel_json("bench", DEMO, "--duration", "1", "--disable", "cuda-graphs")
     return f"{timing(replayed)}; without graphs: {timing(direct)}"
+
+
+def ordering(machine: Machine) -> str:
+    """Of each network that was packed. A final NMS would find nothing in noise, and is left out."""
+    runs, path = 2 if machine.simulated else REPLAYS, machine.folder / "ordering.onnx"
+    names = ("demo",) if machine.simulated else ("demo", *networks.TRAINED, *networks.EXPORTED)
+    files = [file for name in names if (file := networks.packed(machine.folder, name)).is_file()]
+    for file in files:
+        networks.refill(model := onnx.load(file))
+        networks.remove_nms(model)
+        write_message(path, model)
+        comparison.finish_tuning(machine, path)
+        machine.python_with_tercel("bench.gpu_check.ordering", path, machine.device, str(runs))
+    return f"{runs} equal runs of {', '.join(file.parent.name for file in files)}"
 
 
 def long_product_model() -> onnx.ModelProto:
@@ -86,7 +101,8 @@ def under_sanitizer(machine: Machine, tool: str) -> tuple[str, ...]:
     under = [program, "--tool", tool, "--error-exitcode", "1", "--target-processes", "all"]
     if tool == "memcheck":  # cuDNN probes for features with calls that it expects to fail.
         under += ["--report-api-errors", "no"]
-    for name in LIBRARY_KERNELS:
+    # With a filter, racecheck makes cuBLASLt's kernels for Hopper fault, in PyTorch too.
+    for name in LIBRARY_KERNELS if tool != "racecheck" else ():
         under += ["--kernel-name-exclude", f"kns={name}"]
     return tuple(under)
 

@@ -49,9 +49,9 @@ def ranks_rows(model: onnx.ModelProto) -> bool:
     return any(node.op_type == "TopK" for node in model.graph.node)
 
 
-def random_feeds(model: onnx.ModelProto, brightest: float = 1) -> dict[str, Array]:
-    """Always the same ones, with a batch of 1."""
-    generator, feeds = np.random.default_rng(0), {}
+def random_feeds(model: onnx.ModelProto, brightest: float = 1, seed: int = 0) -> dict[str, Array]:
+    """Always the same ones for a seed, with a batch of 1."""
+    generator, feeds = np.random.default_rng(seed), {}
     constants = {each.name for each in model.graph.initializer}
     for given in (each for each in model.graph.input if each.name not in constants):
         tensor = given.type.tensor_type

@@ -65,6 +65,7 @@ STEPS = [
     Step("pixels to boxes", detections.pixels_to_boxes, 30),
     Step("frames and crops", suites.frames, 15),
     Step("CUDA graphs", correctness.graphs, 15),
+    Step("order within graphs", correctness.ordering, 90),
     Step("long product, fp16", correctness.long_product, 10),
     Step("models, fp32", cases("cases", "fp32"), 40),
     Step(
@@ -84,7 +85,7 @@ STEPS = [
     Step("trained models, fp16", cases("cases/trained", "fp16"), 15),
     Step("speed of NMS", speed.nms, 25),
     kernel_sanitizer_step("memcheck", 90),
-    kernel_sanitizer_step("racecheck", 90),
+    kernel_sanitizer_step("racecheck", 180),
     sanitizer_step("memcheck", 40),
     Step(
         "int8 operators",

@@ -28,6 +28,7 @@ template <typename T> struct repeated {
 
 template <typename T>
 __global__ void fill_padding(const runs r, const T *x, const repeated<T> fill, T *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= r.total) return;
     y[index] = r.is_live(index) ? x[index] : fill.at(index);
@@ -36,6 +37,7 @@ __global__ void fill_padding(const runs r, const T *x, const repeated<T> fill, T
 __global__ void find_positions(const runs r, const tc_scalars x, const repeated<int64_t> fill,
                                const repeated<int64_t> sizes, tc_fault kind, tc_fault_word *fault,
                                int64_t *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= r.total) return;
     if (!r.is_live(index)) {

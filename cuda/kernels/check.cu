@@ -11,6 +11,7 @@ constexpr int EACH = 16; /* elements for each thread */
 
 __global__ void check_guards(const uint8_t *start, const uint8_t *end, int bytes,
                              tc_findings *findings) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index < bytes && (start[-1 - index] != TC_POISON || end[index] != TC_POISON))
         findings->is_wrong = 1;
@@ -43,6 +44,7 @@ lines lines_of(const tc_tensor *table) {
 
 template <typename T>
 __global__ void find_largest(const T *expected, int64_t count, lines line, tc_findings *findings) {
+    tc_await_earlier_kernels();
     visit_share(count, [&](int64_t i) {
         const float magnitude = fabsf(tc_to_float(expected[i]));
         int *largest = &findings->largest[line.of(i)];
@@ -59,6 +61,7 @@ struct tolerance {
 template <typename T>
 __global__ void compare(const T *actual, const T *expected, int64_t count, lines line,
                         tolerance allowed, tc_findings *findings) {
+    tc_await_earlier_kernels();
     visit_share(count, [&](int64_t i) {
         const float largest = __int_as_float(findings->largest[line.of(i)]);
         const float least = allowed.absolute + allowed.of_largest * largest;

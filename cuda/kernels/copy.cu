@@ -10,6 +10,7 @@ constexpr int TILE = 32, TILE_ROWS_AT_ONCE = TC_BLOCK_SIZE / TILE;
 template <typename Unit>
 __global__ void copy_units(const __grid_constant__ tc_int_walk<2> walk, int size,
                            const char *source, char *target) {
+    tc_await_earlier_kernels();
     const int index = tc_int_thread_index();
     if (index >= walk.count) return;
     int at[2];
@@ -30,6 +31,7 @@ template <typename T>
 __global__ void transpose_tiles(const __grid_constant__ transposition t, const T *source,
                                 T *target) {
     __shared__ T tile[TILE][TILE + 1]; /* the spare column keeps a column off a single bank */
+    tc_await_earlier_kernels();
     int at[4];
     t.tiles.locate((int)blockIdx.x, at);
     const int rows = t.rows - at[ROW], columns = t.columns - at[COLUMN];
@@ -58,6 +60,7 @@ constexpr int WARP_ROWS = TC_WARP_SIZE / PATCHES_ACROSS * PATCH;
 template <typename T>
 __global__ void transpose_patches(const __grid_constant__ transposition t, const T *source,
                                   T *target) {
+    tc_await_earlier_kernels();
     const int warp =
         (int)(blockIdx.x * (TC_BLOCK_SIZE / TC_WARP_SIZE) + threadIdx.x / TC_WARP_SIZE);
     if (warp >= t.tiles.count) return;
@@ -157,6 +160,7 @@ struct parts {
 };
 
 template <typename Unit> __global__ void copy_parts(const __grid_constant__ parts all) {
+    tc_await_earlier_kernels();
     int k = (int)all.count - 1;
     while (all.items[k].first_block > blockIdx.x) k--;
     const part &p = all.items[k];

@@ -5,7 +5,7 @@
  *     for each row of the window                its pixels are loaded into registers once
  *       for each tap of that row                the filters are [tap][channel]
  *         sum[pixel][channel] += x[pixel * stride + tap][channel] * filter[tap][channel] */
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/window.cuh"
 
 namespace {
@@ -28,6 +28,7 @@ __device__ void accumulate(float (&sums)[N], const float (&x)[N], const float (&
 }
 
 template <typename T, int N> __global__ void any_window(const arguments<T> args) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= args.grid.count) return;
     const tc_position at = args.grid.template position<N>(index);
@@ -70,6 +71,7 @@ __device__ void add_row(const arguments<T> &args, const tc_position &at, int tap
 }
 
 template <typename T, int SIZE, int STRIDE> __global__ void square_window(const arguments<T> args) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= args.grid.count) return;
     const tc_position at = args.grid.template position<LANES, SPAN>(index);

@@ -72,6 +72,7 @@ __device__ void fetch(const arguments &args, tc_operand_source source, int index
 
 template <int N, bool SPREAD = false>
 __global__ void run_program(const __grid_constant__ arguments args) {
+    tc_await_earlier_kernels();
     const int index = tc_int_thread_index();
     if (index >= args.walk.count) return;
     float a[N] = {}, b[N];

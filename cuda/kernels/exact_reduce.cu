@@ -54,6 +54,7 @@ __device__ V fold_part(const pass &p, const tc_line &line, tc_scalar_code code, 
 }
 
 template <typename V> __global__ void fold_lines(const __grid_constant__ pass p) {
+    tc_await_earlier_kernels();
     const tc_line line = p.lines.mine();
     V peak = 0;
     if (p.exponentiates)

@@ -120,6 +120,7 @@ __device__ word compute(const tc_formula_arguments &args, const instruction &ste
 
 __global__ void run_formulas(const __grid_constant__ tc_formula_arguments args) {
     __shared__ instruction code[TC_FORMULA_LENGTH];
+    tc_await_earlier_kernels();
     const tc_formula_block block = args.blocks[blockIdx.x];
     for (unsigned i = threadIdx.x; i < block.length; i += TC_FORMULA_THREADS)
         code[i] = args.code[block.first_instruction + i];

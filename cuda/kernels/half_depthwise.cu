@@ -9,7 +9,7 @@
  *
  * A span of 1 spreads a small image over the most threads, and serves any stride. A longer one
  * shares its loads and conversions among its pixels. */
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/squares.cuh"
 
 namespace {
@@ -60,6 +60,7 @@ template <int SIZE, int STRIDE, int SPAN> struct window_row {
 template <int SIZE, int STRIDE, int SPAN>
 __global__ void __launch_bounds__(THREADS, 1) convolve(const __grid_constant__ arguments args) {
     constexpr int ROWS_AT_ONCE = TC_DEPTHWISE_ROWS_AT_ONCE(SIZE, SPAN);
+    tc_await_earlier_kernels();
     const int index = tc_int_thread_index();
     if (index >= args.grid.count) return;
     const tc_corner at = args.grid.template corner<SPAN>(index);

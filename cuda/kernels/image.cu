@@ -32,6 +32,7 @@ __device__ float counted_taps(tc_pooling_kind kind, const tc_window2d &window, i
 
 template <typename T, int N>
 __global__ void pool_windows(const images<T> io, tc_pooling_kind kind, const tc_window2d window) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= io.grid.count) return;
     const tc_position at = io.grid.template position<N>(index);
@@ -69,6 +70,7 @@ template <int N> __device__ void blend(float (&first)[N], const float (&second)[
 
 template <typename T, int N>
 __global__ void resize_pixels(const images<T> io, const resize_tables tables) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= io.grid.count) return;
     const tc_position at = io.grid.template position<N>(index);

@@ -35,6 +35,7 @@ struct selection {
 
 template <typename Unit>
 __global__ void gather_units(const __grid_constant__ selection s, Unit *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= s.walk.count) return;
     const Unit *source = s.find<Unit>(index, TC_FAULT_GATHER_INDEX);
@@ -43,6 +44,7 @@ __global__ void gather_units(const __grid_constant__ selection s, Unit *y) {
 
 /* Of several updates to one place the last must stay, so all first bid for it with their number. */
 __global__ void bid_for_places(const __grid_constant__ selection s, int64_t unit_bytes, bid *bids) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= s.walk.count) return;
     if (const char *target = s.find<char>(index, TC_FAULT_SCATTER_INDEX))
@@ -52,6 +54,7 @@ __global__ void bid_for_places(const __grid_constant__ selection s, int64_t unit
 template <typename Unit>
 __global__ void scatter_units(const __grid_constant__ selection s, const bid *bids,
                               const Unit *updates) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= s.walk.count) return;
     Unit *target = s.find<Unit>(index, TC_FAULT_SCATTER_INDEX);
@@ -76,6 +79,7 @@ template <typename T> __device__ auto widened(T value) {
 template <typename T, typename Word>
 __global__ void scatter_reduce(const __grid_constant__ selection s, tc_scatter_reduction reduction,
                                const T *updates) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= s.walk.count) return;
     Word *target = s.find<Word>(index, TC_FAULT_SCATTER_INDEX);

@@ -16,6 +16,7 @@ bool is_wide(const tc_tensor *x, const tc_tensor *y, const tc_tensor *residual =
 template <int N>
 __global__ void finish_reals(const float *reals, int64_t pitch, int64_t count, tc_divisor vectors,
                              const tc_level_finisher finish) {
+    tc_await_earlier_kernels();
     int64_t row = tc_thread_index();
     if (row >= count) return;
     const int64_t channel = vectors.split(row) * N;
@@ -38,6 +39,7 @@ struct conv_arguments {
 
 /* With more than one lane the layer is depthwise, so that input and output channels line up. */
 template <int N> __global__ void convolve(const __grid_constant__ conv_arguments args) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= args.grid.count) return;
     const tc_position at = args.grid.position<N>(index);
@@ -69,6 +71,7 @@ template <int N> __global__ void convolve(const __grid_constant__ conv_arguments
 template <int N>
 __global__ void copy_signed(tc_image_grid grid, tc_level_image x, int64_t top, int64_t left,
                             int zero, uint8_t *y, int64_t pitch) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= grid.count) return;
     const tc_position at = grid.position<N>(index);
@@ -82,6 +85,7 @@ __global__ void copy_signed(tc_image_grid grid, tc_level_image x, int64_t top, i
 template <int N>
 __global__ void pool_levels(tc_image_grid grid, tc_level_image x, const tc_window2d window,
                             uint8_t *y, int64_t pitch) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= grid.count) return;
     const tc_position at = grid.position<N>(index);

@@ -33,6 +33,18 @@ __device__ inline int64_t tc_thread_index() {
     return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+/* In a graph on Hopper and later, a kernel starts while the ones before it are still running. So
+ * each of its threads calls this before it touches any device memory but constants. The next kernel
+ * may start only then, which keeps a long line of waiting blocks off the multiprocessors. */
+#ifdef __CUDACC__
+__device__ inline void tc_await_earlier_kernels([[maybe_unused]] bool lets_next_start = true) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+    if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+#endif
+
 __device__ inline bool tc_is_spare_row(tc_needed_rows live, int64_t row) {
     return live.count && row >= *live.count * live.factor;
 }
@@ -40,7 +52,7 @@ __device__ inline bool tc_is_spare_row(tc_needed_rows live, int64_t row) {
 /* The block's tc_grid::shared_bytes of shared memory, aligned to 16 bytes. */
 template <typename T> __device__ inline T *tc_dynamic_shared() {
 #ifdef __CUDACC__
-    extern __shared__ __align__(16) unsigned char dynamic_shared_memory[];
+    extern __shared__ __align__(128) unsigned char dynamic_shared_memory[];
 #endif
     return reinterpret_cast<T *>(dynamic_shared_memory);
 }

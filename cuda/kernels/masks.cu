@@ -6,6 +6,7 @@ namespace {
 template <typename T>
 __global__ void one_hot(int64_t count, const tc_divisor inner, const tc_divisor depth, bool wraps,
                         const tc_scalars indices, const T *values, T *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= count) return;
     int64_t outer = index;
@@ -19,6 +20,7 @@ __global__ void one_hot(int64_t count, const tc_divisor inner, const tc_divisor 
 template <typename T>
 __global__ void keep_triangle(int64_t count, const tc_divisor width, const tc_divisor height,
                               bool upper, const tc_scalars diagonal, const T *x, T *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= count) return;
     int64_t rest = index;

@@ -4,8 +4,8 @@
  *                 group 0   group 1   group 2
  *     pixel 0     . . . .   x x x x   . . . .     `rows` runs, of `width` vectors each
  *     pixel 1     . . . .   x x x x   . . . .                                             */
-#include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/axes.h"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/held_lines.cuh"
 
 #include <float.h>
@@ -71,6 +71,7 @@ template <typename T> __device__ T *row_of(const tc_float_rows &rows, int64_t ro
 
 template <typename T, int N>
 __global__ void normalize_held(const __grid_constant__ arguments args) {
+    tc_await_earlier_kernels();
     const tc_line line = args.lines.mine();
     const tc_held_part<N> part(args.lines, line);
     float values[TC_HELD], addend[TC_HELD], scale[TC_HELD], bias[TC_HELD] = {};
@@ -152,6 +153,7 @@ template <typename T, int N> struct streamed_part {
 
 template <typename T, int N>
 __global__ void normalize_reread(const __grid_constant__ arguments args, const grouping groups) {
+    tc_await_earlier_kernels();
     const tc_line line = args.lines.mine();
     const streamed_part<T, N> part(args, groups, line);
     const statistics s = measure_in_range(args, line, [&](auto term) {

@@ -28,6 +28,7 @@ __device__ int64_t shown(tc_pad_mode mode, const padded_axis &axis, int64_t outp
 
 template <typename T, int N>
 __global__ void pad_vectors(const __grid_constant__ padding p, const T *x, const T *fill, T *y) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= p.count) return;
     const padded_axis &last = p.axes[p.rank - 1];

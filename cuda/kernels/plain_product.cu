@@ -112,6 +112,7 @@ template <> __device__ int8_t rounded<int8_t>(float value) {
 
 template <typename T, typename Output>
 __global__ void compute(const __grid_constant__ arguments args, int64_t threads) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= threads) return;
     const tc_position at = position_of(args, index);
@@ -129,6 +130,7 @@ __global__ void compute(const __grid_constant__ arguments args, int64_t threads)
 
 template <typename T>
 __global__ void make_noise(T *data, int64_t count, float bound, uint32_t seed) {
+    tc_await_earlier_kernels();
     const int64_t first = tc_thread_index() * NOISE_RUN;
     uint64_t state = scramble(first + ((uint64_t)seed << 48));
     for (int64_t i = first; i < first + NOISE_RUN && i < count; i++) {

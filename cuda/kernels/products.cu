@@ -1,6 +1,6 @@
 /* What the libraries leave to us of convolutions and matrix products: the rest of an epilogue, and
  * plain versions of both for shapes that they refuse or that are too small to be worth rounding. */
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/window.cuh"
 
 namespace {
@@ -8,6 +8,9 @@ namespace {
 template <typename T, int N>
 __global__ void finish_sums(const T *sums, int64_t pitch, int64_t count, tc_divisor vectors,
                             const tc_finisher finisher) {
+    /* Around a library's layers, the next is large too. Started early, its blocks would crowd onto
+     * the multiprocessors that are free first. */
+    tc_await_earlier_kernels(false);
     int64_t row = tc_thread_index();
     if (row >= count) return;
     const int64_t channel = vectors.split(row) * N;
@@ -45,6 +48,7 @@ __device__ int64_t source_of(const tc_window2d &window, int axis, int64_t output
 }
 
 template <typename T, bool TRANSPOSED> __global__ void direct_conv(const conv_arguments<T> args) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= args.grid.count) return;
     const tc_position at = args.grid.template position<1>(index);
@@ -78,6 +82,7 @@ template <typename T> struct matmul_arguments {
 
 template <typename T>
 __global__ void direct_matmul(const __grid_constant__ matmul_arguments<T> args) {
+    tc_await_earlier_kernels();
     int64_t row = tc_thread_index(), at[2];
     const int64_t column = args.columns.split(row);
     if (row >= args.rows.count) return;

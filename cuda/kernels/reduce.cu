@@ -1,8 +1,8 @@
 /* Sums and extremes along lines, in float32. The tensor is read as [outer, length, inner] vectors.
  * Where the lines are contiguous, a vector's lanes belong to one line and are joined at the end.
  * Otherwise each lane is a line of its own. */
-#include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/axes.h"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/lines.cuh"
 
 namespace {
@@ -74,6 +74,7 @@ __device__ void finish(const reduction &r, const tc_line &line, tc_packed<float,
 
 template <typename T, int N>
 __global__ void reduce_lines(const __grid_constant__ reduction r, const T *x) {
+    tc_await_earlier_kernels();
     const tc_line line = r.lines.mine();
     const tc_packed<float, N> part = reduce_part<T, N>(r, line, x);
     if (N == 1 || !r.joins_lanes) return finish(r, line, part);

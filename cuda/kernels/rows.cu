@@ -275,6 +275,7 @@ __device__ void load_tile(const tile &t, const tc_rows_arguments &args, uint4 *s
 }
 
 __global__ void run_rows(const __grid_constant__ tc_rows_arguments args) {
+    tc_await_earlier_kernels();
     int index = 0;
     while (blockIdx.x >= args.sections[index].end_block) index++;
     const tc_rows_tiling &s = args.sections[index];

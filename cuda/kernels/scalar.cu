@@ -14,6 +14,7 @@ struct arguments {
 };
 
 template <typename V> __global__ void map_scalars(const __grid_constant__ arguments args) {
+    tc_await_earlier_kernels();
     const int64_t index = tc_thread_index();
     if (index >= args.walk.count) return;
     int64_t at[OUTPUT + 1];

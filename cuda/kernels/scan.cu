@@ -8,6 +8,7 @@ namespace {
 template <typename V>
 __global__ void arg_extreme(const tc_lines lines, bool largest, bool last, V worst,
                             const tc_scalars x, int64_t *y) {
+    tc_await_earlier_kernels();
     const tc_line line = lines.mine();
     const auto same = [](V a, V b) { return a == b || (tc_is_nan(a) && tc_is_nan(b)); };
     const int64_t nowhere = last ? -1 : INT64_MAX;
@@ -29,6 +30,7 @@ template <typename V>
 __global__ void accumulate(const tc_lines lines, tc_scalar_code fold, bool exclusive, bool reverse,
                            const tc_scalars x, const tc_scalars y) {
     __shared__ V totals[TC_BLOCK_SIZE];
+    tc_await_earlier_kernels();
     const tc_line line = lines.mine();
     const auto at = [&](int64_t k) { return line.at(reverse ? line.length - 1 - k : k); };
     const int64_t stretch = (line.length + lines.team - 1) / lines.team;

@@ -27,6 +27,7 @@ struct logarithm_of_sum {
 
 template <typename T>
 __global__ void softmax_reread(const tc_lines lines, bool logarithm, const T *x, T *y) {
+    tc_await_earlier_kernels();
     const tc_line line = lines.mine();
     const auto visit = [&](auto use) {
         for (int64_t k = line.member; k < line.length; k += lines.team)
@@ -49,6 +50,7 @@ __global__ void softmax_reread(const tc_lines lines, bool logarithm, const T *x,
 
 template <typename T, int N>
 __global__ void softmax_held(const tc_lines lines, bool logarithm, const T *x, T *y) {
+    tc_await_earlier_kernels();
     const tc_line line = lines.mine();
     const tc_held_part<N> part(lines, line);
     const int64_t start = N == 1 ? line.start : line.number * lines.length;

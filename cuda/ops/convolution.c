@@ -267,11 +267,14 @@ static double estimate(const tc_device *device, const tc_node *node, unsigned va
     return tc_estimate_library(device, node, TC_FUSE_PRECOMPILED, true);
 }
 
+/* On an H100, the best of cuDNN's first five choices is within 2% of its best of all. */
+enum { RUNNERS_UP = 4 };
+
 /* A context has one handle, and NVIDIA does not promise that its calls may overlap. */
 #define ENGINES(op, label, count, traits, test, how)                                               \
     TC_KERNEL(op, label, .flags = (traits) | TC_PACKS_WEIGHTS | TC_SHARES_STATE,                   \
               .supports = (test), .prepare = (how), .run = run_convolution, .variants = (count),   \
-              .estimate = estimate)
+              .runners_up = RUNNERS_UP, .estimate = estimate)
 #define CONVOLUTION(op)                                                                            \
     ENGINES(op, "cudnn", 12, TC_PITCHED_OUTPUT, needs_epilogue_pass, prepare_precompiled),         \
         ENGINES(op, "cudnn", 12, 0, tc_supports_floats, prepare_precompiled),                      \

@@ -144,6 +144,8 @@ struct tc_kernel {
     tc_status (*run)(const tc_launch *launch);
     /* How many ways `prepare` knows, such as tile sizes or a library's algorithms; 0 means one. */
     unsigned variants;
+    /* Of a usual kernel: how many after the first are worth timing without the option `tune`. */
+    unsigned runners_up;
     /* Optional. Microseconds by the backend's cost model; infinite if the variant does not fit. */
     double (*estimate)(const tc_device *device, const tc_node *node, unsigned variant);
 };

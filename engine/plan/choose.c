@@ -9,6 +9,7 @@
 #include "engine/tuning/describe.h"
 #include "engine/tuning/table.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -72,9 +73,9 @@ static int by_estimate(const void *a, const void *b) {
     return (int)first->variant - (int)second->variant;
 }
 
-static tc_status enter_variants(entry *e, const tc_kernel *kernel, unsigned first) {
+static tc_status enter_variants(entry *e, const tc_kernel *kernel, unsigned first, unsigned last) {
     const double handicap = handicap_of(e, kernel);
-    for (unsigned variant = first; variant < variants_of(kernel); variant++) {
+    for (unsigned variant = first; variant < variants_of(kernel) && variant <= last; variant++) {
         const double estimate = tc_estimate_node(e->device, e->contest.node, kernel, variant);
         const tc_contestant c = {kernel, variant, handicap, .microseconds = estimate + handicap};
         if (isfinite(estimate)) TC_PUSH(&e->contest.planner->scratch, &e->contest.contestants, c);
@@ -92,22 +93,32 @@ static void name_holder(entry *e) {
     }
 }
 
+/* Only a clock can tell their variants apart. */
+static tc_status enter_usual_kernels(entry *e) {
+    const tc_kernel *holder = e->contest.holder.kernel;
+    if (!e->device->settings->tune)
+        return holder && !e->device->info.simulated
+                   ? enter_variants(e, holder, 1, holder->runners_up)
+                   : TERCEL_OK;
+    for (size_t i = 0; i < e->candidate_count; i++)
+        if (!(e->candidates[i]->flags & TC_ON_TRIAL))
+            TC_TRY(enter_variants(e, e->candidates[i], e->candidates[i] == holder, UINT_MAX));
+    return TERCEL_OK;
+}
+
 static tc_status enter_contestants(entry *e) {
     const tc_settings *settings = e->device->settings;
     tc_contest *contest = &e->contest;
     name_holder(e);
     for (size_t i = 0; i < e->candidate_count; i++)
-        if (e->candidates[i]->flags & TC_ON_TRIAL) TC_TRY(enter_variants(e, e->candidates[i], 0));
+        if (e->candidates[i]->flags & TC_ON_TRIAL)
+            TC_TRY(enter_variants(e, e->candidates[i], 0, UINT_MAX));
     if (contest->contestants.count)
         qsort(contest->contestants.items, contest->contestants.count, sizeof(tc_contestant),
               by_estimate);
     if (!settings->tune)
         contest->contestants.count = TC_MIN(contest->contestants.count, LIKELY_CONTESTANTS);
-    if (!settings->tune || tc_is_disabled(settings, "library-kernels")) return TERCEL_OK;
-    for (size_t i = 0; i < e->candidate_count; i++)
-        if (!(e->candidates[i]->flags & TC_ON_TRIAL))
-            TC_TRY(enter_variants(e, e->candidates[i], e->candidates[i] == contest->holder.kernel));
-    return TERCEL_OK;
+    return tc_is_disabled(settings, "library-kernels") ? TERCEL_OK : enter_usual_kernels(e);
 }
 
 /* ---- Deciding -------------------------------------------------------------------------------- */

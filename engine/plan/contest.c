@@ -91,6 +91,13 @@ static void set_the_mark(holding *h) {
     h->best.microseconds = is_barred ? INFINITY : h->contest->holder.microseconds;
 }
 
+/* A library's later choices seldom take under two thirds of the time of its first. */
+static bool is_out_of_reach(const holding *h, const tc_contestant *c) {
+    const tc_contestant *holder = &h->contest->holder;
+    return !h->device->settings->tune && c->kernel == holder->kernel &&
+           2 * holder->microseconds > 3 * h->best.microseconds;
+}
+
 static tc_status time_all(holding *h) {
     TC_TRY(set_expectations(h));
     set_the_mark(h);
@@ -98,7 +105,7 @@ static tc_status time_all(holding *h) {
     for (size_t i = 0; i < h->contest->contestants.count; i++) {
         tc_contestant *c = &h->contest->contestants.items[i];
         tc_verdict verdict;
-        if (c->kernel == exhausted) continue;
+        if (c->kernel == exhausted || is_out_of_reach(h, c)) continue;
         TC_TRY(try_out_and_free(h, c, &verdict));
         if (verdict == TC_DECLINES) exhausted = c->kernel;
         if (c->microseconds < h->best.microseconds) h->best = *c;

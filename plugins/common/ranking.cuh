@@ -78,6 +78,7 @@ __device__ inline void tc_sizes_to_starts(volatile int *bins) {
 template <typename Source>
 __global__ void __launch_bounds__(TC_DEAL_THREADS, 2) tc_size_bins(Source source, tc_ranking r) {
     __shared__ int bins[TC_RADIX_BINS];
+    tc_await_earlier_kernels();
     const int tiles = tc_deal_tiles(r.length), list = (int)blockIdx.x / tiles;
     int *sizes = r.ends + (int64_t)list * TC_RADIX_BINS;
     tc_key keys[TC_DEAL_KEYS];
@@ -96,6 +97,7 @@ __global__ void __launch_bounds__(TC_DEAL_THREADS, 2) tc_size_bins(Source source
 template <typename Source>
 __global__ void __launch_bounds__(TC_DEAL_THREADS, 2) tc_fill_bins(Source source, tc_ranking r) {
     __shared__ int bins[TC_RADIX_BINS];
+    tc_await_earlier_kernels();
     const int64_t list = (int)blockIdx.x / tc_deal_tiles(r.length);
     tc_key keys[TC_DEAL_KEYS];
     int places[TC_DEAL_KEYS];

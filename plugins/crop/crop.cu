@@ -88,6 +88,7 @@ enum class variant { any, tensorrt, align_mean, pooled_bins };
 
 template <typename T, int N, variant V>
 __global__ void crop_rows(tc_crop_problem p, tc_needed_rows live, tc_fault_word *fault) {
+    tc_await_earlier_kernels();
     p.params.pools_bins = V == variant::pooled_bins;
     if (V != variant::any) {
         p.params.kind = V == variant::tensorrt ? TC_CROP_TENSORRT : TC_CROP_ALIGN;

@@ -135,6 +135,7 @@ __global__ void __launch_bounds__(THREADS, 3) sample_and_sum(const problem p) {
     constexpr int N = TC_RUN_BYTES / sizeof(T);
     __shared__ corner corners[THREADS][CORNERS];
     __shared__ float weights[THREADS];
+    tc_await_earlier_kernels();
     const int batch = (int)blockIdx.y;
 
     const place point = place_of(p, threadIdx.x, p.points);

@@ -6,6 +6,7 @@ namespace {
 
 template <typename T, int N, int TAPS>
 __global__ void sample_points(tc_grid_problem p, int *overflow) {
+    tc_await_earlier_kernels();
     const int64_t packs = p.channels / N, item = tc_thread_index(), point = item / packs;
     if (point >= p.points) return;
     const int64_t c = (item - point * packs) * N, image = point / p.image_points;

@@ -58,6 +58,7 @@ __device__ tc_peak highest_in_block(tc_peak best) {
 }
 
 __global__ void search_maps(tc_keypoints_problem p, tc_needed_rows live) {
+    tc_await_earlier_kernels();
     const int64_t map = blockIdx.x;
     if (tc_is_spare_row(live, map / p.keypoints)) {
         if (threadIdx.x == 0) tc_store_keypoint(&p, map, 0, 0, 0, 0);

@@ -181,6 +181,7 @@ __global__ void __launch_bounds__(MOST_THREADS<Box>, 1)
     walk_groups(score_source source, tc_ranking ranking, kept_boxes<Box> boxes,
                 tc_fault_word *fault) {
     __shared__ tc_batch batch;
+    tc_await_earlier_kernels();
     const tc_nms_problem &p = source.p;
     const int group = (int)blockIdx.x;
     boxes.outlines += (int64_t)group * p.capacity;
@@ -205,6 +206,7 @@ __global__ void __launch_bounds__(MOST_THREADS<Box>, 1)
 }
 
 __global__ void merge_groups(tc_nms_problem p) {
+    tc_await_earlier_kernels();
     const int group = (int)blockIdx.x, first = (int)threadIdx.x, step = (int)blockDim.x;
     tc_nms_merge_group(&p, group, first, step);
     if (group % p.classes == 0) tc_nms_pad_image(&p, group / p.classes, first, step);
@@ -212,6 +214,7 @@ __global__ void merge_groups(tc_nms_problem p) {
 
 /* A block for each group, and one more to end the list. */
 __global__ void list_groups(tc_nms_problem p, tc_fault_word *fault) {
+    tc_await_earlier_kernels();
     const int group = (int)blockIdx.x, first = (int)threadIdx.x, step = (int)blockDim.x;
     long long share = 0;
     for (int earlier = first; earlier < group; earlier += step) share += p.counts[earlier];

@@ -38,6 +38,7 @@ __device__ void move_to_own_list(tc_non_zero_problem &p) {
 }
 
 __global__ void count_stretches(tc_non_zero_problem p, int64_t rounds) {
+    tc_await_earlier_kernels();
     move_to_own_list(p);
     long long count = 0;
     for (int64_t round = 0; round < rounds; round++)
@@ -55,6 +56,7 @@ __device__ void write_position(const tc_non_zero_problem &p, int64_t column, int
 }
 
 __global__ void list_stretches(tc_non_zero_problem p, int64_t rounds) {
+    tc_await_earlier_kernels();
     move_to_own_list(p);
     long long listed = 0;
     for (unsigned block = threadIdx.x; block < blockIdx.x; block += blockDim.x)

@@ -8,6 +8,7 @@ namespace {
 constexpr int BAND_ROWS = 8;
 
 __global__ void paste_bands(tc_paste_problem p, tc_needed_rows live, unsigned bands) {
+    tc_await_earlier_kernels();
     const int64_t region = blockIdx.x / bands;
     if (tc_is_spare_row(live, region)) return;
     const int top = (int)(blockIdx.x % bands) * BAND_ROWS;

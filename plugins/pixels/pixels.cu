@@ -90,6 +90,7 @@ __device__ void finish_pixel(const tc_pixels_problem &p, int64_t pixel, const fl
 template <tc_filter FILTER>
 __global__ void make_pixels(const __grid_constant__ tc_pixels_problem p, int *overflow) {
     __shared__ tap_table<FILTER> table;
+    tc_await_earlier_kernels();
     const tc_pixel_source s = p.sources[blockIdx.x];
     const int32_t left = (int32_t)blockIdx.y * COLUMNS, top = (int32_t)blockIdx.z * ROWS;
     const int across = (int)threadIdx.x, line = (int)threadIdx.y * COLUMNS + across;

@@ -5,10 +5,12 @@
 namespace {
 
 __global__ void make_gaussians(tc_rotated_problem p) {
+    tc_await_earlier_kernels();
     if (tc_thread_index() < p.images * p.candidates) tc_make_gaussian(&p, tc_thread_index());
 }
 
 __global__ void judge_candidates(tc_rotated_problem p) {
+    tc_await_earlier_kernels();
     if (tc_thread_index() < p.images * p.candidates) tc_judge_rotated(&p, tc_thread_index());
 }
 

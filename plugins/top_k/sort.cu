@@ -41,6 +41,7 @@ __device__ void compare_pairs(entry *entries, int length, int mask) {
 
 __global__ void __launch_bounds__(MOST_THREADS, 1)
     sort_lanes(const tc_top_k_problem p, entry *workspace) {
+    tc_await_earlier_kernels();
     const tc_scalars x = {const_cast<void *>(p.x), p.type}, values = {p.values, p.type};
     const int64_t from = tc_top_k_start(&p, blockIdx.x, p.length);
     entry *entries = workspace + (int64_t)blockIdx.x * p.length;

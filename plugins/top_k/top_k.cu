@@ -40,6 +40,7 @@ template <typename T>
 __global__ void __launch_bounds__(TC_LARGEST_BLOCK, 1)
     rank_lanes(lane_source<T> source, tc_ranking ranking) {
     __shared__ tc_batch batch;
+    tc_await_earlier_kernels();
     const tc_top_k_problem &p = source.p;
     const lane<T> list = source.list((int)blockIdx.x);
     const int64_t start = tc_top_k_start(&p, blockIdx.x, p.k);

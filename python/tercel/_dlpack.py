@@ -29,6 +29,8 @@ from tercel._memory import Place
 from tercel._types import DTYPES, Array, view_bytes
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
+NO_WAIT = -1
+"""In place of a stream that already waits for the producer's work."""
 
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _VERSION = (1, 1)
@@ -203,13 +205,17 @@ def require_reachable(gpu: int | None, own_gpu: int | None, runner: str) -> None
         raise InvalidArgument(f"it lies on cuda:{gpu}, but the {runner} runs on {place}")
 
 
+def is_torch(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def _export_from_gpu(value: Any, gpu: int, stream: int | None) -> object:
     """A producer makes `stream` wait for the current stream of the current device, and PyTorch
     refuses a tensor on any other. PyTorch also keeps its own record of which device is current."""
-    torch = sys.modules.get("torch")
-    is_torch = torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
-    in_torch = torch.cuda.device(gpu) if torch and is_torch else contextlib.nullcontext()
-    with _driver.current_device(gpu), in_torch:
+    cuda = sys.modules["torch"].cuda if is_torch(value) else None
+    if cuda and stream == NO_WAIT and cuda.current_device() == gpu:
+        return _capsule_of(value.__dlpack__, _VERSION, stream=stream)
+    with _driver.current_device(gpu), cuda.device(gpu) if cuda else contextlib.nullcontext():
         return _capsule_of(value.__dlpack__, _VERSION, stream=stream)
 
 

@@ -29,6 +29,8 @@ class Lender:
     def __init__(self, gpu: int | None, stream: int | None) -> None:
         self._gpu, self._stream = gpu, stream
         self._kept: list[object] = []
+        # All of PyTorch's tensors are on its current stream, so one wait serves them all.
+        self._stream_for_torch = stream
 
     def value(self, value: Any, declared: int, element: int) -> native.Tensor:
         """`element` is the type for what has none of its own, such as a list of numbers."""
@@ -54,7 +56,10 @@ class Lender:
         """None for a tensor on the host that is not dense."""
         gpu = _dlpack.gpu_of(value)
         _dlpack.require_reachable(gpu, self._gpu, "session")
-        shared = _dlpack.borrow(value, gpu, self._stream)
+        stream = self._stream
+        if gpu is not None and _dlpack.is_torch(value):
+            stream, self._stream_for_torch = self._stream_for_torch, _dlpack.NO_WAIT
+        shared = _dlpack.borrow(value, gpu, stream)
         if shared is None and gpu is not None:
             raise InvalidArgument("a tensor on a GPU must be contiguous")
         self._kept.append(shared)

@@ -28,10 +28,10 @@ typedef struct way {
     flaw flaw;
 } way;
 
-/* The ways of the kernel on trial are its variants. */
-enum { VARIANTS = 6, USUAL = VARIANTS, WORKSPACE_BYTES = 256 };
+/* The ways are the variants of the kernel on trial, and then those of the usual one. */
+enum { VARIANTS = 6, USUAL = VARIANTS, WAYS = USUAL + 4, WORKSPACE_BYTES = 256 };
 
-static way script[VARIANTS + 1];
+static way script[WAYS];
 static struct {
     int last_run; /* its place in the script */
     int contests, warnings;
@@ -64,7 +64,7 @@ static tc_status prepare_way(tc_setup *setup, int place) {
 }
 
 static tc_status prepare_usual(tc_setup *setup) {
-    return prepare_way(setup, USUAL);
+    return prepare_way(setup, USUAL + (int)setup->variant);
 }
 
 static tc_status prepare_variant(tc_setup *setup) {
@@ -106,14 +106,14 @@ static double estimate_variant(const tc_device *device TC_UNUSED, const tc_node 
     return script[variant].launches ? script[variant].estimate : INFINITY;
 }
 
-static const tc_kernel planted[] = {
-    TC_KERNEL(TC_PRIM_Elementwise, "usual", .prepare = prepare_usual, .run = run_way,
-              .estimate = estimate_usual),
-    TC_KERNEL(TC_PRIM_Elementwise, "rival", .flags = TC_ON_TRIAL, .prepare = prepare_variant,
-              .run = run_way, .variants = VARIANTS, .estimate = estimate_variant),
-    {0}};
+static tc_kernel planted[] = {TC_KERNEL(TC_PRIM_Elementwise, "usual", .prepare = prepare_usual,
+                                        .run = run_way, .estimate = estimate_usual),
+                              TC_KERNEL(TC_PRIM_Elementwise, "rival", .flags = TC_ON_TRIAL,
+                                        .prepare = prepare_variant, .run = run_way,
+                                        .variants = VARIANTS, .estimate = estimate_variant),
+                              {0}};
 
-#define SCRIPT(...) memcpy(script, (way[VARIANTS + 1]){__VA_ARGS__}, sizeof script)
+#define SCRIPT(...) memcpy(script, (way[WAYS]){__VA_ARGS__}, sizeof script)
 
 static void listen_to_log(void *user TC_UNUSED, tercel_log_level level, const char *message) {
     seen.contests += strstr(message, "timed ") && strstr(message, "; usual 0;");
@@ -193,6 +193,22 @@ Test(contests, a_card_times_the_four_likeliest_and_tune_times_all) {
         g->options.disable = "tuning";
         cr_assert_eq(winner(g, BY_TIMES), USUAL);
         cr_assert_eq(seen.contests, 0);
+    }
+}
+
+Test(contests, a_card_times_the_usual_kernels_runners_up_unless_it_is_far_behind) {
+    TEST_CASE(g) {
+        add_node(g, 100);
+        planted[0].variants = 4;
+        planted[0].runners_up = 2;
+        SCRIPT({1, 9}, [USUAL] = {9, 12}, {9, 13}, {9, 7}, {9, 5});
+        cr_assert_eq(winner(g, BY_TIMES), USUAL + 2);
+        script[0].launches = 3;
+        script[USUAL + 2].launches = 2;
+        cr_assert_eq(winner(g, BY_TIMES), 0);
+        script[USUAL + 3].launches = 1;
+        g->options.tune = true;
+        cr_assert_eq(winner(g, BY_TIMES), USUAL + 3);
     }
 }
 

@@ -1,6 +1,8 @@
 /* The CUDA tests' helpers. Nothing here links to CUDA, so the suite builds without the toolkit. */
 #include "tests/cuda/gpu.h"
 
+#include "engine/api/handles.h"
+
 #include <dlfcn.h>
 #include <math.h>
 #include <string.h>
@@ -57,6 +59,10 @@ test_value *gpu_conv(test_graph *g, test_value *x, int64_t inputs, int64_t outpu
         test_constant(g, TERCEL_FLOAT32, TC_SHAPE(outputs), -0.5, 0.5));
 }
 
+void gpu_choose_by_estimates(test_graph *g TC_UNUSED, tercel_model *model) {
+    model->devices.main->info.simulated = true;
+}
+
 test_result gpu_compare(test_graph *g, tercel_precision precision) {
     const test_result expected = test_run_reference(g);
     cr_assert(expected.status == TERCEL_OK, "%s", expected.message);
@@ -64,6 +70,7 @@ test_result gpu_compare(test_graph *g, tercel_precision precision) {
     options.device = "cuda";
     options.precision = precision;
     options.strict_device = true;
+    if (!g->after_load) g->after_load = gpu_choose_by_estimates;
     const test_result result = test_run(g, &options, expected.outputs, expected.output_count);
     cr_assert(result.status == TERCEL_OK, "%s\n%s", result.message, test_describe(g));
     /* TF32 and float16 have 11 bits, and are rounded to a few times on the way. */

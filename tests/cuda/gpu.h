@@ -17,7 +17,11 @@ void gpu_require_simulated(void);
 test_value *gpu_conv(test_graph *g, test_value *x, int64_t inputs, int64_t outputs, int64_t size,
                      int64_t groups);
 
-/* Holds the GPU to `ref`, with every step on the device, and returns its result. */
+/* For `after_load`: a card chooses its kernels as the simulated GPU does, and not by a clock. */
+void gpu_choose_by_estimates(test_graph *g, tercel_model *model);
+
+/* Holds the GPU to `ref`, with every step on the device, and returns its result. Tests ask that for
+ * its kernels, so they are chosen by estimates. */
 test_result gpu_compare(test_graph *g, tercel_precision precision);
 
 /* Steps whose kernel's name, and whose output's description, contain these texts. */

@@ -67,6 +67,26 @@ Test(recording, our_own_kernels_are_recorded_without_a_capture) {
     }
 }
 
+static int64_t count_early_starts(test_graph *g) {
+    const int64_t before = gpu_counters().early_starts;
+    gpu_session s = gpu_open(g, "cuda", NULL);
+    for (int run = 0; run < 2; run++) run_and_check(&s);
+    gpu_close(&s);
+    return gpu_counters().early_starts - before;
+}
+
+Test(recording, a_kernel_starts_early_only_behind_another_of_ours) {
+    TEST_CASE(g) {
+        test_value *axis = TEST_CONSTANT(g, TERCEL_INT64, TEST_SCALAR, 1), *x = GPU_INPUT(g, 3, 40);
+        for (int i = 0; i < 3; i++) x = TEST_OP(g, "CumSum", x, axis);
+        x = TEST_OP(g, "MatMul", x, test_constant(g, TERCEL_FLOAT32, TC_SHAPE(40, 8), 0, 1));
+        TEST_OP(g, "CumSum", x, axis);
+        cr_assert_eq(count_early_starts(g), 2);
+        g->options.disable = "early-starts";
+        cr_assert_eq(count_early_starts(g), 0);
+    }
+}
+
 Test(recording, a_series_of_library_calls_shares_one_capture) {
     TEST_CASE(g) {
         gpu_conv(g, gpu_conv(g, gpu_conv(g, GPU_INPUT(g, 1, 4, 3, 3), 4, 4, 3, 1), 4, 8, 3, 1), 8,

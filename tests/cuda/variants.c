@@ -24,6 +24,7 @@ static void replace_kernels(test_graph *g, tercel_model *model) {
     enum { MOST_KERNELS = 512 };
     tc_device *device = model->devices.on[TC_DEVICE];
     if (!device) return;
+    gpu_choose_by_estimates(g, model);
     tc_kernel *kept = test_allocate(g, MOST_KERNELS, sizeof *kept);
     const tc_kernel **lists = test_allocate(g, 2, sizeof *lists);
     lists[0] = kept;

@@ -50,6 +50,7 @@ if(kernels)
     COMPILE_DEFINITIONS "TC_CUDNN_FILE=\"libcuda.so.1\";TC_CUBLAS_FILE=\"libcuda.so.1\"")
   add_library(tercel_cuda_simulated MODULE)
   set_target_properties(tercel_cuda_simulated PROPERTIES OUTPUT_NAME tercel_cuda)
+  target_compile_definitions(tercel_cuda_simulated PRIVATE SIM_MUST_AWAIT=true)
   target_link_libraries(tercel_cuda_simulated PRIVATE tercel_cuda_backend tercel_simulated_kernels)
 endif()
 

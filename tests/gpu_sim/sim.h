@@ -21,6 +21,7 @@ extern "C" {
     X(captures)          /* begun */                                                               \
     X(waits_in_captures) /* device-wide waits and frees while a stream was being captured */       \
     X(kernel_launches)   /* made or put in a graph; replays do not count, here or below */         \
+    X(early_starts)      /* of those, with a programmatic edge from the kernel before */           \
     X(copies)            /* in any direction */                                                    \
     X(matmuls)           /* cublasLtMatmul */                                                      \
     X(graph_launches)    /* cudaGraphLaunch */                                                     \

@@ -288,6 +288,7 @@ __global__ void __launch_bounds__(TC_MOST_ATTENTION_WARPS *TC_WARP_SIZE, SIZE *T
     attention(const problem p) {
     constexpr int QUERIES = TILES * TC_TILE_QUERIES, PITCH = TC_PARTIAL_PITCH(SIZE);
     constexpr int STEP = TC_KEYS_IN_STEP(SIZE), RUNS = SIZE / 4;
+    tc_await_earlier_kernels();
     const int lane = (int)threadIdx.x, key_warp = (int)threadIdx.y, key_warps = (int)blockDim.y;
     const int batch = (int)blockIdx.z, head = (int)blockIdx.y;
     const int first_query = (int)(blockIdx.x * blockDim.z + threadIdx.z) * QUERIES;

@@ -2,7 +2,8 @@
  * need in one go, and then runs its layers without leaving shared memory.
  *
  *   a block for each patch of the last layer's output
- *     copy the input patch, and every layer's weights and bias      patches are [pixel][channel]
+ *     copy every layer's weights and bias                           while the kernel before runs
+ *     copy the input patch                                          patches are [pixel][channel]
  *     for each layer
  *       dense: a warp for each 16 pixels by 16 or 32 filters
  *         for each two chunks of the depth                          a table says where they lie
@@ -13,7 +14,7 @@
  * Neighbouring blocks both compute the pixels that their windows share. */
 #include "cuda/kernels/tensor/chain.h"
 
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/tensor/divisor.cuh"
 #include "cuda/kernels/tensor/mma.cuh"
 
@@ -80,7 +81,7 @@ __device__ void copy_chunks(const arguments &args, int count, CopyOf copy_of) {
         for (int i = 0; i < AT_ONCE; i++) {
             if (first + i * THREADS >= count) continue;
             const chunk_copy c = copy_of(first + i * THREADS);
-            copies.start(i, shared_at(c.target), c.source ? c.source : args.x, c.source);
+            copies.start(i, shared_at(c.target), c.source ? c.source : args.x, c.source, true);
         }
         copies.finish();
     }
@@ -130,7 +131,6 @@ __device__ void list_offsets(const layer &l, const patch &input) {
 }
 
 __device__ void fetch_all(const arguments &args, corner at) {
-    fetch_input(args, at);
     TC_KEEP_LOOP
     for (int i = 0; i < args.count; i++) {
         const layer &l = args.layers[i];
@@ -142,6 +142,8 @@ __device__ void fetch_all(const arguments &args, corner at) {
         list_offsets(l, args.patches[i]);
     }
     if (threadIdx.x == 0) *reinterpret_cast<uint4 *>(shared_at(0)) = uint4{};
+    tc_await_earlier_kernels();
+    fetch_input(args, at);
     tc_await_copies<0>();
 }
 
@@ -159,23 +161,30 @@ struct stage {
                                         input.pitch);
     }
 
-    /* Outside the image a patch holds the next layer's padding. */
-    __device__ void finish(float (&sums)[LANES], int pixel, int channel) const {
-        const int row = at.locate(output, pixel);
+    /* Of R pixels that lie `step` apart, of which the first exists. */
+    template <int R>
+    __device__ void finish(float (&sums)[R][LANES], int first, int step, int channel) const {
+        int rows[R];
+        TC_UNROLL
+        for (int i = 0; i < R; i++)
+            rows[i] = first + i * step < output.pixels ? at.locate(output, first + i * step) : -1;
         tc_finisher finisher = l.finisher;
         finisher.bias = reinterpret_cast<const float *>(shared_at(l.bias_at));
-        if (row >= 0)
-            finisher.finish(sums, row, channel);
-        else
-            tc_map(sums, [](float) { return 0.0f; });
-        if (is_last) {
-            if (row >= 0) finisher.y.store(row, channel, sums, finisher.overflow);
-            return;
+        finisher.finish(sums, rows, channel);
+        if (is_last) return finisher.y.store(rows, channel, sums, finisher.overflow);
+        TC_UNROLL
+        for (int i = 0; i < R; i++) {
+            /* Outside the image a patch holds the next layer's padding. */
+            tc_map(sums[i], [&](float x) { return rows[i] < 0 ? 0 : x; });
+            if (first + i * step < output.pixels) keep(sums[i], first + i * step, channel);
         }
-        tc_watch_range(sums, finisher.overflow);
+    }
+
+    __device__ void keep(const float (&values)[LANES], int pixel, int channel) const {
+        tc_watch_range(values, l.finisher.overflow);
         tc_vector<__half, LANES> halves;
         for (int lane = 0; lane < LANES; lane++)
-            halves.lanes[lane] = tc_from_float<__half>(sums[lane]);
+            halves.lanes[lane] = tc_from_float<__half>(values[lane]);
         reinterpret_cast<decltype(halves) *>(
             shared_at(output.at + pixel * output.pitch))[channel / LANES] = halves;
     }
@@ -207,16 +216,16 @@ struct stage {
                                      const float (&sums)[4][4]) const {
         const int lane = (int)threadIdx.x % TC_WARP_SIZE;
         TC_KEEP_LOOP
-        for (int part = 0; part < l.columns_at_once / 8; part++) {
-            float values[LANES] = {};
+        for (int part = 0; part < l.columns_at_once / 16; part++) {
+            float values[2][LANES];
             TC_UNROLL
-            for (int known = 0; known < 4; known++)
-                for (int i = 0; i < LANES; i++)
-                    if (known == part)
-                        values[i] = sums[known / 2 * 2 + i / 2][known % 2 * 2 + i % 2];
-            const int pixel = first_pixel + lane / 4 + part % 2 * 8;
-            const int channel = first_column + part / 2 * 16 + lane % 4 * LANES;
-            if (pixel < output.pixels && channel < l.channels) finish(values, pixel, channel);
+            for (int i = 0; i < 2 * LANES; i++) {
+                const int eight = i % LANES / 2, place = i / LANES * 2 + i % 2;
+                values[i / LANES][i % LANES] = part ? sums[2 + eight][place] : sums[eight][place];
+            }
+            const int pixel = first_pixel + lane / 4;
+            const int channel = first_column + part * 16 + lane % 4 * LANES;
+            if (pixel < output.pixels && channel < l.channels) finish(values, pixel, 8, channel);
         }
     }
 
@@ -245,15 +254,15 @@ struct stage {
             const int channel = l.column_groups.split(pixel) * LANES;
             const char *window = window_of(pixel) + channel * sizeof(__half);
             const float *filters = reinterpret_cast<const float *>(shared_at(l.at)) + channel;
-            float sums[LANES] = {}, x[LANES], w[LANES];
+            float sums[1][LANES] = {}, x[LANES], w[LANES];
             TC_UNROLL_BY_FOUR
             for (int tap = 0; tap < taps; tap++) {
                 tc_load_floats(reinterpret_cast<const __half *>(window + offsets[tap]), x);
                 tc_load_floats(filters + tap * channels, w);
                 for (int lane = 0; lane < LANES; lane++)
-                    sums[lane] = fmaf(x[lane], w[lane], sums[lane]);
+                    sums[0][lane] = fmaf(x[lane], w[lane], sums[0][lane]);
             }
-            finish(sums, pixel, channel);
+            finish(sums, pixel, 0, channel);
         }
     }
 };
@@ -262,6 +271,7 @@ struct stage {
 __device__ bool clear_if_padding(const arguments &args, corner at) {
     const patch &last = args.patches[args.count];
     const layer &l = args.layers[args.count - 1];
+    if (args.live.count) tc_await_earlier_kernels();
     if (!tc_is_spare_row(args.live, at.locate(last, 0))) return false;
     TC_KEEP_LOOP
     for (int cell = (int)threadIdx.x; cell < last.pixels * l.channels; cell += THREADS) {

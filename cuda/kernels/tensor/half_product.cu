@@ -1,9 +1,11 @@
 /* Float16 layers on tiles.cuh. Sibling layers lie side by side along the columns, each from a
  * multiple of 8 on, so that they share the loads of the image. */
-#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/finisher.cuh"
 #include "cuda/kernels/tensor/tiles.cuh"
 
 namespace {
+
+constexpr int ROWS_AT_ONCE = 4;
 
 struct member {
     tc_finisher finisher;
@@ -41,11 +43,17 @@ __device__ void finish_tile(const arguments &args, tc_tile_origin origin, const 
     finisher.bias = nullptr;
     float bias[LANES];
     tc_load_floats(biases + column, bias);
-    tc_gather_sums<Tile, float, LANES>(args.x, origin, [&](float(&sums)[LANES], int row) {
-        tc_finisher::add(sums, bias);
-        finisher.finish(sums, row_before_enlarging(args.x, row, shift), channel);
-        finisher.y.store(row, channel, sums, finisher.overflow);
-    });
+    const auto finish = [&](auto &sums, const auto &rows) {
+        int residual_rows[sizeof rows / sizeof *rows];
+        TC_UNROLL
+        for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+            tc_add(sums[i], bias);
+            residual_rows[i] = row_before_enlarging(args.x, TC_MAX(rows[i], 0), shift);
+        }
+        finisher.finish(sums, residual_rows, channel);
+        finisher.y.store(rows, channel, sums, finisher.overflow);
+    };
+    tc_gather_sums<Tile, float, LANES, LANES == 1 ? 1 : ROWS_AT_ONCE>(args.x, origin, finish);
 }
 
 template <typename Tile>
@@ -62,8 +70,7 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
     if (tc_clear_if_padding<Tile>(args.x, origin, clear)) return;
     const auto filter_of = [&](int column) {
         const member &m = args.member_at(column);
-        const int64_t channel = TC_MIN(column - m.first_column, m.channels - 1);
-        return m.weights + channel * args.x.depth * TC_CHUNK;
+        return tc_filter{m.weights, column - m.first_column, m.channels};
     };
     /* Read now, the biases cost no wait of their own at the end. */
     const auto fetch_biases = [&] {
@@ -90,7 +97,7 @@ tc_tiling tc_tiling_for(unsigned index, int64_t depth_bytes, bool is_turing) {
     if (is_turing) s.stages = TC_TURING_STAGES;
     tiling.threads = s.row_warps * s.column_warps * s.depth_warps * TC_WARP_SIZE;
     tiling.steps = (int)tc_divide_up(depth_bytes, s.chunks * TC_CHUNK);
-    const size_t stage = (size_t)(s.rows + s.columns) * (s.chunks + 1) * TC_CHUNK;
+    const size_t stage = (size_t)(s.rows + s.columns) * s.chunks * TC_CHUNK;
     const size_t sums = sizeof(float) * s.depth_warps * s.rows * (s.columns + TC_SUM_PADDING);
     tiling.shared_bytes = TC_MAX(stage * TC_MIN(s.stages, tiling.steps), sums);
     return tiling;

@@ -26,12 +26,12 @@ __device__ void finish_tile(const arguments &args, tc_tile_origin origin) {
     const auto excess = vector_at<int, LANES>(args.weights.excess, channel);
     const auto scale = vector_at<float, LANES>(args.weights.scale, channel);
     const auto bias = vector_at<float, LANES>(args.weights.bias, channel);
-    tc_gather_sums<Tile, int, LANES>(args.x, origin, [&](int(&sums)[LANES], int row) {
+    tc_gather_sums<Tile, int, LANES, 1>(args.x, origin, [&](auto &sums, const auto &rows) {
         float values[LANES];
         for (int lane = 0; lane < LANES; lane++)
-            values[lane] =
-                fmaf((float)(sums[lane] - excess.lanes[lane]), scale.lanes[lane], bias.lanes[lane]);
-        args.finisher.store(values, row, channel);
+            values[lane] = fmaf((float)(sums[0][lane] - excess.lanes[lane]), scale.lanes[lane],
+                                bias.lanes[lane]);
+        args.finisher.store(values, rows[0], channel);
     });
 }
 
@@ -44,11 +44,13 @@ __global__ void __launch_bounds__(Tile::THREADS, 1)
         if (column < args.channels) args.finisher.store(zero, row, column);
     };
     if (tc_clear_if_padding<Tile>(args.x, origin, clear)) return;
-    const auto filter_of = [&](int64_t column) {
-        const char *filters = static_cast<const char *>(args.weights.filters);
-        return filters + TC_MIN(column, args.channels - 1) * args.x.depth * TC_CHUNK;
-    };
-    tc_multiply_tile<Tile, int>(args.x, origin, filter_of, [] {});
+    const char *filters = static_cast<const char *>(args.weights.filters);
+    tc_multiply_tile<Tile, int>(
+        args.x, origin,
+        [&](int column) {
+            return tc_filter{filters, column, args.channels};
+        },
+        [] {});
     if (args.has_vectors)
         finish_tile<Tile, WIDE>(args, origin);
     else

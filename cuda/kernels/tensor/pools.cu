@@ -57,6 +57,7 @@ __device__ void store_average(const square_pool &pool, const tc_corner &at,
 
 template <typename T, int SIZE>
 __global__ void pool_squares(const __grid_constant__ square_pool pool) {
+    tc_await_earlier_kernels();
     const tc_square_grid &grid = pool.grid;
     const int index = tc_int_thread_index();
     if (index >= grid.count) return;
@@ -91,6 +92,7 @@ struct pyramid {
 
 template <typename T> __global__ void pool_pyramid(const __grid_constant__ pyramid p) {
     constexpr int ROWS_AT_ONCE = 6; /* on either side; enough for a window of 13 */
+    tc_await_earlier_kernels();
     tc_wide<T> *const kept = tc_dynamic_shared<tc_wide<T>>() + threadIdx.x;
     const int slab = (int)blockDim.x, width = (int)blockDim.y, column = (int)threadIdx.y;
     int index = (int)blockIdx.x;

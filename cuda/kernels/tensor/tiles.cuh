@@ -3,12 +3,13 @@
  * thread works out where its chunks lie.
  *
  *   a block for each tile of ROWS by COLUMNS
+ *     copy the first steps' filters                  while the kernel before is still running
  *     for each step of CHUNKS along the depth        STAGES - 1 steps are already on their way
- *       copy a later step into shared memory         [row or column][CHUNKS + 1]
+ *       copy a later step into shared memory         [row or column][CHUNKS], swizzled
  *       each warp, for its share of rows, columns and chunks
  *         sums += A * B                              ldmatrix and mma
  *     the sums go to shared memory                   [depth warp][row][COLUMNS + 8]
- *     each thread adds up 8 columns of a row, and hands them to the epilogue
+ *     each thread adds up 8 columns of a few rows, and hands them to the epilogue
  *
  * So one short epilogue serves every tile, and its loads and stores are whole vectors. */
 #pragma once
@@ -27,7 +28,7 @@ struct tc_tile {
     static constexpr int ROWS = ROWS_, COLUMNS = COLUMNS_, DEPTH_WARPS = DEPTH_WARPS_;
     static constexpr int CHUNKS = CHUNKS_, STAGES = STAGES_;
     static constexpr int THREADS = ROW_WARPS * COLUMN_WARPS * DEPTH_WARPS * TC_WARP_SIZE;
-    static constexpr int PITCH = (CHUNKS + 1) * TC_CHUNK, STAGE_BYTES = (ROWS + COLUMNS) * PITCH;
+    static constexpr int PITCH = CHUNKS * TC_CHUNK, STAGE_BYTES = (ROWS + COLUMNS) * PITCH;
     static constexpr int SUM_PITCH = COLUMNS + TC_SUM_PADDING;
     /* A thread copies the same chunk of every LINES_AT_ONCE-th row and column. */
     static constexpr int LINES_AT_ONCE = THREADS / CHUNKS;
@@ -36,7 +37,13 @@ struct tc_tile {
     static constexpr int ROW_PARTS = ROWS / ROW_WARPS / 16,
                          COLUMN_PARTS = COLUMNS / COLUMN_WARPS / 16;
     static_assert(ROWS % LINES_AT_ONCE == 0 && COLUMNS % LINES_AT_ONCE == 0 &&
-                  CHUNKS % (2 * DEPTH_WARPS) == 0);
+                  CHUNKS % (2 * DEPTH_WARPS) == 0 && LINES_AT_ONCE % 8 == 0);
+
+    /* Where a chunk of a row or a column lies in a stage. Any eight lines in a row have theirs in
+     * different banks. Padding the lines would do that too, but would slow the copies down. */
+    __device__ static int offset_of(int line, int chunk) {
+        return line * PITCH + (chunk ^ (CHUNKS < 8 ? line / 2 % 4 : line % 8)) * TC_CHUNK;
+    }
 
     struct warp_place {
         int lane, row, column, depth;
@@ -49,6 +56,10 @@ struct tc_tile {
                 warp / (ROW_WARPS * COLUMN_WARPS)};
     }
 };
+
+template <typename Tile> __device__ int tc_stages_of() {
+    return tc_is_turing() ? TC_TURING_STAGES : Tile::STAGES;
+}
 
 struct tc_unfolded_source {
     const char *data; /* less the bytes of the chunks before this source's first */
@@ -122,6 +133,12 @@ template <typename Tile> __device__ tc_tile_origin tc_origin_of_tile(const tc_un
     return {index * Tile::ROWS, column * Tile::COLUMNS};
 }
 
+/* One of a layer's filters, or none if its number is too high. */
+struct tc_filter {
+    const char *first;
+    int number, count;
+};
+
 /* One thread's share of the copying. */
 template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
     using copies = tc_copies<Tile::ROW_COPIES + Tile::COLUMN_COPIES>;
@@ -130,6 +147,7 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
     int top[Tile::ROW_COPIES], left[Tile::ROW_COPIES];
     unsigned corners[2][Tile::ROW_COPIES]; /* in each source, the pixel of the window's first tap */
     const char *filters[Tile::COLUMN_COPIES];
+    unsigned real_filters = 0; /* a bit for each; the others are zeros */
 
     /* A row past the last lies far above the image. */
     template <typename FilterOf>
@@ -150,23 +168,28 @@ template <typename Tile, bool HAS_PADDING> struct tc_tile_loader {
             if (row >= x.rows) top[i] = INT32_MIN / 2;
         }
         TC_UNROLL
-        for (int i = 0; i < Tile::COLUMN_COPIES; i++)
-            filters[i] = filter_of(origin.column + line + i * Tile::LINES_AT_ONCE);
+        for (int i = 0; i < Tile::COLUMN_COPIES; i++) {
+            const tc_filter filter = filter_of(origin.column + line + i * Tile::LINES_AT_ONCE);
+            filters[i] = filter.first + (int64_t)filter.number * x.depth * TC_CHUNK;
+            real_filters |= (unsigned)(filter.number < filter.count) << i;
+        }
     }
 
-    __device__ void start(const tc_unfolded &x, int step, char *stage, copies &under_way) const {
+    __device__ void start_filters(const tc_unfolded &x, int step, char *stage,
+                                  copies &under_way) const {
         const int at = step * Tile::CHUNKS + chunk;
-        char *target = stage + line * Tile::PITCH + chunk * TC_CHUNK;
-        start_rows(x, at, target, under_way);
+        char *target = stage + Tile::ROWS * Tile::PITCH + Tile::offset_of(line, chunk);
         TC_UNROLL
         for (int i = 0; i < Tile::COLUMN_COPIES; i++)
-            under_way.start(Tile::ROW_COPIES + i,
-                            target + (Tile::ROWS + i * Tile::LINES_AT_ONCE) * Tile::PITCH,
-                            filters[i] + (unsigned)at * TC_CHUNK, at < x.depth);
+            under_way.start(Tile::ROW_COPIES + i, target + i * Tile::LINES_AT_ONCE * Tile::PITCH,
+                            filters[i] + (unsigned)at * TC_CHUNK,
+                            at < x.depth && real_filters >> i & 1, true);
     }
 
-    __device__ void start_rows(const tc_unfolded &x, int at, char *target,
+    __device__ void start_rows(const tc_unfolded &x, int step, char *stage,
                                copies &under_way) const {
+        const int at = step * Tile::CHUNKS + chunk;
+        char *target = stage + Tile::offset_of(line, chunk);
         int tap = at;
         const int channel = x.pixel_chunks.split(tap);
         const unsigned across = x.kernel_width.split(tap) * x.dilation[1];
@@ -195,14 +218,13 @@ template <typename Tile, typename Sum> struct tc_tile_sums {
 
     __device__ void add_stage(const char *stage, unsigned flip) {
         const auto warp = Tile::place();
-        const char *rows = stage + (warp.row + tc_a_row(warp.lane)) * Tile::PITCH +
-                           (2 * warp.depth + tc_a_chunk(warp.lane)) * TC_CHUNK;
-        const char *columns = stage +
-                              (Tile::ROWS + warp.column + tc_b_column(warp.lane)) * Tile::PITCH +
-                              (2 * warp.depth + tc_b_chunk(warp.lane)) * TC_CHUNK;
+        const int rows =
+            Tile::offset_of(warp.row + tc_a_row(warp.lane), 2 * warp.depth + tc_a_chunk(warp.lane));
+        const int columns = Tile::offset_of(Tile::ROWS + warp.column + tc_b_column(warp.lane),
+                                            2 * warp.depth + tc_b_chunk(warp.lane));
         TC_UNROLL
-        for (int chunk = 0; chunk < Tile::CHUNKS; chunk += 2 * Tile::DEPTH_WARPS)
-            add_chunks(rows + chunk * TC_CHUNK, columns + chunk * TC_CHUNK, flip);
+        for (int on = 0; on < Tile::PITCH; on += 2 * Tile::DEPTH_WARPS * TC_CHUNK)
+            add_chunks(stage + (rows ^ on), stage + (columns ^ on), flip);
     }
 
     __device__ void add_chunks(const char *rows, const char *columns, unsigned flip) {
@@ -241,62 +263,94 @@ template <typename Tile, typename Sum> struct tc_tile_sums {
     }
 };
 
-/* Leaves the tile's sums in shared memory, for tc_gather_sums(). `filter_of(column)` gives that
- * filter's first chunk; past the last, any filter will do. `meanwhile()` is called once the first
- * copies are under way. */
+/* Fills all stages but the last. Weights are constants, so their copies need not wait. */
+template <typename Tile, typename Loader, typename Meanwhile>
+__device__ void tc_fill_stages(const tc_unfolded &x, const Loader &loader, int steps,
+                               Meanwhile meanwhile) {
+    const int count = tc_stages_of<Tile>() - 1;
+    char *shared = tc_dynamic_shared<char>();
+    typename Loader::copies first[Tile::STAGES - 1];
+    TC_UNROLL
+    for (int step = 0; step < Tile::STAGES - 1; step++)
+        if (step < count && step < steps)
+            loader.start_filters(x, step, shared + step * Tile::STAGE_BYTES, first[step]);
+    meanwhile();
+    tc_await_earlier_kernels();
+    TC_UNROLL
+    for (int step = 0; step < Tile::STAGES - 1; step++) {
+        if (step < count && step < steps)
+            loader.start_rows(x, step, shared + step * Tile::STAGE_BYTES, first[step]);
+        if (step < count) first[step].finish();
+    }
+}
+
+/* Leaves the tile's sums in shared memory, for tc_gather_sums(). `filter_of(column)` gives a
+ * tc_filter. `meanwhile()` is called once the first
+ * copies are under way, and may read only constants. */
 template <typename Tile, typename Sum, typename FilterOf, typename Meanwhile>
 __device__ void tc_multiply_tile(const tc_unfolded &x, tc_tile_origin origin, FilterOf filter_of,
                                  Meanwhile meanwhile) {
     using loader_type = tc_tile_loader<Tile, std::is_integral_v<Sum>>;
     const loader_type loader(x, origin, filter_of);
-    const int stages = tc_is_turing() ? TC_TURING_STAGES : Tile::STAGES;
-    const int steps = (x.depth + Tile::CHUNKS - 1) / Tile::CHUNKS;
+    const int stages = tc_stages_of<Tile>(), steps = (x.depth + Tile::CHUNKS - 1) / Tile::CHUNKS;
     char *shared = tc_dynamic_shared<char>();
-    for (int step = 0; step < stages - 1; step++) {
-        typename loader_type::copies first;
-        if (step < steps) loader.start(x, step, shared + step * Tile::STAGE_BYTES, first);
-        first.finish();
-    }
-    meanwhile();
+    tc_fill_stages<Tile>(x, loader, steps, meanwhile);
     tc_tile_sums<Tile, Sum> sums;
-    TC_KEEP_LOOP
-    for (int step = 0, stage = 0, spent = stages - 1; step < steps; step++) {
+    int step = 0, stage = 0, spent = stages - 1;
+    const auto advance = [&](bool copies_more) {
         tc_await_copies<Tile::STAGES - 2>();
         __syncthreads(); /* this stage is whole, and every warp has left the one before */
         typename loader_type::copies later;
-        if (step + stages - 1 < steps)
-            loader.start(x, step + stages - 1, shared + spent * Tile::STAGE_BYTES, later);
+        const auto start_later = [&] {
+            loader.start_rows(x, step + stages - 1, shared + spent * Tile::STAGE_BYTES, later);
+            loader.start_filters(x, step + stages - 1, shared + spent * Tile::STAGE_BYTES, later);
+        };
+        if (copies_more && tc_is_turing()) start_later();
         sums.add_stage(shared + stage * Tile::STAGE_BYTES, x.flip);
+        if (copies_more && !tc_is_turing()) start_later();
         later.finish();
         spent = stage;
         stage = stage + 1 == stages ? 0 : stage + 1;
-    }
+    };
+    /* Neither loop has a branch inside, so the tensor cores hide the work on addresses. */
+    TC_KEEP_LOOP
+    for (; step + stages - 1 < steps; step++) advance(true);
+    TC_KEEP_LOOP
+    for (; step < steps; step++) advance(false);
     __syncthreads();
     sums.store(reinterpret_cast<Sum *>(shared));
     __syncthreads();
 }
 
-/* Calls `finish(sums, row)` for this thread's rows of the tile, with LANES sums from column
- * tc_own_column() on. */
 template <typename Tile, int LANES> __device__ int tc_own_column() {
     return (int)threadIdx.x % (Tile::COLUMNS / LANES) * LANES;
 }
 
-template <typename Tile, typename Sum, int LANES, typename Finish>
+/* Calls `finish(sums, rows)` for this thread's rows of the tile, at most MOST_ROWS at a time, with
+ * LANES sums from column tc_own_column() on. A row past the last has the number -1. */
+template <typename Tile, typename Sum, int LANES, int MOST_ROWS, typename Finish>
 __device__ void tc_gather_sums(const tc_unfolded &x, tc_tile_origin origin, Finish finish) {
-    constexpr int ACROSS = Tile::COLUMNS / LANES;
+    constexpr int ACROSS = Tile::COLUMNS / LANES, DOWN = Tile::THREADS / ACROSS;
+    constexpr int AT_ONCE = TC_MAX(TC_MIN(Tile::ROWS / DOWN, MOST_ROWS), 1);
     const Sum *shared = tc_dynamic_shared<Sum>() + tc_own_column<Tile, LANES>();
-    const int rows = TC_MIN(x.rows - origin.row, Tile::ROWS);
+    const int count = TC_MIN(x.rows - origin.row, Tile::ROWS);
     TC_KEEP_LOOP
-    for (int row = (int)threadIdx.x / ACROSS; row < rows; row += Tile::THREADS / ACROSS) {
-        Sum sums[LANES] = {};
+    for (int first = (int)threadIdx.x / ACROSS; first < count; first += AT_ONCE * DOWN) {
+        Sum sums[AT_ONCE][LANES];
+        int rows[AT_ONCE];
         TC_UNROLL
-        for (int depth = 0; depth < Tile::DEPTH_WARPS; depth++) {
-            const auto part = *reinterpret_cast<const tc_vector<Sum, LANES> *>(
-                shared + (depth * Tile::ROWS + row) * Tile::SUM_PITCH);
-            for (int lane = 0; lane < LANES; lane++) sums[lane] += part.lanes[lane];
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int row = first + i * DOWN;
+            rows[i] = row < count ? origin.row + row : -1;
+            TC_UNROLL
+            for (int depth = 0; depth < Tile::DEPTH_WARPS; depth++) {
+                const auto part = *reinterpret_cast<const tc_vector<Sum, LANES> *>(
+                    shared + (depth * Tile::ROWS + row) * Tile::SUM_PITCH);
+                for (int lane = 0; lane < LANES; lane++)
+                    sums[i][lane] = depth ? sums[i][lane] + part.lanes[lane] : part.lanes[lane];
+            }
         }
-        finish(sums, origin.row + row);
+        finish(sums, rows);
     }
 }
 
@@ -304,6 +358,7 @@ __device__ void tc_gather_sums(const tc_unfolded &x, tc_tile_origin origin, Fini
  * for an overflow by the next layer. `store` takes a row and a column. */
 template <typename Tile, typename Store>
 __device__ bool tc_clear_if_padding(const tc_unfolded &x, tc_tile_origin origin, Store store) {
+    if (x.live.count) tc_await_earlier_kernels();
     if (!tc_is_spare_row(x.live, origin.row)) return false;
     const int cells = TC_MIN(x.rows - origin.row, Tile::ROWS) * Tile::COLUMNS;
     TC_KEEP_LOOP

@@ -6,6 +6,11 @@
 #define __shared__ static __attribute__((abi_tag("sim_shared")))
 #define __launch_bounds__(...)
 
+/* Any of the backend's kernels may be started early. */
+#ifndef SIM_MUST_AWAIT
+#define SIM_MUST_AWAIT false
+#endif
+
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <new>
@@ -47,8 +52,9 @@ template <typename... Parameters> struct sim_launcher {
     static cudaError_t launch(const cudaLaunchConfig_t *config, kernel_type kernel,
                               Parameters... arguments) {
         const call_type call = sim_bind(arguments...);
-        const sim_kernel packed = {(const void *)kernel, run_thread,       pack,          &call,
-                                   sizeof call,          sim_shared_start, sim_shared_end};
+        const sim_kernel packed = {
+            (const void *)kernel, run_thread,       pack,           &call,
+            sizeof call,          sim_shared_start, sim_shared_end, SIM_MUST_AWAIT};
         return sim_launch(config, &packed);
     }
 };
@@ -65,6 +71,10 @@ cudaError_t sim_launch_typed(const cudaLaunchConfig_t *config, void (*kernel)(Pa
 #define __syncthreads_or(vote) int(__syncthreads_count(vote) != 0)
 #define __syncthreads_and(vote) int(__syncthreads_count(!(vote)) == 0)
 #define __syncthreads() ((void)__syncthreads_count(0))
+
+inline void tc_await_earlier_kernels(bool = true) {
+    sim_await_kernels();
+}
 
 /* Every write is visible at once here. */
 inline void __threadfence() {}

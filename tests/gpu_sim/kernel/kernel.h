@@ -26,6 +26,7 @@ typedef struct sim_kernel {
     const void *arguments;
     size_t argument_bytes;
     char *shared_start, *shared_end; /* all __shared__ variables of the kernel's module */
+    bool must_await;                 /* each of its threads has to call sim_await_kernels() */
 } sim_kernel;
 
 cudaError_t sim_launch(const cudaLaunchConfig_t *config, const sim_kernel *kernel);
@@ -43,6 +44,10 @@ uint64_t sim_warp_collective(sim_collective kind, unsigned mask, uint64_t value,
 
 /* Waits for the whole warp, and has `execute` called once with every lane's operands. */
 void sim_warp_instruction(void (*execute)(void *const *lanes), void *operands);
+
+/* The kernels before this one have ended long ago, so this only notes that the thread has waited.
+ */
+void sim_await_kernels(void);
 
 int sim_thread(void);
 int sim_lane(void);

@@ -1,10 +1,12 @@
 /* Checks a kernel launch against the card's limits, and queues it or adds it to a graph. */
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "tests/gpu_sim/kernel/kernel.h"
 #include "tests/gpu_sim/runtime/crash.h"
 #include "tests/gpu_sim/runtime/memory.h"
+#include "tests/gpu_sim/runtime/nodes.h"
 #include "tests/gpu_sim/runtime/stream.h"
 
 enum { DEFAULT_SHARED_BYTES = 48 << 10, MAX_ARGUMENT_BYTES = 32764, PAGE = 4096 };
@@ -55,7 +57,9 @@ static opt_in *find_opt_in(const void *function) {
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *function) {
     SIM_CALL();
     *attributes = (struct cudaFuncAttributes){
-        .maxThreadsPerBlock = 1024, .maxDynamicSharedSizeBytes = find_opt_in(function)->bytes};
+        .ptxVersion = MIN(sim_setting.card->major * 10 + sim_setting.card->minor, 90),
+        .maxThreadsPerBlock = 1024,
+        .maxDynamicSharedSizeBytes = find_opt_in(function)->bytes};
     return cudaSuccess;
 }
 
@@ -140,16 +144,50 @@ cudaError_t sim_launch(const cudaLaunchConfig_t *config, const sim_kernel *kerne
     return sim_submit(stream, work_of(launch));
 }
 
-cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t *node, cudaGraph_t graph,
-                                   const cudaGraphNode_t *after, size_t after_count,
-                                   const struct cudaKernelNodeParams *p) {
-    SIM_CALL();
+static cudaError_t add_kernel(cudaGraphNode_t *node, cudaGraph_t graph,
+                              const cudaGraphNode_t *after, size_t after_count,
+                              const struct cudaKernelNodeParams *p, bool starts_early) {
     const sim_kernel *kernel = find_kernel(p->func);
     if (!kernel) sim_fault("a node for a kernel that was never launched is not simulated");
     const cudaLaunchConfig_t config = {
         .gridDim = p->gridDim, .blockDim = p->blockDim, .dynamicSmemBytes = p->sharedMemBytes};
     SIM_TRY(check_limits(&config, kernel));
     queued_launch *launch = new_launch(&config, kernel);
+    launch->kernel.must_await |= starts_early;
+    sim_count.early_starts += starts_early;
     kernel->pack(launch->arguments, p->kernelParams);
     return sim_add_node(node, graph, after, after_count, work_of(launch));
+}
+
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t *node, cudaGraph_t graph,
+                                   const cudaGraphNode_t *after, size_t after_count,
+                                   const struct cudaKernelNodeParams *p) {
+    SIM_CALL();
+    return add_kernel(node, graph, after, after_count, p, false);
+}
+
+static bool is_kernel(cudaGraphNode_t node) {
+    return sim_work_of_node(node)->run == run_launch;
+}
+
+cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, enum cudaGraphNodeType *type) {
+    SIM_CALL();
+    *type = is_kernel(node) ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeEmpty; /* or any other */
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphAddNode(cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
+                             const cudaGraphEdgeData *edges, size_t after_count,
+                             struct cudaGraphNodeParams *p) {
+    SIM_CALL();
+    if (p->type != cudaGraphNodeTypeKernel || after_count != 1 || !edges ||
+        edges->type != cudaGraphDependencyTypeProgrammatic)
+        sim_fault("cudaGraphAddNode is simulated only for a kernel that starts early");
+    if (sim_setting.card->major < 9) sim_fault("no kernel can start early on this card");
+    if (!is_kernel(after[0]) || edges->from_port == cudaGraphKernelNodePortDefault)
+        return SIM_REFUSE(cudaErrorInvalidValue, "a programmatic edge needs a kernel's port");
+    const struct cudaKernelNodeParams kernel = {p->kernel.func, p->kernel.gridDim,
+                                                p->kernel.blockDim, p->kernel.sharedMemBytes,
+                                                p->kernel.kernelParams};
+    return add_kernel(node, graph, after, after_count, &kernel, true);
 }

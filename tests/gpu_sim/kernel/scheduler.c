@@ -34,6 +34,7 @@ static struct {
 static struct {
     int started, unfinished, running, rotation;
     unsigned exited[MAX_THREADS / WARP], in_collective[MAX_THREADS / WARP];
+    bool has_awaited[MAX_THREADS];
     int at_barrier, votes, last_votes, barrier_line;
     const char *barrier_file;
     /* A stack, so that a warp released from a collective runs ahead of the others. */
@@ -200,7 +201,14 @@ void sim_note_tensor_cores(void) {
     grid.uses_tensor_cores = true;
 }
 
+void sim_await_kernels(void) {
+    block.has_awaited[block.running] = true;
+}
+
 static void finish_thread(int thread) {
+    if (grid.kernel->must_await && !block.has_awaited[thread])
+        KERNEL_FAULT("thread %d has not waited for the kernels before it", thread);
+    block.has_awaited[thread] = false;
     sim_check_no_copies(thread);
     const int warp = thread / WARP;
     block.exited[warp] |= 1u << thread % WARP;

@@ -60,6 +60,10 @@ cudaError_t sim_nodes_add(sim_nodes *nodes, cudaGraphNode_t *added, const cudaGr
     return cudaSuccess;
 }
 
+const sim_work *sim_work_of_node(cudaGraphNode_t n) {
+    return &n->work;
+}
+
 /* A node keeps its rank while it is ready, so an unlucky one is overtaken by whole branches. */
 static uint64_t draw_rank(const node *n) {
     static uint64_t random = 1;

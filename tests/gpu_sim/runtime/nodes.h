@@ -15,6 +15,8 @@ typedef struct sim_nodes {
 cudaError_t sim_nodes_add(sim_nodes *nodes, cudaGraphNode_t *added, const cudaGraphNode_t *after,
                           size_t after_count, sim_work work, int64_t chain);
 
+const sim_work *sim_work_of_node(cudaGraphNode_t node);
+
 /* Runs one node at a time. Of those that wait for nothing more, the forward order takes the one
  * that was added first, and the reverse order the last. The shuffled order is new in each run. */
 void sim_nodes_run(const sim_nodes *nodes);

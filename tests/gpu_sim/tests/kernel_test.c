@@ -1,4 +1,5 @@
 /* Kernels compute what the CUDA programming guide says, and their planted faults are caught. */
+#include "cuda/kernels/graph_builder.h"
 #include <string.h>
 
 #include "tests/gpu_sim/tests/kernels.h"
@@ -182,4 +183,35 @@ Test(kernel, mistaken_barriers_and_masks_are_caught) {
     const char *const reports[] = {"different barriers", "deadlock", "not in its own mask"};
     for (mistake = DIVERGENT_BARRIER; mistake <= WRONG_MASK; mistake++)
         expect_fault(make_mistake, reports[mistake]);
+}
+
+static cudaError_t run_twice_and_early(tc_graph_builder *builder,
+                                       const struct cudaKernelNodeParams *p) {
+    (void)builder;
+    const cudaGraphEdgeData edge = {.from_port = cudaGraphKernelNodePortProgrammatic,
+                                    .type = cudaGraphDependencyTypeProgrammatic};
+    struct cudaGraphNodeParams early = {
+        .type = cudaGraphNodeTypeKernel,
+        .kernel = {p->func, p->gridDim, p->blockDim, .kernelParams = p->kernelParams}};
+    cudaGraph_t graph;
+    cudaGraphNode_t first, second;
+    cudaGraphExec_t ready;
+    cudaGraphCreate(&graph, 0);
+    cudaGraphAddKernelNode(&first, graph, NULL, 0, p);
+    cudaGraphAddNode(&second, graph, &first, &edge, 1, &early);
+    cudaGraphInstantiate(&ready, graph, 0);
+    return cudaGraphLaunch(ready, NULL);
+}
+
+static void start_early_without_waiting(void) {
+    tc_graph_builder builder = {.add_kernel = run_twice_and_early};
+    int *values;
+    cudaMalloc((void **)&values, sizeof *values);
+    launch_add(values, values, 1, 1, NULL);
+    launch_add(values, values, 1, 1, tc_builder_as_stream(&builder));
+    cudaDeviceSynchronize();
+}
+
+Test(kernel, a_kernel_that_starts_early_must_wait) {
+    expect_fault(start_early_without_waiting, "has not waited");
 }
