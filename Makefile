@@ -14,6 +14,11 @@
 #   make test-wheel       tries that wheel in a new Debian root that has only Python; needs root
 #   make test-triton      installs NVIDIA's Triton server, then tries the backend in it
 #   make test-kserve      installs KServe's server, then tries the runtime in it
+#   make aarch64          cross-builds for 64-bit Arm into build/aarch64, without CUDA
+#   make test-aarch64     tests that under qemu as three processors; test-aarch64-short takes less time
+#   make wheel-aarch64    cross-builds the wheel for Arm, Jetson included, into build/aarch64/dist
+#   make cuda12           builds with CUDA 12.2 into build/cuda12; micromamba fetches that toolkit
+#   make test-cuda12      runs the simulated GPU's suites in that build
 #   make record-abi       records the headers' binary interface, which `make test` then holds them to
 #   make scoreboard       writes build/scoreboard.{json,html} and the table in docs/operators.md
 #   make clean    removes build/
@@ -27,6 +32,7 @@ CTEST := ctest --output-on-failure --parallel 2
 VENV := $(BUILD)/venv
 DEMO := examples/demo/detector.onnx examples/demo/scene.png
 
+.PHONY: aarch64 aarch64-configure aarch64-packages test-aarch64 test-aarch64-short wheel-aarch64 cuda12 test-cuda12
 .PHONY: all demo wheel test-wheel test lint test-sanitized test-threads fuzz test-exporters test-onnx-1.16 test-install test-triton test-kserve record-abi scoreboard clean configure test-packages wheel-packages
 .NOTPARALLEL:
 
@@ -96,6 +102,46 @@ test-triton: test-packages all $(BUILD)/triton-venv/requirements.txt
 test-kserve: test-packages all $(BUILD)/kserve-venv/requirements.txt
 	TERCEL_LIBRARY="$(abspath $(BUILD))/libtercel.so" PYTHONPATH=python \
 	    $(BUILD)/kserve-venv/bin/python -m pytest tests/serving/through_kserve.py $(PYTEST_FLAGS)
+
+ARM := $(BUILD)/aarch64
+ARM_TESTS := TERCEL_ARM_BUILD="$(abspath $(ARM))" $(VENV)/bin/python -m pytest tests/arm/under_qemu.py --numprocesses 2
+
+aarch64: aarch64-configure
+	cmake --build $(ARM)
+
+test-aarch64: aarch64 test-packages $(VENV)/requirements.txt
+	$(ARM_TESTS) $(PYTEST_FLAGS)
+
+test-aarch64-short: aarch64-configure test-packages $(VENV)/requirements.txt
+	cmake --build $(ARM) --target tercel_command test_engine test_operators
+	$(ARM_TESTS) -m "not slow" $(PYTEST_FLAGS)
+
+aarch64-configure: aarch64-packages $(ARM)/packages/unpacked
+	$(MAKE) configure BUILD=$(ARM) \
+	    CMAKE_FLAGS="--toolchain $(CURDIR)/cmake/aarch64.cmake -DTERCEL_CUDA=OFF -DTERCEL_TESTS=ON $(CMAKE_FLAGS)"
+
+aarch64-packages:
+	@scripts/install-packages scripts/packages.txt scripts/aarch64-packages.txt
+
+$(ARM)/packages/unpacked: scripts/packages.txt scripts/test-packages.txt scripts/wheel-packages.txt
+	scripts/unpack-packages arm64 $(@D) $^
+	touch $@
+
+CUDA12 := $(abspath $(BUILD))/cuda12-toolkit
+
+cuda12: test-packages $(CUDA12)/packages.txt
+	CUDNN_ROOT=$(CUDA12) $(MAKE) all BUILD=$(BUILD)/cuda12 \
+	    CMAKE_FLAGS="-DCUDAToolkit_ROOT=$(CUDA12)/targets/x86_64-linux -DCMAKE_CUDA_COMPILER=$(CUDA12)/bin/nvcc $(CMAKE_FLAGS)"
+
+test-cuda12: cuda12 $(VENV)/requirements.txt
+	test -f $(BUILD)/cuda12/libtercel_cuda12.so
+	cd $(BUILD)/cuda12 && $(CTEST) --no-tests=error --tests-regex 'gpu_sim|simulated' $(CTEST_FLAGS)
+	TERCEL_COMMAND="$(abspath $(BUILD))/cuda12/tercel" $(VENV)/bin/python -m pytest tests/cuda \
+	    --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+
+$(CUDA12)/packages.txt: scripts/cuda12-packages.txt
+	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge --file $<
+	cp $< $@
 
 record-abi: test-packages $(VENV)/requirements.txt
 	$(VENV)/bin/python -m tests.install.abi

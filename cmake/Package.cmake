@@ -19,9 +19,11 @@ set(CPACK_DEBIAN_CORE_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS fonts-dejavu-core) # for drawn labels
 
 # NVIDIA's libraries often come from outside dpkg, so they cannot be required.
+set(toolkit ${TERCEL_CUDA_MAJOR}-${TERCEL_CUDA_MINOR})
 set(CPACK_DEBIAN_CUDA_PACKAGE_NAME tercel-cuda)
-set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs cuBLAS 13, cuDNN 9 and NVRTC.")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs cuBLAS ${TERCEL_CUDA_MAJOR}, cuDNN 9 and NVRTC.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "tercel (= ${PROJECT_VERSION}), libstdc++6")
-set(CPACK_DEBIAN_CUDA_PACKAGE_SUGGESTS "cuda-nvrtc-13-0, libcublas-13-0, libcudnn9-cuda-13")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SUGGESTS
+    "cuda-nvrtc-${toolkit}, libcublas-${toolkit}, libcudnn9-cuda-${TERCEL_CUDA_MAJOR}")
 
 include(CPack)

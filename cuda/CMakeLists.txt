@@ -1,11 +1,12 @@
-# The CUDA backend, libtercel_cuda.so. tests/gpu_sim builds the same sources a second time.
+# The CUDA backend: libtercel_cuda.so for CUDA 13, or libtercel_cuda12.so.
+# tests/gpu_sim builds the same sources a second time.
 
 if(NOT TERCEL_CUDA)
   return()
 endif()
-find_package(CUDAToolkit 13 QUIET)
+find_package(CUDAToolkit 12.2 QUIET)
 if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublasLt)
-  message(STATUS "No CUDA 13 toolkit with cuBLAS: building without the CUDA backend")
+  message(STATUS "No toolkit for CUDA 12.2 or later with cuBLAS: building without the CUDA backend")
   return()
 endif()
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_ROOT
@@ -17,8 +18,21 @@ if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
   return()
 endif()
 
-# Code for sm_80 also serves 86 to 89, sm_100 serves 103, and sm_120 serves 121.
-set(architectures 75 80 90 100 120)
+set(TERCEL_CUDA_MAJOR ${CUDAToolkit_VERSION_MAJOR} CACHE INTERNAL "")
+set(TERCEL_CUDA_MINOR ${CUDAToolkit_VERSION_MINOR} CACHE INTERNAL "")
+string(REPLACE cuda13 cuda name tercel_cuda${TERCEL_CUDA_MAJOR})
+
+# Code for sm_80 also serves 86 and 89, sm_100 serves 103, and sm_120 serves 121. A Jetson takes only
+# its own: 87 for Orin, and 110 for Thor.
+set(architectures 75 80 90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 100 120)
+endif()
+if(TERCEL_CUDA_MAJOR EQUAL 12)
+  list(APPEND architectures 87)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  list(APPEND architectures 87 110)
+endif()
 if(TERCEL_SANITIZE)
   set(architectures "")
 endif()
@@ -57,7 +71,12 @@ set(CMAKE_CUDA_FLAGS_DEBUG "-lineinfo")
 add_library(tercel_cuda MODULE)
 target_link_libraries(tercel_cuda PRIVATE tercel_cuda_backend)
 set_target_properties(tercel_cuda PROPERTIES
-  CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+  OUTPUT_NAME ${name} CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+
+# With CUDA 12, a Jetson has a runtime of its own, which is not that of Arm's servers.
+if(TERCEL_CUDA_MAJOR EQUAL 12 AND CMAKE_CROSSCOMPILING)
+  set_target_properties(tercel_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+endif()
 
 # The folders are named because CMake leaves those that nvcc searches out of a RUNPATH, although the
 # dynamic linker may not know them.

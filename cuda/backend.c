@@ -53,17 +53,20 @@ static tc_status describe(tc_pool *pool, tc_cuda_device *device) {
     TC_TRY_MEMORY(info->name && info->description);
     const bool half =
         info->precision == TERCEL_PRECISION_FP16 || info->precision == TERCEL_PRECISION_FAST;
-    device->base.traits = (tc_device_traits){.tuned = true,
-                                             .discrete = true,
-                                             .half = half,
-                                             .fused_activations = TC_CUDA_ACTIVATIONS,
-                                             .fused_residual_last = true,
-                                             .channel_multiple = half ? 8 : 4,
-                                             .finishes_layers = true,
-                                             .drops_channels = true,
-                                             .normalizes_groups = true,
-                                             .view_alignment = 16,
-                                             .level_type = TERCEL_INT8};
+    device->base.traits =
+        (tc_device_traits){.tuned = true,
+                           .discrete = true,
+                           .shares_memory = card->integrated && card->canMapHostMemory &&
+                                            !tc_is_disabled(device->base.settings, "zero-copy"),
+                           .half = half,
+                           .fused_activations = TC_CUDA_ACTIVATIONS,
+                           .fused_residual_last = true,
+                           .channel_multiple = half ? 8 : 4,
+                           .finishes_layers = true,
+                           .drops_channels = true,
+                           .normalizes_groups = true,
+                           .view_alignment = 16,
+                           .level_type = TERCEL_INT8};
     return TERCEL_OK;
 }
 
@@ -142,6 +145,7 @@ static const tc_backend backend = {
     .release = tc_cuda_release,
     .allocate_pinned = tc_cuda_allocate_pinned,
     .release_pinned = tc_cuda_release_pinned,
+    .reaches = tc_cuda_reaches,
     .upload = tc_cuda_upload,
     .upload_lent = tc_cuda_upload_lent,
     .upload_rows = tc_cuda_upload_rows,

@@ -8,6 +8,16 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+/* The newer one also knows the streams of a part of the GPU, and drivers before CUDA 12.5 lack it.
+ */
+#if CUDART_VERSION >= 13000
+#define CONTEXT_OF_STREAM(X) X(cuStreamGetCtx_v2)
+#define FIND_CONTEXT(stream, context) driver.cuStreamGetCtx_v2(stream, context, &(CUgreenCtx){0})
+#else
+#define CONTEXT_OF_STREAM(X) X(cuStreamGetCtx)
+#define FIND_CONTEXT(stream, context) driver.cuStreamGetCtx(stream, context)
+#endif
+
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
@@ -18,7 +28,7 @@
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy_v2)                                                                           \
     X(cuEventRecord)                                                                               \
-    X(cuStreamGetCtx_v2)                                                                           \
+    CONTEXT_OF_STREAM(X)                                                                           \
     X(cuStreamIsCapturing)
 
 static struct {
@@ -113,8 +123,7 @@ void tc_cuda_allow_waits(void) {
 tc_status tc_cuda_check_stream(const tc_cuda_device *device, cudaStream_t stream) {
     static const char doing[] = "checking the caller's stream";
     CUcontext context;
-    CUgreenCtx partition;
-    TC_TRY(status_of(driver.cuStreamGetCtx_v2(stream, &context, &partition), doing));
+    TC_TRY(status_of(FIND_CONTEXT(stream, &context), doing));
     if (context == device->context) return TERCEL_OK;
     CUdevice index;
     TC_TRY(status_of(driver.cuCtxPushCurrent(context), doing));

@@ -7,7 +7,8 @@
 static tc_status pin(const tc_cuda_device *device, size_t bytes, void **memory) {
     tc_cuda_scope scope;
     TC_TRY(tc_cuda_enter(device, &scope));
-    const cudaError_t error = cudaHostAlloc(memory, TC_MAX(bytes, 1), cudaHostAllocPortable);
+    const cudaError_t error =
+        cudaHostAlloc(memory, TC_MAX(bytes, 1), cudaHostAllocPortable | cudaHostAllocMapped);
     const tc_status status = tc_cuda_status(error, "pinning host memory");
     tc_cuda_leave(&scope);
     return status;
@@ -38,6 +39,21 @@ static tc_status examine(const void *address, bool *is_pinned) {
     TC_TRY(tc_cuda_status(cudaPointerGetAttributes(&found, address), "examining host memory"));
     *is_pinned = found.type == cudaMemoryTypeHost;
     return TERCEL_OK;
+}
+
+/* Memory that the caller has registered may have another address on the GPU, or none. */
+static bool is_mapped(const char *host) {
+    struct cudaPointerAttributes found;
+    return cudaPointerGetAttributes(&found, host) == cudaSuccess &&
+           found.type == cudaMemoryTypeHost && found.devicePointer == host;
+}
+
+bool tc_cuda_reaches(tc_device *device, const void *host, size_t bytes) {
+    tc_cuda_scope scope;
+    if (bytes == 0 || tc_cuda_enter((tc_cuda_device *)device, &scope) != TERCEL_OK) return false;
+    const bool reaches = is_mapped(host) && is_mapped((const char *)host + bytes - 1);
+    tc_cuda_leave(&scope);
+    return reaches;
 }
 
 /* Asking about a small block would take about as long as copying it. */

@@ -6,6 +6,7 @@
 /* It counts as the host's. These may be called whichever context is current. */
 tc_status tc_cuda_allocate_pinned(tc_device *device, size_t bytes, void **memory);
 void tc_cuda_release_pinned(tc_device *device, void *memory, size_t bytes);
+bool tc_cuda_reaches(tc_device *device, const void *host, size_t bytes);
 
 /* Each queues a copy straight from or to the host's memory, and sets `*queued`, if that memory is
  * pinned and the copy is large enough to gain by it. */

@@ -61,6 +61,8 @@ static cudaError_t end_capture(recorder *r) {
     return advance(r, error);
 }
 
+#if CUDART_VERSION >= 13000 /* not every driver for CUDA 12 has such edges */
+
 /* Code that the driver has compiled from an older card's PTX does not wait. */
 static bool may_start_early(const recorder *r, const void *function) {
     enum cudaGraphNodeType before;
@@ -84,12 +86,16 @@ static cudaError_t add_early_kernel(recorder *r, const struct cudaKernelNodePara
     return cudaGraphAddNode(&r->last, r->graph, r->after, &edge, 1, &node);
 }
 
+#endif
+
 static cudaError_t add_kernel(tc_graph_builder *builder,
                               const struct cudaKernelNodeParams *kernel) {
     recorder *r = (recorder *)builder;
     const cudaError_t error = end_capture(r);
     if (error) return error;
+#if CUDART_VERSION >= 13000
     if (may_start_early(r, kernel->func)) return advance(r, add_early_kernel(r, kernel));
+#endif
     return advance(r,
                    cudaGraphAddKernelNode(&r->last, r->graph, waits_of(r), r->after_count, kernel));
 }

@@ -30,7 +30,9 @@ target_include_directories(tercel_core_objects SYSTEM PRIVATE ${generated})
 target_link_libraries(tercel_core_objects PRIVATE tercel_settings tercel_build_id ${libraries})
 set(objects $<TARGET_OBJECTS:tercel_base_objects> $<TARGET_OBJECTS:tercel_core_objects>)
 
-# The CPU kernels are compiled once for each instruction set.
+# The CPU kernels are compiled once for each instruction set, but for those in a folder `neon`.
+tercel_glob(neon_sources cpu/kernels/product/neon/*.c)
+list(REMOVE_ITEM cpu_kernel_sources ${neon_sources})
 macro(add_instruction_set name)
   add_library(tercel_${name}_objects OBJECT ${cpu_kernel_sources})
   target_compile_definitions(tercel_${name}_objects PRIVATE TC_ISA_NAME=${name})
@@ -49,6 +51,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   if(TERCEL_AVX512)
     add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprfchw)
   endif()
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_instruction_set(neon -DTC_NEON)
+  target_sources(tercel_neon_objects PRIVATE ${neon_sources})
 endif()
 
 add_library(tercel SHARED ${objects})

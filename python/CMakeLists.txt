@@ -10,7 +10,8 @@ set_target_properties(${parts} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_US
 if(TARGET tercel_cuda)
   # NVIDIA's wheels, in the same site-packages, come before the libraries that it was linked to.
   get_target_property(linked tercel_cuda INSTALL_RPATH)
-  set(wheels $ORIGIN/../../nvidia/cudnn/lib $ORIGIN/../../nvidia/cu13/lib)
+  set(wheels cudnn cu13 cublas)
+  list(TRANSFORM wheels REPLACE .+ $ORIGIN/../../nvidia/\\0/lib)
   set_target_properties(tercel_cuda PROPERTIES INSTALL_RPATH "${wheels};${linked}")
   list(APPEND parts tercel_cuda)
 endif()

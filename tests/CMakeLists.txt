@@ -14,6 +14,16 @@ target_link_libraries(tercel_test_support PUBLIC tercel_static tercel_settings P
                                                  PkgConfig::PROTOBUF_C Threads::Threads m)
 add_dependencies(tercel_test_support tercel_core_objects) # which generates onnx.pb-c.h
 
+if(TERCEL_QEMU)
+  target_sources(tercel_test_support INTERFACE arm/emulated_exec.c)
+  target_compile_definitions(tercel_test_support INTERFACE
+    QEMU="${TERCEL_QEMU}" QEMU_PREFIX="${TERCEL_QEMU_PREFIX}")
+  execute_process(COMMAND ${TERCEL_QEMU} --version OUTPUT_VARIABLE qemu_version)
+  if(qemu_version MATCHES "version [0-8]\\.")
+    target_compile_definitions(tercel_test_support PRIVATE QEMU_BEFORE_9)
+  endif()
+endif()
+
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 list(TRANSFORM suites REPLACE "/.*" "")
 list(REMOVE_DUPLICATES suites)

@@ -24,7 +24,7 @@ const tc_flag tc_engine_flags[] = {
     {"strict-device", NULL, tc_flag_switch, FIELD(strict_device),
      "refuse a model with a node that must leave the GPU"},
     {"instruction-set", "NAME", tc_flag_text, FIELD(instruction_set),
-     "the widest to use: portable, avx2 or avx512"},
+     "the widest to use: portable, avx2, avx512 or neon"},
     {"disable", "LIST", tc_flag_text, FIELD(disable),
      "optimizations to leave out: passes, winograd, or all"},
     {"tune", NULL, tc_flag_switch, FIELD(tune),

@@ -231,9 +231,13 @@ tc_status tc_cudnn_describe_graph(tc_pool *pool, cudnnHandle_t handle,
     graph->descriptor = tc_describe(&b.d, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     tc_describe_handle(&b.d, graph->descriptor, false, handle);
     TC_SET(&b.d, graph->descriptor, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, b.count, b.operations);
+#if TC_CUDNN_HAS_KERNEL_CACHES
     if (dynamic)
         TC_SET(&b.d, graph->descriptor, OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, BOOLEAN, 1,
                &dynamic);
+#else
+    (void)dynamic;
+#endif
     tc_describe_end(&b.d, graph->descriptor);
     return b.d.status;
 }

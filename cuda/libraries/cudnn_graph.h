@@ -5,6 +5,9 @@
 
 #include <cudnn.h>
 
+/* In its headers. Whether they are used also depends on the library that is found. */
+#define TC_CUDNN_HAS_KERNEL_CACHES (CUDNN_VERSION >= 90500)
+
 typedef cudnnBackendDescriptor_t tc_descriptor;
 
 /* TERCEL_ERROR_UNSUPPORTED when cuDNN fails on a sound device, so another way can be tried. */

@@ -108,7 +108,9 @@ static tc_status try_config(search_state *s, tc_descriptor config, notes engine)
     tc_describer d = {&s->plan->descriptors};
     tc_descriptor plan = tc_describe(&d, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     TC_LINK(&d, plan, EXECUTION_PLAN_ENGINE_CONFIG, config);
+#if TC_CUDNN_HAS_KERNEL_CACHES
     if (s->kernel_cache) TC_LINK(&d, plan, EXECUTION_PLAN_KERNEL_CACHE, s->kernel_cache);
+#endif
     TC_TRY(finalize(s, &d, plan, engine));
     if (!s->plan->plan) return TERCEL_OK;
     const tc_status status = prove(s);

@@ -3,6 +3,8 @@
 
 #include "cuda/memory.h"
 
+#if TC_CUDNN_HAS_KERNEL_CACHES
+
 /* The oldest in which a shared kernel is known to be the one that each layer would get alone. */
 enum { OLDEST_VERSION = 91900 };
 
@@ -46,3 +48,14 @@ tc_status tc_cudnn_find_kernel_cache(tc_cuda_device *device, tc_pool *holder,
     return tc_cache_get(device->base.cache, holder, key, build_kernel_cache,
                         &(request){.device = device, .problem = problem}, kernels);
 }
+
+#else
+
+tc_status tc_cudnn_find_kernel_cache(tc_cuda_device *device TC_UNUSED, tc_pool *holder TC_UNUSED,
+                                     const tc_cudnn_problem *problem TC_UNUSED,
+                                     tc_descriptor *kernels) {
+    *kernels = NULL;
+    return TERCEL_OK;
+}
+
+#endif

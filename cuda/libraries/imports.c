@@ -1,12 +1,21 @@
 /* Opens cuDNN and cuBLASLt, which then stay open. */
 #include "cuda/libraries/imports.h"
 
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <pthread.h>
 
+#if CUDART_VERSION >= 13000
+#define TC_CUDA_MAJOR "13"
+#define TC_PIP_EXTRA "cuda"
+#else
+#define TC_CUDA_MAJOR "12"
+#define TC_PIP_EXTRA "cuda12"
+#endif
+
 #ifndef TC_CUDNN_FILE /* the simulated GPU stands in for both */
 #define TC_CUDNN_FILE "libcudnn.so.9"
-#define TC_CUBLAS_FILE "libcublasLt.so.13"
+#define TC_CUBLAS_FILE "libcublasLt.so." TC_CUDA_MAJOR
 #endif
 
 tc_nvidia_functions tc_nvidia;
@@ -24,14 +33,15 @@ static tc_status import_from(const char *title, const char *file, const import *
         imports++;
     if (!imports->name) return TERCEL_OK;
     return TC_FAIL(TERCEL_ERROR_DEVICE,
-                   "%s cannot be loaded (%s): install it, or pip install 'tercel[cuda]'", title,
-                   dlerror());
+                   "%s cannot be loaded (%s): install it, or pip install 'tercel[" TC_PIP_EXTRA
+                   "]'",
+                   title, dlerror());
 }
 
 static tc_status import_both(void) {
     static const import cublas[] = {TC_CUBLAS_FUNCTIONS(IMPORT){0}};
     static const import cudnn[] = {TC_CUDNN_FUNCTIONS(IMPORT){0}};
-    TC_TRY(import_from("cuBLASLt 13", TC_CUBLAS_FILE, cublas));
+    TC_TRY(import_from("cuBLASLt " TC_CUDA_MAJOR, TC_CUBLAS_FILE, cublas));
     return import_from("cuDNN 9", TC_CUDNN_FILE, cudnn);
 }
 

@@ -88,13 +88,30 @@ void tc_forget_results(tercel_context *context) {
         context->outputs[i].buffer = NULL;
 }
 
+/* Where the device shares the host's memory, its kernels write the host's results themselves. */
+static void share(const tc_runner *runner, const tc_bound_output *output, tc_slot *slot) {
+    tc_device *device = runner->devices->on[TC_DEVICE];
+    const tc_span offer = slot->offered[TC_HOST];
+    slot->shared_data = NULL;
+    slot->is_shared = slot->own[TC_HOST].wants_pinned =
+        device && device->traits.shares_memory && !tc_is_captured(runner) &&
+        output->side == TC_HOST && !slot->offered[TC_DEVICE].data;
+    if (slot->is_shared && device->backend->reaches(device, offer.data, offer.bytes))
+        slot->offered[TC_DEVICE] = offer;
+}
+
 void tc_offer_memory(tercel_context *context) {
-    for (size_t i = context->model->ports.output_count; i-- > 0;) {
+    const size_t count = context->model->ports.output_count;
+    for (size_t i = count; i-- > 0;) {
         const tc_bound_output *output = &context->outputs[i];
         if (output->memory.data)
             output_slot(context, i)->offered[output->side] =
                 (tc_span){output->memory.data, undisturbed_bytes(context, i)};
     }
+    for (size_t i = 0; i < count; i++) output_slot(context, i)->is_shared = false;
+    for (size_t i = 0; i < count; i++)
+        if (!output_slot(context, i)->is_shared) /* by another output of the same value */
+            share(&context->runner, &context->outputs[i], output_slot(context, i));
 }
 
 void tc_withdraw_offers(tercel_context *context) {

@@ -192,6 +192,9 @@ struct tc_backend {
     void (*release)(tc_device *device, void *memory, size_t bytes);
     tc_status (*allocate_pinned)(tc_device *device, size_t bytes, void **memory);
     void (*release_pinned)(tc_device *device, void *memory, size_t bytes);
+    /* Whether kernels can use that memory of the host's where it lies. Only with `shares_memory`.
+     */
+    bool (*reaches)(tc_device *device, const void *host, size_t bytes);
     /* In the queue's order. An upload has read its source when it returns; a download has
      * written its target after the next `wait`. */
     tc_status (*upload)(tc_queue *queue, void *target, const void *source, size_t bytes);

@@ -20,6 +20,7 @@ typedef enum tc_instruction_set {
     TC_PORTABLE,
     TC_AVX2,
     TC_AVX512,
+    TC_ARM_NEON,
     TC_INSTRUCTION_SETS
 } tc_instruction_set;
 
@@ -40,8 +41,20 @@ typedef struct tc_cache_sizes {
 
 tc_cache_sizes tc_cpu_caches(const tc_queue *queue);
 
-/* Whether the instructions that multiply integers and add them to a sum are there, and allowed. */
-bool tc_cpu_uses_vnni(const tc_device *device);
+/* Instructions that multiply small integers and add them to a sum. Dot products are VNNI on x86 and
+ * dotprod on Arm, and matrix products are Arm's i8mm. A processor with one has those before it. */
+typedef enum tc_integer_products {
+    TC_PLAIN_PRODUCTS,
+    TC_DOT_PRODUCTS,
+    TC_MATRIX_PRODUCTS
+} tc_integer_products;
+
+/* The best that are there, and allowed. */
+tc_integer_products tc_cpu_integer_products(const tc_device *device);
+
+static inline bool tc_cpu_uses_dot_products(const tc_device *device) {
+    return tc_cpu_integer_products(device) >= TC_DOT_PRODUCTS;
+}
 
 /* A `supports` for kernels that take float32 alone. */
 static inline bool tc_takes_float32(const tc_device *device TC_UNUSED, const tc_node *node) {

@@ -73,6 +73,8 @@ static void wait_a_little(unsigned *turns) {
     } else {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb"); /* `yield` takes no time on a core without hyperthreads */
 #endif
     }
 }

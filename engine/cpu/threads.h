@@ -7,7 +7,7 @@
 typedef struct tc_cpu_device {
     tc_device base;
     tc_cache_sizes caches;
-    bool uses_vnni;
+    tc_integer_products integer_products;
     tc_team *team;
 } tc_cpu_device;
 

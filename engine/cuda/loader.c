@@ -9,11 +9,13 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MISSING(...) TC_FAIL(TERCEL_ERROR_DEVICE, __VA_ARGS__)
 
-static const char LIBRARY[] = "libtercel_cuda.so";
+/* For CUDA 13 and for CUDA 12. An installation has either or both. */
+static const char *const LIBRARIES[] = {"libtercel_cuda.so", "libtercel_cuda12.so"};
 
 /* From cuda.h, which the core is built without. */
 enum { NOT_INITIALIZED = 3, STUB_LIBRARY = 34, NO_DEVICE = 100 };
@@ -68,17 +70,41 @@ static bool has_gpu(void) {
     return count_gpus(driver, &count) != TERCEL_OK || count > 0;
 }
 
-static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index,
-                           tc_device **device) {
-    TC_TRY(check_driver(index));
-    const char *named = secure_getenv("TERCEL_CUDA_LIBRARY"),
-               *path = named && *named ? named : LIBRARY;
-    void *library = path == named ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : tc_open_sibling(path);
+typedef struct request {
+    tc_pool *pool;
+    const tc_settings *settings;
+    int index;
+    tc_device **device;
+} request;
+
+static tc_status open_backend(void *library, const char *name, const request *r) {
     if (!library) return MISSING("the CUDA backend cannot be loaded (%s)", dlerror());
     tc_cuda_entry *entry = (tc_cuda_entry *)dlsym(library, TC_CUDA_ENTRY);
     tc_open_function *open = entry ? entry(TC_BUILD_ID, tc_message_buffer) : NULL;
-    if (!open) return MISSING("%s is not from this build of Tercel, %s", path, TC_BUILD_ID);
-    return open(pool, settings, index, device);
+    if (!open) return MISSING("%s is not from this build of Tercel, %s", name, TC_BUILD_ID);
+    return open(r->pool, r->settings, r->index, r->device);
+}
+
+/* A backend refuses a driver that is too old for it, or a machine that lacks its libraries. */
+static tc_status open_either_backend(const request *r) {
+    const tc_status status = open_backend(tc_open_sibling(LIBRARIES[0]), LIBRARIES[0], r);
+    if (status != TERCEL_ERROR_DEVICE) return status;
+    char first[TC_MESSAGE_BYTES];
+    memcpy(first, tc_message_buffer(), sizeof first);
+    const tc_status second = open_backend(tc_open_sibling(LIBRARIES[1]), LIBRARIES[1], r);
+    if (second == TERCEL_OK || strcmp(first, tc_message_buffer()) == 0) return second;
+    char other[TC_MESSAGE_BYTES];
+    memcpy(other, tc_message_buffer(), sizeof other);
+    return TC_FAIL(second, "%s; and with CUDA 12, %s", first, other);
+}
+
+static tc_status open_cuda(tc_pool *pool, const tc_settings *settings, int index,
+                           tc_device **device) {
+    TC_TRY(check_driver(index));
+    const request r = {.pool = pool, .settings = settings, .index = index, .device = device};
+    const char *named = secure_getenv("TERCEL_CUDA_LIBRARY");
+    if (!named || !*named) return open_either_backend(&r);
+    return open_backend(dlopen(named, RTLD_NOW | RTLD_LOCAL), named, &r);
 }
 
 TC_DEVICE_KIND(cuda, .open = open_cuda, .is_present = has_gpu, .count = find_gpus);

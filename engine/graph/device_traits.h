@@ -10,6 +10,7 @@ typedef struct tc_device_traits {
     uint64_t fused_activations; /* the TC_OPCODE_BIT of each that an epilogue may hold */
     bool fused_residual_last;   /* whether an epilogue may add its residual after the activation */
     int channel_multiple;       /* what dense convolutions like their channels padded to, or 0 */
+    bool shares_memory;         /* discrete, but pinned memory is as near to it as its own */
     bool avx512;                /* with which Winograd gains little on a dozen channels */
     bool free_sides;            /* the model takes pictures of any size */
     size_t view_alignment; /* bytes that every tensor's address and any pitch are a multiple of */

@@ -48,9 +48,11 @@ tc_status tc_run_plan_passes(tc_graph *graph, const tc_device_traits *traits) {
 
 const char *tc_optimization_name(const tc_settings *settings, size_t index) {
     static const char *const besides_passes[] = {
-        "bounded-axes", "untouched-padding", "winograd",        "vnni",
-        "views",        "cuda-graphs",       "branches",        "early-starts",
-        "tuning",       "tuning-cache",      "library-kernels", "compiled-fusions"};
+        "bounded-axes", "untouched-padding", "winograd",
+        "vnni",         "dotprod",           "i8mm",
+        "views",        "cuda-graphs",       "branches",
+        "early-starts", "zero-copy",         "tuning",
+        "tuning-cache", "library-kernels",   "compiled-fusions"};
     const tc_catalog *catalog = tc_catalog_of(settings);
     const tc_pass *const lists[] = {catalog->load_passes, catalog->plan_passes};
     for (size_t i = 0; i < TC_COUNT(lists); i++)

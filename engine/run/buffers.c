@@ -5,7 +5,9 @@ enum { SMALL_BYTES = 4096, MOST_SLACK_BYTES = 64 << 20 };
 
 void tc_release_buffer(tc_runner *runner, tc_buffer *buffer) {
     tc_device *device = runner->devices->on[TC_DEVICE];
-    if (buffer->side == TC_HOST)
+    if (buffer->is_pinned && buffer->data)
+        device->backend->release_pinned(device, buffer->data, buffer->capacity);
+    else if (buffer->side == TC_HOST)
         tc_release(runner->settings->allocator, buffer->data);
     else if (buffer->data && !tc_keep_for_capture(runner, buffer->data, buffer->capacity))
         device->backend->release(device, buffer->data, buffer->capacity);
@@ -19,7 +21,9 @@ static tc_status reallocate(tc_runner *runner, tc_buffer *buffer, size_t bytes) 
     tc_device *device = runner->devices->on[TC_DEVICE];
     void *data = NULL;
     bytes = TC_MAX(bytes, TC_ALIGNMENT);
-    if (buffer->side == TC_HOST) {
+    if (buffer->is_pinned) {
+        TC_TRY(device->backend->allocate_pinned(device, bytes, &data));
+    } else if (buffer->side == TC_HOST) {
         TC_TRY_MEMORY(data = tc_allocate(runner->settings->allocator, bytes));
         tc_prefer_huge_pages(data, bytes);
     } else {
@@ -70,11 +74,15 @@ static bool is_before(const tc_buffer *a, const tc_buffer *b) {
     return a->capacity != b->capacity ? a->capacity < b->capacity : a->number < b->number;
 }
 
+static bool is_of_kind(const tc_buffer *buffer, const tc_lease *lease, tc_side side) {
+    return buffer->side == side && buffer->is_pinned == lease->wants_pinned;
+}
+
 static candidates find_candidates(tc_runner *runner, const tc_lease *lease, tc_side side,
                                   size_t bytes, size_t after) {
     candidates c = {0};
     for (tc_buffer *b = LIST_FIRST(&runner->free_buffers); b; b = LIST_NEXT(b, among_free)) {
-        if (b->side != side || b->number <= after) continue;
+        if (!is_of_kind(b, lease, side) || b->number <= after) continue;
         if (!b->data) {
             if (!c.empty || is_before(b, c.empty)) c.empty = b;
         } else if (b->capacity >= bytes) {
@@ -89,10 +97,12 @@ static candidates find_candidates(tc_runner *runner, const tc_lease *lease, tc_s
     return c;
 }
 
-static tc_status add_buffer(tc_runner *runner, tc_side side, tc_buffer **buffer) {
+static tc_status add_buffer(tc_runner *runner, tc_side side, bool is_pinned, tc_buffer **buffer) {
     TC_NEW(*buffer, runner->pool, 1);
-    **buffer =
-        (tc_buffer){.side = side, .number = ++runner->buffer_count, .home = &runner->free_buffers};
+    **buffer = (tc_buffer){.side = side,
+                           .is_pinned = is_pinned,
+                           .number = ++runner->buffer_count,
+                           .home = &runner->free_buffers};
     STAILQ_INSERT_TAIL(&runner->buffers, *buffer, in_runner);
     LIST_INSERT_HEAD(&runner->free_buffers, *buffer, among_free);
     return TERCEL_OK;
@@ -106,7 +116,7 @@ static tc_status choose_buffer(tc_runner *runner, tc_lease *lease, tc_side side,
     if (is_taken) bytes = TC_MAX(bytes, TC_MIN(lease->most_bytes, old->capacity));
     const candidates c = find_candidates(runner, lease, side, bytes, is_taken ? old->number : 0);
     tc_buffer *chosen = c.fitting ? c.fitting : c.growable ? c.growable : c.empty;
-    if (!chosen) TC_TRY(add_buffer(runner, side, &chosen));
+    if (!chosen) TC_TRY(add_buffer(runner, side, lease->wants_pinned, &chosen));
     if (chosen != c.fitting)
         TC_TRY(reallocate(runner, chosen, c.sizes_are_rising ? with_slack(runner, bytes) : bytes));
     lease->buffer = chosen;
@@ -116,7 +126,8 @@ static tc_status choose_buffer(tc_runner *runner, tc_lease *lease, tc_side side,
 tc_status tc_lease_buffer(tc_runner *runner, tc_lease *lease, tc_side side, size_t bytes,
                           tc_buffer_use use) {
     tc_end_lease(lease);
-    if (lease->buffer && lease->buffer->side != side) *lease = (tc_lease){0};
+    if (lease->buffer && !is_of_kind(lease->buffer, lease, side))
+        *lease = (tc_lease){.wants_pinned = lease->wants_pinned};
     const tc_buffer *old = lease->buffer;
     if (!old || !old->data || old->use != TC_BUFFER_FREE || old->capacity < bytes)
         TC_TRY(choose_buffer(runner, lease, side, bytes));

@@ -31,6 +31,7 @@ typedef struct tc_buffer {
     void *data; /* NULL if it has none at the moment */
     size_t capacity;
     tc_side side;
+    bool is_pinned;
     tc_buffer_use use;
     size_t number;                    /* in order of creation */
     const struct tc_lease *last_user; /* and in which run: */
@@ -46,6 +47,7 @@ typedef struct tc_buffer {
 typedef struct tc_lease {
     tc_buffer *buffer;
     size_t most_bytes;
+    bool wants_pinned; /* on the host */
 } tc_lease;
 
 #define TC_FOR_BUFFERS(buffer, runner)                                                             \

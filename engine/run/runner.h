@@ -22,6 +22,10 @@ typedef struct tc_slot {
     tc_lease own[TC_SIDES];
     tc_span offered[TC_SIDES]; /* the caller's memory, to be used if it suits */
     bool is_lent; /* its data on the host stays as it is until the run has waited for the device */
+    /* A result for the host, of a device that shares its memory. Kernels write it to the host's
+     * offer if they reach that, and otherwise to a pinned `own` buffer of the host's. */
+    bool is_shared;
+    void *shared_data; /* where that was in this run, or NULL */
 } tc_slot;
 
 /* For the step or stage in progress. Graphs that are nested equally deep share one. */
@@ -158,7 +162,7 @@ tc_status tc_slot_fetch(tc_runner *runner, tc_slot *slot, tc_side side);
 /* The same, in a buffer of its own rather than memory that it only shows. */
 tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side);
 /* Copies the slot's data to `target`, likewise. */
-tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, tc_side side);
+tc_status tc_slot_copy_to(tc_runner *runner, tc_slot *slot, void *target, tc_side side);
 tc_status tc_finish_downloads(tc_runner *runner);
 /* Waits for all that the run has queued. Fails if that has overflowed: see guard.h. */
 tc_status tc_wait_for_device(tc_runner *runner);

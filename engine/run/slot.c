@@ -17,27 +17,42 @@ static bool is_aligned(const tc_runner *runner, tc_side side, const void *data) 
     return (uintptr_t)data % TC_MAX(runner->devices->on[side]->traits.view_alignment, 1) == 0;
 }
 
+static bool suits(const tc_runner *runner, const tc_span *offer, size_t bytes, tc_side side) {
+    return offer->data && offer->bytes >= bytes && is_aligned(runner, side, offer->data);
+}
+
 static tc_status find_room(tc_runner *runner, tc_slot *slot, size_t bytes, tc_side side,
-                           void **room) {
-    const tc_span *offer = &slot->offered[side];
-    if (offer->data && offer->bytes >= bytes && is_aligned(runner, side, offer->data)) {
-        *room = offer->data;
-        return TERCEL_OK;
+                           bool shares, void **room) {
+    tc_lease *own = &slot->own[shares ? TC_HOST : side];
+    if (suits(runner, &slot->offered[side], bytes, side)) {
+        *room = slot->offered[side].data;
+    } else {
+        TC_TRY(tc_lease_buffer(runner, own, shares ? TC_HOST : side, bytes, TC_BUFFER_VALUE));
+        *room = own->buffer->data;
     }
-    TC_TRY(tc_lease_buffer(runner, &slot->own[side], side, bytes, TC_BUFFER_VALUE));
-    *room = slot->own[side].buffer->data;
+    if (shares) slot->shared_data = *room;
     return TERCEL_OK;
+}
+
+/* What kernels write to shared memory is on the host too, once the run has waited. */
+static void show_shared_data(tc_runner *runner, tc_slot *slot, tc_side side) {
+    const bool is_there = slot->shared_data && slot->data[TC_DEVICE] == slot->shared_data;
+    if (!is_there || side != TC_HOST || slot->data[TC_HOST]) return;
+    slot->data[TC_HOST] = slot->shared_data;
+    runner->downloading = true;
 }
 
 tc_status tc_slot_allocate(tc_runner *runner, tc_slot *slot, const tc_tensor *tensor,
                            tc_side side) {
     tc_tensor placed = {tensor->type, tensor->shape};
-    TC_TRY(find_room(runner, slot, tc_bytes(tensor), side, &placed.data));
+    TC_TRY(find_room(runner, slot, tc_bytes(tensor), side, slot->is_shared && side == TC_DEVICE,
+                     &placed.data));
     tc_slot_show(slot, &placed, side);
     return TERCEL_OK;
 }
 
-tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, tc_side side) {
+tc_status tc_slot_copy_to(tc_runner *runner, tc_slot *slot, void *target, tc_side side) {
+    show_shared_data(runner, slot, side);
     const size_t bytes = tc_bytes(&slot->tensor);
     const void *near = slot->data[side], *far = slot->data[!side];
     if (bytes == 0 || near == target) return TERCEL_OK;
@@ -57,15 +72,17 @@ tc_status tc_slot_copy_to(tc_runner *runner, const tc_slot *slot, void *target, 
 }
 
 tc_status tc_slot_fetch(tc_runner *runner, tc_slot *slot, tc_side side) {
+    show_shared_data(runner, slot, side);
     if (slot->data[side] && is_aligned(runner, side, slot->data[side])) return TERCEL_OK;
     void *room;
-    TC_TRY(find_room(runner, slot, tc_bytes(&slot->tensor), side, &room));
+    TC_TRY(find_room(runner, slot, tc_bytes(&slot->tensor), side, false, &room));
     TC_TRY(tc_slot_copy_to(runner, slot, room, side));
     slot->data[side] = room;
     return TERCEL_OK;
 }
 
 tc_status tc_slot_make_own(tc_runner *runner, tc_slot *slot, tc_side side) {
+    show_shared_data(runner, slot, side);
     tc_lease *own = &slot->own[side];
     if (tc_holds_buffer(own) && slot->data[side] == own->buffer->data) return TERCEL_OK;
     TC_TRY(tc_lease_buffer(runner, own, side, tc_bytes(&slot->tensor), TC_BUFFER_VALUE));

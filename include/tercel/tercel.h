@@ -229,7 +229,8 @@ typedef struct tercel_options {
     /* CPU threads for a run, the caller's included. The others belong to the model, and runs at the
      * same time share them. Default: the cores that affinity and quotas allow. */
     size_t threads;
-    /* The widest instruction set to use: "portable", "avx2" or "avx512". Default: the best. */
+    /* The widest instruction set to use: "portable", "avx2", "avx512" or "neon". Default: the best.
+     */
     const char *instruction_set;
     /* The most input shapes for which each context keeps a plan; default 16. */
     size_t plan_cache_size;

@@ -234,10 +234,10 @@ template <typename Box>
 cudaError_t launch_walks(const score_source &source, const tc_ranking &ranking, void *workspace,
                          tc_fault_word *fault, cudaStream_t stream) {
     const tc_nms_problem &p = source.p;
-    const unsigned groups = p.groups, threads = p.candidates > TILE ? MOST_THREADS<Box> : TILE;
+    const tc_grid grid = {dim3(p.groups), dim3(p.candidates > TILE ? MOST_THREADS<Box> : TILE)};
     kept_boxes<Box> boxes = {static_cast<Box *>(workspace), nullptr};
     boxes.rivalries = reinterpret_cast<int *>(boxes.outlines + (int64_t)p.groups * p.capacity);
-    return tc_launch(walk_groups<Box>, {groups, threads}, stream, source, ranking, boxes, fault);
+    return tc_launch(walk_groups<Box>, grid, stream, source, ranking, boxes, fault);
 }
 
 } // namespace

@@ -23,6 +23,12 @@ def _driver() -> ctypes.CDLL | None:
     return None if version and version(byref(c_int())) else driver
 
 
+def cuda_version() -> int | None:
+    """The latest major release of CUDA that the driver supports."""
+    ask, version = getattr(_driver(), "cuDriverGetVersion", None), c_int()
+    return version.value // 1000 if ask and ask(byref(version)) == 0 else None
+
+
 def may_have_gpu() -> bool:
     """Whether there is a driver, and the environment does not hide every card from it."""
     first_visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()

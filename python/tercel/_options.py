@@ -20,7 +20,7 @@ class EngineOptions(TypedDict, total=False):
     float32_nodes: Sequence[str]
     strict_device: bool
     threads: int
-    instruction_set: Literal["portable", "avx2", "avx512"]
+    instruction_set: Literal["portable", "avx2", "avx512", "neon"]
     plan_cache_size: int
     disable: str
     tuning_cache: str | os.PathLike[str]

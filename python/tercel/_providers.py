@@ -30,7 +30,8 @@ def _has_cuda_backend() -> bool:
     if os.environ.get("TERCEL_CUDA_LIBRARY"):
         return True
     folders = [str(LIBRARY_PATH.parent), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
-    return any(Path(folder, "libtercel_cuda.so").exists() for folder in folders if folder)
+    names = "libtercel_cuda.so", "libtercel_cuda12.so"
+    return any(Path(folder, name).exists() for folder in folders if folder for name in names)
 
 
 def get_available_providers() -> list[str]:

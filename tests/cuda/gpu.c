@@ -30,6 +30,8 @@ void gpu_require_simulated(void) {
     if (!driver || !dlsym(driver, "sim_read_counters")) cr_skip_test("needs simulate-gpu");
     FIND(read_counters, "sim_read_counters");
     FIND(set_memory_limit, "sim_set_memory_limit");
+    FIND(set_architecture, "sim_set_architecture");
+    FIND(get_version, "cudaRuntimeGetVersion");
     FIND(fail_call, "sim_fail_call");
     FIND(set_capture_hook, "sim_set_capture_hook");
     FIND(reset_device, "cudaDeviceReset");

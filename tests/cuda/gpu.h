@@ -48,9 +48,10 @@ void gpu_expect_output(const gpu_session *s, const tc_tensor *expected);
 typedef struct gpu_rig {
     __typeof__(sim_read_counters) *read_counters;
     __typeof__(sim_set_memory_limit) *set_memory_limit;
+    __typeof__(sim_set_architecture) *set_architecture;
     __typeof__(sim_fail_call) *fail_call;
     __typeof__(sim_set_capture_hook) *set_capture_hook;
-    int (*reset_device)(void);
+    int (*reset_device)(void), (*get_version)(int *version);
     int (*get_device)(int *index), (*set_device)(int index);
     int (*allocate)(void **memory, size_t bytes), (*release)(void *memory);
     int (*copy)(void *target, const void *source, size_t bytes, int kind, void *stream);

@@ -9,15 +9,18 @@
 
 TestSuite(kernels_pixels, .init = gpu_require);
 
+static size_t feeder_bytes; /* on the host, in the last call of prepare() */
+
 static tercel_status give_preset(void *user, tercel_graph *graph TC_UNUSED,
                                  const tc_preset **preset) {
     *preset = user;
     return TERCEL_OK;
 }
 
-/* Of the frame, and of nothing in the batch's second place. */
+/* Of the frame, and of nothing in the batch's second place. With `pinned_bytes`, that much of the
+ * frame goes to pinned memory first. */
 static tc_tensor prepare(test_graph *g, const char *device, tc_preset *preset,
-                         const tercel_frame *frame) {
+                         const tercel_frame *frame, size_t pinned_bytes) {
     const tc_pipeline_request request = {
         .choose = give_preset, .user = preset, .only_inputs = true};
     const tercel_options options = {TERCEL_INIT(tercel_options), .device = device,
@@ -28,16 +31,25 @@ static tc_tensor prepare(test_graph *g, const char *device, tc_preset *preset,
     OK(tc_pipeline_load(&request, &options, &model));
     OK(tercel_context_create(model, NULL, &context));
     OK(tc_feeder_create(context, &preset->picture, &feeder));
+    tercel_frame placed = *frame;
+    tercel_buffer *pinned = NULL;
+    if (pinned_bytes) {
+        OK(tercel_buffer_create_pinned(model, pinned_bytes, &pinned));
+        placed.data = memcpy(tercel_buffer_data(pinned), frame->data, pinned_bytes);
+    }
     tc_frame_view views[2] = {
-        {.frame = frame, .sides = {(int64_t)frame->width, (int64_t)frame->height}}};
+        {.frame = &placed, .sides = {(int64_t)frame->width, (int64_t)frame->height}}};
     views[0].fit = views[1].fit = tc_fit_frame(&preset->picture, views[0].sides);
     OK(tc_feeder_run(feeder, &(tc_frame_batch){.views = views, .count = 2}, NULL));
+    const size_t with_feeder = tercel_model_memory(model, TERCEL_HOST);
     const tercel_tensor *output = tercel_context_output(context, 0);
     const int64_t *dims = output->shape;
     tc_tensor picture = {output->type, TC_SHAPE(dims[0], dims[1], dims[2], dims[3])};
     picture.data =
         memcpy(test_allocate(g, tc_bytes(&picture), 1), output->data, tc_bytes(&picture));
     tc_feeder_free(feeder);
+    feeder_bytes = with_feeder - tercel_model_memory(model, TERCEL_HOST);
+    tercel_buffer_free(pinned);
     tercel_context_free(context);
     tercel_model_free(model);
     return picture;
@@ -76,9 +88,37 @@ Test(kernels_pixels, match_the_reference) {
                 .mean = {1, 2, 3},
                 .std = {50, 60, 70}}};
         const tercel_frame frame = random_frame(g, preset.picture.sides);
-        const tc_tensor expected = prepare(g, "ref", &preset, &frame);
-        const tc_tensor actual = prepare(g, "cuda", &preset, &frame);
+        const tc_tensor expected = prepare(g, "ref", &preset, &frame, 0);
+        const tc_tensor actual = prepare(g, "cuda", &preset, &frame, 0);
         const char *wrong = test_difference(g, &actual, &expected, TEST_EXACT);
         cr_assert(!wrong, "case %d: %s", test_case, wrong);
+    }
+}
+
+Test(kernels_pixels, a_gpu_that_shares_memory_is_sent_no_frame, .init = gpu_require_simulated) {
+    enum { SIDE = 200, PITCH = 3 * SIDE + 8, BYTES = SIDE * PITCH };
+    rig.set_architecture(87);
+    TEST_CASES(g, 2) {
+        tc_preset preset = {.picture = {.type = TERCEL_FLOAT32,
+                                        .has_batch_axis = true,
+                                        .channels_last = true,
+                                        .batch = -1,
+                                        .sides = {16, 16},
+                                        .channels = 3,
+                                        .std = {1, 1, 1}}};
+        const tercel_frame given = {
+            TERCEL_INIT(tercel_frame), .width = SIDE, .height = SIDE, .pitch = PITCH,
+            .data = test_constant(g, TERCEL_UINT8, TC_SHAPE(BYTES), 0, UINT8_MAX)->tensor.data};
+        tercel_frame frame;
+        OK(tc_read_frame(&given, &frame));
+        const sim_counters before = gpu_counters();
+        const tc_tensor expected = prepare(g, "ref", &preset, &frame, 0);
+        const tc_tensor actual = prepare(g, "cuda", &preset, &frame, test_case ? BYTES : 0);
+        cr_assert_null(test_difference(g, &actual, &expected, TEST_EXACT));
+        cr_assert_lt(gpu_counters().uploaded_bytes - before.uploaded_bytes, BYTES / 16,
+                     "its table alone");
+        cr_assert_eq(gpu_counters().downloaded_bytes, before.downloaded_bytes);
+        cr_assert_eq(feeder_bytes >= 3 * SIDE * SIDE, test_case == 0,
+                     "a pinned one is read in place");
     }
 }

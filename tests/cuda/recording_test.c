@@ -81,7 +81,9 @@ Test(recording, a_kernel_starts_early_only_behind_another_of_ours) {
         for (int i = 0; i < 3; i++) x = TEST_OP(g, "CumSum", x, axis);
         x = TEST_OP(g, "MatMul", x, test_constant(g, TERCEL_FLOAT32, TC_SHAPE(40, 8), 0, 1));
         TEST_OP(g, "CumSum", x, axis);
-        cr_assert_eq(count_early_starts(g), 2);
+        int version;
+        cr_assert(!rig.get_version(&version));
+        cr_assert_eq(count_early_starts(g), version >= 13000 ? 2 : 0);
         g->options.disable = "early-starts";
         cr_assert_eq(count_early_starts(g), 0);
     }

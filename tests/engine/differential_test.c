@@ -180,7 +180,8 @@ static test_value *pyramid(const chain *c, test_value *x) {
 
 static test_value *rescaled(const chain *c, test_value *x) {
     test_graph *g = c->g;
-    test_value *y = TEST_OP(g, test_pick(g, 0, 1) ? "Relu" : "Abs", any_layer(c, x));
+    test_value *y = any_layer(c, x);
+    y = TEST_OP(g, test_pick(g, 0, 1) ? "Relu" : "Abs", y);
     y = TEST_OP(g, "Add", TEST_OP(g, "Mul", y, scalar(g, -0.75)), scalar(g, 0.5));
     return test_pick(g, 0, 1) ? TEST_OP(g, "Add", y, x) : y;
 }

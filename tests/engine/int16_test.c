@@ -2,6 +2,7 @@
 #include "tests/engine/layers.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 /* Of a row of results, in the 2-norm. Rounding 512 activations to a norm of 24,000 gives 2.7e-4,
  * the weights add a third of that, and Winograd's transforms multiply it by up to four. */
@@ -9,7 +10,7 @@ static const double ROW_ERROR = 6e-4, WINOGRAD_ERROR = 2.4e-3, FLOAT32_ERROR = 1
 
 TestSuite(int16, .init = test_require_cpu);
 
-static const char *const sets[] = {"portable", "avx2", "avx512"};
+static const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
 
 #define FOR_EACH_SET(set)                                                                          \
     for (const char *const *(set) = sets; (set) < sets + TC_COUNT(sets); (set)++)                  \
@@ -36,6 +37,8 @@ static bool has_step(const test_result *result, const char *kernel) {
 static bool has_int16(const char *set) {
 #ifdef __x86_64__
     return strcmp(set, "avx512") != 0 || __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+    return strcmp(set, "neon") == 0 && getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #else
     return !set;
 #endif

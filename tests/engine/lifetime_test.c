@@ -99,7 +99,8 @@ static void meet(const tercel_call *call) {
     pthread_barrier_destroy(&barrier);
 }
 
-Test(lifetime, contexts_take_turns_with_one_team_and_a_child_starts_its_own) {
+Test(lifetime, contexts_take_turns_with_one_team_and_a_child_starts_its_own,
+     .init = test_require_threads_after_fork) {
     TEST_CASE(g) {
         const size_t before = count_threads();
         session all[6] = {open_actor(g, 4)};
@@ -161,7 +162,8 @@ static void pause_once(const tercel_call *call) {
     sem_wait(&may_go_on);
 }
 
-Test(lifetime, a_context_in_use_is_refused_to_other_threads_but_works_in_a_child) {
+Test(lifetime, a_context_in_use_is_refused_to_other_threads_but_works_in_a_child,
+     .init = test_require_threads_after_fork) {
     TEST_CASE(g) {
         session s = open_actor(g, 2);
         sem_init(&arrived, 0, 0), sem_init(&may_go_on, 0, 0);

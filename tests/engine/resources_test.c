@@ -2,9 +2,11 @@
 #include "engine/base/poison.h"
 #include "engine/base/resources.h"
 #include "engine/base/system_memory.h"
+#include "engine/cpu/machine.h"
 #include "tests/engine/session.h"
 
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -41,6 +43,38 @@ Test(resources, come_from_the_machine_without_a_group) {
     cr_assert(tc_available_memory(root) == SIZE_MAX && tc_cpu_quota(root) == SIZE_MAX);
     put("proc/meminfo", "MemFree:   5 kB\nMemAvailable:   100 kB\nSwapFree:   20 kB\n");
     cr_assert_eq(tc_available_memory(root), 122880);
+}
+
+static void put_for_core(int cpu, const char *file, const char *text) {
+    char name[128];
+    snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/%s", cpu, file);
+    put(name, text);
+}
+
+/* As on an RK3588, whose Cortex-A55s come before its Cortex-A76s. */
+Test(resources, little_cores_beside_big_ones_do_not_count) {
+    cpu_set_t allowed;
+    cr_assert(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    const size_t count = (size_t)CPU_COUNT(&allowed);
+    if (count < 2) cr_skip_test("needs two cores");
+    cr_assert_eq(tc_usable_cores(root), count);
+    int little = -1;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        if (little < 0) little = cpu;
+        put_for_core(cpu, "cpu_capacity", cpu == little ? "414\n" : "1024\n");
+        put_for_core(cpu, "cache/index0/size", cpu == little ? "32K\n" : "64K\n");
+        put_for_core(cpu, "cache/index2/size", cpu == little ? "128K\n" : "1024K\n");
+        put_for_core(cpu, "regs/identification/midr_el1",
+                     cpu == little ? "0x00000000412fd050\n" : "0x00000000414fd0b0\n");
+    }
+    cr_assert_eq(tc_usable_cores(root), count - 1);
+    cr_assert(tc_measure_caches(root).level1 == 65536 && tc_measure_caches(root).level2 == 1 << 20);
+    char name[32];
+    tc_processor_name(root, name, sizeof name);
+    cr_assert_str_eq(name, "Cortex-A76");
+    put_for_core(little, "cpu_capacity", "900\n");
+    cr_assert_eq(tc_usable_cores(root), count);
 }
 
 Test(resources, come_from_the_tightest_group_of_version_2) {

@@ -180,7 +180,8 @@ Test(runtime, a_load_past_the_memory_limit_is_refused) {
     }
 }
 
-Test(runtime, old_and_new_contexts_work_after_fork, .timeout = 120) {
+Test(runtime, old_and_new_contexts_work_after_fork, .timeout = 120,
+     .init = test_require_threads_after_fork) {
     TEST_CASE(g) {
         fixture f;
         describe(&f, g);

@@ -106,7 +106,7 @@ if(NOT TERCEL_SANITIZE)
   set(compiled "integer/@(dense_and_grouped|weights_too_large|large_layers)*")
   add_operator_test(fp16 "!(${compiled})" TERCEL_TEST_PRECISION=fp16)
   # A short form on each card, of what depends on the libraries' engines or on shared memory.
-  foreach(card 75 80 89 90 100 120)
+  foreach(card 75 80 87 89 90 100 120)
     set(tests "@(conv|gemm|matmul|nms|top_k_kernels)/*")
     if(card MATCHES "75|120")
       string(APPEND tests "|integer/large_layers*")
@@ -124,3 +124,7 @@ endfunction()
 add_kernel_test(forward TERCEL_SIM_ORDER=forward)
 add_kernel_test(reverse TERCEL_SIM_ORDER=reverse)
 add_kernel_test(sm_75 TERCEL_SIM_ARCH=75)
+# Results take another way to the host on a GPU that shares its memory.
+add_test(NAME cuda_simulated_sm_87 COMMAND ${PROJECT_BINARY_DIR}/simulate-gpu $<TARGET_FILE:test_cuda>
+         --filter "@(kernels_pixels|feed_back|overflow|bounded*|faults)/*")
+set_tests_properties(cuda_simulated_sm_87 PROPERTIES ENVIRONMENT TERCEL_SIM_ARCH=87)

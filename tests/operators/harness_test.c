@@ -49,6 +49,10 @@ Test(harness, checks_the_avx512_kernels) {
                                  __builtin_cpu_supports("avx512bw") &&
                                  __builtin_cpu_supports("avx512dq"));
 }
+#elif defined(__aarch64__)
+Test(harness, checks_the_neon_kernels) {
+    expect_checked("neon", true);
+}
 #endif
 
 Test(harness, checks_the_portable_kernels) {

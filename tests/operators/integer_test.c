@@ -69,12 +69,14 @@ static test_value *pointwise(test_graph *g, test_value *x, int64_t channels, int
                    bias_of(g, outputs));
 }
 
-/* With both ways of multiplying. */
+/* With every way of multiplying. */
 static void compare_layers(test_graph *g, size_t layers) {
     test_expect_steps(g, "IntegerConv", NULL, layers);
     test_compare_tuned(g);
-    g->options.disable = "vnni";
+    g->options.disable = "vnni,dotprod";
     if (test_targets_cpu()) test_compare(g);
+    g->options.disable = "i8mm";
+    if (test_targets_cpu() && test_machine_has("neon")) test_compare(g);
 }
 
 /* A convolution of any window on dequantized levels. */

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from tests.conformance.common import tercel  # noqa: F401 (chooses the library)
+from tests.conftest import ROOT
 from tests.python.processes import DEMO, python, script
 
 DRIVER = """
@@ -130,3 +132,47 @@ def test_a_backend_of_another_build_is_refused(root, simulated_gpu):
     line = [simulator, "env", f"TERCEL_CUDA_LIBRARY={other}", command, "inspect", DEMO]
     done = subprocess.run([*line, "--device", "cuda"], capture_output=True, text=True)
     assert done.returncode == 3 and "is not from this build of Tercel" in done.stderr
+
+
+# Refuses, with TERCEL_ERROR_DEVICE, as a backend does on a driver that is too old for it.
+REFUSING = """
+#include <string.h>
+#include <tercel/tercel.h>
+static char *(*message)(void);
+static int refuse(void) { strcpy(message(), REASON); return TERCEL_ERROR_DEVICE; }
+void *tercel_cuda_backend(const char *build, char *(*buffer)(void)) {
+    message = buffer;
+    return refuse;
+}
+"""
+
+
+@pytest.mark.parametrize("usable", ["libtercel_cuda.so", "libtercel_cuda12.so", None])
+def test_the_backend_that_the_machine_can_run_is_taken(simulated_gpu, tmp_path, usable):
+    simulator, command = simulated_gpu.command
+    for name in ("tercel", "libtercel.so.0", "libtercel_vision.so"):
+        shutil.copy(command.parent / name, tmp_path)
+    for name in ("libtercel_cuda.so", "libtercel_cuda12.so"):
+        compile_library(tmp_path / name, REFUSING, f"-I{ROOT}/include", f'-DREASON="no {name}"')
+    if usable:
+        shutil.copy(command.parent / "gpu_sim/libtercel_cuda.so", tmp_path / usable)
+    line = [simulator, "env", "-u", "TERCEL_CUDA_LIBRARY", tmp_path / "tercel", "inspect", DEMO]
+    done = subprocess.run([*line, "--plan", "--device", "cuda"], capture_output=True, text=True)
+    assert done.returncode == (0 if usable else 3), done.stderr
+    both = "no libtercel_cuda.so; and with CUDA 12, no libtercel_cuda12.so"
+    assert (both in done.stderr) == (usable is None)
+
+
+@pytest.mark.parametrize(
+    ("driver", "installed", "wanted"), [(13, (12, 13), 13), (12, (12, 13), 12), (13, (12,), 12)]
+)
+def test_wheels_for_the_release_of_cuda_that_can_run_are_loaded(
+    tmp_path, driver, installed, wanted
+):
+    version = f"int cuDriverGetVersion(int *version) {{ *version = {driver}020; return 0; }}"
+    compile_library(tmp_path / "driver/libcuda.so.1", DRIVER + version)
+    for major in installed:
+        compile_library(tmp_path / f"site/nvidia/cu{major}/lib/libcublasLt.so.{major}", "")
+    source = 'tercel.preload_dlls()\nprint(open("/proc/self/maps").read())'
+    maps = script(source, **machine(tmp_path)).stdout
+    assert set(re.findall(r"libcublasLt\.so\.(\d+)", maps)) == {str(wanted)}

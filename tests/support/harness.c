@@ -52,7 +52,7 @@ static tercel_precision chosen_precision(void) {
 }
 
 static const target_list *targets(void) {
-    static const char *const sets[] = {"avx512", "avx2", "portable"};
+    static const char *const sets[] = {"avx512", "avx2", "neon", "portable"};
     static target_list list;
     if (list.count > 0) return &list;
     list.items[list.count++] = (target){"ref", NULL, 1};
@@ -74,6 +74,12 @@ bool test_targets_cpu(void) {
 
 void test_require_cpu(void) {
     if (!test_targets_cpu()) cr_skip_test("for the CPU");
+}
+
+void test_require_threads_after_fork(void) {
+#ifdef QEMU_BEFORE_9
+    cr_skip_test("this qemu aborts when the child of a program with threads starts one");
+#endif
 }
 
 bool test_targets_half(void) {

@@ -58,6 +58,7 @@ void test_compare_tuned(test_graph *g);
 bool test_targets_cpu(void);
 /* For a suite's `init`: skips it unless they are. */
 void test_require_cpu(void);
+void test_require_threads_after_fork(void);
 /* The CPU's instruction sets that it lacks are left out of every comparison. */
 bool test_machine_has(const char *instruction_set);
 /* Whether they compute layers in float16, and whether they are on a Turing GPU. */

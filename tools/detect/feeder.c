@@ -2,7 +2,10 @@
  *
  * On a GPU, the tables that describe the frames keep their address, so the CUDA graph stays valid.
  * They are uploaded only when they change: a stream of like frames uploads nothing but pixels.
- * Frames have two places there, so that the next batch can arrive while this one is read. */
+ * Frames have two places there, so that the next batch can arrive while this one is read.
+ *
+ * A GPU that shares the host's memory reads a pinned frame where it lies. Its two places are pinned
+ * too, and the host packs other frames straight into them. */
 #include "engine/api/handles.h"
 #include "engine/base/meter.h"
 #include "tools/detect/frames.h"
@@ -18,7 +21,7 @@ typedef struct device_memory {
 struct tc_feeder {
     tercel_context *context;
     tc_queue *queue; /* the GPU's, or NULL */
-    bool bgr;
+    bool bgr, shares_memory;
     /* Room for `capacity` views. The tables are the sources, and then each part of the way back. */
     tc_pool pool;
     size_t capacity;
@@ -37,6 +40,7 @@ tercel_status tc_feeder_create(tercel_context *context, const tc_picture_rule *r
     if (!*feeder) return tc_public_status(TERCEL_ERROR_MEMORY);
     **feeder = (tc_feeder){.context = context,
                            .queue = context->runner.queues[TC_DEVICE],
+                           .shares_memory = context->model->devices.main->traits.shares_memory,
                            .bgr = rule->bgr && rule->channels == 3,
                            .pool = {.allocator = allocator}};
     return TERCEL_OK;
@@ -65,7 +69,9 @@ static tc_status reserve_device(const tc_feeder *f, device_memory *memory, size_
     if (bytes <= memory->bytes) return TERCEL_OK;
     tercel_buffer_free(memory->buffer);
     *memory = (device_memory){0};
-    TC_TRY(tercel_buffer_create(f->context->model, bytes, &memory->buffer));
+    const bool is_pinned = f->shares_memory && memory != &f->device_tables;
+    TC_TRY((is_pinned ? tercel_buffer_create_pinned
+                      : tercel_buffer_create)(f->context->model, bytes, &memory->buffer));
     memory->bytes = bytes;
     return TERCEL_OK;
 }
@@ -87,12 +93,21 @@ static tc_status reserve_views(tc_feeder *f, size_t count) {
     return status;
 }
 
-static bool needs_upload(const tc_feeder *f, const tercel_frame *frame) {
-    return f->queue && frame && frame->memory == TERCEL_HOST;
-}
-
 static size_t chroma_rows(const tercel_frame *frame) {
     return frame->chroma ? (frame->height + 1) / 2 : 0;
+}
+
+static bool reaches_plane(const tc_feeder *f, const tercel_frame *frame, const void *plane,
+                          size_t rows) {
+    tc_device *device = f->queue->device;
+    return rows == 0 ||
+           device->backend->reaches(device, plane, (rows - 1) * frame->pitch + tc_row_bytes(frame));
+}
+
+static bool needs_upload(const tc_feeder *f, const tercel_frame *frame) {
+    if (!f->queue || !frame || frame->memory != TERCEL_HOST) return false;
+    return !f->shares_memory || !reaches_plane(f, frame, frame->data, frame->height) ||
+           !reaches_plane(f, frame, frame->chroma, chroma_rows(frame));
 }
 
 static size_t packed_bytes(const tercel_frame *frame) {
@@ -170,13 +185,25 @@ static tc_status start_uploads(void *argument) {
     return f->queue->device->backend->upload_rows(f->queue, f->uploads.items, f->uploads.count);
 }
 
+static void pack_on_host(const tc_feeder *f) {
+    for (size_t i = 0; i < f->uploads.count; i++) {
+        const tc_row_upload *p = &f->uploads.items[i];
+        for (size_t y = 0; y < p->rows; y++)
+            memcpy((char *)p->target + y * p->row_bytes, (const char *)p->source + y * p->pitch,
+                   p->row_bytes);
+    }
+}
+
 /* If this fails, the batch is uploaded in its turn instead. */
 static void upload_next(void *argument) {
     tc_feeder *f = argument;
     const tc_backend *backend = f->queue->device->backend;
     tc_status status = list_uploads(f, f->next, !f->place);
     if (status != TERCEL_OK || f->uploads.count == 0) return;
-    status = backend->upload_rows_ahead(f->queue, f->uploads.items, f->uploads.count);
+    if (f->shares_memory)
+        pack_on_host(f);
+    else
+        status = backend->upload_rows_ahead(f->queue, f->uploads.items, f->uploads.count);
     f->next->is_uploaded = status == TERCEL_OK;
 }
 
@@ -188,8 +215,10 @@ static size_t listed_bytes(const tc_feeder *f) {
 }
 
 static tc_status upload(tc_feeder *f, bool has_frames_there) {
-    const size_t bytes = way_offset(f, WAYS), ahead = has_frames_there ? listed_bytes(f) : 0;
-    if (has_frames_there) f->uploads.count = 0;
+    const size_t bytes = way_offset(f, WAYS),
+                 ahead = has_frames_there && !f->shares_memory ? listed_bytes(f) : 0;
+    if (f->shares_memory && !has_frames_there) pack_on_host(f);
+    if (f->shares_memory || has_frames_there) f->uploads.count = 0;
     if (!f->are_tables_current || memcmp(f->tables, f->uploaded_tables, bytes) != 0)
         TC_PUSH(&f->pool, &f->uploads,
                 ((tc_row_upload){tercel_buffer_data(f->device_tables.buffer), f->tables, bytes,

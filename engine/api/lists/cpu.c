@@ -1,8 +1,10 @@
 /* The CPU as a device, with the kernels of each instruction set that was built. */
 #include "engine/cpu/cpu.h"
 
-extern const tc_kernel *const tc_cpu_kernels_portable[], *const tc_cpu_kernels_avx2[],
-                                                             *const tc_cpu_kernels_avx512[];
+extern const tc_kernel *const tc_cpu_kernels_portable[];
+extern const tc_kernel *const tc_cpu_kernels_avx2[];
+extern const tc_kernel *const tc_cpu_kernels_avx512[];
+extern const tc_kernel *const tc_cpu_kernels_neon[];
 
 static const tc_cpu_kernels kernels = {{
     [TC_PORTABLE] = tc_cpu_kernels_portable,
@@ -11,6 +13,9 @@ static const tc_cpu_kernels kernels = {{
 #endif
 #ifdef TC_HAS_AVX512
     [TC_AVX512] = tc_cpu_kernels_avx512,
+#endif
+#ifdef TC_HAS_NEON
+    [TC_ARM_NEON] = tc_cpu_kernels_neon,
 #endif
 }};
 

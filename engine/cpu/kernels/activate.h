@@ -8,9 +8,9 @@
  */
 TC_INLINE void tc_clamp_sums(const tc_register_activation *f, int count, tc_vec *sums) {
     if (f->kind == TC_KEEPS_SUMS) return;
-    TC_FOR (i, count) sums[i] = tc_max(tc_splat(f->low), sums[i]);
+    TC_FOR (i, count) sums[i] = tc_at_least(sums[i], f->low);
     if (f->kind == TC_CLAMPS_SUMS)
-        TC_FOR (i, count) sums[i] = tc_min(tc_splat(f->high), sums[i]);
+        TC_FOR (i, count) sums[i] = tc_at_most(sums[i], f->high);
 }
 
 TC_INLINE void tc_activate(const tc_register_activation *f, int count, tc_vec *sums) {

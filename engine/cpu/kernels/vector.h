@@ -9,6 +9,8 @@
 #include <immintrin.h>
 #elif defined(__SSE2__)
 #include <emmintrin.h>
+#elif defined(TC_NEON)
+#include <arm_neon.h>
 #endif
 
 /* TC_LANES may be given for the portable code, to try another instruction set's tiling anywhere. */
@@ -23,6 +25,12 @@
 #if defined(__SSE2__)
 #define TC_X86(name) _mm_##name
 #endif
+#endif
+
+#if defined(__AVX512F__) || defined(TC_NEON)
+#define TC_REGISTERS 32
+#else
+#define TC_REGISTERS 16
 #endif
 
 #define TC_INLINE static inline __attribute__((always_inline))
@@ -71,6 +79,12 @@ TC_INLINE tc_vec tc_load_some(const float *source, int64_t count) {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
 #elif defined(__AVX2__)
     return _mm256_maskload_ps(source, (__m256i)(tc_lane_numbers() < (int32_t)count));
+#elif defined(TC_NEON)
+    tc_vec value = {0};
+    if (count >= 2) value = vcombine_f32(vld1_f32(source), vdup_n_f32(0));
+    if (count == 3) value[2] = source[2];
+    if (count == 1) value[0] = source[0];
+    return value;
 #else
     tc_vec value = {0};
     for (int i = 0; i < count; i++) value[i] = source[i];
@@ -110,6 +124,10 @@ TC_INLINE void tc_store_some(float *target, tc_vec value, int64_t count) {
         target += 2;
     }
     if (count & 1) _mm_store_ss(target, part);
+#elif defined(TC_NEON)
+    if (count >= 2) vst1_f32(target, vget_low_f32(value));
+    if (count == 3) target[2] = value[2];
+    if (count == 1) target[0] = value[0];
 #else
     for (int i = 0; i < count; i++) target[i] = value[i];
 #endif
@@ -130,6 +148,11 @@ TC_INLINE void tc_copy_floats(float *target, const float *source, int64_t count)
 TC_INLINE tc_vec tc_fma(tc_vec a, tc_vec b, tc_vec c) {
 #if defined(__FMA__)
     return TC_X86(fmadd_ps)(a, b, c);
+#elif defined(TC_NEON)
+    return vfmaq_f32(c, a, b);
+#elif defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
+    TC_FOR (i, TC_LANES) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+    return c;
 #else
     return a * b + c;
 #endif
@@ -149,6 +172,8 @@ TC_INLINE tc_vec tc_accumulate(tc_vec sum, tc_vec a, tc_vec b) {
 TC_INLINE tc_vec tc_select(tc_ivec condition, tc_vec yes, tc_vec no) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
     return _mm256_blendv_ps(no, yes, (tc_vec)condition);
+#elif defined(TC_NEON)
+    return vbslq_f32((uint32x4_t)condition, yes, no);
 #else
     return (tc_vec)((condition & (tc_ivec)yes) | (~condition & (tc_ivec)no));
 #endif
@@ -160,6 +185,9 @@ TC_INLINE tc_vec tc_permute(tc_vec value, tc_ivec order) {
     return _mm512_permutexvar_ps((__m512i)order, value);
 #elif defined(__AVX2__)
     return _mm256_permutevar8x32_ps(value, (__m256i)order);
+#elif defined(TC_NEON)
+    return (tc_vec)vqtbl1q_u8((uint8x16_t)value,
+                              (uint8x16_t)((tc_uvec)order * 0x04040404 + 0x03020100));
 #else
     tc_vec result = {0};
     for (int i = 0; i < TC_LANES; i++) result[i] = value[order[i]];
@@ -184,12 +212,31 @@ TC_INLINE tc_vec tc_max(tc_vec a, tc_vec b) {
 #endif
 }
 
+/* For a bound that is no NaN. A NaN in `x` stays, and a zero may take the bound's sign. */
+TC_INLINE tc_vec tc_at_least(tc_vec x, float low) {
+#if defined(TC_NEON)
+    return vmaxq_f32(x, tc_splat(low));
+#else
+    return tc_max(tc_splat(low), x);
+#endif
+}
+
+TC_INLINE tc_vec tc_at_most(tc_vec x, float high) {
+#if defined(TC_NEON)
+    return vminq_f32(x, tc_splat(high));
+#else
+    return tc_min(tc_splat(high), x);
+#endif
+}
+
 /* Bit i is set where lane i of a comparison holds. */
 TC_INLINE unsigned tc_lane_bits(tc_ivec condition) {
 #if defined(__AVX512F__)
     return _mm512_movepi32_mask((__m512i)condition);
 #elif defined(TC_X86)
     return (unsigned)TC_X86(movemask_ps)((tc_vec)condition);
+#elif defined(TC_NEON)
+    return vaddvq_u32((uint32x4_t)(condition & (tc_ivec){1, 2, 4, 8}));
 #else
     unsigned bits = 0;
     for (int i = 0; i < TC_LANES; i++) bits |= (unsigned)(condition[i] != 0) << i;

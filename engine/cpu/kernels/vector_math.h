@@ -33,12 +33,14 @@ TC_INLINE tc_vec tc_with_sign_of(tc_vec magnitude, tc_vec x) {
 }
 
 TC_INLINE tc_vec tc_clamp(tc_vec x, float low, float high) {
-    return tc_min(tc_splat(high), tc_max(tc_splat(low), x));
+    return tc_at_most(tc_at_least(x, low), high);
 }
 
 TC_INLINE tc_vec tc_sqrt(tc_vec x) {
 #if defined(TC_X86)
     return TC_X86(sqrt_ps)(x);
+#elif defined(TC_NEON)
+    return vsqrtq_f32(x);
 #else
     for (int i = 0; i < TC_LANES; i++) x[i] = sqrtf(x[i]);
     return x;
@@ -46,8 +48,12 @@ TC_INLINE tc_vec tc_sqrt(tc_vec x) {
 }
 
 TC_INLINE tc_vec tc_round(tc_vec x) {
+#if defined(TC_NEON)
+    return vrndnq_f32(x);
+#else
     const tc_vec size = tc_abs(x);
     return tc_select(size < 0x1p23F, tc_with_sign_of((size + 0x1p23F) - 0x1p23F, x), x);
+#endif
 }
 
 /* 2^n, from n + TC_ROUNDER + 127. */

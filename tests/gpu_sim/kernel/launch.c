@@ -166,6 +166,8 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t *node, cudaGraph_t graph,
     return add_kernel(node, graph, after, after_count, p, false);
 }
 
+#if CUDART_VERSION >= 13000
+
 static bool is_kernel(cudaGraphNode_t node) {
     return sim_work_of_node(node)->run == run_launch;
 }
@@ -191,3 +193,5 @@ cudaError_t cudaGraphAddNode(cudaGraphNode_t *node, cudaGraph_t graph, const cud
                                                 p->kernel.kernelParams};
     return add_kernel(node, graph, after, after_count, &kernel, true);
 }
+
+#endif

@@ -118,9 +118,15 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     return *id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green) {
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     SIM_LIBRARY_CALL((CUresult)entry);
     *context = sim_find_stream(stream)->context;
-    *green = NULL;
     return CUDA_SUCCESS;
 }
+
+#if CUDART_VERSION >= 13000
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green) {
+    *green = NULL;
+    return cuStreamGetCtx(stream, context);
+}
+#endif

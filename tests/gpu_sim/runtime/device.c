@@ -61,6 +61,7 @@ static struct cudaDeviceProp describe(int device) {
         .maxThreadsDim = {1024, 1024, 64},
         .maxGridSize = {INT32_MAX, 65535, 65535},
         .unifiedAddressing = 1,
+        .integrated = card->is_integrated,
         .canMapHostMemory = 1,
         .concurrentKernels = 1,
         .pciBusID = device,

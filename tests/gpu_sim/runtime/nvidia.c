@@ -5,6 +5,8 @@
 
 #include "tests/gpu_sim/runtime/call.h"
 
+#define RUNTIME (CUDART_VERSION >= 13000 ? "libcudart.so.13" : "libcudart.so.12")
+
 void *sim_nvidia_symbol(const char *library, const char *name) {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
     void *symbol = handle ? dlsym(handle, name) : NULL;
@@ -13,9 +15,9 @@ void *sim_nvidia_symbol(const char *library, const char *name) {
 }
 
 const char *cudaGetErrorName(cudaError_t error) {
-    return SIM_REAL("libcudart.so.13", cudaGetErrorName)(error);
+    return SIM_REAL(RUNTIME, cudaGetErrorName)(error);
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
-    return SIM_REAL("libcudart.so.13", cudaGetErrorString)(error);
+    return SIM_REAL(RUNTIME, cudaGetErrorString)(error);
 }

@@ -185,6 +185,8 @@ Test(kernel, mistaken_barriers_and_masks_are_caught) {
         expect_fault(make_mistake, reports[mistake]);
 }
 
+#if CUDART_VERSION >= 13000
+
 static cudaError_t run_twice_and_early(tc_graph_builder *builder,
                                        const struct cudaKernelNodeParams *p) {
     (void)builder;
@@ -215,3 +217,5 @@ static void start_early_without_waiting(void) {
 Test(kernel, a_kernel_that_starts_early_must_wait) {
     expect_fault(start_early_without_waiting, "has not waited");
 }
+
+#endif

@@ -6,10 +6,19 @@
 #include "engine/cpu/kernels/vector_math.h"
 #include "engine/graph/primitives/integer.h"
 
-/* A quad is four bytes: unsigned levels, or signed weights. A pair is two 16-bit numbers, for which
- * the levels are widened beforehand. Without VNNI, two products of bytes are added in 16 bits,
- * which only small weights cannot saturate. */
-typedef enum tc_dot_kind { TC_VNNI_QUADS, TC_SMALL_QUADS, TC_VNNI_PAIRS, TC_PAIRS } tc_dot_kind;
+/* A quad is four bytes: levels, or signed weights. Levels are unsigned on x86 and signed on Arm. A
+ * pair is two 16-bit numbers, for which the levels are widened beforehand. Without VNNI, two
+ * products of bytes are added in 16 bits, which only small weights cannot saturate. The last two
+ * kinds are for product/neon/lanes.h alone. */
+typedef enum tc_dot_kind {
+    TC_VNNI_QUADS,
+    TC_SMALL_QUADS,
+    TC_VNNI_PAIRS,
+    TC_PAIRS,
+    TC_SIGNED_QUADS,
+    TC_SIGNED_MATRICES,
+    TC_SINGLE_FLOATS
+} tc_dot_kind;
 
 typedef enum tc_weight_range { TC_SMALL_WEIGHTS, TC_BYTE_WEIGHTS, TC_WIDE_WEIGHTS } tc_weight_range;
 
@@ -23,7 +32,17 @@ static inline uint8_t tc_sign_flip(tercel_type type) {
 }
 
 static inline int tc_group_size(tc_dot_kind dot) {
-    return dot == TC_VNNI_QUADS || dot == TC_SMALL_QUADS ? 4 : 2;
+    return dot == TC_VNNI_PAIRS || dot == TC_PAIRS ? 2 : 4;
+}
+
+/* That one instruction takes of a row. */
+static inline int tc_groups_together(tc_dot_kind dot) {
+    return dot == TC_SIGNED_MATRICES ? 2 : 1;
+}
+
+/* What comes off an unsigned level before it is multiplied; an exclusive or with it does that. */
+static inline uint8_t tc_level_offset(tc_dot_kind dot) {
+    return dot == TC_SIGNED_QUADS || dot == TC_SIGNED_MATRICES ? 0x80 : 0;
 }
 
 /* Puts a weight at `place` in its group. */
@@ -53,7 +72,11 @@ static inline int64_t tc_sum_pitch(int64_t columns) {
                          : "v"(levels), weights, "v"(0x10001 + (tc_ivec){0}));                     \
     } while (0)
 
-/* In assembly, so that VNNI needs no build of its own, and so that sums stay in their registers. */
+/* Lets the assembler take the instructions that not every Arm core has. */
+#define TC_LATER_ARM ".arch armv8.6-a\n\t"
+
+/* In assembly, so that the newer instructions need no build of their own, and so that sums stay in
+ * their registers. */
 TC_INLINE tc_ivec tc_dot(tc_dot_kind dot TC_UNUSED, tc_ivec sum, tc_ivec levels, tc_ivec weights) {
 #if defined(__AVX2__)
     tc_ivec product;
@@ -72,6 +95,13 @@ TC_INLINE tc_ivec tc_dot(tc_dot_kind dot TC_UNUSED, tc_ivec sum, tc_ivec levels,
                          : "+v"(sum), "=&v"(product)
                          : "v"(levels), "v"(weights));
     return sum;
+#elif defined(TC_NEON)
+    if (dot == TC_SIGNED_QUADS) {
+        __asm__(TC_LATER_ARM "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(levels), "w"(weights));
+        return sum;
+    }
+    const int16x8_t a = (int16x8_t)levels, b = (int16x8_t)weights;
+    return sum + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 #elif defined(TC_X86)
     return sum + (tc_ivec)_mm_madd_epi16((__m128i)levels, (__m128i)weights);
 #else
@@ -111,6 +141,10 @@ TC_INLINE tc_ivec tc_load_levels(const uint8_t *source, int64_t count) {
     if (count < TC_LANES) source = some;
 #if defined(__AVX2__)
     return (tc_ivec)_mm256_cvtepu8_epi32(_mm_loadu_si64(source));
+#elif defined(TC_NEON)
+    uint32_t word;
+    memcpy(&word, source, sizeof word);
+    return (tc_ivec)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(word))));
 #else
     tc_lane_bytes bytes;
     memcpy(&bytes, source, sizeof bytes);
@@ -132,6 +166,9 @@ TC_INLINE void tc_store_levels(uint8_t *target, tc_ivec levels, int64_t count) {
     const __m256i low = _mm256_shuffle_epi8((__m256i)levels, _mm256_set1_epi32(0x0C080400));
     const tc_lane_bytes bytes = (tc_lane_bytes)_mm_cvtsi128_si64(
         _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+#elif defined(TC_NEON)
+    const uint8x8_t low = vqtbl1_u8((uint8x16_t)levels, vcreate_u8(0x0C080400));
+    const tc_lane_bytes bytes = (tc_lane_bytes)vget_lane_u32((uint32x2_t)low, 0);
 #else
     const tc_lane_bytes bytes = __builtin_convertvector(levels, tc_lane_bytes);
 #endif

@@ -17,7 +17,8 @@ typedef struct layer {
     const tc_int8_microkernel *microkernel;
     tc_filters filters; /* for their sizes alone */
     tc_window2d window;
-    int group_size;
+    int group_size, step_bytes; /* the latter of a window, for one instruction */
+    uint8_t level_offset;
     bool copies;
     int64_t groups, columns; /* the latter for each of the convolution's groups */
     /* The image that the windows are read from, in bytes: */
@@ -61,9 +62,11 @@ static void pack_panels(const void *argument, size_t thread TC_UNUSED, int64_t b
     const layer *l = p->layer;
     for (int64_t item = begin, panels = tc_panel_count(l->columns); item < end; item++) {
         const int64_t group = item / panels, first = item % panels * TC_PANEL;
+        const int64_t width = tc_panel_width(l->columns - first);
+        int32_t *panel = p->target + panel_offset(l, group, first);
         for (int64_t c = first; c < tc_panel_start(item % panels + 1, l->columns); c++)
-            pack_column(l, p->filters, group * l->columns + c, tc_panel_width(l->columns - first),
-                        p->target + panel_offset(l, group, first) + c - first);
+            pack_column(l, p->filters, group * l->columns + c, width, panel + c - first);
+        tc_arrange_int8_panel(l->microkernel, panel, l->runs * l->run_groups, width);
     }
 }
 
@@ -79,7 +82,7 @@ static tc_status prepare_weights(tc_setup *setup, layer *l) {
     tc_filter_table packed = {.count = panel_offset(l, l->groups, 0),
                               .fill = pack,
                               .argument = &(packing){.layer = l, .queue = setup->queue}};
-    TC_DIGEST_INTEGERS(&packed.key, l->group_size, l->groups, l->run_taps);
+    TC_DIGEST_INTEGERS(&packed.key, l->microkernel->dot, l->groups, l->run_taps);
     return tc_derive_from_filters(setup, packed, &l->packed);
 }
 
@@ -98,19 +101,21 @@ static tc_status choose_microkernel(tc_setup *setup, layer *l) {
         tc_derive_from_filters(setup, (tc_filter_table){.count = 1, .fill = find_range}, &range));
     l->microkernel = tc_choose_int8_microkernel(setup->queue->device, (tc_weight_range)*range);
     l->group_size = tc_group_size(l->microkernel->dot);
+    l->step_bytes = tc_groups_together(l->microkernel->dot) * TC_GROUP_BYTES;
+    l->level_offset = tc_level_offset(l->microkernel->dot);
     return TERCEL_OK;
 }
 
 /* ---- Planning -------------------------------------------------------------------------------- */
 
-/* A run that is not whole groups is read past its end, which only the copy has room for. */
+/* A run that is not whole steps is read past its end, which only the copy has room for. */
 static bool needs_copy(const layer *l, const tc_tensor *x) {
     for (int axis = 0; axis < 2; axis++)
         if (l->window.pad_begin[axis] ||
             tc_window_reach(&l->window, axis) > x->shape.dims[axis + 1])
             return true;
-    return l->group_size != TC_GROUP_BYTES || x->type != TERCEL_UINT8 ||
-           l->filters.channels % TC_GROUP_BYTES != 0;
+    return l->group_size != TC_GROUP_BYTES || tc_sign_flip(x->type) != l->level_offset ||
+           l->filters.channels % l->step_bytes != 0;
 }
 
 static tc_status lay_out_windows(tc_setup *setup, layer *l) {
@@ -122,11 +127,12 @@ static tc_status lay_out_windows(tc_setup *setup, layer *l) {
     l->row_bytes = (l->copies ? tc_window_reach(w, 1) : x->shape.dims[2]) * l->pixel_bytes;
     l->image_bytes = (l->copies ? tc_window_reach(w, 0) : x->shape.dims[1]) * l->row_bytes;
     if (l->copies)
-        setup->workspace_bytes = (size_t)(x->shape.dims[0] * l->image_bytes + TC_GROUP_BYTES);
+        setup->workspace_bytes = (size_t)(x->shape.dims[0] * l->image_bytes + l->step_bytes);
     const bool taps_touch = w->dilation[1] * l->pixel_bytes == l->filters.channels * l->level_bytes;
     l->run_taps = taps_touch ? w->kernel[1] : 1;
     l->runs = l->filters.taps / l->run_taps;
-    l->run_groups = tc_divide_up(l->run_taps * l->filters.channels, l->group_size);
+    l->run_groups = tc_round_up(l->run_taps * l->filters.channels * l->level_bytes, l->step_bytes) /
+                    TC_GROUP_BYTES;
     TC_NEW(l->run_offsets, setup->pool, (size_t)l->runs);
     for (int64_t run = 0, tap = 0; run < l->runs; run++, tap += l->run_taps)
         l->run_offsets[run] = tap / w->kernel[1] * w->dilation[0] * l->row_bytes +
@@ -219,7 +225,7 @@ static void copy_pieces(const void *argument, size_t thread TC_UNUSED, int64_t b
                                                  : width;
             count = TC_MIN(stretch, last - at);
             convert_levels(l, inside ? (const uint8_t *)x->data + pixel * pitch : NULL,
-                           inside ? tc_sign_flip(x->type) : zero,
+                           (inside ? tc_sign_flip(x->type) : zero) ^ l->level_offset,
                            (uint8_t *)launch->workspace + row * l->row_bytes + at * l->pixel_bytes,
                            count * size[3]);
         }
@@ -257,7 +263,7 @@ static void multiply_panel(const tc_launch *launch, const uint8_t *const *window
                                 .ahead = (const char *)next,
                                 .ahead_end = (const char *)(next + (next - weights)),
                                 .sums = tile.sums = sums};
-    const int32_t zero = tc_unsigned_zero(&launch->operands);
+    const int32_t zero = tc_unsigned_zero(&launch->operands) - l->level_offset;
     for (int64_t c = 0; c < tile.columns; c += TC_LANES)
         tc_store_integers(start + c, tc_first_sums(&l->requantizer, tile.channel + c, zero));
     for (int64_t done = 0, rows = tile.rows; done < rows;

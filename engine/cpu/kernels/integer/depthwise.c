@@ -1,6 +1,6 @@
 /* A depthwise TC_PRIM_IntegerConv. Each row of the image is first spread out, so that a channel's
  * lane holds its level and those of the next taps to the right. One dot product then does two or
- * four taps, and with VNNI a 3x3 window takes three.
+ * four taps, and with quads a 3x3 window takes three.
  *
  *   for each band of rows and block of channels    shared among the threads
  *     for each output row                          spreads the input rows that the thread lacks
@@ -13,6 +13,14 @@
 #include "engine/cpu/kernels/workspace.h"
 
 enum { MOST_SIDE = 16, TOGETHER = 4, PIXELS_AT_ONCE = 32, BAND_ROWS = 16 };
+
+#if defined(TC_NEON)
+#define QUADS TC_SIGNED_QUADS
+#define NAME_WITH_QUADS "int8_dotprod_depthwise"
+#else
+#define QUADS TC_VNNI_QUADS
+#define NAME_WITH_QUADS "int8_vnni_depthwise"
+#endif
 
 typedef struct layer {
     tc_requantizer requantizer;
@@ -71,7 +79,7 @@ static tc_status prepare(tc_setup *setup) {
     TC_NEW(l, setup->pool, 1);
     l->window = *w;
     const bool has_bytes = setup->operands.inputs[TC_IN_W]->type == TERCEL_INT8;
-    l->dot = has_bytes && tc_cpu_uses_vnni(setup->queue->device) ? TC_VNNI_QUADS : TC_PAIRS;
+    l->dot = has_bytes && tc_cpu_uses_dot_products(setup->queue->device) ? QUADS : TC_PAIRS;
     l->group_size = tc_group_size(l->dot);
     l->channels = y->dims[3];
     l->blocks = tc_divide_up(l->channels, TC_PANEL);
@@ -82,7 +90,7 @@ static tc_status prepare(tc_setup *setup) {
     l->band_rows = tc_divide_up(y->dims[1], l->bands);
     l->bands = tc_divide_up(y->dims[1], l->band_rows);
     setup->state = l;
-    setup->name = l->dot == TC_VNNI_QUADS ? "int8_vnni_depthwise" : "int8_depthwise";
+    setup->name = l->dot == QUADS ? NAME_WITH_QUADS : "int8_depthwise";
     tc_add_scratch(setup, thread_lanes(l));
     TC_TRY(tc_prepare_requantizer(setup, &l->requantizer));
     return prepare_weights(setup, l);
@@ -148,7 +156,8 @@ TC_INLINE int32_t *spread_row(tc_dot_kind dot, const layer *l, band *b, int64_t 
     int32_t *target = b->spread + slot * row_lanes(l);
     if (b->held[slot] == padded) return target;
     b->held[slot] = padded;
-    source_row row = {x->data, tc_pitch(x), .flip = tc_sign_flip(x->type), .zero = b->zero};
+    source_row row = {x->data, tc_pitch(x), .flip = tc_sign_flip(x->type) ^ tc_level_offset(dot),
+                      .zero = b->zero ^ tc_level_offset(dot)};
     if (y >= 0 && y < size[1]) {
         row.levels += (b->image * size[1] + y) * size[2] * row.pitch + b->channel;
         row.first = l->window.pad_begin[1];
@@ -178,7 +187,8 @@ TC_INLINE void convolve_row(tc_dot_kind dot, const layer *l, band *b, int64_t y)
                                   .columns = b->columns};
         for (int64_t c = 0; c < b->columns; c += TC_LANES) {
             const int32_t *weights = l->weights + (b->channel + c) * w->kernel[0] * l->row_groups;
-            const tc_ivec start = tc_first_sums(&l->requantizer, b->channel + c, b->zero);
+            const tc_ivec start =
+                tc_first_sums(&l->requantizer, b->channel + c, b->zero - tc_level_offset(dot));
             for (int64_t i = 0, count; i < tile.rows; i += count) {
                 const int64_t at = c * l->width + (x + i) * w->stride[1] * TC_LANES;
                 int32_t *target = sums + i * pitch + c;
@@ -205,8 +215,8 @@ static void convolve_bands(const void *argument, size_t thread, int64_t begin, i
         b.columns = TC_MIN(l.channels - b.channel, TC_PANEL);
         for (int64_t slot = 0; slot < l.span; slot++) b.held[slot] = -1;
         for (int64_t y = first; y < TC_MIN(first + l.band_rows, l.window.output[0]); y++) {
-            if (l.dot == TC_VNNI_QUADS)
-                convolve_row(TC_VNNI_QUADS, &l, &b, y);
+            if (l.dot == QUADS)
+                convolve_row(QUADS, &l, &b, y);
             else
                 convolve_row(TC_PAIRS, &l, &b, y);
         }

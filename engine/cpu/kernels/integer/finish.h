@@ -29,10 +29,10 @@ static inline int32_t tc_unsigned_zero(const tc_operands *o) {
            tc_sign_flip(o->inputs[TC_IN_X]->type);
 }
 
-/* What the sums of a vector of outputs begin with. */
-TC_INLINE tc_ivec tc_first_sums(const tc_requantizer *r, int64_t channel, int32_t unsigned_zero) {
-    return tc_load_integers(r->whole_bias + channel) -
-           tc_load_integers(r->totals + channel) * unsigned_zero;
+/* What the sums of a vector of outputs begin with. `zero` is that of the levels as they are
+ * multiplied. */
+TC_INLINE tc_ivec tc_first_sums(const tc_requantizer *r, int64_t channel, int32_t zero) {
+    return tc_load_integers(r->whole_bias + channel) - tc_load_integers(r->totals + channel) * zero;
 }
 
 typedef struct tc_sum_tile {

@@ -23,7 +23,7 @@ static inline void tc_find_differences(tc_byte_table *t) {
 /* Whether one instruction looks bytes up in 128 entries. */
 static inline bool tc_permutes_bytes(const tc_device *device TC_UNUSED) {
 #if defined(__AVX512F__)
-    return tc_cpu_uses_vnni(device) && __builtin_cpu_supports("avx512vbmi");
+    return tc_cpu_uses_dot_products(device) && __builtin_cpu_supports("avx512vbmi");
 #else
     return false;
 #endif
@@ -43,6 +43,12 @@ TC_INLINE tc_bytes_vec tc_pack_levels(const tc_vec steps[4], int16_t zero) {
     const tc_ivec lanes = tc_lane_numbers(),
                   order = lanes % (TC_LANES / 4) * 4 + lanes / (TC_LANES / 4);
     return (tc_bytes_vec)(TC_LANES == 4 ? (tc_vec)bytes : tc_permute((tc_vec)bytes, order));
+#elif defined(TC_NEON)
+    uint8x16_t halves[2];
+    TC_FOR (i, 2)
+        halves[i] = (uint8x16_t)vuzp1q_s16((int16x8_t)vcvtnq_s32_f32(steps[2 * i]),
+                                           (int16x8_t)vcvtnq_s32_f32(steps[2 * i + 1]));
+    return vuzp1q_u8(halves[0], halves[1]) + (uint8_t)zero;
 #else
     tc_bytes_vec bytes;
     TC_FOR (v, 4)
@@ -95,6 +101,14 @@ TC_INLINE tc_bytes_vec tc_look_up(bool permutes TC_UNUSED, const tc_byte_table *
 #endif
 #if defined(__AVX2__)
     return tc_look_up_by_shuffles(t, bytes);
+#elif defined(TC_NEON)
+    enum { QUARTER = TC_LEVEL_COUNT / 4 }; /* what one instruction looks up in */
+    uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(t->entries), bytes);
+    TC_FOR (i, 3) {
+        bytes -= QUARTER;
+        found = vqtbx4q_u8(found, vld1q_u8_x4(t->entries + (i + 1) * QUARTER), bytes);
+    }
+    return found;
 #else
     for (int i = 0; i < TC_VECTOR_BYTES; i++) bytes[i] = t->entries[bytes[i]];
     return bytes;

@@ -26,6 +26,8 @@ typedef uint8_t chunk __attribute__((vector_size(16)));
 TC_INLINE chunk larger(chunk a, chunk b) {
 #if defined(__SSE2__)
     return (chunk)_mm_max_epu8((__m128i)a, (__m128i)b);
+#elif defined(TC_NEON)
+    return vmaxq_u8(a, b);
 #else
     return (a & (chunk)(a > b)) | (b & (chunk)(a <= b));
 #endif

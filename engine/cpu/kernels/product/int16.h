@@ -12,6 +12,7 @@
 #include "engine/cpu/kernels/integer/bytes.h"
 #include "engine/cpu/kernels/product/microkernel.h"
 
+#define tc_accept_zero_rows TC_ISA(tc_accept_zero_rows)
 #define tc_int16_convert_panel TC_ISA(tc_int16_convert_panel)
 #define tc_int16_convert_rows TC_ISA(tc_int16_convert_rows)
 #define tc_int16_convert_factored_rows TC_ISA(tc_int16_convert_factored_rows)
@@ -65,6 +66,18 @@ TC_INLINE tc_ivec tc_join_levels(tc_vec low, tc_vec high, tc_vec scale) {
     return (tc_ivec)((first & 0xFFFF) | second);
 #endif
 }
+
+/* By the sum of each row's squares and the largest of them. A sum out of range has lost some to
+ * underflow, or is close to overflow. To a channel with nearly all of it, the others lose four
+ * bits. */
+TC_INLINE tc_ivec tc_rows_fit(tc_vec total, tc_vec largest) {
+    const float least = 0x1p-80F, greatest = 0x1p80F, ruling_share = 1 - 0x1p-8F;
+    return (total > least) & (total < greatest) & (largest < total * ruling_share);
+}
+
+/* Rows of zeros are common, and a scale of zero gives their sums whatever the levels are. So this
+ * takes back those among the declined rows. False if any others remain. */
+bool tc_accept_zero_rows(const float *const *source, int64_t rows, int64_t depth, float *scales);
 
 bool tc_int16_convert_panel(const float *source, int64_t depth, int64_t width, const float *head,
                             float *target);

@@ -10,11 +10,6 @@
 
 enum { TOGETHER = 4 };
 
-/* Outside these, a sum of squares has lost some to underflow, or is close to overflow. */
-static const float LEAST_SQUARES = 0x1p-80F, GREATEST_SQUARES = 0x1p80F;
-/* If one channel has more of the squares than this, the others have lost four bits to it. */
-static const float RULING_SHARE = 1 - 0x1p-8F;
-
 /* A short group repeats its last row. */
 TC_INLINE int64_t row_or_last(int64_t row, int64_t count) {
     return TC_MIN(row, count - 1);
@@ -52,9 +47,8 @@ TC_INLINE tc_vec measure_group(const float *const *source, int64_t count, int64_
     }
     const tc_vec total = tc_across_lanes(TC_SUM_OF_FLOATS, squares),
                  largest = tc_across_lanes(TC_LARGEST_FLOAT, squares);
-    const tc_ivec fits =
-        (total > LEAST_SQUARES) & (total < GREATEST_SQUARES) & (largest < total * RULING_SHARE);
-    return tc_select(fits, tc_sqrt(total) * (1.0F / TC_ROW_NORM), tc_splat(NAN));
+    return tc_select(tc_rows_fit(total, largest), tc_sqrt(total) * (1.0F / TC_ROW_NORM),
+                     tc_splat(NAN));
 }
 
 typedef struct quartet {
@@ -111,9 +105,7 @@ static bool is_zero(const float *row, int64_t depth) {
     return !tc_lane_bits(any);
 }
 
-/* Rows of zeros are common, and a scale of zero gives their sums whatever the levels are. */
-static bool accept_zero_rows(const float *const *source, int64_t rows, int64_t depth,
-                             float *scales) {
+bool tc_accept_zero_rows(const float *const *source, int64_t rows, int64_t depth, float *scales) {
     bool all = true;
     for (int64_t r = 0; r < rows; r++) {
         if (isnan(scales[r]) && is_zero(source[r], depth)) scales[r] = 0;
@@ -132,7 +124,7 @@ TC_INLINE bool convert_rows(bool factors, const float *const *source, int64_t ro
     }
     for (int64_t r = 0; r < rows; r += TC_LANES)
         convert_group(factors, source + r, rows - r, depth, head, tc_converted_from(*target, r));
-    return !tc_lane_bits(declined) || accept_zero_rows(source, rows, depth, target->scales);
+    return !tc_lane_bits(declined) || tc_accept_zero_rows(source, rows, depth, target->scales);
 }
 
 bool tc_int16_convert_rows(const float *const *source, int64_t rows, int64_t depth,

@@ -17,10 +17,7 @@
  * rate of float32, and the plain way 1.60. With VNNI it takes three for two, which pays where two
  * of four pipes can only add, as on Zen 4 and 5. Two sums in three are then factored, which keeps
  * all four busy: on Zen 5, at 1.4 times the peak of the plain way. */
-#include "engine/cpu/kernels/product/int16.h"
-#include "engine/cpu/kernels/product/strip.h"
-
-typedef tc_ivec sums[TC_MOST_ROWS][TC_MOST_VECTORS];
+#include "engine/cpu/kernels/product/int16_sums.h"
 
 TC_INLINE tc_ivec load_words(const float *source) {
     return (tc_ivec)tc_load(source);
@@ -36,7 +33,7 @@ TC_INLINE tc_ivec add_products(tc_ivec sum, tc_ivec levels, tc_ivec weights) {
     return tc_dot(TC_VNNI_PAIRS, sum, levels, weights);
 }
 
-TC_INLINE void plain_step(int rows, int vectors, sums sum, const tc_cursor *a, int first,
+TC_INLINE void plain_step(int rows, int vectors, tc_integer_sums sum, const tc_cursor *a, int first,
                           const float *w) {
     TC_FOR (word, 2) {
         tc_ivec weights[TC_MOST_VECTORS];
@@ -68,8 +65,8 @@ TC_INLINE void add_factored(tc_ivec *sum, tc_ivec x, tc_ivec y, tc_ivec u, tc_iv
                      : [x] "v"(x), [y] "v"(y), [u] "v"(u), [v] "v"(v));
 }
 
-TC_INLINE void factored_step(int rows, int vectors, sums sum, const tc_cursor *a, int word,
-                             const float *w) {
+TC_INLINE void factored_step(int rows, int vectors, tc_integer_sums sum, const tc_cursor *a,
+                             int word, const float *w) {
     tc_ivec first[TC_MOST_VECTORS], second[TC_MOST_VECTORS];
     TC_FOR (v, vectors) first[v] = load_words(w + v * TC_LANES);
     TC_FOR (v, vectors) second[v] = load_words(w + (vectors + v) * TC_LANES);
@@ -88,8 +85,8 @@ TC_INLINE void factored_step(int rows, int vectors, sums sum, const tc_cursor *a
 #define factored_step plain_step
 #endif
 
-TC_INLINE void start_sums(bool factors, int rows, int vectors, sums sum, const tc_gemm_args *g,
-                          const tc_strip *s) {
+TC_INLINE void start_sums(bool factors, int rows, int vectors, tc_integer_sums sum,
+                          const tc_gemm_args *g, const tc_strip *s) {
     TC_FOR (v, vectors) {
         const tc_uvec start =
             (tc_uvec)load_words(s->panel + (TC_COLUMN_STARTS * vectors + v) * TC_LANES);
@@ -100,28 +97,8 @@ TC_INLINE void start_sums(bool factors, int rows, int vectors, sums sum, const t
     }
 }
 
-TC_INLINE void scale_sums(int rows, int vectors, sums sum, const tc_gemm_args *g, const tc_strip *s,
-                          tc_float_sums results) {
-    const float *row_scales = g->row_scales + s->row;
-    TC_FOR (v, vectors) {
-        const tc_vec scale = tc_load(s->panel + (TC_COLUMN_SCALES * vectors + v) * TC_LANES);
-        TC_FOR (r, rows) results[r][v] = tc_to_floats(sum[r][v]) * scale;
-    }
-    if (g->accumulates) {
-        TC_FOR (r, rows)
-            TC_FOR (v, vectors)
-                results[r][v] = tc_fma(results[r][v], tc_splat(row_scales[r]),
-                                       tc_load_piece(s->y.data + r * s->y.pitch, v, vectors, s));
-        return;
-    }
-    TC_FOR (v, vectors) {
-        const tc_vec bias = tc_load_piece(s->bias, v, vectors, s);
-        TC_FOR (r, rows) results[r][v] = tc_fma(results[r][v], tc_splat(row_scales[r]), bias);
-    }
-}
-
-TC_INLINE void step(bool factors, int rows, int vectors, sums sum, const tc_cursor *a, int word,
-                    const float *w) {
+TC_INLINE void step(bool factors, int rows, int vectors, tc_integer_sums sum, const tc_cursor *a,
+                    int word, const float *w) {
     if (factors)
         factored_step(rows, vectors, sum, a, word, w);
     else
@@ -133,7 +110,7 @@ TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, 
     const float *w = s->panel + TC_PANEL_HEAD * vectors * TC_LANES, *ahead = s->ahead;
     const float *unrolled_end = w + (words & -TC_TURN) * vectors * TC_LANES;
     tc_cursor a = tc_cursor_at(s->a);
-    sums sum;
+    tc_integer_sums sum;
     start_sums(factors, rows, vectors, sum, g, s);
     tc_fetch_output(rows, vectors, g, s);
     for (; w != unrolled_end; w += TC_TURN * vectors * TC_LANES, tc_advance(&a, rows, TC_TURN)) {
@@ -144,7 +121,7 @@ TC_INLINE void tile(bool factors, int rows, int vectors, const tc_gemm_args *g, 
     if (words % TC_TURN) step(factors, rows, vectors, sum, &a, 0, w);
     s->ahead = ahead;
     tc_float_sums results;
-    scale_sums(rows, vectors, sum, g, s, results);
+    tc_scale_sums(rows, vectors, sum, g, s, results);
     tc_store_tile(rows, vectors, results, g, s);
 }
 

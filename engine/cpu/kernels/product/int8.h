@@ -5,6 +5,7 @@
 #include "engine/cpu/kernels/integer/bytes.h"
 #include "engine/cpu/kernels/product/packing.h"
 
+#define tc_arrange_int8_panel TC_ISA(tc_arrange_int8_panel)
 #define tc_choose_int8_microkernel TC_ISA(tc_choose_int8_microkernel)
 
 enum { TC_INT8_ROWS = 6 };
@@ -26,9 +27,13 @@ typedef struct tc_int8_microkernel {
     const char *name;
     tc_dot_kind dot;
     tc_weight_range most; /* that it can multiply */
-    bool needs_vnni;
+    tc_integer_products needs;
     void (*multiply[TC_WIDEST_PANEL / TC_LANES])(tc_panel_product *product); /* by its vectors */
 } tc_int8_microkernel;
+
+/* Reorders a panel of [group][column], for a microkernel that reads it otherwise. */
+void tc_arrange_int8_panel(const tc_int8_microkernel *m, int32_t *panel, int64_t groups,
+                           int64_t width);
 
 const tc_int8_microkernel *tc_choose_int8_microkernel(const tc_device *device,
                                                       tc_weight_range range);

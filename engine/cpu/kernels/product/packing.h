@@ -9,8 +9,8 @@
 #define tc_unpack_row TC_ISA(tc_unpack_row)
 
 /* A tile of sums fills the registers: 6 by 2 vectors of 16, or 6 by 4 of 32. */
-enum { TC_TILE_ROWS = 6, TC_PANEL = (TC_LANES == 16 ? 4 : 2) * TC_LANES };
-enum { TC_WIDEST_PANEL = (TC_LANES == 16 ? 4 : 3) * TC_LANES };
+enum { TC_TILE_ROWS = 6, TC_PANEL = (TC_REGISTERS == 32 ? 4 : 2) * TC_LANES };
+enum { TC_WIDEST_PANEL = (TC_REGISTERS == 32 ? 4 : 3) * TC_LANES };
 
 /* The depth of a block. With narrow vectors a panel stays in the first-level cache. Wide ones would
  * leave it too shallow, and their tile is large enough to be fed from the second level. */
@@ -25,7 +25,7 @@ static inline int64_t tc_panel_width(int64_t remaining) {
 
 static inline int64_t tc_panel_count(int64_t columns) {
     const int64_t vectors = tc_divide_up(columns, TC_LANES);
-    return TC_LANES == 16 ? tc_divide_up(vectors, 4) : TC_MAX(vectors / 2, 1);
+    return TC_REGISTERS == 32 ? tc_divide_up(vectors, 4) : TC_MAX(vectors / 2, 1);
 }
 
 /* Where a panel starts; for the one past the last, the number of columns. */

@@ -21,7 +21,7 @@ typedef struct tc_strip {
 
 /* As many as fill the registers, beside a row of the panel. */
 TC_INLINE int tc_tile_rows(int vectors) {
-    return vectors == 1 ? TC_MOST_ROWS : vectors == 3 && TC_LANES < 16 ? 4 : TC_TILE_ROWS;
+    return vectors == 1 ? TC_MOST_ROWS : vectors == 3 && TC_REGISTERS == 16 ? 4 : TC_TILE_ROWS;
 }
 
 /* Enough for four tiles to fetch a whole panel. */
@@ -128,7 +128,7 @@ typedef void tc_strip_function(const tc_gemm_args *g, int64_t column);
         tiles(vectors, g->columns &(TC_LANES - 1), g, column);                                     \
     }
 #define TC_STRIP_ENTRY(table, tiles, vectors) {table##_partial_##vectors, table##_whole_##vectors},
-#if TC_LANES == 16
+#if TC_REGISTERS == 32
 #define TC_EACH_WIDTH(X, ...)                                                                      \
     X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
 #else
