@@ -30,9 +30,15 @@ PYTHON ?= python3
 FUZZ_SECONDS ?= 60
 CTEST := ctest --output-on-failure --parallel 2
 VENV := $(BUILD)/venv
+ARM := $(BUILD)/aarch64
+CUDA12 := $(abspath $(BUILD))/cuda12-toolkit
+CUDA12_FLAGS := -DCUDAToolkit_ROOT=$(CUDA12)/targets/x86_64-linux -DCMAKE_CUDA_COMPILER=$(CUDA12)/bin/nvcc
+# A wheel gets the backend for CUDA 12 where that toolkit can be fetched.
+WHEEL_CUDA12 ?= $(shell command -v micromamba)
 DEMO := examples/demo/detector.onnx examples/demo/scene.png
 
-.PHONY: aarch64 aarch64-configure aarch64-packages test-aarch64 test-aarch64-short wheel-aarch64 cuda12 test-cuda12
+.PHONY: aarch64 aarch64-configure aarch64-packages test-aarch64 test-aarch64-short wheel-aarch64
+.PHONY: aarch64-cuda12 aarch64-cuda13 cuda12 cuda12-backend cuda12-configure test-cuda12
 .PHONY: all demo wheel test-wheel test lint test-sanitized test-threads fuzz test-exporters test-onnx-1.16 test-install test-triton test-kserve record-abi scoreboard clean configure test-packages wheel-packages
 .NOTPARALLEL:
 
@@ -44,8 +50,9 @@ demo: configure
 	$(BUILD)/tercel detect $(DEMO) --draw $(BUILD)/demo.png
 	$(BUILD)/tercel bench --detect $(DEMO) --duration 1
 
-wheel: wheel-packages $(BUILD)/wheel-venv/requirements.txt $(BUILD)/wheel-libraries/share/doc/ffmpeg/copyright
-	$(BUILD)/wheel-venv/bin/python scripts/build_wheel.py $(BUILD)
+wheel: wheel-packages $(BUILD)/wheel-venv/requirements.txt $(BUILD)/wheel-libraries/share/doc/ffmpeg/copyright \
+       $(if $(WHEEL_CUDA12),cuda12-backend)
+	$(BUILD)/wheel-venv/bin/python scripts/build_wheel.py $(BUILD) --backends $(if $(WHEEL_CUDA12),$(BUILD)/cuda12)
 
 $(BUILD)/wheel-libraries/share/doc/ffmpeg/copyright: scripts/build-wheel-libraries
 	$< $(BUILD)/wheel-libraries
@@ -103,7 +110,6 @@ test-kserve: test-packages all $(BUILD)/kserve-venv/requirements.txt
 	TERCEL_LIBRARY="$(abspath $(BUILD))/libtercel.so" PYTHONPATH=python \
 	    $(BUILD)/kserve-venv/bin/python -m pytest tests/serving/through_kserve.py $(PYTEST_FLAGS)
 
-ARM := $(BUILD)/aarch64
 ARM_TESTS := TERCEL_ARM_BUILD="$(abspath $(ARM))" $(VENV)/bin/python -m pytest tests/arm/under_qemu.py --numprocesses 2
 
 aarch64: aarch64-configure
@@ -120,6 +126,35 @@ aarch64-configure: aarch64-packages $(ARM)/packages/unpacked
 	$(MAKE) configure BUILD=$(ARM) \
 	    CMAKE_FLAGS="--toolchain $(CURDIR)/cmake/aarch64.cmake -DTERCEL_CUDA=OFF -DTERCEL_TESTS=ON $(CMAKE_FLAGS)"
 
+wheel-aarch64: aarch64-packages wheel-packages $(BUILD)/wheel-venv/requirements.txt \
+               $(ARM)/wheel-libraries/share/doc/ffmpeg/copyright \
+               $(if $(WHEEL_CUDA12),aarch64-cuda12) $(if $(shell command -v nvcc),aarch64-cuda13)
+	$(BUILD)/wheel-venv/bin/python scripts/build_wheel.py $(ARM) --arm --backends $(ARM)/cuda12 $(ARM)/cuda13
+
+$(ARM)/wheel-libraries/share/doc/ffmpeg/copyright: scripts/build-wheel-libraries $(ARM)/packages/unpacked
+	$< $(ARM)/wheel-libraries $(ARM)/packages
+
+# This machine's nvcc and headers serve, with the runtime in NVIDIA's wheel for Arm: build, runtime, flags.
+define arm_backend
+	cmake -S . -B $(ARM)/$1 -G Ninja --log-level=NOTICE --toolchain $(CURDIR)/cmake/aarch64.cmake $3 \
+	    -DTERCEL_PACKAGES=$(abspath $(ARM))/packages -DTERCEL_TESTS=OFF -DTERCEL_EXAMPLES=OFF \
+	    -DCMAKE_CUDA_FLAGS="--target-directory=x86_64-linux -L$(abspath $(ARM))/cudart/nvidia/$2/lib" $(CMAKE_FLAGS)
+	cmake --build $(ARM)/$1 --target tercel_cuda
+endef
+
+aarch64-cuda12: export CUDNN_ROOT = $(CUDA12)
+aarch64-cuda12: $(CUDA12)/packages.txt $(ARM)/packages/unpacked $(ARM)/cudart/requirements.txt
+	$(call arm_backend,cuda12,cuda_runtime,$(CUDA12_FLAGS))
+
+aarch64-cuda13: $(ARM)/packages/unpacked $(ARM)/cudart/requirements.txt
+	$(call arm_backend,cuda13,cu13,)
+
+$(ARM)/cudart/requirements.txt: scripts/aarch64-cudart.txt $(BUILD)/wheel-venv/requirements.txt
+	$(BUILD)/wheel-venv/bin/python -m pip install --quiet --disable-pip-version-check --upgrade --no-deps \
+	    --platform manylinux2014_aarch64 --target $(@D) --requirement $<
+	ln -sf libcudart.so.12 $(@D)/nvidia/cuda_runtime/lib/libcudart.so
+	cp $< $@
+
 aarch64-packages:
 	@scripts/install-packages scripts/packages.txt scripts/aarch64-packages.txt
 
@@ -127,13 +162,16 @@ $(ARM)/packages/unpacked: scripts/packages.txt scripts/test-packages.txt scripts
 	scripts/unpack-packages arm64 $(@D) $^
 	touch $@
 
-CUDA12 := $(abspath $(BUILD))/cuda12-toolkit
+cuda12: cuda12-configure
+	cmake --build $(BUILD)/cuda12
 
-cuda12: test-packages $(CUDA12)/packages.txt
-	CUDNN_ROOT=$(CUDA12) $(MAKE) all BUILD=$(BUILD)/cuda12 \
-	    CMAKE_FLAGS="-DCUDAToolkit_ROOT=$(CUDA12)/targets/x86_64-linux -DCMAKE_CUDA_COMPILER=$(CUDA12)/bin/nvcc $(CMAKE_FLAGS)"
+cuda12-backend: cuda12-configure
+	cmake --build $(BUILD)/cuda12 --target tercel_cuda
 
-test-cuda12: cuda12 $(VENV)/requirements.txt
+cuda12-configure: $(CUDA12)/packages.txt
+	CUDNN_ROOT=$(CUDA12) $(MAKE) configure BUILD=$(BUILD)/cuda12 CMAKE_FLAGS="$(CUDA12_FLAGS) $(CMAKE_FLAGS)"
+
+test-cuda12: test-packages cuda12 $(VENV)/requirements.txt
 	test -f $(BUILD)/cuda12/libtercel_cuda12.so
 	cd $(BUILD)/cuda12 && $(CTEST) --no-tests=error --tests-regex 'gpu_sim|simulated' $(CTEST_FLAGS)
 	TERCEL_COMMAND="$(abspath $(BUILD))/cuda12/tercel" $(VENV)/bin/python -m pytest tests/cuda \

@@ -73,7 +73,7 @@ def innermost_loops(file: Path, function: str) -> Iterator[Loop]:
 
 
 def main_loops(build: Path, name: str) -> list[Loop]:
-    """Those with the most multiplications. The others take what is left of the rows or the depth."""
+    """Those with the most multiplications. The others take the rest of the rows or the depth."""
     file, function = LOOPS[name]
     loops = list(innermost_loops(build / PRODUCTS / f"{file}.c.o", function))
     most = max(len(loop.multiplications) for loop in loops)

@@ -6,6 +6,7 @@ set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(triple aarch64-linux-gnu)
 set(CMAKE_C_COMPILER ${triple}-gcc CACHE FILEPATH "")
 set(CMAKE_CXX_COMPILER ${triple}-g++ CACHE FILEPATH "")
+set(CMAKE_CUDA_HOST_COMPILER ${triple}-g++)
 set(CMAKE_C_COMPILER_TARGET ${triple}) # for Clang
 find_program(TERCEL_QEMU qemu-aarch64 REQUIRED)
 set(TERCEL_QEMU_PREFIX /usr/${triple})
@@ -16,7 +17,9 @@ list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES TERCEL_PACKAGES)
 set(folders ${TERCEL_PACKAGES}/usr/lib/${triple} ${TERCEL_PACKAGES}/lib/${triple})
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES
     ${TERCEL_PACKAGES}/usr/include ${TERCEL_PACKAGES}/usr/include/${triple})
-set(ENV{PKG_CONFIG_SYSROOT_DIR} ${TERCEL_PACKAGES})
+set(CMAKE_CUDA_STANDARD_INCLUDE_DIRECTORIES ${CMAKE_C_STANDARD_INCLUDE_DIRECTORIES})
+set(CMAKE_FIND_ROOT_PATH ${TERCEL_PACKAGES})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(ENV{PKG_CONFIG_LIBDIR} ${TERCEL_PACKAGES}/usr/lib/${triple}/pkgconfig)
 
 # The older kind of RPATH also serves the libraries' own needs, so programs run where they are built.

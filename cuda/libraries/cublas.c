@@ -49,6 +49,9 @@ tc_status tc_cublas_open(tc_pool *pool, tc_cuda_device *device) {
     if (major != CUBLAS_VER_MAJOR)
         return TC_FAIL(TERCEL_ERROR_DEVICE, "cuBLASLt %d is needed, but the library found is %zu",
                        CUBLAS_VER_MAJOR, major);
+    if (device->properties.major >= 10 && tc_cublas_version() < 120800)
+        return TC_FAIL(TERCEL_ERROR_DEVICE, "%s needs the libraries of CUDA 12.8 or later",
+                       device->properties.name);
     void *borrowed;
     TC_TRY(tc_cuda_borrow_handle(pool, device, create_handle, &borrowed));
     device->cublas = borrowed;

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(TC_LARGEST_BLOCK, 1)
     const tc_top_k_problem &p = source.p;
     const lane<T> list = source.list((int)blockIdx.x);
     const int64_t start = tc_top_k_start(&p, blockIdx.x, p.k);
-    tc_reader reader;
+    [[maybe_unused]] tc_reader reader; /* nvcc 12.2 misses its use */
     for (int done = 0; done < p.k;) {
         const int count = reader.next(ranking, list, min(p.k - done, TC_BATCH_ROOM / 2), batch);
         for (int i = (int)threadIdx.x; i < min(count, p.k - done); i += (int)blockDim.x) {

@@ -21,7 +21,15 @@ each_processor = pytest.mark.parametrize("processor", PROCESSORS)
 
 
 def emulated(processor, program, *flags):
-    return ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", processor, *flags, BUILD / program)
+    return (
+        "qemu-aarch64",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-cpu",
+        processor,
+        *flags,
+        BUILD / program,
+    )
 
 
 def command(processor, *flags):
@@ -50,7 +58,9 @@ def test_product_loops_are_estimated_near_their_peak(name):
 def test_kernels_follow_the_processor(processor, test_data):
     tercel = command(processor)
     assert ", neon" in tercel("run", DEMO, DEMO.with_name("scene.png")).stderr
-    assert INT8_KERNELS[processor] in kernels_of(tercel, test_data / "models/person-qoperator/model.onnx")
+    assert INT8_KERNELS[processor] in kernels_of(
+        tercel, test_data / "models/person-qoperator/model.onnx"
+    )
     fast = kernels_of(tercel, test_data / "models/fastestdet/model.onnx", "--precision", "fast")
     assert any("int16" in kernel for kernel in fast) == (processor != A53)
 

@@ -12,7 +12,7 @@ static void find_driver(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     FIND(retain_primary, "cuDevicePrimaryCtxRetain");
     FIND(primary_state, "cuDevicePrimaryCtxGetState");
-    FIND(create_context, "cuCtxCreate_v4");
+    FIND(create_context, "cuCtxCreate_v2");
     FIND(get_context, "cuCtxGetCurrent");
     FIND(set_context, "cuCtxSetCurrent");
     FIND(pop_context, "cuCtxPopCurrent_v2");

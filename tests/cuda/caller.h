@@ -18,7 +18,7 @@ enum { CAPTURE_GLOBAL = 0 };
 typedef struct caller_driver {
     int (*retain_primary)(void **context, int device);
     int (*primary_state)(int device, unsigned *flags, int *active);
-    int (*create_context)(void **context, void *parameters, unsigned flags, int device);
+    int (*create_context)(void **context, unsigned flags, int device);
     int (*get_context)(void **context), (*set_context)(void *context),
         (*pop_context)(void **context);
     int (*wait_for_device)(void);

@@ -253,8 +253,10 @@ Test(libraries, tuning_takes_the_fastest_candidate_that_is_sound) {
 }
 
 Test(libraries, a_long_float16_sum_has_all_its_terms) {
-    static const char *const versions[] = {"130100", "130800"};
-    TEST_CASES(g, TC_COUNT(versions)) {
+    int runtime;
+    OK(rig.get_version(&runtime));
+    const char *const versions[] = {runtime < 13000 ? "120205" : "130100", "130800"};
+    TEST_CASES(g, runtime < 13000 ? 1 : 2) {
         enum { DEPTH = 11528 };
         int warnings = 0;
         OK(setenv("TERCEL_SIM_CUBLAS_VERSION", versions[test_case], 1));
@@ -265,6 +267,19 @@ Test(libraries, a_long_float16_sum_has_all_its_terms) {
         cr_assert_eq(tc_real_at(result.outputs, 7), DEPTH);
         cr_assert_eq(gpu_count_steps(&result, "cublaslt", ""), 1);
         cr_assert_eq(warnings, 0, "a defect that is known needs no proof");
+    }
+}
+
+Test(libraries, a_card_that_is_newer_than_they_are_is_refused) {
+    int runtime;
+    OK(rig.get_version(&runtime));
+    if (runtime >= 12080) cr_skip_test("these know every simulated card");
+    TEST_CASE(g) {
+        TEST_OP(g, "Neg", GPU_INPUT(g, 1));
+        rig.set_architecture(100);
+        gpu_session s = {g};
+        cr_assert_eq(gpu_try_open(&s, "cuda", NULL), TERCEL_ERROR_DEVICE);
+        cr_assert(strstr(tercel_last_error(), "CUDA 12.8"), "%s", tercel_last_error());
     }
 }
 

@@ -58,7 +58,7 @@ Test(streams, without_a_stream_a_run_follows_blocking_ones) {
 Test(streams, a_run_follows_the_default_stream_of_the_callers_own_context) {
     TEST_CASE(g) {
         const caller_buffers of_primary = network_with_buffers(g);
-        OK(driver.create_context(&(void *){0}, NULL, 0, 0));
+        OK(driver.create_context(&(void *){0}, 0, 0));
         follow_changes(g, of_primary, NULL, DEFAULT_STREAM);
     }
 }
@@ -112,7 +112,7 @@ static void expect_context_to_stay(test_graph *g) {
 
 Test(streams, the_callers_stack_of_contexts_stays) {
     void *below = current_context();
-    OK(driver.create_context(&(void *){0}, NULL, 0, 0));
+    OK(driver.create_context(&(void *){0}, 0, 0));
     TEST_CASE(g) expect_context_to_stay(g);
     OK(driver.pop_context(&(void *){0}));
     cr_assert_eq(current_context(), below);
@@ -127,7 +127,7 @@ Test(streams, a_thread_without_a_context_is_left_without) {
 Test(streams, a_stream_of_the_callers_own_context_is_refused) {
     TEST_CASE(g) {
         caller_network(g, 1);
-        OK(driver.create_context(&(void *){0}, NULL, 0, 0));
+        OK(driver.create_context(&(void *){0}, 0, 0));
         gpu_session s = {g};
         cr_assert_eq(gpu_try_open(&s, "cuda", caller_stream(BLOCKING)), TERCEL_ERROR_ARGUMENT);
         cr_assert(strstr(tercel_last_error(), "primary context"), "%s", tercel_last_error());

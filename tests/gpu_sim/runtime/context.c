@@ -1,5 +1,6 @@
 /* The driver's contexts, after "Interactions with the CUDA Driver API" in cuda_runtime_api.h. */
 #include "tests/gpu_sim/runtime/context.h"
+#include "tests/gpu_sim/runtime/create_context.h"
 
 #include <cuda.h>
 
@@ -78,10 +79,9 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *parameters, unsigned flags,
-                     CUdevice device) {
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
     SIM_LIBRARY_CALL((CUresult)entry);
-    if (parameters || flags) sim_fault("a context's parameters and flags are not simulated");
+    if (flags) sim_fault("a context's flags are not simulated");
     if (!is_device(device)) return CUDA_ERROR_INVALID_DEVICE;
     others = sim_clone(&(sim_context){.next = others}, sizeof *others);
     push(*context = activate(others, device));

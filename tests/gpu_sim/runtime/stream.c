@@ -133,16 +133,6 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
     return entry;
 }
 
-cudaError_t cudaStreamGetDevice(cudaStream_t handle, int *device) {
-    SIM_CALL();
-    sim_stream *stream = sim_find_stream(handle);
-    if (stream->capture) /* undocumented; NVIDIA's CCCL avoids the call for this reason */
-        return sim_void_capture(stream, cudaErrorStreamCaptureUnsupported,
-                                "not allowed on a stream that is being captured");
-    *device = stream->queue.device;
-    return cudaSuccess;
-}
-
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     SIM_CALL();
     return sim_synchronize(sim_find_stream(stream));

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "tests/gpu_sim/runtime/create_context.h"
 #include "tests/gpu_sim/tests/kernels.h"
 #include "tests/gpu_sim/tests/support.h"
 
@@ -201,7 +202,7 @@ Test(runtime, the_runtime_gives_a_thread_a_context_and_replaces_the_callers) {
     OK(cuCtxGetCurrent(&current));
     cr_expect_null(current);
     OK(cudaFree(NULL) || cuCtxGetCurrent(&primary));
-    OK(cuCtxCreate(&own, NULL, 0, 0));
+    OK(cuCtxCreate_v2(&own, 0, 0));
     cudaStream_t of_own = new_stream();
     OK(cudaSetDevice(0) || cuCtxGetCurrent(&current));
     cr_expect(current == primary && primary && primary != own);

@@ -18,11 +18,11 @@ TC_INLINE void add_products(int rows, int vectors, tc_float_sums sum, const tc_g
                             tc_strip *s) {
     const int64_t bytes = g->depth * (int64_t)sizeof(float),
                   stride = g->segment_stride * (int64_t)sizeof(float);
-    tc_lane_walk walk = {.w = s->panel, .ahead = s->ahead, .pace = s->pace};
-    tc_point_at_rows(&walk, rows, s->a);
+    tc_lane_walk walk = {.w = s->panel, .ahead = s->ahead};
+    tc_point_at_rows(&walk, rows, s);
     for (int64_t more = g->more_segments, at = 0; more >= 0; more--, at += stride)
         tc_add_run(TC_SINGLE_FLOATS, rows, vectors, sum, &walk, at, at + bytes);
-    s->ahead = walk.ahead;
+    s->ahead += s->pace * (g->depth * (g->more_segments + 1) / TC_TURN);
 }
 
 #else

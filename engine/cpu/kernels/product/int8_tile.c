@@ -13,9 +13,7 @@ enum { SHORT_ROWS = 2 };
 #include "engine/cpu/kernels/product/neon/lanes.h"
 
 TC_INLINE void tile(tc_dot_kind dot, int rows, int vectors, tc_panel_product *p, int64_t row) {
-    tc_lane_walk walk = {.w = (const float *)p->panel,
-                         .ahead = (const float *)p->ahead,
-                         .pace = vectors * TC_LANES / 2};
+    tc_lane_walk walk = {.w = (const float *)p->panel, .ahead = (const float *)p->ahead};
     tc_float_sums sum;
     TC_FOR (r, rows) walk.rows[r] = p->windows[row + r];
     tc_clear_sums(rows, vectors, sum);

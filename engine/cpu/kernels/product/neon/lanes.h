@@ -17,12 +17,15 @@
 typedef struct tc_lane_walk {
     const uint8_t *rows[TC_MOST_ROWS];
     const float *w;
-    const float *ahead; /* is fetched meanwhile, and moves on by `pace` in each turn */
-    int64_t pace;
+    /* A line of it is fetched in each turn. No register is left for a strip's own pace. */
+    const float *ahead;
 } tc_lane_walk;
 
-/* With an odd number of rows, the matrix instruction takes the last one twice. */
-TC_INLINE void tc_point_at_rows(tc_lane_walk *walk, int rows, tc_rows a) {
+/* With an odd number of rows, the matrix instruction takes the last one twice. The strip is made to
+ * stay in memory, or its many fields would push the loop's own out of the registers. */
+TC_INLINE void tc_point_at_rows(tc_lane_walk *walk, int rows, const tc_strip *s) {
+    const tc_rows a = s->a;
+    __asm__ volatile("" : : "r"(s));
     TC_FOR (r, rows + rows % 2)
         walk->rows[r] = (const uint8_t *)(a.data + TC_MIN(r, rows - 1) * a.pitch);
 }
@@ -116,7 +119,7 @@ TC_INLINE void tc_add_run(tc_dot_kind dot, int rows, int vectors, tc_float_sums 
               singles = in_pairs ? 0 : rows;
     tc_vec a[TC_MOST_ROWS];
     for (const int64_t last = end - TC_VECTOR_BYTES; at <= last;
-         at += TC_VECTOR_BYTES, walk->ahead += walk->pace) {
+         at += TC_VECTOR_BYTES, walk->ahead += TC_LINE_FLOATS) {
         TC_FOR (r, 2 * pairs + singles) a[r] = tc_load_from_row(walk->rows[r], at);
         TC_FOR (pair, pairs) tc_swap_halves(&a[2 * pair], &a[2 * pair + 1]);
         __builtin_prefetch(walk->ahead, 0, 2);

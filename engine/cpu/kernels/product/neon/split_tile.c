@@ -15,15 +15,15 @@ TC_INLINE void add_products(tc_dot_kind dot, int rows, int vectors, tc_float_sum
                             const tc_gemm_args *g, tc_strip *s) {
     const int64_t bytes = tc_split_words(g->depth) * TC_GROUP_BYTES;
     const float *high_weights = s->panel + TC_PANEL_HEAD * vectors * TC_LANES;
-    tc_lane_walk walk = {.w = high_weights, .ahead = s->ahead, .pace = s->pace * 2 / 3};
-    tc_point_at_rows(&walk, rows, s->a);
+    tc_lane_walk walk = {.w = high_weights, .ahead = s->ahead};
+    tc_point_at_rows(&walk, rows, s);
     tc_add_run(dot, rows, vectors, sum, &walk, 0, bytes);
     TC_FOR (r, rows + rows % 2)
         TC_FOR (v, vectors) __asm__ volatile("shl %0.4s, %0.4s, 8" : "+w"(sum[r][v]));
     const int64_t low = tc_round_up(bytes, TC_SPLIT_RUN);
     for (int64_t at = 0; at <= low; at += low, walk.w = high_weights)
         tc_add_run(dot, rows, vectors, sum, &walk, at, at + bytes);
-    s->ahead = walk.ahead;
+    s->ahead += s->pace * (2 * bytes / TC_VECTOR_BYTES);
 }
 
 TC_INLINE void tile(tc_dot_kind dot, int rows, int vectors, const tc_gemm_args *g, tc_strip *s) {
