@@ -138,7 +138,7 @@ $(ARM)/wheel-libraries/share/doc/ffmpeg/copyright: scripts/build-wheel-libraries
 define arm_backend
 	cmake -S . -B $(ARM)/$1 -G Ninja --log-level=NOTICE --toolchain $(CURDIR)/cmake/aarch64.cmake $3 \
 	    -DTERCEL_PACKAGES=$(abspath $(ARM))/packages -DTERCEL_TESTS=OFF -DTERCEL_EXAMPLES=OFF \
-	    -DCMAKE_CUDA_FLAGS="--target-directory=x86_64-linux -L$(abspath $(ARM))/cudart/nvidia/$2/lib" $(CMAKE_FLAGS)
+	    -DCMAKE_CUDA_FLAGS="--target-directory=x86_64-linux --cudadevrt=none -L$(abspath $(ARM))/cudart/nvidia/$2/lib" $(CMAKE_FLAGS)
 	cmake --build $(ARM)/$1 --target tercel_cuda
 endef
 

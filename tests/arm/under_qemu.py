@@ -3,6 +3,7 @@ runs this, and `make test-aarch64-short` its tests that are not marked slow."""
 
 import os
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -117,3 +118,14 @@ def test_fast_finds_the_boxes_of_float32(processor, name, preset, test_data):
     for got, wanted in zip(fast, exact, strict=True):
         assert got["score"] == pytest.approx(wanted["score"], abs=2e-3)
         assert got["box"] == pytest.approx(wanted["box"], abs=0.25)
+
+
+@slow
+def test_the_wheel_needs_only_the_c_library(tmp_path):
+    """Its backends are only loaded, since there is no GPU."""
+    wheel = next(BUILD.glob("dist/*.whl"), None) or pytest.skip("run `make wheel-aarch64` first")
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    (program := tmp_path / "tercel/native/tercel").chmod(0o755)
+    backend = program.with_name("libtercel_cuda.so")
+    tercel = Tercel(emulated(A76, program, *["-E", f"LD_PRELOAD={backend}"] * backend.exists()))
+    assert len(tercel.json("detect", DEMO, DEMO.with_name("scene.png"))["detections"]) == 10
