@@ -16,6 +16,7 @@
 #   make test-kserve      installs KServe's server, then tries the runtime in it
 #   make aarch64          cross-builds for 64-bit Arm into build/aarch64, without CUDA
 #   make test-aarch64     tests that under qemu as three processors; test-aarch64-short takes less time
+#   make lint-aarch64     runs clang-tidy on the code that only Arm compiles
 #   make wheel-aarch64    cross-builds the wheel for Arm, Jetson included, into build/aarch64/dist
 #   make cuda12           builds with CUDA 12.2 into build/cuda12; micromamba fetches that toolkit
 #   make test-cuda12      runs the simulated GPU's suites in that build
@@ -38,7 +39,7 @@ WHEEL_CUDA12 ?= $(shell command -v micromamba)
 DEMO := examples/demo/detector.onnx examples/demo/scene.png
 
 .PHONY: aarch64 aarch64-configure aarch64-packages test-aarch64 test-aarch64-short wheel-aarch64
-.PHONY: aarch64-cuda12 aarch64-cuda13 cuda12 cuda12-backend cuda12-configure test-cuda12
+.PHONY: lint-aarch64 aarch64-cuda12 aarch64-cuda13 cuda12 cuda12-backend cuda12-configure test-cuda12
 .PHONY: all demo wheel test-wheel test lint test-sanitized test-threads fuzz test-exporters test-onnx-1.16 test-install test-triton test-kserve record-abi scoreboard clean configure test-packages wheel-packages
 .NOTPARALLEL:
 
@@ -121,6 +122,11 @@ test-aarch64: aarch64 test-packages $(VENV)/requirements.txt
 test-aarch64-short: aarch64-configure test-packages $(VENV)/requirements.txt
 	cmake --build $(ARM) --target tercel_command test_engine test_operators
 	$(ARM_TESTS) -m "not slow" $(PYTEST_FLAGS)
+
+# The files with code for Arm alone. Between them they include every header that has some.
+lint-aarch64: aarch64-configure $(VENV)/requirements.txt
+	@scripts/install-packages scripts/lint-packages.txt
+	$(VENV)/bin/python scripts/tidy.py $(ARM) $$(git grep -lE 'TC_NEON|__aarch64__|/neon/' -- 'engine/*.c')
 
 aarch64-configure: aarch64-packages $(ARM)/packages/unpacked
 	$(MAKE) configure BUILD=$(ARM) \

@@ -4,6 +4,9 @@
 #include "cuda/libraries/imports.h"
 #include "cuda/libraries/proof.h"
 
+/* A later cuDNN returns this status, though the header of 9.0 has no name for it. */
+enum { SUBLIBRARY_LOADING_FAILED = 1008 };
+
 tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing) {
     if (status == CUDNN_STATUS_SUCCESS) return TERCEL_OK;
     char reason[512] = "";
@@ -11,10 +14,10 @@ tc_status tc_cudnn_status(cudnnStatus_t status, const char *doing) {
     if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) TC_TRY(tc_check_device(doing));
     tc_message_set("cuDNN failed while %s: %s%s%s", doing, tc_nvidia.cudnnGetErrorString(status),
                    reason[0] ? ", " : "", reason);
-    switch (status) {
+    switch ((int)status) {
     case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
     case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED: return TERCEL_ERROR_MEMORY;
-    case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
+    case SUBLIBRARY_LOADING_FAILED:
     case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
         tc_message_append("; the libcudnn_*.so.9 files must all be on the library path, and all of "
                           "one release");

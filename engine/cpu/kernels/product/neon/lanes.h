@@ -55,6 +55,7 @@ TC_INLINE tc_vec tc_load_halves(const uint8_t *low, const uint8_t *high) {
 }
 
 /* A lane's number is part of the instruction. One of 16 bits must lie in the first 16 registers. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes only a bare string
 #define TC_BY_LANE(text, class) __asm__ volatile(text : "+w"(sum) : "w"(w), class(a))
 #define TC_WORD_CASE(word, low, high)                                                              \
     case word:                                                                                     \
