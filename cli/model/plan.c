@@ -41,7 +41,10 @@ void tc_print_steps(const tercel_context *context, const tercel_plan_info *plan)
     for (size_t i = 0; i < plan->step_count; i++) {
         const tercel_step_info *step = tercel_context_step(context, i);
         tc_step_cells(&table, i, step);
-        tc_table_cell(&table, step->flops > 0 ? "%.2f" : "", step->flops / 1e6);
+        if (step->flops > 0)
+            tc_table_cell(&table, "%.2f", step->flops / 1e6);
+        else
+            tc_table_cell(&table, "%s", "");
     }
     tc_table_finish(&table);
 }

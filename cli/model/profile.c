@@ -49,7 +49,10 @@ static double gflops(double flops, double ms) {
 static void time_cells(tc_table *table, const tc_profile *profile, double ms, double flops) {
     tc_table_cell(table, "%.3f", ms);
     tc_table_cell(table, "%.1f", profile->total_ms > 0 ? 100 * ms / profile->total_ms : 0);
-    tc_table_cell(table, flops > 0 ? "%.1f" : "", gflops(flops, ms));
+    if (flops > 0)
+        tc_table_cell(table, "%.1f", gflops(flops, ms));
+    else
+        tc_table_cell(table, "%s", "");
 }
 
 void tc_profile_print(const tc_profile *profile) {

@@ -154,8 +154,11 @@ void tc_print_summaries(const json_t *summaries, const char *heading, const tc_l
         free(shape);
         for (size_t k = 0; k < TC_LENGTH(figures); k++) {
             const json_t *figure = json_object_get(summary, figures[k]);
-            tc_table_cell(&table, figure ? "%.*g" : "", json_is_integer(figure) ? 17 : 5,
-                          json_number_value(figure));
+            const int digits = json_is_integer(figure) ? 17 : 5;
+            if (figure)
+                tc_table_cell(&table, "%.*g", digits, json_number_value(figure));
+            else
+                tc_table_cell(&table, "%s", "");
         }
         values_cell(&table, summary, labels);
     }

@@ -15,7 +15,7 @@ bool tc_are_moderate_or_zero(const float *weights, size_t count) {
     int all = 1;
     /* By its bits, since a thread that flushes subnormal numbers finds them equal to zero. */
     for (size_t i = 0; i < count; i++)
-        all &= tc_is_moderate(weights[i]) | (bits_of(weights[i]) << 1 == 0);
+        all &= (int)tc_is_moderate(weights[i]) | (bits_of(weights[i]) << 1 == 0);
     return all;
 }
 

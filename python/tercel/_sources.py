@@ -21,6 +21,7 @@ from tercel._types import view_bytes
 
 Encoded = bytes | bytearray | memoryview
 _Item = TypeVar("_Item")
+_MFD_CLOEXEC = 1
 
 
 @dataclass
@@ -98,9 +99,17 @@ def read_picture(file: FilePath | Encoded, limits: Any) -> Entry:
     return entry
 
 
+def _file_in_memory() -> int:
+    """Conda's Python is built for an old glibc, and lacks os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"picture", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return descriptor
+
+
 def _decode(content: Encoded, limits: Any) -> Entry:
     """The library reads files, so the bytes become one that lies in memory."""
-    with os.fdopen(os.memfd_create("picture"), "wb") as file:
+    with os.fdopen(_file_in_memory(), "wb") as file:
         file.write(content)
         file.flush()
         path = f"/proc/self/fd/{file.fileno()}"

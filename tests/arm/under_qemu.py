@@ -121,11 +121,14 @@ def test_fast_finds_the_boxes_of_float32(processor, name, preset, test_data):
 
 
 @slow
-def test_the_wheel_needs_only_the_c_library(tmp_path):
-    """Its backends are only loaded, since there is no GPU."""
+def test_the_wheel_needs_only_what_manylinux_promises(tmp_path):
+    """That includes zlib, which the toolchain lacks. With no GPU the backends are only loaded,
+    and the one for CUDA 12 takes JetPack's runtime."""
     wheel = next(BUILD.glob("dist/*.whl"), None) or pytest.skip("run `make wheel-aarch64` first")
     zipfile.ZipFile(wheel).extractall(tmp_path)
     (program := tmp_path / "tercel/native/tercel").chmod(0o755)
-    backend = program.with_name("libtercel_cuda.so")
-    tercel = Tercel(emulated(A76, program, *["-E", f"LD_PRELOAD={backend}"] * backend.exists()))
+    zlib = BUILD / "packages/lib/aarch64-linux-gnu/libz.so.1"
+    runtime = BUILD.glob("cudart/nvidia/*/lib/libcudart.so.12")
+    preloaded = ":".join(map(str, [zlib, *runtime, *program.parent.glob("libtercel_cuda*.so")]))
+    tercel = Tercel(emulated(A76, program, "-E", f"LD_PRELOAD={preloaded}"))
     assert len(tercel.json("detect", DEMO, DEMO.with_name("scene.png"))["detections"]) == 10

@@ -129,6 +129,11 @@ def test_nv12(detector):
     assert len(detector(np.stack([nv12] * 2), "nv12")) == 2
 
 
+def test_encoded_pictures_need_no_memfd_create_in_os(detector, expected, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert_same(detector(SCENE.read_bytes()), expected)
+
+
 def test_lists_and_batches(detector, expected):
     small = RGB[:400, :500]
     results = detector([RGB, small, SCENE, str(SCENE), SCENE.read_bytes()])
