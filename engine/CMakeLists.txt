@@ -52,7 +52,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprfchw)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
-  add_instruction_set(neon -DTC_NEON)
+  # Clang's own assembler ignores what TC_LATER_ARM allows. A newer -march would let the compiler
+  # use those instructions anywhere.
+  add_instruction_set(neon -DTC_NEON $<$<C_COMPILER_ID:Clang>:-fno-integrated-as>)
   target_sources(tercel_neon_objects PRIVATE ${neon_sources})
 endif()
 

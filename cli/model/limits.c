@@ -28,7 +28,8 @@ static bool read_size(const char *text, size_t *size) {
     if (!tc_scan_whole(&text, &number) || number == 0) return false;
     const char *unit = *text ? strchr(units, *text) : NULL;
     if (text[unit != NULL]) return false;
-    return !__builtin_mul_overflow(number, unit ? (int64_t)1024 << 10 * (unit - units) : 1, size);
+    const size_t scale = unit ? (size_t)1024 << 10 * (unit - units) : 1;
+    return !__builtin_mul_overflow((size_t)number, scale, size);
 }
 
 static void apply_to_command(const tercel_limits *given) {

@@ -20,6 +20,12 @@ def compilations(events):
 
 
 @pytest.fixture
+def distinct_kernels(library_versions):
+    """Of the two layers below, which share one where cuDNN has sound kernel caches."""
+    return 1 if library_versions["cuDNN"] >= (9, 19) else 2
+
+
+@pytest.fixture
 def run_int8(simulated_gpu, tmp_path, monkeypatch):
     """Runs two layers that differ in size, on cuDNN, which has no precompiled kernel for them."""
     model = parser.parse_model(
@@ -44,9 +50,11 @@ def run_int8(simulated_gpu, tmp_path, monkeypatch):
     return run
 
 
-def test_only_a_sound_plan_spares_a_compilation(run_int8, cache_folder, compilations, monkeypatch):
+def test_only_a_sound_plan_spares_a_compilation(
+    run_int8, cache_folder, compilations, distinct_kernels, monkeypatch
+):
     run_int8()
-    assert compilations() == 1, "the layers share a kernel"
+    assert compilations() == distinct_kernels
     one, other = cache_folder.iterdir()
     run_int8()
     assert compilations() == 0
@@ -67,9 +75,9 @@ def test_only_a_sound_plan_spares_a_compilation(run_int8, cache_folder, compilat
         assert compilations() > 0
 
 
-def test_nothing_is_saved_without_the_cache(run_int8, cache_folder, compilations):
+def test_nothing_is_saved_without_the_cache(run_int8, cache_folder, compilations, distinct_kernels):
     run_int8(disable="tuning,tuning-cache")
-    assert compilations() == 1
+    assert compilations() == distinct_kernels
     assert not cache_folder.exists()
 
 

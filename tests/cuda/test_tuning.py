@@ -197,13 +197,14 @@ def test_a_cache_keeps_its_link_and_its_permissions(plan, tmp_path, monkeypatch)
     assert cache.stat().st_mode & 0o777 == 0o640
 
 
-def test_writers_at_once_keep_all_their_choices(simulated_gpu, tmp_path):
+def test_writers_at_once_keep_all_their_choices(simulated_gpu, library_versions, tmp_path):
+    other_cublas = f"CUBLAS_VERSION={library_versions['cuBLASLt'][0]}0800"
     cache, lines = tmp_path / "tuning", []
     for activation in ("Relu", "Tanh"):
         (tmp_path / activation).mkdir()
         model = save(tmp_path / activation, f"{PRODUCT} y = {activation}(c)")
         line = [*simulated_gpu.command, "inspect", model, "--plan", "--tuning-cache", cache, *HALF]
-        for setting in ("ARCH=75", "ARCH=90", "CUBLAS_VERSION=130800"):
+        for setting in ("ARCH=75", "ARCH=90", other_cublas):
             lines.append(["env", f"TERCEL_SIM_{setting}", *line, "--device=cuda"])
     writers = [subprocess.Popen(line) for line in lines]
     assert [writer.wait() for writer in writers] == [0] * len(lines)
